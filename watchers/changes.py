@@ -32,6 +32,8 @@ class Span:
     high: Bound
     #: The values are instants in the watcher's session's zone, and do not say which that is.
     in_session_zone: bool = False
+    #: The bounds reach back among rows that were there at an earlier look.
+    again: bool = False
 
     def __str__(self) -> str:
         return f"rows from {self.low[1]} to {self.high[1]}"
@@ -44,15 +46,18 @@ def merge(changes: Sequence[Change]) -> Change | None:
     """Add up one watcher's changes, oldest first."""
     files: dict[str, str] = {}
     bounds: list[Bound] = []
-    in_session_zone = False
+    in_session_zone = again = False
     for change in changes:
         if isinstance(change, Span):
             bounds += (change.low, change.high)
             in_session_zone |= change.in_session_zone
+            again |= change.again
             continue
         for path, what in change.changes.items():
             files[path] = ADDED if what == MODIFIED and files.get(path) == ADDED else what
-    return Files(dict(sorted(files.items()))) if files else span_over(bounds, in_session_zone)
+    if files:
+        return Files(dict(sorted(files.items())))
+    return span_over(bounds, in_session_zone, again)
 
 
 def summarize(changes: Sequence[Change]) -> str:
@@ -63,10 +68,10 @@ def summarize(changes: Sequence[Change]) -> str:
     return f"{len(changes):,} change(s) ({merge(changes)})"
 
 
-def span_over(bounds: Sequence[Bound], in_session_zone: bool) -> Span | None:
+def span_over(bounds: Sequence[Bound], in_session_zone: bool, again: bool) -> Span | None:
     if not bounds:
         return None
-    return Span(min(bounds, key=_order), max(bounds, key=_order), in_session_zone)
+    return Span(min(bounds, key=_order), max(bounds, key=_order), in_session_zone, again)
 
 
 def _order(bound: Bound) -> tuple[bool, Bound]:
@@ -76,13 +81,13 @@ def _order(bound: Bound) -> tuple[bool, Bound]:
 def dump(change: Change) -> str:
     if isinstance(change, Files):
         return json.dumps({"files": change.changes})
-    return json.dumps(
-        {"from": change.low, "to": change.high, "in_session_zone": change.in_session_zone}
-    )
+    stored = {"from": change.low, "to": change.high, "in_session_zone": change.in_session_zone}
+    return json.dumps({**stored, "_again": True} if change.again else stored)
 
 
 def load(text: str) -> Change:
     stored = json.loads(text)
     if "files" in stored:
         return Files(stored["files"])
-    return Span(tuple(stored["from"]), tuple(stored["to"]), stored.get("in_session_zone", False))
+    low, high = tuple(stored["from"]), tuple(stored["to"])
+    return Span(low, high, stored.get("in_session_zone", False), stored.get("_again", False))

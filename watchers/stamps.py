@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
 from enum import StrEnum
+from typing import NamedTuple
 
 from watchers.base import SECOND, Unwatchable
 
@@ -16,6 +17,7 @@ SAMPLE_ROWS = 1_000
 
 _ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _DIGITS = re.compile(r"[0-9]{1,19}(\.[0-9]+)?")
+_NEEDS_NO_ESCAPE = re.compile(r"[\w :.,+/-]+")
 _UNIX_JULIAN_DAY = 2_440_587.5
 _YEAR_1990, _YEAR_2200 = 631_152_000, 7_258_118_400
 _FAR = 10**12  # seconds; stands in for infinity
@@ -38,6 +40,16 @@ _PER_SECOND = {
     Spelling.MICROSECONDS: 10**6,
     Spelling.NANOSECONDS: 10**9,
 }
+
+
+class Newest(NamedTuple):
+    """The newest row that any look has seen."""
+
+    slice: int
+    rank: float
+    value: str | int | float
+    #: The value that sorts last, in a column of ISO 8601 text. Offsets may make it another row's.
+    last_text: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,11 +151,12 @@ class Stamps:
             f"ORDER BY {self._column} LIMIT 1"
         )
 
-    def slices(self, since: float | None, width: int, limit: int) -> str:
+    def slices(self, since: float | None, width: int, limit: int, newest: Newest | None) -> str:
         """Sum up each `width` microseconds from `since` on: unreadable rows, then newest first.
 
         The columns: the slice's number, a count, a checksum, each row's hash if they are few,
-        and the rank and value of the lowest row and of the highest.
+        the rank and value of the lowest row and of the highest, and whether these rows follow
+        `newest` in its slice. That slice alone may come in two parts.
         """
         place = f"s * {SECOND} / {width}"
         order = "1 DESC NULLS FIRST"
@@ -154,13 +167,14 @@ class Stamps:
             order = "n IS NULL DESC, n DESC"
         else:
             number, listed = f"floor({place})::int8", "string_agg(h::text, ',')"
+        follows = f"{number} = {newest.slice} AND {self._after(newest)}" if newest else "1 = 0"
         return (
             f"SELECT {number} AS n, count(*), sum(h), "
             f"CASE WHEN count(*) <= {MAX_LISTED} THEN {listed} END, "
-            f"min(s), {self._value('min(v)')}, max(s), {self._value('max(v)')} "
+            f"min(s), {self._value('min(v)')}, max(s), {self._value('max(v)')}, {follows} "
             f"FROM (SELECT {self._column} AS v, {self._seconds} AS s, {self._hash} AS h "
             f"FROM {self.target.table} t WHERE {self._from(since)}) r "
-            f"GROUP BY 1 ORDER BY {order} LIMIT {limit}"
+            f"GROUP BY 1, 9 ORDER BY {order} LIMIT {limit}"
         )
 
     def differs(self, since: float | None, count: int, checksum: int) -> str:
@@ -169,6 +183,17 @@ class Stamps:
             f"SELECT 1 FROM (SELECT count(*) AS n, coalesce(sum({self._hash}), 0) AS h "
             f"FROM {self.target.table} t WHERE {self._from(since)}) r "
             f"WHERE n <> {count} OR h <> {checksum}"
+        )
+
+    def _after(self, newest: Newest) -> str:
+        """Compare values where that can be done, since a rank is too coarse for nanoseconds."""
+        value = newest.value
+        if self.target.is_mysql_instant or not _NEEDS_NO_ESCAPE.fullmatch(str(value)):
+            return f"s > {newest.rank!r}"
+        if self.target.dialect == "sqlite":
+            return f"v > {value!r}"
+        return (
+            f"v > '{value}'" if self.target.is_text or self.target.is_timestamp else f"v > {value}"
         )
 
     @property

@@ -2,7 +2,8 @@
 
 The highest timestamp alone would miss a late commit and a second row with the same stamp. So the
 cursor keeps a checksum for each slice of time from `lookback` behind the newest row onwards, and
-a look reports the slices that have gained something.
+a look reports the slices that have gained something. It also keeps the newest row, so that the rows
+which only follow it are reported without the rest of its slice.
 
 A transaction may stay open for longer than that. So the cursor also notes where the watched slices
 began when each was first seen, and a look reads from there once it has ended.
@@ -21,13 +22,13 @@ import anyio
 from watchers.base import SECOND, Cursor, Look, WatchError
 from watchers.changes import Bound, Span, span_over
 from watchers.repeated_hours import repeated_around
-from watchers.stamps import Spelling, Stamps, Target, spelling_of
+from watchers.stamps import MAX_LISTED, Newest, Spelling, Stamps, Target, spelling_of
 
 SLICES_IN_LOOKBACK = 64
 MAX_SLICES = 5_000
 
 _EASTMOST_OFFSET = 14 * 3600
-_HEAD, _OPEN = "head", "open"
+_HEAD, _OPEN, _NEWEST = "head", "open", "newest"
 _Rows = Sequence[Sequence[Any]]
 
 
@@ -69,6 +70,8 @@ class _Slice(NamedTuple):
     digest: str
     low: Bound
     high: Bound
+    #: If rows follow the newest of the last look: the digest of the others, and the first of them.
+    split: tuple[str | None, Bound] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,8 +133,9 @@ class TableWatcher:
 
     async def _look(self, stamps: Stamps, cursor: Cursor) -> Look:
         old = _Head(*json.loads(cursor[_HEAD])) if cursor else None
+        newest = Newest(*json.loads(cursor[_NEWEST])) if _NEWEST in cursor else None
         if old and old.spelling != stamps.spelling:
-            old = _Head(self._width, None, stamps.spelling)
+            old, newest = _Head(self._width, None, stamps.spelling), None
         now = self._now(stamps)
         # This comes first, so that the reads below see all that an ended transaction wrote.
         open_now = await self._source.open_transactions()
@@ -139,16 +143,20 @@ class TableWatcher:
         ended = [holds.pop(name) for name in holds.keys() - open_now.names]
         goes_on = old is not None and old.floor is not None and old.width == self._width
         head = old if old and goes_on else await self._begin(stamps, now)
-        rows = await self._read(stamps, head)
+        rows = await self._read(stamps, head, newest)
         slices, notice = _slices(rows, head)
         change, digests = None, {}
         if old:
             # What the new cursor will hold was read first, so a row that comes between is not lost.
             reach = _reaching(old, ended)
-            seen = slices if reach == head else _slices(await self._read(stamps, reach), reach)[0]
-            change = await self._gained(stamps, reach, seen, cursor)
+            seen = slices
+            if reach != head:
+                seen, _ = _slices(await self._read(stamps, reach, newest), reach)
+            change = await self._gained(stamps, reach, seen, cursor, newest)
             if old.width == head.width:
                 digests = {**cursor, **{str(n): each.digest for n, each in seen.items()}}
+            else:
+                newest = None
         head = await self._raise_floor(stamps, head, slices, now)
         if old and old.since != head.since:
             holds = dict.fromkeys(open_now.names, old.since) | holds
@@ -161,6 +169,8 @@ class TableWatcher:
                 "Watch a column that says when its row was written."
             )
         kept |= {**_behind(head, holds, digests), _HEAD: head.dump()}
+        if newest := _newest(stamps, slices, newest, now):
+            kept[_NEWEST] = json.dumps(newest)
         if holds:
             kept[_OPEN] = json.dumps(holds, sort_keys=True)
         moves: dict[str, str | None] = dict.fromkeys(cursor.keys() - kept.keys())
@@ -206,25 +216,72 @@ class TableWatcher:
             head if head.floor is not None and floor <= head.floor else replace(head, floor=floor)
         )
 
-    async def _read(self, stamps: Stamps, head: _Head) -> _Rows:
-        return await self._source.fetch(stamps.slices(head.since, head.width, MAX_SLICES + 1))
+    async def _read(self, stamps: Stamps, head: _Head, newest: Newest | None) -> _Rows:
+        # Two more, for the unreadable rows and for the slice that comes in two parts.
+        sql = stamps.slices(head.since, head.width, MAX_SLICES + 2, newest)
+        return await self._source.fetch(sql)
 
     async def _gained(
-        self, stamps: Stamps, old: _Head, slices: dict[int, _Slice], cursor: Cursor
+        self,
+        stamps: Stamps,
+        old: _Head,
+        slices: dict[int, _Slice],
+        cursor: Cursor,
+        newest: Newest | None,
     ) -> Span | None:
-        bounds = [
-            bound
-            for number, each in slices.items()
-            if _has_gained(cursor.get(str(number)), each.digest)
-            for bound in (each.low, each.high)
-        ]
+        gained = {n: s for n, s in slices.items() if _has_gained(cursor.get(str(n)), s.digest)}
+        bounds: list[Bound] = []
+        again = False
+        for number, each in gained.items():
+            first = _first_new(each, cursor.get(str(number)), newest)
+            bounds += (first or each.low, each.high)
+            again |= bool(newest and number <= newest.slice and not first)
+        if gained:  # rows from the future are not counted as the newest
+            start = max(min(gained), newest.slice + 1) if newest else min(gained)
+            again |= any(start <= n <= max(gained) and str(n) in cursor for n in slices)
         if len(slices) >= MAX_SLICES:  # the older ones were cut off, so take them all as new
-            bounds += map(tuple, await self._source.fetch(stamps.lowest(old.since)))
-        if stamps.sorts_as_text:
-            bounds = [(0, value) for _, value in bounds]
-        if stamps.target.is_mysql_instant:
-            bounds = [each for bound in bounds for each in await _unambiguous(bound)]
-        return span_over(bounds, stamps.target.is_mysql_instant)
+            lowest = await self._source.fetch(stamps.lowest(old.since))
+            bounds += map(tuple, lowest)
+            again |= any(newest and rank <= newest.rank for rank, _ in lowest)
+        return await _span(stamps, bounds, again, newest)
+
+
+async def _span(
+    stamps: Stamps, bounds: list[Bound], again: bool, newest: Newest | None
+) -> Span | None:
+    if stamps.sorts_as_text:
+        bounds = [(0, value) for _, value in bounds]
+        again |= any(newest and str(value) <= newest.last_text for _, value in bounds)
+    if stamps.target.is_mysql_instant:
+        exact, bounds = bounds, [each for bound in bounds for each in await _unambiguous(bound)]
+        again |= bounds != exact
+    return span_over(bounds, stamps.target.is_mysql_instant, again)
+
+
+def _first_new(each: _Slice, before: str | None, newest: Newest | None) -> Bound | None:
+    """Return a slice's first row after `newest`, if it has gained none up to there."""
+    if not each.split or not newest:
+        return None
+    earlier, first = each.split
+    # A float may compare as greater than its own text.
+    if first[1] == newest.value or (earlier and _has_gained(before, earlier)):
+        return None
+    return first
+
+
+def _newest(
+    stamps: Stamps, slices: dict[int, _Slice], before: Newest | None, now: float
+) -> Newest | None:
+    """Leave out rows that are in the future in every zone, or all later ones would be late."""
+    highs = {n: each.high for n, each in slices.items() if each.high[0] <= now + _EASTMOST_OFFSET}
+    if not highs:
+        return before
+    found = Newest(max(highs), *highs[max(highs)])
+    newest = before if before and before.rank > found.rank else found
+    if not stamps.sorts_as_text:
+        return newest
+    texts = [str(value) for _, value in highs.values()]
+    return newest._replace(last_text=max(before.last_text if before else "", *texts))
 
 
 async def _repeated(local: float) -> tuple[int, int] | None:
@@ -260,7 +317,7 @@ def _behind(head: _Head, holds: _Holds, digests: Mapping[str, str]) -> dict[str,
     if not holds or head.floor is None:
         return {}
     lowest = _reaching(head, holds.values()).floor
-    numbers = sorted(int(key) for key in digests if key not in (_HEAD, _OPEN))
+    numbers = sorted(int(key) for key in digests if key.lstrip("-").isdigit())
     below = [n for n in numbers if n < head.floor and (lowest is None or n >= lowest)]
     return {str(n): digests[str(n)] for n in below[-MAX_SLICES:]}
 
@@ -275,15 +332,31 @@ async def inspect(source: Source, target: Target) -> Stamps | None:
 
 def _slices(rows: _Rows, head: _Head) -> tuple[dict[int, _Slice], str | None]:
     """Return the slices from the floor on, newest first, and a word on what is unreadable."""
-    slices, notice = {}, None
-    for number, count, checksum, hashes, first, low, last, high in rows:
+    parts: dict[int, dict[bool, Sequence[Any]]] = {}
+    notice = None
+    for row in rows:
+        number, *_, high, follows = row
         if number is None:
             if high != "":
                 notice = f'rows such as "{str(high)[:60]}" are not watched: that is not a time.'
         elif head.floor is None or number >= head.floor:
-            listed = ",".join(sorted(hashes.split(","))) if hashes else ""
-            slices[number] = _Slice(f"{count} {checksum} {listed}", (first, low), (last, high))
-    return slices, notice
+            parts.setdefault(number, {})[bool(follows)] = row
+    return {number: _joined(each) for number, each in parts.items()}, notice
+
+
+def _joined(parts: Mapping[bool, Sequence[Any]]) -> _Slice:
+    """Make one slice of its rows up to the newest of the last look, and of those that follow."""
+    first, last = parts[min(parts)], parts[max(parts)]
+    split = None
+    if True in parts:
+        split = (_digest([first]) if False in parts else None, (last[4], last[5]))
+    return _Slice(_digest(list(parts.values())), (first[4], first[5]), (last[6], last[7]), split)
+
+
+def _digest(rows: _Rows) -> str:
+    count, checksum = (sum(row[place] for row in rows) for place in (1, 2))
+    hashes = ",".join(row[3] for row in rows) if count <= MAX_LISTED else ""
+    return f"{count} {checksum} {','.join(sorted(hashes.split(',')))}"
 
 
 def _has_gained(before: str | None, after: str) -> bool:

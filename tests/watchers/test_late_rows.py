@@ -46,7 +46,7 @@ async def test_an_open_transaction_holds_the_bound_until_it_ends(
             await session.commit()
             assert await orders.given() == {number}
     assert await orders.given() is None
-    assert len(orders.cursor) == 2
+    assert len(orders.cursor) == 3
 
 
 @on_postgres

@@ -125,6 +125,36 @@ async def test_every_spelling_of_time_shows_the_same_changes(orders):
 
 
 @everywhere
+@each_column
+async def test_bounds_reach_earlier_rows_only_when_they_say_so(orders):
+    async def report(*rows):
+        await orders.put(*rows)
+        return await orders.given(), orders.look.change.again
+
+    start = T + 1  # the next four seconds are in one slice
+    await orders.put((1, start - 9), *((n, start) for n in range(100, 140)))
+    await orders.given()
+    assert await report((2, start + 1)) == ({2}, False)
+    orders.restart()
+    assert await report((3, start + 2), (4, start + 60)) == ({3, 4}, False)
+    assert await report((4, start + 61)) == ({4}, False), "an update"
+    assert await report((5, start + 61)) == ({4, 5}, True), "an equal timestamp"
+    assert await report((6, start + 30), (7, start + 70)) == ({4, 5, 6, 7}, True), "a late commit"
+    assert await report((8, T + 100 * HOUR)) == ({8}, False)
+    assert await report((9, start + 71)) == ({9}, False), "after a row from the future"
+    assert await report((10, start + 72), (11, T + 200 * HOUR)) == ({8, 10, 11}, True)
+
+
+@everywhere
+@pytest.mark.parametrize("column", ["nanoseconds"])
+async def test_a_nanosecond_later_is_later(orders):
+    await orders.given()
+    for n in (1, 2):
+        await orders.connection.execute(f"INSERT INTO orders VALUES ({n}, {T * 10**9 + n})")
+        assert (await orders.given(), orders.look.change.again) == ({n}, False)
+
+
+@everywhere
 @pytest.mark.parametrize("column", ["timestamptz", "text", "milliseconds"])
 @pytest.mark.slow
 async def test_the_bounds_hold_every_changed_row(orders):
