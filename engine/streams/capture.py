@@ -88,6 +88,11 @@ class Capture(ABC):
     async def lock(self, table: str, *, exclusive: bool) -> None:
         """Hold a table's definition still, or with `exclusive` keep everyone else out of it."""
 
+    async def lock_entry(self) -> bool:
+        """Lock the stream's row in the registry, and say whether there is one."""
+        touch = f"UPDATE {self.registry} SET opened = opened WHERE id = '{self.id}'"
+        return bool(await self.connection.execute(touch))
+
     @abstractmethod
     async def create_changes(self, layout: Layout) -> None: ...
 

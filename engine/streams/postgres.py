@@ -85,6 +85,10 @@ class PostgresCapture(AtomicCapture):
         if exclusive:
             await self.run(f"LOCK {table}")
 
+    async def lock_entry(self) -> bool:
+        """An UPDATE would change the row's `xmin`, by which `postgres_audit` dates the last use."""
+        return bool(await self.connection.execute(f"SELECT FROM {self.this_stream} FOR UPDATE"))
+
     async def create_changes(self, layout: Layout) -> None:
         fields = catalog.stored_fields(layout.shape)
         columns = "".join(f", {each.column} {each.type}" for each in fields)

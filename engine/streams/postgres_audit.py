@@ -11,13 +11,23 @@ from engine.streams.capture import Capture, onlooking
 from engine.streams.layout import COUNTED, FORMAT, Field, Layout, Shape
 from engine.streams.postgres_catalog import Facts, facts_of, readable
 from engine.streams.postgres_locks import giving_way, reading
-from engine.streams.postgres_triggers import UNSEEN_BY_TRUNCATE
+from engine.streams.postgres_triggers import UNSEEN_BY_TRUNCATE, WRITERS
 from engine.streams.whereabouts import TRIGGERS_WERE_MISSING
 
 #: A consumer outside a snapshot subtracts this from the `_n` of the changes that it claims.
 CLAIMED = 2**62
 #: The OID of no object.
 _NONE = "0"
+# The columns of table $1 after number $2 whose addition may have rewritten it. Of one that was
+# dropped again, the catalog no longer says.
+_REWRITING_COLUMNS = r"""
+    SELECT 1 FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+    WHERE attrelid = $1::text::oid AND attnum > $2 AND NOT atthasmissing AND (
+        attisdropped OR attidentity <> '' OR attgenerated = 's'
+        OR EXISTS (SELECT FROM pg_type WHERE oid = atttypid AND typtype = 'd')
+        OR EXISTS (SELECT FROM regexp_matches(adbin::text, 'funcid (\d+)', 'g') AS called
+                   JOIN pg_proc p ON p.oid = called[1]::oid AND provolatile = 'v'))
+"""
 
 
 @dataclass(frozen=True)
@@ -253,50 +263,67 @@ def _rewritten(fields: list[Field]) -> str:
 async def _rewrite_gap(capture: Capture, drift: Drift) -> str | None:
     """Find an ALTER .. TYPE that may have changed values. The catalog does not keep its USING.
 
-    One that kept the type still touches the column, and leaves a new file. All rows of that file
-    carry its transaction's id, so a row that is older than the stream rules it out. If a rename
-    explains the touch, the rows must carry the id to prove it, and prove nothing after a TRUNCATE
-    or a new column, which leave such rows too.
+    One that kept the type still touches the column, makes its default, indexes and constraints
+    anew, and leaves a new file. Where a rename or a lost filler explains the touch, and the column
+    has none of those, it is suspected only of a rewrite that no new column explains.
     """
-    now, fetch = drift.now, capture.connection.fetch
+    fetch = capture.connection.fetch
     if drift.old.inserts_only or not (drift.rewritten and (drift.touched or drift.retyped)):
         return None
     notes = capture.own("notes")
     kept = {note for (note,) in await fetch(f"SELECT kept FROM {notes} WHERE kept IS NOT NULL")}
-    retyped, touched, unexplained = (
-        [each for each in fields if drift.transition(each) not in kept]
-        for fields in (drift.retyped, drift.touched, drift.unexplained)
-    )
-    if retyped:
+    if retyped := [each for each in drift.retyped if drift.transition(each) not in kept]:
         return f"{_rewritten(retyped)}. If it only widened the type, none are"
-    if not unexplained and (
-        not touched
-        or now.slots > drift.before.slots
-        or await fetch(f"SELECT 1 FROM {notes} WHERE n IS NOT NULL LIMIT 1")
-    ):
+    suspects, likely = [], []
+    for each in drift.touched:
+        had, has = (set(at.columns[each.slot].dependents) for at in (drift.before, drift.now))
+        if drift.transition(each) not in kept and not had & has:
+            suspects.append(each)
+            likely += [each] if (had and has) or each in drift.unexplained else []
+    if not likely and (not suspects or await _new_column_rewrote(capture, drift)):
         return None
-    born = (now.origin or "").partition(":")[2]
-    ids = [now.columns[each.slot].xmin for each in touched]
+    was_rewritten = await _was_rewritten(capture, drift, suspects)
+    if was_rewritten or (likely and was_rewritten is None):
+        return _rewritten(likely or suspects)
+    return None
+
+
+async def _new_column_rewrote(capture: Capture, drift: Drift) -> bool:
+    return bool(
+        await capture.connection.fetch(_REWRITING_COLUMNS, drift.shape.identity, drift.before.slots)
+    )
+
+
+async def _was_rewritten(capture: Capture, drift: Drift, touched: list[Field]) -> bool | None:
+    """Tell ALTER TABLE's new file from that of TRUNCATE or VACUUM FULL. None if nothing shows it.
+
+    ALTER TABLE gives every row its transaction's id, so a row that is older than the stream rules
+    it out. An id proves it if it is on the catalog's entries too, or if it is later than the
+    stream's last use and yet recorded no change. A TRUNCATE notes the ids that it removes.
+    """
+    before, now, notes = drift.before, drift.now, capture.own("notes")
+    fetch, born = capture.connection.fetch, (now.origin or "").partition(":")[2]
+    truncated = await fetch(f"SELECT 1 FROM {notes} WHERE n IS NOT NULL LIMIT 1")
     proven = False
     async with _glance(capture, drift.shape):
         for oid in drift.rewritten:
             rows = await readable(capture.connection, drift.shape, oid)
-            [(older, rewritten)] = (
-                await fetch(
-                    f"SELECT bool_or(age('{born}'::xid) BETWEEN 0 AND age(xmin)),"
-                    " bool_or(xmin::text = ANY ($1::text[]))"
-                    f" FROM (SELECT xmin FROM {rows} LIMIT 1000) AS first_rows",
-                    [*ids, now.tables[oid].xmin],
-                )
-                if rows
-                else [(False, False)]
+            altering = [now.tables[oid].xmin, *(now.columns[each.slot].xmin for each in touched)]
+            [(older, by_alter)] = await fetch(
+                f"""SELECT bool_or(present AND age('{born}'::xid) BETWEEN 0 AND age(id)),
+                    bool_or(id::text = ANY ($1::text[]) OR (
+                        age(id) BETWEEN 0 AND (SELECT age(xmin) FROM {capture.this_stream})
+                        AND id NOT IN (SELECT DISTINCT xmin FROM {capture.changes})))
+                FROM (SELECT writer, false FROM {notes} WHERE writer IS NOT NULL
+                      {f"UNION SELECT *, true FROM ({WRITERS % rows}) AS w" if rows else ""}
+                ) AS writers (id, present)""",
+                [] if truncated else altering,
             )
             if older:
                 break
-            proven |= bool(rewritten)
-    if older or not (proven or unexplained):
-        return None
-    return _rewritten(unexplained or touched)
+            has_new_toast = _NONE not in (before.tables[oid].toast, now.tables[oid].toast)
+            proven |= bool(by_alter) or has_new_toast
+    return False if older else proven or None
 
 
 async def _restored_twice(capture: Capture, drift: Drift) -> str | None:

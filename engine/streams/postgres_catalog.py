@@ -31,6 +31,12 @@ _FIELDS = """
         is_virtual) ORDER BY attnum)::text
     FROM typed JOIN pg_type y ON y.oid = type AND typtype <> 'd'
 """
+_DEPENDENTS = """
+    SELECT DISTINCT objid::text FROM pg_depend
+    WHERE (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, attrelid, attnum)
+      AND (classid IN ('pg_attrdef'::regclass, 'pg_constraint'::regclass)
+           OR objid = (SELECT indexrelid FROM pg_index WHERE indexrelid = objid)) ORDER BY 1
+"""
 # One statement, so that it sees one state. Functions such as to_regclass see a later one, in which
 # a table may be gone or renamed. pg_partition_tree would lock every partition.
 _TABLE = f"""
@@ -59,7 +65,8 @@ _TABLE = f"""
             WHERE c.oid = ANY (ARRAY(TABLE tree))),
         'columns', (
             SELECT coalesce(json_object_agg(attnum, json_build_array(xmin, atthasmissing,
-                concat_ws(':', attnotnull, atthasdef, attstattarget, attacl))), '{{}}')
+                concat_ws(':', attnotnull, atthasdef, attstattarget, attacl),
+                ARRAY({_DEPENDENTS}))), '{{}}')
             FROM pg_attribute WHERE attrelid = t.oid AND attnum > 0 AND NOT attisdropped),
         'triggers', (
             SELECT coalesce(json_object_agg(oid, json_build_array(
@@ -98,6 +105,8 @@ class Attribute(NamedTuple):
     has_filler: bool
     #: Changes with NOT NULL, with having a default, and with its statistics and grants.
     settings: str
+    #: The OIDs of its default, indexes and constraints. ALTER COLUMN .. TYPE makes them all anew.
+    dependents: tuple[str, ...] = ()
 
 
 class Trigger(NamedTuple):

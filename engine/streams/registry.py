@@ -74,7 +74,7 @@ async def get(capture: Capture, name: Name | str) -> Entry:
 
 async def hold(capture: Capture, name: Name | str) -> Entry:
     """Read a stream's entry and keep others from it until the transaction ends."""
-    while not (await capture.has_registry() and await update(capture, "opened = opened")):
+    while not (await capture.has_registry() and await capture.lock_entry()):
         await get(capture, name)  # raises, unless the stream was replaced while we waited
     return (await _read(capture, capture.this_stream))[0]
 

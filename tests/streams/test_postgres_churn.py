@@ -61,10 +61,11 @@ async def retype(churn):
 
 
 async def rewrite(churn):
-    """The manual names what may hide this, if it happens between the same two looks."""
+    """The upkeep looks before DML can replace every row, which the manual says may hide this."""
     column = churn.random.choice(churn.columns)
-    await upkeep(churn)
     await churn.write(f"ALTER TABLE t ALTER {column} TYPE INTEGER USING {column} + 1")
+    for _ in range(2):
+        await churn.random.choice([*COLUMNS, truncate, vacuum_full])(churn)
     await upkeep(churn)
     churn.excuse()
 

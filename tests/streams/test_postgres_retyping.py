@@ -103,6 +103,64 @@ async def test_a_truncate_or_a_vacuum_is_not_taken_for_a_rewrite(db):
     assert 'rewrote column "v"' in await staleness(db)
 
 
+USING = "ALTER TABLE t ALTER {} TYPE INTEGER USING -{}"
+RENAME = "ALTER TABLE t RENAME v TO w"
+VOLATILE = "ALTER TABLE t ADD r FLOAT DEFAULT random()"
+
+
+async def is_stale_after(db, columns, statements):
+    """The table's rows are newer than the stream, and have been consumed."""
+    await db.write(f"CREATE TABLE t (id INTEGER, {columns})")
+    stream = await db.stream()
+    await db.write("INSERT INTO t (id, v) VALUES (1, 1), (2, 2)")
+    await db.take("id")
+    await db.write(*statements)
+    await db.take("id")
+    reason = await staleness(db)
+    await uninstall(stream, db.ours)
+    await db.write("DROP TABLE t")
+    return bool(reason)
+
+
+@on_postgres
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("columns", "cover"),
+    [
+        *(
+            (columns, cover)
+            for columns in ("v INTEGER", "v INTEGER, toasted TEXT")
+            for cover in ("ALTER TABLE t ADD x INTEGER", "TRUNCATE t", "VACUUM FULL t")
+        ),
+        ("v INTEGER, toasted TEXT", "DELETE FROM t"),
+        ("v INTEGER NOT NULL", "ALTER TABLE t ADD at TIMESTAMPTZ DEFAULT now()"),
+        *((f"v INTEGER {more}", VOLATILE) for more in ("DEFAULT 0", "UNIQUE", "CHECK (v <> 0)")),
+    ],
+)
+async def test_a_rewrite_is_not_hidden_by_a_rename_and_other_ddl(db, columns, cover):
+    assert await is_stale_after(db, columns, [USING.format("v", "v"), RENAME, cover])
+    assert await is_stale_after(db, columns, [cover, RENAME, USING.format("w", "w")]) or (
+        cover.startswith(("TRUNCATE", "DELETE"))  # it then had no rows to change
+    )
+    assert not await is_stale_after(db, columns, [RENAME, cover])
+    assert not await is_stale_after(db, columns, [cover, RENAME])
+
+
+@on_postgres
+async def test_a_column_that_keeps_its_constraint_was_not_rewritten(db):
+    statements = ["ALTER TABLE t ALTER v SET DEFAULT 1", VOLATILE]
+    assert not await is_stale_after(db, "v INTEGER UNIQUE", statements)
+
+
+@on_postgres
+async def test_a_rewrite_is_noticed_in_a_column_that_was_added_with_a_default(stocked):
+    db = stocked
+    await db.write("ALTER TABLE t ADD n INTEGER DEFAULT 7", "ALTER TABLE t ALTER n DROP DEFAULT")
+    await db.stream()
+    await db.write(USING.format("n", "n"), "ALTER TABLE t ADD x INTEGER")
+    assert 'rewrote column "n"' in await staleness(db)
+
+
 @on_postgres
 async def test_a_change_to_every_column_is_not_taken_for_joining_a_parent(db):
     await db.write("CREATE TABLE t (a INTEGER, b INTEGER)")
