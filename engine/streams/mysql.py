@@ -26,7 +26,7 @@ NO_PROCESS = (
 )
 #: For statements that could hold up writers until they end, as INSERT .. SELECT does on MariaDB.
 BATCH_ROWS = 1_000
-_TABLE = f"SELECT table_type, engine, create_options FROM information_schema.tables WHERE {HERE}"
+_TABLE = f"SELECT table_type, engine FROM information_schema.tables WHERE {HERE}"
 _TABLE_SKIPPED = 1684
 _FIELDS = f"""
     SELECT column_name, column_type, collation_name, is_nullable = 'YES', column_default, extra,
@@ -71,8 +71,7 @@ class MysqlCapture(Capture):
         if (found := await self.connection.describe(table)) is None:
             return None
         place = (found.name.schema, found.name.name)
-        partitioned = False
-        for kind, engine, options in await self.connection.fetch(_TABLE, *place):
+        for kind, engine in await self.connection.fetch(_TABLE, *place):
             if kind == "BASE TABLE" and engine is None:  # see `is_hidden`
                 raise _being_altered(table)
             if kind != "BASE TABLE":
@@ -85,16 +84,13 @@ class MysqlCapture(Capture):
                     f'"{table}" uses {engine}, so a write and its record would not commit '
                     "together. Convert the table to InnoDB."
                 )
-            partitioned = "partitioned" in options
         rows = await self.connection.fetch(_FIELDS, *place)
         if not rows:
             raise _being_altered(table)
         fields = tuple(mysql_columns.field(*row[:-1]) for row in rows)
         key = tuple(each.slot for name in found.primary_key for each in fields if each.name == name)
         virtual = {row[0]: row[-1] for row in rows if "VIRTUAL" in row[-2].upper()}
-        details = await mysql_details.read(
-            self.connection, found.name, virtual, partitioned=partitioned
-        )
+        details = await mysql_details.read(self.connection, found.name, virtual)
         return Shape(found.name, "", fields, key, details)
 
     async def is_hidden(self, table: TableName) -> bool:
@@ -117,7 +113,8 @@ class MysqlCapture(Capture):
         return found.holder(layout), is_sound and not await self.triggers.are_orphans(layout, found)
 
     async def blind_spots(self, layout: Layout) -> list[str]:
-        return [NO_PROCESS] if (await self.ledger.read()).due_at else []
+        record = await self.ledger.read()
+        return [NO_PROCESS] if record.due_at and not record.storage else []
 
     async def reshaping(self, work: Callable[[], Awaitable[T]], seconds: float) -> T:
         """It cannot be atomic here. It is done by one session at a time, in repeatable steps."""

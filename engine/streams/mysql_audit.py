@@ -1,11 +1,13 @@
 """Notice rows that came, went or changed on MySQL with no trigger firing, as by TRUNCATE.
 
 The table's row count and checksum must equal the ledger's plus those of the waiting images. That
-takes a scan, so a large table is audited only when InnoDB has given it or a partition a new id. A
-login without PROCESS cannot see the ids, and then audits take a hundredth of the time.
+takes a scan. So a large table is audited when it has been altered or InnoDB has given it or a
+partition a new id, and otherwise after a long rest. A login without PROCESS cannot see the ids, and
+so rests less.
 """
 
 import re
+from typing import NamedTuple
 
 import anyio
 
@@ -23,16 +25,33 @@ from engine.streams.mysql_locks import giving_way
 
 #: With fewer rows and waiting images than this, every look is an audit.
 SMALL = 2_000
-_REST_FACTOR = 100
+#: The time of an ALTER is in whole seconds, so an audit in that second is repeated after this.
+SAME_SECOND_REST = 2 * SECOND
+#: How many times as long as a scan the rest after it is, without PROCESS and with it.
+_SHORT_REST_FACTOR, _REST_FACTOR = 100, 1_000
+_LEAST_REST = 300 * SECOND
+_ALTERED = f"""
+    SELECT UNIX_TIMESTAMP(create_time), create_time >= NOW() - INTERVAL 1 SECOND
+    FROM information_schema.tables WHERE {mysql_details.HERE}
+"""
 
 _UNRECORDED = (
     "rows of its table came, went or changed with no trigger firing, as by TRUNCATE, a dropped or "
-    "exchanged partition, or the cascade of a new foreign key"
+    "exchanged partition, a column that was dropped and added again, or the cascade of a new "
+    "foreign key"
 )
 _MISSED = (
     "a foreign key's cascade could not be recorded: a table or a column had another name, or one "
     "statement wrote both the parent and the child"
 )
+
+
+class _Traces(NamedTuple):
+    """What DDL on the table leaves in the server's catalog."""
+
+    storage: str | None
+    altered: int | None
+    just_altered: bool
 
 
 async def check(capture: MysqlCapture, layout: Layout) -> str | None:
@@ -102,6 +121,12 @@ async def storage_ids(session: MysqlConnection, table: TableName) -> str | None:
     return str(hash(tuple(sorted(rows)))) if rows else None
 
 
+async def _traces(session: MysqlConnection, table: TableName) -> _Traces:
+    found = await session.fetch(_ALTERED, table.schema, table.name)
+    altered, just_altered = found[0] if found else (None, False)
+    return _Traces(await storage_ids(session, table), altered, bool(just_altered))
+
+
 async def _fits(capture: MysqlCapture, layout: Layout) -> bool:
     table = layout.shape.table
     return await capture.locate(layout) == (table, True) and (
@@ -119,20 +144,19 @@ async def look(capture: MysqlCapture, layout: Layout) -> None:
         await ledger.note_gap(LOST_VALUES)
     if starts(layout):
         await _sweep_staged(capture)
-    # Only an exchanged partition can bring an append-only stream's table rows that it misses.
-    if layout.inserts_only and not mysql_details.of(layout.shape).partitioned:
-        return
-    record, storage = await ledger.read(), await storage_ids(capture.session, layout.shape.table)
-    if not await _is_due(capture, layout, record, storage):
+    record, traces = await ledger.read(), await _traces(capture.session, layout.shape.table)
+    if not await _is_due(capture, layout, record, traces):
         return
     virtual = mysql_details.of(layout.shape).virtual
-    stored = tuple(each for each in layout.shape.fields if each.name not in virtual)
+    # An append-only stream records no updates, so only the count of its rows can be checked.
+    fields = () if layout.inserts_only else layout.shape.fields
+    stored = tuple(each for each in fields if each.name not in virtual)
     try:
         if record.covered_fields != stored:
             if record.known == CHECKSUM:
-                await _audit(capture, layout, storage)
+                await _audit(capture, layout, traces)
             await ledger.cover(stored)
-        await _audit(capture, layout, storage)
+        await _audit(capture, layout, traces)
     except WarehouseError:
         if await _fits(capture, layout):  # or else it was altered under the audit
             raise
@@ -149,15 +173,12 @@ async def _sweep_staged(capture: MysqlCapture) -> None:
         await capture.run(f"DELETE FROM {staged} WHERE _n = {number}")
 
 
-async def _is_due(
-    capture: MysqlCapture, layout: Layout, record: Record, storage: str | None
-) -> bool:
-    if storage != record.storage or record.known < CHECKSUM:
+async def _is_due(capture: MysqlCapture, layout: Layout, record: Record, traces: _Traces) -> bool:
+    has_traces = (traces.storage, traces.altered) != (record.storage, record.altered)
+    if has_traces or record.known < CHECKSUM:
         return True
-    if record.due_at is None:
-        return False
     # A table that has shrunk to a few rows is cheap to audit, so that need not wait.
-    few = min(record.counted, SMALL) // 2
+    few = 0 if traces.storage else min(record.counted, SMALL) // 2
     [(due,)] = await capture.connection.fetch(
         f"SELECT {capture.now} >= {record.due_at} OR count(*) < {few}"
         f" FROM (SELECT 1 FROM {layout.shape.table.sql} LIMIT {few}) AS some_rows"
@@ -165,7 +186,7 @@ async def _is_due(
     return bool(due)
 
 
-async def _audit(capture: MysqlCapture, layout: Layout, storage: str | None) -> None:
+async def _audit(capture: MysqlCapture, layout: Layout, traces: _Traces) -> None:
     """One statement reads the table, the images and the ledger, so they are of one moment."""
     ledger, began = capture.ledger, anyio.current_time()
     record = await ledger.read()
@@ -185,16 +206,24 @@ async def _audit(capture: MysqlCapture, layout: Layout, storage: str | None) -> 
     [(size, images, surplus, shift)] = await giving_way(
         capture.session, layout.shape.table, lambda: capture.connection.fetch(query)
     )
-    rest = int((anyio.current_time() - began) * _REST_FACTOR * SECOND)
+    rest = _rest(int((anyio.current_time() - began) * SECOND), traces)
     if (surplus or shift) and not await _fits(capture, layout):
         return
     differs = surplus or (shift and record.known == CHECKSUM)
     is_off = record.known >= TOTAL and (surplus > 0 if layout.inserts_only else differs)
-    due_at = "0" if size + images < SMALL else "NULL" if storage else f"{capture.now} + {rest}"
+    due_at = "0" if size + images < SMALL else f"{capture.now} + {rest}"
     # A consumer may have added to the totals since, so they are moved and not set.
     await ledger.update(
         f"total = total + {surplus}, checksum = checksum + {shift}, known = {CHECKSUM},"
-        f" storage = $1, counted = {size}, due_at = {due_at}, gap = coalesce(gap, $2)",
-        storage,
+        f" storage = $1, altered = $2, counted = {size}, due_at = {due_at},"
+        " gap = coalesce(gap, $3)",
+        traces.storage,
+        traces.altered,
         _UNRECORDED if is_off else None,
     )
+
+
+def _rest(took: int, traces: _Traces) -> int:
+    if traces.just_altered:
+        return max(took * _SHORT_REST_FACTOR, SAME_SECOND_REST)
+    return max(took * _REST_FACTOR, _LEAST_REST) if traces.storage else took * _SHORT_REST_FACTOR

@@ -28,7 +28,6 @@ _EARLY_TRIGGERS = """
 
 @dataclass(frozen=True, slots=True)
 class Details:
-    partitioned: bool = False
     #: The columns that are computed when they are read.
     virtual: tuple[str, ...] = ()
     #: On MariaDB, each index's columns, and whether it is unique. The primary key is first.
@@ -49,9 +48,7 @@ def of(shape: Shape) -> Details:
     return _DETAILS.validate_json(shape.details[0]) if len(shape.details) == 1 else Details()
 
 
-async def read(
-    session: Connection, table: TableName, virtual: Mapping[str, str], *, partitioned: bool
-) -> tuple[str]:
+async def read(session: Connection, table: TableName, virtual: Mapping[str, str]) -> tuple[str]:
     """`virtual` gives the expression of each virtual column."""
     try:
         cascades, obstacle = await mysql_cascades.find(session, table), None
@@ -69,7 +66,7 @@ async def read(
         (tuple(quote(row[2]) for row in group), bool(unique))
         for (_, unique), group in groupby(rows, key=lambda row: row[:2])
     )
-    found = Details(partitioned, tuple(virtual), indexes, cascades, obstacle, tuple(sorted(early)))
+    found = Details(tuple(virtual), indexes, cascades, obstacle, tuple(sorted(early)))
     return (_DETAILS.dump_json(found).decode(),)
 
 

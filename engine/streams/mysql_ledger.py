@@ -25,8 +25,8 @@ NOTHING, TOTAL, CHECKSUM = range(3)
 # checksum  the same for a sum over the rows' values
 _COLUMNS = """
     id TINYINT PRIMARY KEY DEFAULT 1, total BIGINT DEFAULT 0, checksum DECIMAL(40) DEFAULT 0,
-    covered LONGTEXT, known TINYINT DEFAULT 0, storage TEXT, counted BIGINT DEFAULT 0,
-    due_at BIGINT DEFAULT 0, sound BIGINT DEFAULT 0,
+    covered LONGTEXT, known TINYINT DEFAULT 0, storage TEXT, altered BIGINT,
+    counted BIGINT DEFAULT 0, due_at BIGINT DEFAULT 0, sound BIGINT DEFAULT 0,
     boundary BIGINT DEFAULT 0, generation TEXT, altering LONGTEXT, gap TEXT
 """
 _FIELDS = TypeAdapter(tuple[Field, ...])
@@ -39,10 +39,12 @@ class Record:
     known: int
     #: The ids that InnoDB had for the table and its partitions at the last audit.
     storage: str | None
+    #: When the table had last been altered then, in seconds.
+    altered: int | None
     #: The table's row count at the last audit.
     counted: int
-    #: When the next audit is due, by the server's clock. None: once `storage` differs.
-    due_at: int | None
+    #: When the next audit is due, by the server's clock.
+    due_at: int
     #: Images up to this `_id` were taken while the table was as the layout describes it.
     sound: int
     #: Images up to this `_id` are older than the triggers of `generation`.

@@ -6,7 +6,8 @@ import pytest
 
 from engine.executors.mysql import MysqlConnection
 from engine.model.errors import WarehouseError
-from engine.streams import mysql_audit
+from engine.model.time import SECOND
+from engine.streams import mysql_audit, registry
 from engine.streams.lifecycle import accept_gap
 from tests.streams.mysql_support import login, stale, triggers
 from tests.support.marks import on_mysql
@@ -23,6 +24,7 @@ PARTITIONED = (
 async def large(db, monkeypatch):
     """A table that is too large to audit at every look."""
     monkeypatch.setattr(mysql_audit, "SMALL", 20)
+    monkeypatch.setattr(mysql_audit, "SAME_SECOND_REST", 60 * SECOND)
     await db.write(
         PARTITIONED, f"INSERT INTO t SELECT a.n * 10 + b.n, 0 FROM ({DIGITS}) a, ({DIGITS}) b"
     )
@@ -70,6 +72,38 @@ async def test_a_large_table_is_not_scanned_for_ordinary_writes(large, monkeypat
     await large.write("DELETE FROM t WHERE id = 50")
     monkeypatch.setattr(mysql_audit, "_audit", lambda *_: pytest.fail("it was audited"))
     assert await stale(large) is None
+
+
+async def let_pass(db, seconds):
+    """The server's clock cannot be set, so the ledger's times are moved back."""
+    ledger = registry.capture_of(db.ours, db.streams["s"].name).ledger
+    await ledger.update(f"due_at = due_at - {seconds * SECOND}")
+
+
+@pytest.mark.parametrize("pause", [0, pytest.param(1, marks=pytest.mark.slow)])
+async def test_a_column_that_is_dropped_and_added_again_starts_an_audit(large, mariadb, pause):
+    async with login(large, mariadb):
+        await large.stream()
+        await large.write(f"DO SLEEP({pause})", "ALTER TABLE t DROP v, ADD v INTEGER")
+        if not pause:  # in the same second, it may leave no trace
+            await let_pass(large, 600)
+        assert "dropped and added again" in await stale(large)
+
+
+@pytest.mark.parametrize("mode", ["standard", "append_only"])
+async def test_a_large_table_is_audited_after_a_rest_though_nothing_left_a_trace(
+    db, monkeypatch, mode
+):
+    monkeypatch.setattr(mysql_audit, "SMALL", 2)
+    monkeypatch.setattr(mysql_audit, "SAME_SECOND_REST", 60 * SECOND)
+    await db.write("CREATE TABLE t (id INTEGER PRIMARY KEY); INSERT INTO t VALUES (1), (2), (3)")
+    stream = await db.stream(mode=mode)
+    # As on a replica, where rows arrive and no trigger fires.
+    changes = registry.capture_of(db.ours, stream.name).changes
+    await db.write("INSERT INTO t VALUES (4)", f"DELETE FROM {changes}")
+    assert await stale(db) is None
+    await let_pass(db, 600)
+    assert "no trigger firing" in await stale(db)
 
 
 async def test_truncate_is_noticed_without_the_process_privilege(large, mariadb):
