@@ -5,7 +5,7 @@ Streams that they read are consumed, and files that they load are purged, when t
 
 import asyncio
 import random
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -29,7 +29,7 @@ from engine.loading.purge import purge
 from engine.model.errors import HeadraceError, WarehouseError
 from engine.model.kinds import FILE_FORMAT, STAGE, STREAM
 from engine.model.loading import StageDef
-from engine.model.names import Name
+from engine.model.names import Name, quote
 from engine.model.objects import Entry
 from engine.model.results import Result, RunWarning
 from engine.model.streams import StreamDef
@@ -38,10 +38,11 @@ from engine.runs import mysql_rules
 from engine.runs.surroundings import Rights, Surroundings
 from engine.runs.work import Skipped
 from engine.streams.consume import consume_streams, open_streams, prepare_streams
-from engine.streams.indirect import refuse_indirect_reads
+from engine.streams.hidden_reads import HiddenReads
+from engine.streams.indirect import read_code, refuse_indirect_reads
 from engine.streams.references import streams_read
 from engine.streams.resolving import streams_for
-from engine.streams.statements import needs_care, running
+from engine.streams.statements import asked_about, needs_care, running
 from watchers.objects import Admits
 
 System = Callable[[str, Sequence[Any]], Awaitable[Any]]
@@ -106,6 +107,7 @@ class Conversation:
         self._zone = zone_of(task, env)
         self._opened: dict[str, StreamDef] = {}
         self._outer_savepoint: str | None = None
+        self._hidden_reads = HiddenReads(connection)
 
     def gate_context(self, access: Rights) -> GateContext:
         env = self._env
@@ -142,6 +144,7 @@ class Conversation:
 
     async def consume(self) -> None:
         opened, self._opened = self._opened, {}
+        await self._hidden_reads.before_commit(opened)
         if opened:
             await consume_streams(opened.values(), self.connection)
 
@@ -154,13 +157,17 @@ class Conversation:
         text = await self.filled(sql)
         streams = await self.streams_for(sql)
         read = streams_read(sql.tokens, streams)
-        if streams:
-            held = self._opened if connection.in_transaction else ()
-            consumed = {*held, *(each.name.key for each in read)}
-            await refuse_indirect_reads(sql.tokens, connection, streams, consumed)
+        consumed = {*self._held(), *(each.name.key for each in read)}
+        codes = await refuse_indirect_reads(sql.tokens, connection, streams, consumed)
+        exempt = consumed | asked_about(sql.tokens, streams)
+        unread = [each for each in streams.values() if each.name.key not in exempt]
         if connection.dialect == "mysql":
             holds = bool(self._opened) and connection.in_transaction
             mysql_rules.check_streams(sql, connection, reads=bool(read), holds=holds)
+
+        async def send(text: str) -> Result:
+            async with self._hidden_reads.refusing(codes, text, unread):
+                return await self._send(text, limit)
 
         async def execute() -> Result:
             await self.open(read)
@@ -168,9 +175,9 @@ class Conversation:
                 return truncated
             async with record_upkeep.keeping_record(sql.tokens, connection):
                 if not needs_care(sql.tokens):
-                    return await self._send(text, limit)
+                    return await send(text)
                 async with running(sql.tokens, text, connection, streams) as rewritten:
-                    return await self._send(rewritten, limit)
+                    return await send(rewritten)
 
         async def alone() -> Result:
             await prepare_streams(read, connection)
@@ -224,7 +231,14 @@ class Conversation:
             bucket=partial(bucket_of, env.config),
             is_last=is_last or is_alone,
         )
-        async with self.connection.transaction():
+        # A load fires the triggers that any insert does.
+        insert = f"INSERT INTO {quote(statement.table.name)} DEFAULT VALUES"
+        codes, held = [read_code("", insert, writing=True)], self._held()
+        unread = [s for key, s in streams_in(env, self.warehouse).items() if key not in held]
+        async with (
+            self._hidden_reads.refusing(codes, insert, unread),
+            self.connection.transaction(),
+        ):
             loaded = await copy_into(statement, self.connection, context)
         if is_alone:
             return await self._purged(loaded.purge, loaded.result)
@@ -242,6 +256,10 @@ class Conversation:
         if not sql.calls:
             return sql.text
         return sql.filled([await self._literal(call) for call in sql.calls])
+
+    def _held(self) -> Collection[str]:
+        """Give the keys of the streams that the open transaction will consume."""
+        return self._opened if self.connection.in_transaction else ()
 
     async def _literal(self, call: SystemCall) -> str:
         value = await self._system(call.name, call.args)
@@ -269,7 +287,7 @@ class Conversation:
             await self.consume()
             if files:  # a COMMIT would roll a failed transaction back, and not say so
                 await self.connection.execute("SELECT 1")
-        except WarehouseError:
+        except HeadraceError:
             await self.connection.rollback()
             raise
         result = await execute()

@@ -4,7 +4,7 @@ Nothing would consume the stream, so the next run would write the same rows agai
 on a guess could lose rows, since a routine may not reach the branch that reads it.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
@@ -18,14 +18,18 @@ from engine.streams.references import table_names, writes
 #: and whether the name finds it without the schema.
 _DEFINITIONS = {
     "sqlite": """
-        SELECT 'view', 'main', name, sql, 1 FROM sqlite_master
+        SELECT 'view', 'main', name, sql, 1
+        FROM (SELECT * FROM sqlite_master UNION ALL SELECT * FROM sqlite_temp_master)
         WHERE type = 'view' AND lower(name) IN ({views})""",
     "postgresql": """
         SELECT 'view', nspname, relname, pg_get_viewdef(c.oid), pg_table_is_visible(c.oid)
         FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
         WHERE relkind = 'v' AND relname IN ({views}) AND nspname <> 'pg_catalog'
         UNION ALL
-        SELECT 'routine', nspname, proname, coalesce(pg_get_function_sqlbody(p.oid), prosrc),
+        SELECT 'routine', nspname, proname,
+               -- A compiled procedure has no text to show whether it commits.
+               CASE WHEN prokind = 'p' AND probin IS NOT NULL THEN 'COMMIT'
+                    ELSE coalesce(pg_get_function_sqlbody(p.oid), prosrc) END,
                pg_function_is_visible(p.oid)
         FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace
         WHERE proname IN ({routines}) AND nspname <> 'pg_catalog'""",
@@ -45,7 +49,7 @@ _NO_ROUTINES = frozenset(
 )
 
 
-class _Code(NamedTuple):
+class Code(NamedTuple):
     #: What it is, as a message names it. Empty for the user's own statement.
     place: str
     tokens: Sequence[Token]
@@ -58,42 +62,61 @@ async def refuse_indirect_reads(
     connection: Connection,
     streams: Mapping[str, StreamDef],
     consumed: Collection[str],
-) -> None:
-    """`consumed` has the keys of the streams that the transaction will consume."""
-    views = {each.view.name.casefold() for each in streams.values() if each.view}
+) -> list[Code]:
+    """Give the statement and the code that it reaches.
+
+    `consumed` has the keys of the streams that the transaction will consume.
+    """
+    codes = [Code("", tokens, writes(tokens))]
     at_risk = [each for each in streams.values() if each.name.key not in consumed]
-    if not at_risk or not (writes(tokens) or tokens[0].word in _RUNS_CODE):
-        return
-    waiting = [_Code("", tokens, writes(tokens))]
+    if not at_risk or not (codes[0].writing or tokens[0].word in _RUNS_CODE):
+        return codes
     if tokens[0].word == "DO":
         blocks = (token.value for token in tokens if token.kind is Kind.STRING)
-        waiting += [_read("the DO block", text, writing=False) for text in blocks]
+        codes += [read_code("the DO block", text, writing=False) for text in blocks]
+    codes = await reached(codes, connection, streams.values())
+    if refusal := find_read(codes, at_risk):
+        raise refusal
+    return codes
+
+
+async def reached(
+    codes: Sequence[Code], connection: Connection, streams: Iterable[StreamDef]
+) -> list[Code]:
+    """Add the views and routines that they use, at any depth. The streams' own are left out."""
+    views = {each.view.name.casefold() for each in streams if each.view}
+    found = list(codes)
     seen: set[tuple[str, bool]] = set()
-    while waiting:
-        code = waiting.pop()
-        tables = [parts for each in _statements(code.tokens) for parts in table_names(each)]
-        if code.place and code.writing:
-            _refuse(code.place, tables, at_risk)
-        tables = [parts for parts in tables if parts[-1].value.casefold() not in views]
-        wanted = {"view": tables if code.writing else [], "routine": list(_calls(code.tokens))}
+    for code in found:  # it grows meanwhile
+        tables = [parts for parts in _tables(code) if parts[-1].value.casefold() not in views]
+        wanted = {"view": tables, "routine": list(_calls(code.tokens))}
         for place, text in await _definitions(connection, wanted):
             if (text, code.writing) not in seen:
                 seen.add((text, code.writing))
-                waiting.append(_read(place, text, writing=code.writing))
+                found.append(read_code(place, text, writing=code.writing))
+    return found
 
 
-def _refuse(place: str, tables: Sequence[Sequence[Token]], streams: Sequence[StreamDef]) -> None:
-    for stream in streams:
-        view = stream.view
-        if view and any(_means(parts, view.schema, view.name, True) for parts in tables):
-            raise HeadraceError(
-                f'stream "{stream.name}" is read inside {place}, where it would not be consumed, so'
-                f" its rows would be written again next time. Give the task CONSUMES ="
-                f" ({stream.name}), or first read the stream by name in the same transaction."
-            )
+def find_read(codes: Iterable[Code], streams: Sequence[StreamDef]) -> HeadraceError | None:
+    """Give the refusal for the first that writes and reads a stream, the user's statement aside."""
+    for code in codes:
+        tables = _tables(code) if code.place else []
+        for stream in streams:
+            view = stream.view
+            if view and any(_means(parts, view.schema, view.name, True) for parts in tables):
+                return unconsumed(stream, code.place)
+    return None
 
 
-def _read(place: str, text: str, *, writing: bool) -> _Code:
+def unconsumed(stream: StreamDef, place: str) -> HeadraceError:
+    return HeadraceError(
+        f'stream "{stream.name}" is read inside {place}, where it would not be consumed, so'
+        f" its rows would be written again next time. Give the task CONSUMES ="
+        f" ({stream.name}), or first read the stream by name in the same transaction."
+    )
+
+
+def read_code(place: str, text: str, *, writing: bool) -> Code:
     try:
         tokens = list(tokenize(Source(text)))
     except HeadraceError:  # it is in another language
@@ -102,11 +125,13 @@ def _read(place: str, text: str, *, writing: bool) -> _Code:
         verb.word in _VERBS and before.word != "FOR" and after.word != "("
         for (before, verb), after in zip(pairwise([*tokens[:1], *tokens]), tokens[1:], strict=False)
     )
-    return _Code(place, tokens, writing or any(verbs))
+    return Code(place, tokens, writing or any(verbs))
 
 
-def _statements(tokens: Sequence[Token]) -> Iterator[list[Token]]:
-    return (list(part) for ends, part in groupby(tokens, lambda t: t.word == ";") if not ends)
+def _tables(code: Code) -> list[Sequence[Token]]:
+    """List the tables that it reads in order to write."""
+    parts = groupby(code.tokens if code.writing else (), lambda token: token.word == ";")
+    return [name for ends, part in parts if not ends for name in table_names(list(part))]
 
 
 def _calls(tokens: Sequence[Token]) -> Iterator[Sequence[Token]]:

@@ -154,11 +154,13 @@ class PostgresCapture(AtomicCapture):
     async def remove_taken(self, upto: int | None) -> None:
         """A note of the version before a TRUNCATE must not be upset by what came after it.
 
+        Deferred triggers fire first, since they may read the stream.
         A stream of format 1 whose table is gone is consumed without ever getting notes.
         """
         notes, taken = self.own("notes"), self.taken(upto)
         await self.run(
-            f"""DO $$ BEGIN IF to_regclass('{notes}') IS NOT NULL THEN
+            f"""SET CONSTRAINTS ALL IMMEDIATE;
+            DO $$ BEGIN IF to_regclass('{notes}') IS NOT NULL THEN
                 UPDATE {notes} SET seen = seen + (
                     SELECT coalesce(sum({COUNTED}), 0) FROM {taken} AND _n & {CLAIMED - 1} >= n)
                 WHERE seen >= 0;

@@ -30,6 +30,12 @@ def needs_care(tokens: Sequence[Token]) -> bool:
     return any(token.word in _NOTABLE for token in tokens)
 
 
+def asked_about(tokens: Sequence[Token], streams: Mapping[str, StreamDef]) -> set[str]:
+    """Give the keys of the streams that a statement's stream_has_data calls name."""
+    calls = _has_data_calls(tokens) if streams else ()
+    return {parse_name(text.value).key for _, text, _ in calls}
+
+
 @asynccontextmanager
 async def running(
     tokens: Sequence[Token], sql: str, connection: Connection, streams: Mapping[str, StreamDef]
@@ -81,15 +87,20 @@ def _names(
             for token, dot in pairwise(tokens):
                 if token.value.casefold() == last.value.casefold() and dot.word == ".":
                     yield Edit(token.start, token.end, _in_its_case(token, stream.view.name))
+    for function, text, closer in _has_data_calls(tokens):
+        asked = streams.get(parse_name(text.value).key)
+        if asked is None or asked.view is None:
+            hint = did_you_mean(text.value, [str(each.name) for each in streams.values()])
+            raise NotFound(f'stream "{text.value}" does not exist in this warehouse.{hint}')
+        view = connection.spell(asked.view)
+        yield Edit(function.start, closer.end, f"EXISTS (SELECT 1 FROM {view})")
+
+
+def _has_data_calls(tokens: Sequence[Token]) -> Iterator[tuple[Token, Token, Token]]:
     for function, opener, text, closer in zip(*(tokens[n:] for n in range(4)), strict=False):
         is_call = function.word in HAS_DATA and (opener.word, closer.word) == ("(", ")")
         if is_call and text.kind in (Kind.STRING, Kind.QUOTED):
-            asked = streams.get(parse_name(text.value).key)
-            if asked is None or asked.view is None:
-                hint = did_you_mean(text.value, [str(each.name) for each in streams.values()])
-                raise NotFound(f'stream "{text.value}" does not exist in this warehouse.{hint}')
-            view = connection.spell(asked.view)
-            yield Edit(function.start, closer.end, f"EXISTS (SELECT 1 FROM {view})")
+            yield function, text, closer
 
 
 def _in_its_case(token: Token, name: str) -> str:
