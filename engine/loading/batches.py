@@ -1,5 +1,6 @@
 """The shapes in which a file's rows pass from one step of a load to the next."""
 
+import re
 from bisect import bisect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -82,6 +83,17 @@ class Clean:
         """Leave out the file's lines up to one at which a record ends."""
         rest = self.data.split(b"\n", max(line + 1 - self.line, 0))[-1]
         return Clean(rest, self.columns, max(self.line, line + 1))
+
+    def cells(self, delimiter: str) -> Cells:
+        """The rows are numbered from 0, and not by their lines."""
+        text, width = self.data.decode(), len(self.columns)
+        if '"' in text:
+            pattern = rf'(?:"((?:[^"]++|"")*+)"|([^{delimiter}\n]*+))[{delimiter}\n]'
+            fields = [bare or inner.replace('""', '"') for inner, bare in re.findall(pattern, text)]
+        else:
+            fields = text.replace("\n", delimiter).split(delimiter)[:-1]
+        columns = {name: fields[place::width] for place, name in enumerate(self.columns)}
+        return Cells(range(len(fields) // width), columns)
 
 
 #: Gives a pattern for the values of a column that need no work, or None if there is none.

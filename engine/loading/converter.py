@@ -31,10 +31,8 @@ class Converter:
         self._facts = facts
         self._rows_before = 0
         self._line = 0
-        self._readers = {
-            key: reader_for(each.target, _style_of(each, contents.style))
-            for key, each in plan.inputs.items()
-        }
+        self._readers = readers_of(plan, contents.style)
+        self._sample_readers = readers_of(plan, contents.style)
         # A result is SQL's own: its spaces and empty strings are meant.
         options = {**contents.style.options, "null_if": []}
         options |= {"trim_space": False, "empty_field_as_null": False}
@@ -55,7 +53,7 @@ class Converter:
         is_direct = not self._plan.computed and not any(self._origins.values())
         plain = (lambda key: self._readers[key].plain) if clean and is_direct else None
         for batch in self._contents.read(plain):
-            self.sample.add(batch, self._contents.delimiter)
+            self.sample.add(batch, self._contents.delimiter, self._sample_readers)
             if isinstance(batch, Cells):
                 self._line = batch.lines[-1] if batch.lines else self._line
                 yield self._read(self._with_metadata(batch).after(self._after_line), self._readers)
@@ -120,6 +118,11 @@ class Converter:
             self._surveyed = batch.lines[-1] if batch.lines else self._surveyed
         alike = [reader for reader in watched.values() if type(reader) is type(asking)]
         return {name: example for reader in alike for name, example in reader.shown.items()}
+
+
+def readers_of(plan: Plan, style: Style) -> dict[str, Reader]:
+    inputs = plan.inputs.items()
+    return {key: reader_for(each.target, _style_of(each, style)) for key, each in inputs}
 
 
 def _style_of(each: Input, style: Style) -> Style:

@@ -204,7 +204,7 @@ class FileLoad:
         corrected = None
         if not is_allowed or self._to.plan.file_column:
             corrected = await in_thread(
-                recognition.find_corrected, arrival, self._entries, contents
+                recognition.find_corrected, arrival, self._entries, contents, self._to.plan
             )
         if corrected and not is_allowed:
             raise Refused(

@@ -19,7 +19,7 @@ MAX_NESTING = 100
 
 _YES = "true t yes y on 1 1.0 wahr ja vrai oui verdadero sí si sì vero verdadeiro sim waar"
 _NO = "false f no n off 0 0.0 falsch nein faux non falso não onwaar nee ложь нет"
-_TRUTH = dict.fromkeys([*_YES.split(), "истина", "да", "是", "真"], "1") | dict.fromkeys(
+TRUTH = dict.fromkeys([*_YES.split(), "истина", "да", "是", "真"], "1") | dict.fromkeys(
     [*_NO.split(), "否", "假"], "0"
 )
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
@@ -148,9 +148,9 @@ class BooleanReader(Reader):
         self.plain = f"[01]{words}"
 
     def from_text(self, text: str) -> str:
-        if text.casefold() not in _TRUTH:
+        if text.casefold() not in TRUTH:
             raise self.unreadable()
-        return _TRUTH[text.casefold()]
+        return TRUTH[text.casefold()]
 
 
 class JsonReader(Reader):
@@ -216,7 +216,7 @@ def typed(value: Any, kind: Kind) -> Any:
     if value is None or kind not in (*NUMBERS, Kind.BOOLEAN):
         return value
     if kind is Kind.BOOLEAN:
-        return _TRUTH[value.casefold()] == "1"
+        return TRUTH[value.casefold()] == "1"
     return int(value) if kind is Kind.INTEGER else Decimal(value)
 
 

@@ -8,9 +8,11 @@ from dataclasses import dataclass
 
 from engine.loading.arrival import Arrival
 from engine.loading.batches import Contents
+from engine.loading.converter import readers_of
+from engine.loading.plan import Plan
 from engine.loading.problems import Refused
 from engine.loading.record import Entry
-from engine.loading.samples import most_repeated
+from engine.loading.repeats import most_repeated
 from engine.loading.source import Source, prefix_digests
 from engine.loading.storage import NO_SUCH_FILE
 from engine.loading.unfinished import wait_for_quiet
@@ -68,7 +70,9 @@ def find_earlier(arrival: Arrival, entries: Sequence[Entry]) -> Earlier | None:
     return None
 
 
-def find_corrected(arrival: Arrival, entries: Sequence[Entry], contents: Contents) -> Entry | None:
+def find_corrected(
+    arrival: Arrival, entries: Sequence[Entry], contents: Contents, plan: Plan
+) -> Entry | None:
     """Find an earlier content of this file, many of whose rows are there again."""
     latest = next((entry for entry in entries if entry.path == arrival.path), None)
 
@@ -84,7 +88,8 @@ def find_corrected(arrival: Arrival, entries: Sequence[Entry], contents: Content
 
     if not (candidates := [entry for entry in entries if entry.sample.rows and may_be_it(entry)]):
         return None
-    place = most_repeated(contents, [(entry.sample, entry.errors) for entry in candidates])
+    samples = [(entry.sample, entry.errors) for entry in candidates]
+    place = most_repeated(contents, readers_of(plan, contents.style), samples)
     return None if place is None else candidates[place]
 
 

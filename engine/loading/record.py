@@ -41,6 +41,7 @@ _DETAILS = """
     PRIMARY KEY (id), UNIQUE (token, id), UNIQUE (path_key, loaded_at, id),
     UNIQUE (head_key, id), UNIQUE (inode_key, id)
 """
+_MYSQL_DETAILS = _DETAILS.replace("details TEXT", "details MEDIUMTEXT")
 _TABLES = "target VARCHAR(700) PRIMARY KEY, token VARCHAR(32) NOT NULL, table_id TEXT NOT NULL"
 # The roles that could use the one table of 0.1.0 must be able to use the two beside it.
 _SAME_GRANTS = f"""
@@ -201,7 +202,7 @@ class Record:
         return _hash(self.token + value)[:32]
 
     def _row(self, entry: Entry) -> list[Any]:
-        details = {**vars(entry), "sample": vars(entry.sample)}
+        details = {**vars(entry), "sample": entry.sample.packed()}
         columns = [details.pop(name) for name in ("loaded_at", "path", "digest")]
         inode = entry.inode.partition(".")[0]
         keys = map(self._key, (entry.path + entry.digest, entry.path, entry.head, inode))
@@ -211,8 +212,10 @@ class Record:
 async def open_record(connection: Connection, target: str) -> Record:
     """Wait until no other load has the table's record, and hold it until the transaction ends."""
     if not await connection.has_own_table(TABLES):
-        files = _MYSQL_FILES if connection.dialect == "mysql" else _FILES
-        for name, columns in {FILES: files, DETAILS: _DETAILS, TABLES: _TABLES}.items():
+        tables = {FILES: _FILES, DETAILS: _DETAILS, TABLES: _TABLES}
+        if connection.dialect == "mysql":
+            tables |= {FILES: _MYSQL_FILES, DETAILS: _MYSQL_DETAILS}
+        for name, columns in tables.items():
             await connection.create_own_table(name, columns)
         if connection.dialect == "postgresql":
             for (grant,) in await connection.fetch(_SAME_GRANTS):
@@ -289,7 +292,9 @@ def _marks(first: int, count: int) -> str:
 
 def _entry(path: str, digest: str, loaded_at: int, text: str) -> Entry:
     details = json.loads(text)
-    return Entry(path, digest, loaded_at, **{**details, "sample": Sample(**details["sample"])})
+    return Entry(
+        path, digest, loaded_at, **{**details, "sample": Sample.unpacked(details["sample"])}
+    )
 
 
 def _migrated(

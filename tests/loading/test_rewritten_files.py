@@ -2,6 +2,7 @@
 
 import io
 import json
+import random
 
 import openpyxl
 import pytest
@@ -89,6 +90,63 @@ async def test_a_correction_is_seen_although_columns_were_moved_or_added(inbox, 
     inbox.drop("a", content)
     [row] = await inbox.copy(options)
     assert row["status"] == "LOADED" if loads else "ON_CHANGE" in row["first_error"]
+
+
+TRIPS = "id INTEGER, dock TEXT, fee NUMERIC, day DATE, paid BOOLEAN"
+
+
+def trips(columns, count, seed=0, mended=None):
+    """Each seed gives another day's file, with the same ids and the same few docks."""
+    chance, lines = random.Random(seed), [columns]
+    for number in range(count):
+        row = {"id": number, "dock": chance.choice("NS"), "fee": chance.randrange(10**5) / 100}
+        row |= {"day": "2026-03-25", "paid": int(chance.random() < 0.6)}
+        row |= {"dock": "W"} if number == mended else {}
+        lines.append(",".join(str(row[name]) for name in columns.split(",")))
+    return "\n".join(lines) + "\n"
+
+
+@everywhere
+@pytest.mark.parametrize("count", [60, pytest.param(3_000, marks=pytest.mark.slow)])
+async def test_a_file_that_has_lost_a_column_is_told_from_another_days(inbox, count):
+    await inbox.load(TRIPS, trips("id,dock,fee,day,paid", count))
+    lesser = ["dock,fee,day,paid", "fee,id", "id,dock,day,paid", "id,dock", "dock,day,paid"]
+    for columns in lesser:
+        inbox.drop("a.csv", trips(columns, count, mended=1))
+        await refused(inbox, "")
+    for columns in [*lesser, "id,dock,fee,day,paid"]:
+        inbox.drop("a.csv", trips(columns, count, seed=1))
+        assert await inbox.copy("VALIDATION_MODE = RETURN_ERRORS") == [], columns
+
+
+@everywhere
+async def test_a_key_that_is_lost_or_a_column_that_is_emptied_hides_no_correction(inbox):
+    await inbox.load("id INTEGER, name TEXT, fee INTEGER", "id,name,fee\n1,a,5\n2,b,6\n", name="a")
+    for content in ['{"id":1,"name":"a"}\n{"id":2,"name":"b"}', "id,name,fee\n1,,5\n2,,6\n"]:
+        inbox.drop("a", content)
+        await refused(inbox, "")
+
+
+@everywhere
+@pytest.mark.parametrize("is_typed", [True, False])
+async def test_a_correction_is_seen_however_its_values_are_respelled(inbox, is_typed):
+    kinds = ["INTEGER", "TEXT", "NUMERIC", "DATE", "BOOLEAN", "TIMESTAMP"]
+    columns = (
+        f"{c} {kind if is_typed else 'TEXT'}" for c, kind in zip("abcdef", kinds, strict=True)
+    )
+    header = "a,b,c,d,e,f\n"
+    content = header + "1250,Écluse é,1234.50,2026-03-04,1,2026-03-25 14:30:00\n"
+    await inbox.load(", ".join(columns), content)
+    for row, encoding, options in [
+        ('"1,250",ÉCLUSE É,"$1,234.5",4 Mar 2026,TRUE,3/25/2026 2:30 PM', "utf-8", ""),
+        ('1 250,écluse  é,"1.234,5",04.03.2026,wahr,2026-03-25T14:30Z', "utf-16", "UTF16"),
+        ('01250,Écluse é,1.2345e3,"March 4, 2026",yes,25/03/2026 14:30', "cp1252", "WINDOWS1252"),
+        ("1250,Écluse é,1234.5,3/4/2026,t,2026-03-25T15:30:00+01:00", "utf-8", "WINDOWS1252"),
+    ]:
+        inbox.drop("a.csv", f"{header}{row}\n".encode(encoding))
+        await refused(inbox, f"FILE_FORMAT = (ENCODING = {options or 'UTF8'})")
+    inbox.drop("a.csv", content.replace("03-04", "03-05"))
+    assert (await inbox.copy())[0]["rows_loaded"] == 1
 
 
 def workbook(numbers):
