@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -18,11 +19,15 @@ class Readers(NamedTuple):
     event: frozenset[str]
     #: Those of `window` whose work depends on CONFIG: they read it, or one above or below does.
     by_config: frozenset[str]
+    #: Those of `event` that read the bounds of a table's changes.
+    bounds: frozenset[str]
 
     def scopes(self, scope: str | None) -> dict[str, str | None]:
         """Return the scope of each task's window in a run. None is one window for all runs."""
         return {task: scope if task in self.by_config else None for task in sorted(self.window)}
 
+
+_BOUND = re.compile(r"SYSTEM\$EVENT\s*\(\s*\W+(FROM|TO)\b", re.IGNORECASE)
 
 _known: WeakKeyDictionary[Flow, Readers] = WeakKeyDictionary()
 
@@ -37,7 +42,9 @@ def readers_of(flow: Flow) -> Readers:
         configured = _naming(flow, "SYSTEM$GET_TASK_GRAPH_CONFIG") if window else frozenset()
         below = flow.graph.downstream(configured - {flow.finalizer})
         by_config = window & (upstream(flow, configured) | below)
-        _known[flow] = Readers(window, _naming(flow, "SYSTEM$EVENT"), by_config)
+        event = _naming(flow, "SYSTEM$EVENT")
+        bounds = frozenset(key for key in event if _BOUND.search(flow.task(key).body))
+        _known[flow] = Readers(window, event, by_config, bounds)
     return _known[flow]
 
 

@@ -121,15 +121,15 @@ def _scope(root: Entry[TaskDef], schedule: Entry[Any]) -> str:
 async def _pass_gaps(edit: Edit, store: Store, renamed: Mapping[str, str]) -> None:
     before = edit.before.of(TASK)
     dropped = {key for key, entry in edit.changed(TASK).items() if not entry and key in before}
+    dropped -= renamed.keys()
+    for old, new in renamed.items():
+        edit.also += event_handover.rename_task(old, new)
     for key in dropped and dropped & await event_handover.tasks_with_gaps(store):
-        if key in renamed:
-            edit.also.append(event_handover.rename_task(key, renamed[key]))
-        else:
-            missed = summarize(await event_handover.missed_by(store, key))
-            edit.notices.append(
-                f'Task "{before[key].name}" had missed {missed}. Only a task with the same name '
-                "will be given that."
-            )
+        missed = summarize(await event_handover.missed_by(store, key))
+        edit.notices.append(
+            f'Task "{before[key].name}" had missed {missed}. Only a task with the same name '
+            "will be given that."
+        )
 
 
 async def _pass_sources(edit: Edit, store: Store, old_config: Config) -> dict[str, str]:

@@ -7,6 +7,7 @@ import anyio
 
 from engine.catalog.access import Access, usage
 from engine.catalog.readers import readers_of, reads_window, scope_of
+from engine.catalog.repeats import overlap_of
 from engine.commands.handler import Handler
 from engine.commands.session import Session
 from engine.commands.session_pool import SessionPool
@@ -17,7 +18,7 @@ from engine.model.errors import HeadraceError
 from engine.model.objects import Entry
 from engine.model.results import Result
 from engine.model.runs import Status
-from engine.model.schedules import Overlap, Schedule
+from engine.model.schedules import Schedule
 from engine.model.tasks import TASK, TaskDef
 from engine.model.users import Privilege
 from engine.model.words import counted
@@ -26,7 +27,7 @@ from engine.runs.parts import Part
 from engine.runs.work import Skipped
 from engine.scheduling.clock import ClockLoop
 from engine.scheduling.events import Events
-from engine.store import event_handover, failures, task_windows
+from engine.store import event_handover, failures, flow_blocks, task_windows
 from engine.store.runs import find_attempts
 from engine.temporal.wiring import worker_trouble
 from watchers.changes import summarize
@@ -157,11 +158,21 @@ async def _waiting(task: TaskDef, root: Entry[TaskDef], session: Session) -> Asy
     """Say which changes, and which stretch of time, it has yet to deal with."""
     store, key = session.env.store, task.name.key
     schedules = session.catalog.schedules_of(root.name.key)
+    if block := await flow_blocks.standing(store, root.name.key):
+        yield f"Its flow does not run until run {block.run_id} is repaired: {block.reason}"
     for schedule in schedules:
         if line := await session.part(Events).left_over(schedule):
             yield line
     if missed := await event_handover.missed_by(store, key):
-        yield f"It was skipped for {summarize(missed)}, which its next run is given too."
+        yield (
+            f"It, or a task that it stages rows for, was skipped for {summarize(missed)}, which "
+            "its next run is given too."
+        )
+    if any(overlap_of(session.catalog, each) is not each.overlap for each in schedules):
+        yield (
+            "Its flow's runs take turns whatever OVERLAP_POLICY says, since two at once would "
+            "write the same rows twice. With upserts they could overlap."
+        )
     if not reads_window(task):
         return
     of_flow = await task_windows.of_flow(store, root.name.key)
@@ -172,8 +183,6 @@ async def _waiting(task: TaskDef, root: Entry[TaskDef], session: Session) -> Asy
             start = f"at {_time(own[1], session)}" if own[1] else "from NULL"
             under = "" if schedule.is_own else f' under schedule "{schedule.name}"'
             yield f"Its next window starts {start}{under}, and not at its flow's last success."
-    if any(schedule.overlap is not Overlap.NONE for schedule in schedules):
-        yield "It reads LAST_SUCCESSFUL_.., so runs that overlap are given windows that overlap."
 
 
 def _is_queued(task: TaskDef, session: Session) -> bool:

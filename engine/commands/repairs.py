@@ -17,6 +17,7 @@ from engine.model.results import Result
 from engine.model.runs import Run
 from engine.model.users import Privilege
 from engine.runs import repair
+from engine.store import flow_blocks
 from engine.store.base import Write
 from engine.store.runs import find_runs, insert
 
@@ -24,8 +25,10 @@ from engine.store.runs import find_runs, insert
 async def _retry(statement: RetryTask, session: Session) -> Result:
     root = session.catalog.require_root(statement.name, session.access.sees)
     clause, args = "flow_key IN (?, ?) AND status <> 'SKIPPED'", [root.name.key] * 2
-    if statement.run_id:
-        clause, args = f"{clause} AND id >= ? AND group_id = ?", [*args, *[statement.run_id] * 2]
+    # The runs since one that blocks its flow have failed without starting.
+    block = await flow_blocks.standing(session.env.store, root.name.key)
+    if group := statement.run_id or (block and block.group_id):
+        clause, args = f"{clause} AND id >= ? AND group_id = ?", [*args, group, group]
     clause = f"WHERE {clause} ORDER BY flow_key DESC, id DESC LIMIT 1"  # as for SHOW HISTORY
     found = await find_runs(session.env.store, clause, *args)
     if not found:

@@ -9,6 +9,8 @@ from engine.model.schedules import Overlap
 
 #: The executor of runs that no person started.
 SYSTEM = "system"
+#: The SQLSTATE of a commit that went unanswered.
+UNANSWERED = "08007"
 
 
 def deep_merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
@@ -151,3 +153,8 @@ class Attempt(NamedTuple):
     #: For each statement: sql, start, duration and, where there are any, rows, notices, warnings,
     #: error. One that was undone has rolled_back, and neither rows nor warnings.
     log: Sequence[Mapping[str, Any]] = ()
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """It failed, and may have committed all the same."""
+        return not self.retryable or self.error_code == UNANSWERED

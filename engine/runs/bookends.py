@@ -55,6 +55,13 @@ def refusal(env: Environment, run: Run) -> tuple[Status, str] | None:
     return None
 
 
+async def hindrance(runner: "Runner", run: Run) -> str | None:
+    for hook in runner.hooks:
+        if reason := await hook.refusal(run):
+            return reason
+    return None
+
+
 def is_backfilling(run: Run) -> bool:
     """A backfill's run, its repairs and the flows inside it are given a window, and move none."""
     return bool(run.backfill) or (run.previous_time is not None and run.previous_id is None)

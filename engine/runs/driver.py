@@ -10,10 +10,11 @@ import structlog
 
 from engine.catalog.catalog import Catalog
 from engine.catalog.flow import Flow
+from engine.catalog.readers import readers_of
 from engine.model.errors import HeadraceError
 from engine.model.runs import Attempt, Run, Status
 from engine.model.tasks import TASK
-from engine.runs import bookends, repair_rules
+from engine.runs import bookends, repair_rules, repetition
 from engine.runs.conversation import zone_of
 from engine.runs.flow_work import FlowWork
 from engine.runs.receipt_keys import keys_for
@@ -21,7 +22,6 @@ from engine.runs.sql_work import STARTED
 from engine.runs.tally import Tally
 from engine.runs.values import RunValues
 from engine.runs.warnings import RunWarnings
-from engine.runs.windows import repetition
 from engine.runs.work import Work
 from engine.store.base import Write
 from engine.store.runs import attempts_of, insert, update
@@ -92,6 +92,9 @@ class Driver:
         elif refusal := bookends.refusal(self._env, replace(run, cancelled_by=self._cancelled_by)):
             await self.end(*refusal)
             return
+        elif reason := await bookends.hindrance(self._runner, run):
+            await self.end(Status.FAILED, reason)
+            return
         elif run.continues and (reason := await repair_rules.obstacle(self._runner, run)):
             await self.end(Status.CANCELLED, reason)
             return
@@ -112,8 +115,10 @@ class Driver:
             for work in works:
                 group.create_task(self._follow(group, flow, tally, work))
         status, message = tally.result()
-        if message and status.is_failure and not bookends.is_backfilling(run):
-            message += repetition(tally)
+        if status is Status.SUCCEEDED and (deprived := repetition.deprivation(run, tally)):
+            await self._commit(self._warnings.add(*deprived), self.run)
+        elif message and (reason := repetition.unsettled(run, tally)):
+            message += f"\nThe flow does not run again until this run is repaired: {reason}"
         await self.end(status, message or self._warnings.summary())
 
     def cancel(self, by: str, also: Sequence[Write] = ()) -> asyncio.Future[None]:
@@ -230,6 +235,8 @@ class Driver:
         else:
             admits = runner.admits(run)
             work = runner.sql_work(self._env, attempt, recovered, values, runner.sizes, admits)
+        if key in readers_of(flow).bounds:
+            work.check = partial(repetition.refuse_to_append_twice, self._env, values)
         if self._cancelled_by and key != flow.finalizer:
             work.cancel(self._cancelled_by)
         self.work[key] = work

@@ -28,6 +28,10 @@ class RunHook:
     async def preparing(self, run: Run) -> None:
         """On a shared state, this node is about to start a run or take it over."""
 
+    async def refusal(self, run: Run) -> str | None:
+        """Say why a run whose turn has come must fail without starting."""
+        return None
+
     async def starting(self, run: Run) -> tuple[Run, Sequence[Write]]:
         """A run is about to start. The run that is returned may have its `event` filled in."""
         return run, ()

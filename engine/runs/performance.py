@@ -15,6 +15,7 @@ from engine.executors.warehouse import Warehouse
 from engine.loading.purge import purge
 from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError
 from engine.model.results import RunWarning
+from engine.model.runs import UNANSWERED
 from engine.model.tasks import TaskDef
 from engine.runs import eviction, mysql_rules, receipts, sizing
 from engine.runs.conversation import Conversation
@@ -55,7 +56,7 @@ def unknown(task: TaskDef, cause: str) -> OutcomeUnknown:
 
 def unanswered(cause: str) -> WarehouseError:
     return WarehouseError(
-        f"{cause}. A retry looks for the receipt first, so it cannot commit twice."
+        f"{cause}. A retry looks for the receipt first, so it cannot commit twice.", UNANSWERED
     )
 
 

@@ -24,7 +24,7 @@ ReceiptKeys = Callable[[str, int], str | None]
 
 
 class WindowMark(NamedTuple):
-    """The end of a key in a flow that reads its window, which tells how far that task has come."""
+    """The end of a key in a flow that reads its input, which tells how far that task has come."""
 
     flow: str
     task: str
@@ -53,6 +53,11 @@ def receipt_retention(config: Config) -> int:
     return min(config.service.history_retention, _LONGEST_RETENTION)
 
 
+def is_pruned(key: str, config: Config, now: int) -> bool:
+    """Tell whether a receipt with this key may be deleted, or may already have been."""
+    return key < id_floor(now - receipt_retention(config))
+
+
 def keys_for(run: Run, flow: Flow, config: Config) -> ReceiptKeys:
     if run.tick is not None:
         time, origin = id_floor(run.tick), run.schedule
@@ -64,16 +69,15 @@ def keys_for(run: Run, flow: Flow, config: Config) -> ReceiptKeys:
     window_end = run.scheduled_time if readers_of(flow).window else None
     work = json.dumps([origin, run.event, changes, window_end], sort_keys=True).encode()
     seed = hashlib.blake2b(work).digest()
-    # A key that is about to be pruned would not last until its run is recovered or resumed.
-    usable_until = int(time, 16) + receipt_retention(config) // 2
-    is_marked = window_end is not None and not is_backfilling(run)
+    has_changes = bool(readers_of(flow).event and (run.event or changes))
+    is_marked = (window_end is not None or has_changes) and not is_backfilling(run)
 
     def key(task: str, now: int) -> str | None:
         digest = hashlib.blake2b(task.encode(), key=seed, digest_size=10).hexdigest()
         if is_marked:
             scope = run.window_scope or ""
             digest += str(WindowMark(tag(run.flow_key), tag(task), scope, run.scheduled_time))
-        return time + digest if now <= usable_until else None
+        return None if is_pruned(time, config, now) else time + digest
 
     return key
 

@@ -69,6 +69,11 @@ async def like(connection: Connection, low: str, high: str, pattern: str) -> lis
     return [key for (key,) in await connection.fetch(sql, low, high, pattern)]
 
 
+async def has_any(connection: Connection, low: str, high: str) -> bool:
+    sql = f"SELECT 1 FROM {connection.own_table(_TABLE)} WHERE id >= $1 AND id < $2 LIMIT 1"
+    return await connection.has_own_table(_TABLE) and bool(await connection.fetch(sql, low, high))
+
+
 async def prune(connection: Connection, low: str, high: str) -> None:
     """Delete the receipts whose keys lie between two bounds."""
     if await connection.has_own_table(_TABLE):

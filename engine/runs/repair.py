@@ -2,7 +2,7 @@
 
 Its `carried` has an entry for each task that it takes over (status, return_value, the run_id in
 which that happened, forced_by), and for each that it resumes (the receipt to look for,
-and `failed` if it is among those to be repaired).
+`failed` if it is among those to be repaired, and `in_doubt` if it may have committed).
 """
 
 from dataclasses import replace
@@ -13,7 +13,7 @@ from engine.catalog.readers import scope_of
 from engine.model.errors import HeadraceError, NotFound, did_you_mean
 from engine.model.ids import new_id
 from engine.model.names import Name
-from engine.model.runs import Attempt, RetryType, Run, Status, Trigger, deep_merge
+from engine.model.runs import UNANSWERED, Attempt, RetryType, Run, Status, Trigger, deep_merge
 from engine.model.tasks import TASK
 from engine.runs.bookends import is_backfilling
 from engine.runs.repair_rules import obstacle
@@ -118,12 +118,16 @@ async def _read(runner: "Runner", old: Run) -> tuple[Flow, _States]:
     catalog = runner.env.catalog
     states = {key: dict(state) for key, state in old.carried.items()}
     for attempt in await attempts_of(runner.env.store, old.id, logs=False):
+        in_doubt = attempt.error_code == UNANSWERED or "in_doubt" in states.get(
+            attempt.task_key, {}
+        )
         state = {
             "status": attempt.status.value,
             "run_id": old.id,
             "return_value": attempt.return_value,
             "forced_by": attempt.forced_by,
             "receipt": None if attempt.status is Status.SUCCEEDED else attempt.receipt,
+            "in_doubt": in_doubt or None,
         }
         states[attempt.task_key] = {key: value for key, value in state.items() if value is not None}
     await refuse_if_continued(runner, old)
@@ -144,7 +148,7 @@ def _carry(flow: Flow, states: _States, kept: set[str]) -> _States:
         state = states[key]
         again: dict[str, Any] = {"failed": True} if _has_failed(state) else {}
         if "receipt" in state and key != flow.finalizer:
-            again["receipt"] = state["receipt"]
+            again |= {name: state[name] for name in ("receipt", "in_doubt") if name in state}
         if again:
             carried[key] = again
     return carried

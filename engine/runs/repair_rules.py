@@ -9,6 +9,9 @@ from engine.catalog.readers import readers_of, upstream
 from engine.model.runs import RetryType, Run
 from engine.model.tasks import TASK
 from engine.runs.bookends import is_backfilling
+from engine.runs.environment import Environment
+from engine.runs.receipt_keys import is_pruned
+from engine.runs.repetition import blocked
 from engine.runs.windows import start_given
 from engine.store import task_windows
 from triggers.predecessor import Decision, Progress, Verdict
@@ -36,6 +39,8 @@ async def obstacle(runner: "Runner", run: Run) -> str | None:
     flow = catalog.flow(run.flow_key)
     decisions = _foresee(run, flow)
     if reason := _skips(run, flow, decisions, catalog):
+        return reason
+    if reason := _forgotten(run, flow, runner.env) or await blocked(runner.env.store, run):
         return reason
     if run.retry_type is RetryType.REDO or is_backfilling(run):
         return None
@@ -95,6 +100,19 @@ def _skips(run: Run, flow: Flow, decisions: list[Decision], catalog: Catalog) ->
     )
 
 
+def _forgotten(run: Run, flow: Flow, env: Environment) -> str | None:
+    for task, state in run.carried.items():
+        is_resumed = "in_doubt" in state and "status" not in state
+        if is_resumed and is_pruned(state["receipt"], env.config, env.clock.now()):
+            name = flow.task(task).name
+            return (
+                f'task "{name}" may have committed in run {run.continues}, and receipts of that '
+                f"age are no longer kept. Look at the warehouse, then: ALTER RUN '{run.continues}' "
+                f"FORCE SUCCESS {name}, or REDO {name}"
+            )
+    return None
+
+
 async def _covered(runner: "Runner", run: Run, flow: Flow, tasks: list[str]) -> str | None:
     store, readers, above = runner.env.store, readers_of(flow), upstream(flow, tasks)
     if readers.event & above and (run.event or any("event" in owed for owed in run.owed.values())):
@@ -107,7 +125,8 @@ async def _covered(runner: "Runner", run: Run, flow: Flow, tasks: list[str]) -> 
     of_flow = await task_windows.of_flow(store, run.flow_key)
     for task in scopes:
         group, time = starts.get(task, of_flow)
-        if group != start_given(run, task)[0] or (time or 0) > run.scheduled_time:
+        is_own = group in (start_given(run, task)[0], run.group_id)
+        if not is_own or (time or 0) > run.scheduled_time:
             return f"run {group} has since covered rows of its window"
     for other in (driver.run for driver in runner.lane(run.flow_key).started.values()):
         shares = other.window_scope == run.window_scope or None in scopes.values()

@@ -9,6 +9,7 @@ from typing import Any
 import structlog
 from anyio.abc import TaskStatus
 
+from engine.catalog.repeats import overlap_of
 from engine.model.errors import HeadraceError, NotFound, StateConflict, StateUnavailable
 from engine.model.ids import new_id, stay_above
 from engine.model.runs import SYSTEM, Run, Status, Trigger, deep_merge
@@ -103,7 +104,7 @@ class Runner:
             create_time=now,
             group_id=run_id,
             config=deep_merge(base, config or {}),
-            overlap=schedule.overlap,
+            overlap=overlap_of(self.env.catalog, schedule),
             **fields,
         )
 

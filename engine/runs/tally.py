@@ -1,9 +1,10 @@
 """One run's attempts, and which come next. Pure: the same code starts, recovers and repairs."""
 
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from engine.catalog import repeats
 from engine.catalog.flow import Flow
 from engine.model.ids import new_id
 from engine.model.runs import Attempt, Run, Status
@@ -24,12 +25,13 @@ class Tally:
         self,
         run: Run,
         flow: Flow,
-        attempts: Iterable[Attempt],
+        attempts: Sequence[Attempt],
         pauses: Callable[[str], bool],
         receipt_keys: ReceiptKeys = lambda task, now: None,
     ) -> None:
         #: Each task's last attempt in this run.
         self.latest = {attempt.task_key: attempt for attempt in attempts}
+        self._in_doubt = {attempt.task_key for attempt in attempts if attempt.is_in_doubt}
         self.cancelled_by = run.cancelled_by
         self._run = run
         self.flow = flow
@@ -72,6 +74,8 @@ class Tally:
         key = attempt.task_key
         self.latest[key] = attempt
         self._open.remove(key)
+        if attempt.is_in_doubt:
+            self._in_doubt.add(key)
         again = attempt.status is Status.FAILED and attempt.retryable and not self.cancelled_by
         new = []
         if again and attempt.retries_left:
@@ -101,6 +105,12 @@ class Tally:
             root = self.latest.get(self._root)
             return Status.SKIPPED, root.message if root else None
         return Status.SUCCEEDED, None
+
+    def verdict(self) -> repeats.Verdict:
+        """Say, once it has ended, which tasks are given the run's window or changes again."""
+        statuses = {key: self.status(key) for key in self.flow.members}
+        in_doubt = {key for key in self._in_doubt if statuses[key] is not Status.SUCCEEDED}
+        return repeats.judge(self.flow, statuses, in_doubt)
 
     def _holds(self, attempt: Attempt) -> bool:
         in_graph = attempt.task_key != self.flow.finalizer

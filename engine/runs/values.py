@@ -66,6 +66,7 @@ class RunValues:
 
     def _event(self) -> dict[str, Any]:
         event = {**_NO_EVENT, **self.given.event}
+        event.pop("_again", None)
         seconds = event.pop("_seconds", None)
         if seconds and "timezone" in self.task.options:
             # MySQL reads the bounds of a TIMESTAMP in the zone of the task's own session.

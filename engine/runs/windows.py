@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from engine.catalog.flow import Flow
-from engine.catalog.readers import readers_of, upstream
+from engine.catalog.readers import readers_of
 from engine.model.runs import Run, Status
 from engine.runs.tally import Tally
 from engine.store import task_windows
@@ -39,29 +39,8 @@ async def with_present_window(store: Store, run: Run, flow: Flow) -> Run:
 
 
 def dealt_with(tally: Tally) -> set[str]:
-    """Return the tasks whose windows move on as a run ends.
-
-    One that committed above a failure does not: it may only have staged rows, which its next
-    run would replace before the failed task has had them.
-    """
-    flow = tally.flow
-    statuses = {key: tally.status(key) for key in flow.members}
-    done = {key for key in readers_of(flow).window if statuses[key] is Status.SUCCEEDED}
-    failed = {key for key, status in statuses.items() if status is None or status.is_failure}
-    if not (failed := failed - {flow.finalizer}):
-        return done
-    return done - upstream(flow, flow.graph.downstream(failed)) - {flow.finalizer}
-
-
-def repetition(tally: Tally) -> str:
-    """Return a sentence for a failed run's message, if the next run would repeat committed work."""
-    flow = tally.flow
-    if not (window := readers_of(flow).window - {flow.finalizer}):
-        return ""
-    committed = {key for key in window if tally.status(key) is Status.SUCCEEDED}
-    if not (again := sorted(committed - dealt_with(tally))):
-        return ""
-    return (
-        f'\nTask "{flow.task(again[0]).name}" has committed its window, and is given it again '
-        "unless this run is repaired before the next."
-    )
+    """Return the tasks whose windows move on as a run ends."""
+    if (verdict := tally.verdict()).unsettled:
+        return set()
+    readers = readers_of(tally.flow).window - verdict.again
+    return {key for key in readers if tally.status(key) is Status.SUCCEEDED}

@@ -2,15 +2,20 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import structlog
 
-from engine.model.errors import HeadraceError, StateConflict, StateUnavailable
+from engine.model.errors import (
+    ConnectionLost,
+    HeadraceError,
+    StateConflict,
+    StateUnavailable,
+)
 from engine.model.results import RunWarning
-from engine.model.runs import Attempt, Status
+from engine.model.runs import UNANSWERED, Attempt, Status
 from engine.model.time import MILLISECOND, SECOND, format_duration
 from engine.runs.environment import Environment
 from engine.store.base import Write
@@ -54,6 +59,8 @@ class Work(ABC):
         #: It is using a warehouse, so a drain waits for it.
         self.busy = False
         self.cancelled_by: str | None = None
+        #: It is awaited before the work begins, and may refuse it.
+        self.check: Callable[[], Awaitable[None]] | None = None
         self._env = env
         self._recovered = recovered
         self._scope: asyncio.Timeout | None = None
@@ -78,7 +85,7 @@ class Work(ABC):
     async def perform(self) -> Outcome:
         failure = None
         try:
-            if not (self._recovered and await self._recover()):
+            if not (self._recovered and await self._was_done()):
                 await self._within_scope()
         except (StateConflict, StateUnavailable):
             raise
@@ -88,6 +95,13 @@ class Work(ABC):
             log.exception("internal error", task=self.attempt.task, run_id=self.attempt.run_id)
             failure = HeadraceError(f"internal error: {error!r}. The service's log has more.")
         return await self._conclude(failure)
+
+    async def _was_done(self) -> bool:
+        try:
+            return await self._recover()
+        except ConnectionLost as error:
+            error.code = UNANSWERED  # its receipt could not be looked for
+            raise
 
     async def _recover(self) -> bool:
         """After a restart, say whether the work turns out to be done."""
@@ -131,6 +145,8 @@ class Work(ABC):
                     await self._released.wait()
                 if self.attempt.due_time:
                     await self._env.clock.sleep_until(self.attempt.due_time)
+                if self.check:
+                    await self.check()
                 await self._do()
         except TimeoutError:
             if self.cancelled_by:

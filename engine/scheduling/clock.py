@@ -10,6 +10,7 @@ from dataclasses import replace
 import structlog
 from anyio.abc import TaskStatus
 
+from engine.catalog.repeats import overlap_of
 from engine.model.errors import StateConflict, StateUnavailable
 from engine.model.runs import Run, Trigger
 from engine.model.schedules import Overlap, Schedule
@@ -163,15 +164,19 @@ class ClockLoop(Part):
 
     def _overlap(self, schedule: Schedule, tick: int) -> str | None:
         """Say why a tick is skipped. One that waits for a backfill or a recovery is not."""
-        if schedule.catchup is Catchup.ALL or schedule.overlap is Overlap.ALL:
+        overlap = overlap_of(self.env.catalog, schedule)
+        if schedule.catchup is Catchup.ALL or overlap is Overlap.ALL:
             return None
         lane = self.runner.lane(schedule.flow.key)
         # Another schedule's run is other work, with its own config and notifications.
         own = (d for d in lane.waiting.values() if d.run.schedule == schedule.key)
-        other = next(own, None) or lane.blocker(schedule.overlap, count_backfill=False)
+        other = next(own, None) or lane.blocker(overlap, count_backfill=False)
         if other is None or other.run.schedule != schedule.key or tick < self.env.began:
             return None
-        return f"run {other.run.id} had not finished, and OVERLAP_POLICY is {schedule.overlap}"
+        why = f"OVERLAP_POLICY is {overlap}"
+        if overlap is not schedule.overlap:
+            why = "a run beside it would write the same rows again"
+        return f"run {other.run.id} had not finished, and {why}"
 
     def _describe(self, schedule: Schedule, missed: Missed) -> str:
         zone = self.env.config.service.timezone

@@ -5,7 +5,8 @@ Every schedule has a backlog of its own, so a slow or failing flow costs the oth
 
 import asyncio
 from collections.abc import Callable, Sequence
-from typing import Any
+from itertools import groupby
+from typing import Any, NamedTuple
 
 from engine.model.ids import new_id
 from engine.model.names import Name
@@ -19,6 +20,19 @@ from watchers.changes import DELETED, Change, Files, Span, dump, load, merge
 
 #: The log names so many of an entry's files. A run is given them all.
 LOGGED_FILES = 100
+
+
+class Given(NamedTuple):
+    """What a starting run takes from its backlog, oldest first."""
+
+    #: Each change, with the digests of the tasks that committed it in a run that failed.
+    changes: Sequence[tuple[Change, str]]
+
+    def whole(self) -> Change | None:
+        return merge([change for change, _ in self.changes])
+
+    def new_to(self, task: str) -> list[Change]:
+        return [change for change, done in self.changes if events.digest(task) not in done]
 
 
 class Backlog:
@@ -71,10 +85,8 @@ class Backlog:
                 await self._submit(runs, writes)
         return waits
 
-    async def give(
-        self, run: Run, source: str, cursor: Cursor
-    ) -> tuple[Change | None, list[Write]]:
-        """Hand a starting run its backlog, which becomes one row that the run holds."""
+    async def give(self, run: Run, source: str, cursor: Cursor) -> tuple[Given, list[Write]]:
+        """Hand a starting run its backlog, merged into as few rows as can be, which it holds."""
         if self._newest and not self._newest.done():  # it may be meant for this run
             await asyncio.wait([self._newest])
         rows = await events.read_backlog(self._store, run.schedule, source)
@@ -83,19 +95,21 @@ class Backlog:
         others = {driver.run.group_id for driver in self._runner.lane(run.flow_key)}
         others.discard(run.group_id)
         own = [row for row in rows if row["holder"] not in others]
-        changes = [load(row["change"]) for row in own]
-        # A file goes to one run at a time. A range covers all that has not yet succeeded.
-        held = (load(row["change"]) for row in rows if row["holder"] in others)
-        given = merge([*changes, *(change for change in held if isinstance(change, Span))])
         writes = [
             *events.take_backlog(run.schedule, source, own, run.id),
             # What it still holds is of an event that its schedule bound before.
             events.release_backlog(run.schedule, run.group_id),
         ]
-        if kept := merge(changes):
-            row = (run.schedule, source, own[-1]["id"], run.group_id, dump(kept))
-            writes.append(events.add_backlog(*row, _files_digest(kept, cursor)))
-        return given, writes
+        changes: list[tuple[Change, str]] = []
+        for done_by, alike in groupby(own, lambda row: row["done_by"]):
+            texts = {row["id"]: row["change"] for row in alike}
+            if kept := merge([load(text) for text in texts.values()]):
+                row = (run.schedule, source, max(texts), run.group_id, dump(kept))
+                writes.append(events.add_backlog(*row, _files_digest(kept, cursor), done_by))
+                changes.append((kept, done_by))
+        # A file goes to one run at a time. A range covers all that has not yet succeeded.
+        held = ((load(row["change"]), row["done_by"]) for row in rows if row["holder"] in others)
+        return Given([*changes, *(each for each in held if isinstance(each[0], Span))]), writes
 
     async def _inherit(self, source: str, bound: Callable[[], Sequence[Schedule]]) -> set[str]:
         """Pass on what former schedules left. Return the groups of runs that still have some."""
@@ -158,9 +172,12 @@ def _files_digest(change: Change, cursor: Cursor) -> str | None:
 
 def event_of(change: Change) -> dict[str, Any]:
     """Return a run's `event`."""
+    event = values_of(change)
     if isinstance(change, Span) and change.in_session_zone:
-        return {**values_of(change), "_seconds": {"from": change.low[0], "to": change.high[0]}}
-    return values_of(change)
+        event["_seconds"] = {"from": change.low[0], "to": change.high[0]}
+    if isinstance(change, Span) and change.again:
+        event["_again"] = True
+    return event
 
 
 def values_of(change: Change) -> dict[str, Any]:

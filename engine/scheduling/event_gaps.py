@@ -1,22 +1,24 @@
-"""Keep an event's changes for a task that reads them and was skipped in a run that succeeded."""
+"""Keep track of the tasks whose share of an event's changes differs from their run's.
+
+One was skipped in a run that succeeded, or committed in a run that failed.
+"""
 
 from dataclasses import replace
 
 from engine.catalog.readers import readers_of
+from engine.catalog.repeats import is_repeatable
 from engine.model.runs import Run, Status
 from engine.runs.runner import Runner
 from engine.runs.tally import Tally
-from engine.scheduling.event_backlog import event_of
-from engine.store import event_handover
+from engine.scheduling.event_backlog import Given, event_of
+from engine.store import event_handover, events
 from engine.store.base import Row, Write
 from engine.store.runs import update
-from watchers.changes import Change, dump, load, merge
+from watchers.changes import dump, load, merge
 
 
-async def give(
-    runner: Runner, run: Run, source: str, fresh: Change | None
-) -> tuple[Run, list[Write]]:
-    """Add, for each task, what it has missed to the `fresh` changes of a starting run."""
+async def give(runner: Runner, run: Run, source: str, given: Given) -> tuple[Run, list[Write]]:
+    """Give each task of a starting run what it has missed, and nothing that it has committed."""
     catalog = runner.env.catalog
     if run.continues or not catalog.schedules_of(run.flow_key):
         return run, []
@@ -32,13 +34,15 @@ async def give(
             free.setdefault(row["task_key"], []).append(row)
     owed = dict(run.owed)
     writes: list[Write] = []
-    for task, own in free.items():
-        missed = merge([load(row["change"]) for row in own])
-        given = missed and merge([missed, fresh] if fresh else [missed])
-        if missed and given:
-            owed[task] = {**owed.get(task, {}), "event": event_of(given)}
-            writes += event_handover.take_gaps(own, run.group_id, dump(missed))
-    if not writes:
+    for task in tasks:
+        changes = given.new_to(task)
+        if missed := merge([load(row["change"]) for row in free.get(task, ())]):
+            changes.insert(0, missed)
+            writes += event_handover.take_gaps(free[task], run.group_id, dump(missed))
+        if missed or len(changes) < len(given.changes):
+            own = merge(changes)
+            owed[task] = {**owed.get(task, {}), "event": event_of(own) if own else {}}
+    if owed == run.owed:
         return run, []
     run = replace(run, owed=owed)
     return run, [*writes, update(run, "owed")]
@@ -46,9 +50,27 @@ async def give(
 
 def settle(run: Run, tally: Tally) -> list[Write]:
     """These go ahead of the write that settles the backlog of a successful run."""
+    again = tally.verdict().again
     return [
         event_handover.close_gap(run.schedule, task, run.group_id)
-        if tally.status(task) is Status.SUCCEEDED
+        if tally.status(task) is Status.SUCCEEDED and task not in again
         else event_handover.open_gap(run.schedule, task, run.group_id)
         for task in sorted(readers_of(tally.flow).event)
+    ]
+
+
+def withhold(run: Run, tally: Tally) -> list[Write]:
+    """Keep a failed run's changes from the tasks that committed them, if they would repeat rows."""
+    flow, verdict = tally.flow, tally.verdict()
+    ran = {key for key in flow.members if tally.status(key) is Status.SUCCEEDED}
+    readers = readers_of(flow).event & ran
+    if verdict.unsettled or is_repeatable(flow, readers, ran):
+        return []
+    return [
+        write
+        for task in sorted(readers - verdict.again)
+        for write in (
+            events.mark_done(run.schedule, run.group_id, task),
+            event_handover.close_gap(run.schedule, task, run.group_id),
+        )
     ]

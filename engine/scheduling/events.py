@@ -102,7 +102,7 @@ class Events(Part):
             is_holder = run.trigger is Trigger.EVENT
             return run, [events.release_backlog(run.schedule, run.id)] if is_holder else ()
         given, writes = await self._backlog.give(run, listener.source, listener.cursor)
-        run = replace(run, event=event_of(given)) if given else run
+        run = replace(run, event=event_of(whole)) if (whole := given.whole()) else run
         run, more = await event_gaps.give(self.runner, run, listener.source, given)
         await self.preparing(run)  # its cursor must be no older than its files
         return run, [*writes, *more]
@@ -113,6 +113,8 @@ class Events(Part):
         if run.status is Status.SUCCEEDED and (run.event or run.owed):
             gaps = event_gaps.settle(run, self.runner.drivers[run.id].tally)
             return [*gaps, events.settle_backlog(run.schedule, run.group_id)]
+        if run.status.is_failure and attempts and (run.event or run.owed):
+            return event_gaps.withhold(run, self.runner.drivers[run.id].tally)
         if listener and run.status is Status.SKIPPED and run.start_time is None:
             return events.assign_backlog(run.schedule, listener.source, run.id, None)
         return ()

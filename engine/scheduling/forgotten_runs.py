@@ -1,58 +1,147 @@
-"""Find the windows that were covered after the backup from which the state was restored.
+"""Learn from receipts what ran after the backup from which the state was restored.
 
-The next window would otherwise start at the backup, and cover them again.
+The next run would otherwise start where the backup stood, and do the same work again.
 """
 
 from collections import defaultdict
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
+from typing import TypeVar
 
 import anyio
 
 from engine.catalog.flow import Flow
-from engine.catalog.readers import readers_of, upstream
+from engine.catalog.readers import readers_of
+from engine.catalog.repeats import is_repeatable, judge
+from engine.executors.base import Connection
 from engine.model.errors import HeadraceError
 from engine.model.ids import id_floor
-from engine.model.runs import Run
+from engine.model.runs import Run, Status
+from engine.model.time import to_datetime
 from engine.runs import receipts
+from engine.runs.bookends import is_backfilling
 from engine.runs.environment import Environment
-from engine.runs.receipt_keys import WindowMark, flow_pattern, tag
-from engine.store.task_windows import Start
+from engine.runs.mysql_rules import forced_autocommit
+from engine.runs.receipt_keys import WindowMark, flow_pattern, is_pruned, tag
+from engine.store import flow_blocks, task_windows
+from engine.store.base import Write
+
+T = TypeVar("T")
 
 _SECONDS = 10
 _LAST_KNOWN = """
     SELECT scheduled_time FROM runs WHERE flow_key = ? AND start_time < ? AND backfill IS NULL
     AND continues IS NULL ORDER BY id DESC LIMIT 1
 """
+_KNOWN = "SELECT scheduled_time FROM runs WHERE flow_key = ? AND id >= ? AND version IS NOT NULL"
+_LAST_ATTEMPT = "SELECT id FROM attempts WHERE id < ? ORDER BY id DESC LIMIT 1"
+_RESTORED = "the state was restored from a backup"
 
 
-async def later_starts(env: Environment, run: Run, flow: Flow) -> dict[tuple[str, str], Start]:
-    """Return, by task and scope, the last forgotten run in which it and all below it committed."""
-    if (run.previous_time or 0) >= env.began:
-        return {}
-    known = await env.store.read(_LAST_KNOWN, run.flow_key, env.began)
-    after = max([run.previous_time or 0, *(row["scheduled_time"] for row in known)])
-    active = {key for key, member in flow.members.items() if member.active or key == run.flow_key}
+async def take_in(env: Environment, run: Run, flow: Flow) -> str | None:
+    """Move windows past the forgotten runs. Say why the flow must stop, if that is not enough."""
+    if is_backfilling(run) or not (forgotten := await _forgotten(env, run, flow)):
+        return None
+    readers, now = readers_of(flow), env.clock.now()
+    writes: list[Write] = []
+    reason = None
+    for (end, scope), ran in forgotten:
+        # A task with no receipt was skipped, or it failed. To be safe, it counts as failed.
+        statuses = {
+            key: Status.SUCCEEDED if key in ran else None if member.active else Status.SKIPPED
+            for key, member in flow.members.items()
+        }
+        verdict, start = judge(flow, statuses), (f"{run.flow_key} at {end}", end)
+        writes += [
+            task_windows.advance(task, own or "", start, now)
+            for task, own in readers.scopes(scope).items()
+            if task in ran and task not in verdict.again
+        ]
+        forgot = (
+            f"{_RESTORED}, which lacks a run at {to_datetime(end, env.config.service.timezone)}"
+        )
+        if not is_repeatable(flow, readers.event & ran, ran):
+            reason = (
+                f"{forgot}. The event's changes since the backup come again, and would be written "
+                "twice. Delete the rows that they gave, or write them by an upsert."
+            )
+        # A tick that fires again finds its receipts, and runs the tasks that have none.
+        elif verdict.unsettled and end != run.tick and (end, scope) == forgotten[-1][0]:
+            reason = (
+                f'{forgot}. In it task "{flow.task(verdict.unsettled).name}" committed and one '
+                "after it did not, so rows that it staged may have gone no further. Check that."
+            )
+    if reason and await flow_blocks.was_blocked_since(env.store, run.flow_key, id_floor(end)):
+        reason = None  # the operator has been told
+    await env.store.write(*writes, *([flow_blocks.block(run, reason)] if reason else ()))
+    return reason and f"{reason} Then: ALTER RUN '{run.id}' RETRY"
+
+
+async def may_have_run(env: Environment, run: Run, flow: Flow) -> str | None:
+    """Say why an overdue tick must not run: it may have, and no receipt of its own can tell."""
+    if run.tick is None or run.tick >= env.began or _has_receipts(env, run.tick, flow):
+        return None
+    known = await env.store.read(_LAST_ATTEMPT, id_floor(env.began))
+    # No key is later than its attempt's id, so a later one is of an attempt that is forgotten.
+    after = max([run.tick, *(int(row["id"][: len(id_floor(0))], 16) + 1 for row in known)])
+    if not any(await _ask(env, flow, after, receipts.has_any)):
+        return None
+    return (
+        f"{_RESTORED}, and this tick may have run since. It has no receipts that could tell. "
+        f"If it has not: ALTER RUN '{run.id}' RETRY"
+    )
+
+
+def _has_receipts(env: Environment, tick: int, flow: Flow) -> bool:
+    with suppress(HeadraceError):  # a task with no warehouse fails, and says so
+        for key in flow.members:
+            task = flow.task(key)
+            warehouse = env.warehouse(task.warehouse)
+            commits = task.autocommit or forced_autocommit(task, flow.body(key), warehouse.dialect)
+            if commits or not warehouse.definition.receipts:
+                return False
+    return not is_pruned(id_floor(tick), env.config, env.clock.now())
+
+
+async def _forgotten(
+    env: Environment, run: Run, flow: Flow
+) -> list[tuple[tuple[int, str], set[str]]]:
+    """Return each forgotten run's planned time and scope, with the tasks that committed in it."""
+    store = env.store
+    _, succeeded = await task_windows.of_flow(store, run.flow_key)
+    if (succeeded or 0) >= env.began:
+        return []
+    last = await store.read(_LAST_KNOWN, run.flow_key, env.began)
+    pruned = env.clock.now() - env.config.service.history_retention
+    after = max([succeeded or 0, pruned, *(row["scheduled_time"] for row in last)])
+    found = await _ask(env, flow, after, partial(receipts.like, pattern=flow_pattern(flow)))
+    if not (marks := [WindowMark.of(key) for keys in found for key in keys]):
+        return []
+    known = {
+        row["scheduled_time"] for row in await store.read(_KNOWN, run.flow_key, id_floor(after))
+    }
+    tasks = {tag(key): key for key in flow.members}
     committed: defaultdict[tuple[int, str], set[str]] = defaultdict(set)
-    for mark in await _marks(env, flow, after):
-        if after < mark.end < env.began:
-            committed[mark.end, mark.scope].add(mark.task)
-    found: dict[tuple[str, str], Start] = {}
-    readers, tags = readers_of(flow), {key: tag(key) for key in active}
-    for (end, scope), tasks in sorted(committed.items()):
-        unfinished = upstream(flow, (key for key in active if tags[key] not in tasks))
-        for task, own in readers.scopes(scope).items():
-            if task in active and task not in unfinished:
-                found[task, own or ""] = (f"{run.flow_key} at {end}", end)
-    return found
+    for mark in marks:
+        if after < mark.end < env.began and mark.end not in known and mark.task in tasks:
+            committed[mark.end, mark.scope].add(tasks[mark.task])
+    return sorted(committed.items())
 
 
-async def _marks(env: Environment, flow: Flow, after: int) -> list[WindowMark]:
-    keys: list[str] = []
+async def _ask(
+    env: Environment,
+    flow: Flow,
+    after: int,
+    question: Callable[[Connection, str, str], Awaitable[T]],
+) -> list[T]:
+    """Ask each of a flow's warehouses about the keys between an instant and the service's start."""
+    answers: list[T] = []
     low, high = (f"{env.store.id}:{id_floor(time)}" for time in (after, env.began))
     # If a warehouse is away its tasks fail, and the next run asks again.
     with anyio.move_on_after(_SECONDS), suppress(HeadraceError):
         for name in {member.definition.warehouse for member in flow.members.values()}:
             if (warehouse := env.warehouse(name)).definition.receipts:
                 async with warehouse.connect() as connection:
-                    keys += await receipts.like(connection, low, high, flow_pattern(flow))
-    return list(map(WindowMark.of, keys))
+                    answers.append(await question(connection, low, high))
+    return answers

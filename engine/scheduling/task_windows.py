@@ -8,7 +8,6 @@ from engine.model.runs import Attempt, Run, Status
 from engine.runs.bookends import is_backfilling
 from engine.runs.parts import Part
 from engine.runs.windows import dealt_with, start_given, with_own_windows
-from engine.scheduling.forgotten_runs import later_starts
 from engine.store import task_windows
 from engine.store.base import Write
 from engine.store.runs import update
@@ -19,13 +18,11 @@ class TaskWindows(Part):
         catalog, store, drivers = self.env.catalog, self.env.store, self.runner.drivers
         if run.continues or is_backfilling(run) or not catalog.schedules_of(run.flow_key):
             return run, ()
-        flow, now = catalog.flow(run.flow_key), self.env.clock.now()
+        flow = catalog.flow(run.flow_key)
         if not readers_of(flow).window:
             return run, ()
         # The driver's run has not started, so its config is still without the root's.
         run = replace(run, window_scope=scope_of(flow.root, drivers[run.id].run.config))
-        if found := await later_starts(self.env, run, flow):
-            await store.write(*(task_windows.advance(*key, found[key], now) for key in found))
         caller = drivers.get(run.parent_run or "")
         run = await with_own_windows(store, run, flow, caller.run if caller else None)
         return run, [update(run, "owed", "window_scope")]

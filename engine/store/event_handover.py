@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from engine.model.schedules import Schedule
 from engine.store.base import Row, Write, marks
+from engine.store.events import NOT_DONE, digest
 from engine.store.store import Store
 from watchers.changes import Change, load
 
@@ -79,7 +80,7 @@ def inherit(
     if busy:
         where += f" AND coalesce(holder, '') NOT IN ({marks(busy)})"
     args = (schedule, source, *busy)
-    for table, key in (("event_backlog", "source"), ("event_gaps", "source, task_key")):
+    for table, key in (("event_backlog", "source, done_by"), ("event_gaps", "source, task_key")):
         taken = f"id IN (SELECT id FROM {table} WHERE schedule = ? AND source = ?)"
         for heir in heirs:
             yield Write(
@@ -115,8 +116,9 @@ def open_gap(schedule: str, task: str, holder: str) -> Write:
     """Keep, for one task, the backlog that a run is about to settle."""
     return Write(
         "INSERT INTO event_gaps SELECT schedule, source, ?, id || '.' || holder, holder, change "
-        "FROM event_backlog WHERE schedule = ? AND holder = ? ON CONFLICT DO NOTHING",
-        (task, schedule, holder),
+        f"FROM event_backlog WHERE schedule = ? AND holder = ? AND {NOT_DONE} "
+        "ON CONFLICT DO NOTHING",
+        (task, schedule, holder, digest(task)),
     )
 
 
@@ -134,6 +136,7 @@ async def missed_by(store: Store, task: str) -> list[Change]:
     return [load(row["change"]) for row in rows]
 
 
-def rename_task(old: str, new: str) -> Write:
-    sql = """UPDATE event_gaps SET task_key = ?, id = id || '.' || task_key WHERE task_key = ?"""
-    return Write(sql, (new, old))
+def rename_task(old: str, new: str) -> list[Write]:
+    gaps = "UPDATE event_gaps SET task_key = ?, id = id || '.' || task_key WHERE task_key = ?"
+    done = "UPDATE event_backlog SET done_by = replace(done_by, ?, ?) WHERE done_by <> ''"
+    return [Write(gaps, (new, old)), Write(done, (digest(old), digest(new)))]

@@ -18,6 +18,8 @@ from watchers.changes import dump, load, merge
 
 #: Stands for the schedule in the backlog of an event that nothing binds.
 NOBODY = ""
+#: True of a row of the backlog that the task with the given digest has yet to commit.
+NOT_DONE = "replace(done_by, ?, '') = done_by"
 
 _ROWS_AT_ONCE = 200
 
@@ -79,9 +81,17 @@ def add_backlog(
     holder: str | None,
     change: str,
     files_digest: str | None = None,
+    done_by: str = "",
 ) -> Write:
-    sql = "INSERT INTO event_backlog VALUES (?, ?, ?, ?, ?, ?)"
-    return Write(sql, (schedule, source, entry, holder, change, files_digest))
+    sql = "INSERT INTO event_backlog VALUES (?, ?, ?, ?, ?, ?, ?)"
+    return Write(sql, (schedule, source, entry, holder, change, files_digest, done_by))
+
+
+def mark_done(schedule: str, holder: str, task: str) -> Write:
+    """Note that a task has committed the changes of a run that failed."""
+    where = f"schedule = ? AND holder = ? AND {NOT_DONE}"
+    sql = f"UPDATE event_backlog SET done_by = done_by || ? WHERE {where}"
+    return Write(sql, (digest(task), schedule, holder, digest(task)))
 
 
 def meant_for(entry: str, schedule: Schedule, run_id: str | None) -> Write:

@@ -7,6 +7,7 @@ import pytest
 from engine.model.errors import HeadraceError
 from tests.events.conftest import RECORD
 from tests.events.test_backlog import fail_on
+from tests.events.test_tables import COPY, ORDERS, order, watch
 from tests.support.marks import on_sqlite
 
 
@@ -57,6 +58,57 @@ async def test_dropping_a_child_says_what_it_had_missed(inbox):
     await inbox.service.runs("t")
     [dropped] = await inbox.service.results("DROP TASK c")
     assert "had missed 1 file(s)" in dropped.notices[0]
+
+
+NAMES = "SELECT value ->> 'path' FROM json_each(SYSTEM$EVENT('files'))"
+
+
+@on_sqlite
+@pytest.mark.parametrize("child", ["AFTER t", "FINALIZE = t"])
+async def test_a_task_that_appended_a_failed_runs_changes_is_not_given_them_again(inbox, child):
+    service = inbox.service
+    await inbox.watch(tasks=())
+    await service.sql(
+        f"CREATE TABLE names (path text); CREATE TASK t EVENT = e AS INSERT INTO names {NAMES};"
+        f"CREATE TASK c {child} AS BEGIN INSERT INTO missing VALUES (1); {RECORD}; END"
+    )
+    for count, name in enumerate(["a.csv", "b.csv"], 1):
+        inbox.drop(name)
+        await service.runs("t", count)
+    await service.restart()
+    await service.sql("CREATE TABLE missing (n integer); EXECUTE TASK t AWAIT")
+    assert await service.column("SELECT path FROM names") == ["a.csv", "b.csv"]
+    assert await files_of(inbox, "c") == [["a.csv", "b.csv"]]
+
+
+@on_sqlite
+async def test_a_task_stages_changes_again_for_a_child_that_was_skipped(inbox):
+    service = inbox.service
+    await inbox.watch(tasks=())
+    await service.sql(
+        "CREATE TABLE names (path text); CREATE TABLE staging (path text);"
+        f"CREATE TASK t EVENT = e AS BEGIN DELETE FROM staging; INSERT INTO staging {NAMES}; END;"
+        "CREATE TASK c AFTER t AS INSERT INTO names SELECT * FROM staging; ALTER TASK c SUSPEND"
+    )
+    for count, name in enumerate(["a.csv", "b.csv", "c.csv"], 1):
+        inbox.drop(name)
+        await service.runs("t", count)
+        await service.sql("ALTER TASK c RESUME")
+    assert await service.column("SELECT path FROM names") == ["a.csv", "b.csv", "c.csv"]
+
+
+async def test_a_task_that_would_append_rows_twice_is_stopped(inbox):
+    service = inbox.service
+    await service.sql(ORDERS)
+    await watch(service)
+    for count, time in enumerate(["10:00:01", "10:00:02", "10:00:02"], 1):
+        await order(service, count, time)
+        last = (await service.runs("t", count))[-1]
+    assert '"got" would get twice' in last["message"]
+    assert await service.column("SELECT id FROM got ORDER BY id") == [1, 2]
+    mended = COPY.replace("CREATE", "CREATE OR REPLACE") + "AND id NOT IN (SELECT id FROM got)"
+    await service.sql(f"{mended}; EXECUTE TASK t RETRY LAST AWAIT")
+    assert await service.column("SELECT id FROM got ORDER BY id") == [1, 2, 3]
 
 
 @on_sqlite

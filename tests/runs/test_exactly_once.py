@@ -1,11 +1,12 @@
 import pytest
 
+from engine.model.errors import HeadraceError
 from engine.runs import receipts, sql_work
 from tests.support.flows import ran, task, tasks
 from tests.support.latch import Latch
 from tests.support.marks import on_postgres
 from tests.support.proxy import proxied
-from tests.support.service import Served, eventually
+from tests.support.service import ManualClock, Served, eventually
 
 pytestmark = on_postgres
 
@@ -48,6 +49,45 @@ async def test_resuming_after_an_unanswered_commit_does_not_repeat_it(behind, pr
     proxy.down = False
     await behind.sql("EXECUTE TASK a RETRY LAST AWAIT")
     assert await ran(behind) == "a b"
+
+
+@pytest.mark.parametrize("retries", [0, 1])
+async def test_no_fresh_run_repeats_the_window_of_an_unanswered_commit(
+    behind, proxy, monkeypatch, retries
+):
+    monkeypatch.setattr(sql_work, "SETTLE_SECONDS", 0)
+    start = "SYSTEM$TASK_RUNTIME_INFO('LAST_SUCCESSFUL_TASK_GRAPH_RUN_GROUP_ID')"
+    await behind.sql(
+        f"CREATE TASK a RETRIES = {retries} RETRY_DELAY = '0s'"
+        f" AS INSERT INTO t SELECT 'a' WHERE {start} IS NULL"
+    )
+    proxy.cut_commit, proxy.down = "after", True
+    await behind.run("a")
+    proxy.down = False
+    assert 'task "a" may have committed' in (await behind.run("a"))["message"]
+    await behind.sql("EXECUTE TASK a RETRY LAST AWAIT; EXECUTE TASK a AWAIT")
+    assert await ran(behind) == "a"
+
+
+async def test_an_unanswered_commit_is_not_resumed_once_its_receipt_may_be_gone(
+    proxy, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(sql_work, "SETTLE_SECONDS", 0)
+    served = await Served(tmp_path, proxy.url, clock=ManualClock()).start()
+    try:
+        await served.sql("CREATE TASK warm AS SELECT 1; EXECUTE TASK warm AWAIT;" + task("a"))
+        proxy.cut_commit, proxy.down = "after", True
+        await served.run("a")
+        served.clock.advance("13d")
+        with pytest.raises(HeadraceError, match="cannot be reached"):
+            await served.sql("EXECUTE TASK a RETRY LAST AWAIT")
+        proxy.down = False
+        served.clock.advance("2d")
+        with pytest.raises(HeadraceError, match=r"may have committed.*FORCE SUCCESS a"):
+            await served.sql("EXECUTE TASK a RETRY LAST AWAIT")
+        assert await ran(served) == "a"
+    finally:
+        await served.stop()
 
 
 async def test_without_receipts_an_unanswered_commit_is_never_retried(behind, proxy):

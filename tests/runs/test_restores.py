@@ -4,8 +4,9 @@ import pytest
 
 from engine.scheduling.pruning import Pruner
 from engine.store.copying import back_up
+from tests.runs.test_repeats import APPEND, HOURS, STAGE, facts
 from tests.runs.test_windows import NOTE, NOTE_REGION, in_region, run_schedules, windows
-from tests.support.flows import FAIL, ran, task, tasks
+from tests.support.flows import FAIL, MEND, ran, task, tasks
 from tests.support.marks import everywhere, on_sqlite
 from tests.support.service import ManualClock, eventually
 
@@ -159,6 +160,73 @@ async def test_each_configs_window_starts_after_its_own_forgotten_run(service):
     await restore()
     await run_schedules(service, "eu", "us")
     assert await windows(service) == ["eu-13", "us-14", "eu13-15", "us14-16"]
+
+
+@on_sqlite
+async def test_an_appended_window_is_not_covered_again_for_a_task_that_was_skipped(service):
+    await service.sql(HOURS + tasks(("a", APPEND), "b AFTER a WHEN FALSE"))
+    restore = backup_of(service)
+    service.clock.advance("1h")
+    await service.run("a")
+    await restore("1h")
+    await service.run("a")
+    assert await facts(service) == [13, 14]
+
+
+@on_sqlite
+async def test_a_flow_stops_if_a_forgotten_run_may_have_left_staged_rows(service):
+    take = ("b AFTER a", f"{FAIL}; INSERT INTO facts SELECT hour FROM staging")
+    await service.sql(HOURS + tasks(("a", f"{STAGE}; {APPEND}"), take))
+    restore = backup_of(service)
+    service.clock.advance("1h")
+    await service.run("a")
+    await restore("1h")
+    await service.sql(MEND)
+    assert "restored from a backup" in (await service.run("a"))["message"]
+    assert "must be repaired first" in (await service.run("a"))["message"]
+    assert await service.column("SELECT hour FROM staging") == [13]
+    await service.sql("EXECUTE TASK a RETRY LAST AWAIT; EXECUTE TASK a AWAIT")
+    assert await facts(service) == [13, 14, 14]
+
+
+@on_sqlite
+@pytest.mark.parametrize(("verb", "status"), [("INSERT", "FAILED"), ("REPLACE", "SUCCEEDED")])
+async def test_changes_that_come_again_are_not_appended_twice(service, verb, status):
+    (inbox := service.folder / "inbox").mkdir()
+    await service.sql(
+        "CREATE TABLE names (path TEXT UNIQUE ON CONFLICT FAIL);"
+        "CREATE EVENT e ON FOLDER 'inbox' SETTLE = '0s'; CREATE TASK a EVENT = e AS "
+        f"{verb} INTO names SELECT value ->> 'path' FROM json_each(SYSTEM$EVENT('files'))"
+    )
+    restore = backup_of(service)
+    service.clock.advance("1h")
+    (inbox / "x.csv").touch()
+    await service.runs("a")
+    await restore()
+    [run] = await service.runs("a")
+    assert run["status"] == status
+    if status == "FAILED":
+        assert "restored from a backup" in run["message"]
+        await service.sql("DELETE FROM names; EXECUTE TASK a RETRY LAST AWAIT")
+    assert await service.column("SELECT path FROM names") == ["x.csv"]
+
+
+@on_sqlite
+@pytest.mark.parametrize(
+    ("option", "age", "status"),
+    [("", "10d", "SUCCEEDED"), ("", "20d", "FAILED"), ("AUTOCOMMIT = TRUE", "1h", "FAILED")],
+)
+async def test_an_old_tick_that_the_backup_lacks_does_not_run_again(service, option, age, status):
+    monthly = task(f"a SCHEDULE = 'USING CRON 0 0 2 * *' {option}")
+    await service.sql(f"{monthly} CREATE TASK b AS SELECT 1")
+    restore = backup_of(service)
+    service.clock.advance("1d")
+    await service.runs("a")
+    service.clock.advance(age)
+    await service.run("b")
+    await restore()
+    assert [run["status"] for run in await service.runs("a")] == [status]
+    assert await ran(service) == "a"
 
 
 @on_sqlite

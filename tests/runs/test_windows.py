@@ -161,16 +161,15 @@ async def test_a_task_that_committed_beside_a_failure_is_not_given_its_window_ag
 ):
     await service.sql(tasks("a", (failing, FAIL), ("c AFTER a", NOTE), "d AFTER c"))
     failed = [await an_hour_on(service) for _ in range(2)]
-    assert "given it again" not in failed[0]["message"]
     await service.sql(f"{MEND}; ALTER RUN '{failed[0]['run_id']}' RETRY AWAIT")
     await an_hour_on(service)
     assert await windows(service) == ["-13", "13-14", "14-15"]
 
 
 @pytest.mark.parametrize("below", [[("b AFTER c", FAIL)], [("b AFTER a", FAIL), "d AFTER b, c"]])
-async def test_a_task_that_may_have_staged_rows_for_a_failed_one_keeps_its_start(service, below):
+async def test_a_task_that_can_be_repeated_keeps_its_start_above_a_failed_one(service, below):
     await service.sql(tasks("a", ("c AFTER a", NOTE), *below))
-    assert 'Task "c" has committed its window' in (await an_hour_on(service))["message"]
+    assert (await an_hour_on(service))["status"] == "FAILED"
     await service.sql(MEND)
     await an_hour_on(service)
     assert await windows(service) == ["-13", "-14"]

@@ -1,0 +1,184 @@
+"""What a body does to the tables that it names, as far as its text shows."""
+
+from collections.abc import Iterator, Sequence
+from enum import Enum, auto
+from itertools import pairwise, takewhile
+from typing import NamedTuple
+
+from engine.language.body import Body, SetReturnValue
+from engine.language.copy import CopyInto
+from engine.language.lexer import Kind, Token
+from engine.language.sql import Sql
+
+#: Stands for a task's return value, as if it were a table that the function of this name reads.
+RETURN_VALUE = "system$get_predecessor_return_value"
+
+_ROUTINES = ("CALL", "DO", "EXECUTE", "BEGIN", "COPY", "LOAD")
+_VERBS = ("INSERT", "REPLACE", "UPDATE", "MERGE", "DELETE")
+_BEFORE_THE_TABLE = frozenset(
+    {
+        *("OR", "REPLACE", "IGNORE", "ABORT", "FAIL", "ROLLBACK", "INTO", "FROM", "ONLY", "QUICK"),
+        *("LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "TEMP", "TEMPORARY", "UNLOGGED", "TABLE"),
+        *("IF", "NOT", "EXISTS"),
+    }
+)
+_NO_ROUTINES = frozenset(
+    {
+        *("SELECT", "FROM", "JOIN", "WHERE", "AND", "OR", "NOT", "IN", "EXISTS", "AS", "CAST"),
+        *("COUNT", "SUM", "MIN", "MAX", "COALESCE", "NOW", "SLEEP", "SET_CONFIG"),
+    }
+)
+_ON_CONFLICT = frozenset({"CONFLICT", "DUPLICATE"})
+_AFTER_ASSIGNMENTS = ("WHERE", "FROM", "WHEN", "RETURNING")
+
+
+class Effect(Enum):
+    #: Inserts a query's rows, and would insert them again.
+    APPENDS = auto()
+    #: Adds to a column's value, as `n = n + 1` does.
+    ADDS_UP = auto()
+    #: Leaves the same rows however often it runs: an upsert, an update or a load.
+    MERGES = auto()
+    #: Inserts a row of values. That is a line in a log, which each run is meant to write.
+    LOGS = auto()
+    EMPTIES = auto()
+    #: Deletes the rows within the run's bounds, as one does before inserting them anew.
+    REPLACES = auto()
+    #: Deletes some other rows.
+    DELETES = auto()
+    #: Calls a routine, or starts a flow.
+    UNKNOWN = auto()
+
+
+class Write(NamedTuple):
+    effect: Effect
+    #: In lower case, and with its schema if one is written.
+    table: str = ""
+    #: Every other name in the statement, spelled likewise.
+    reads: frozenset[str] = frozenset()
+
+
+def writes_of(body: Body) -> list[Write]:
+    found: list[Write] = []
+    for statement in (step.statement for step in body.steps):
+        if isinstance(statement, Sql):
+            found += _statement(statement.tokens)
+        elif isinstance(statement, CopyInto):
+            found.append(Write(Effect.MERGES, str(statement.table).casefold()))
+        elif isinstance(statement, SetReturnValue):
+            tokens = statement.expression.tokens
+            found.append(Write(Effect.LOGS, RETURN_VALUE, names_in(tokens)))
+            found += [Write(Effect.EMPTIES, RETURN_VALUE)] if _has_bounds(tokens) else []
+        else:
+            found.append(Write(Effect.UNKNOWN))
+    return found
+
+
+def names_in(tokens: Sequence[Token]) -> frozenset[str]:
+    return frozenset(_name_at(tokens, at) for at in range(len(tokens))) - {""}
+
+
+def _statement(tokens: Sequence[Token]) -> Iterator[Write]:
+    first, words = tokens[0].word, [token.word for token in tokens]
+    starts = [0] if first in _VERBS else []
+    if first == "WITH":  # its queries may write too
+        marks = enumerate(zip(words, words[1:], words[2:], strict=False), 1)
+        starts = [at for at, (a, b, c) in marks if a in ("(", ")") and b in _VERBS and c != "("]
+    for start, end in pairwise([*starts, len(tokens)]):
+        yield from _change(tokens[start:end], tokens[: starts[0]], names_in(tokens))
+    if first == "TRUNCATE" or words[:2] == ["DROP", "TABLE"]:
+        yield from (Write(Effect.EMPTIES, name) for name in names_in(_from_table(tokens)))
+    elif first == "CREATE" and "TABLE" in words[:5] and "SELECT" in words:
+        table = _name_at(_from_table(tokens), 0)
+        yield Write(Effect.EMPTIES, table)
+        yield Write(Effect.APPENDS, table, names_in(tokens) - {table})
+    elif first == "CREATE" and words[1:2] in (["TEMP"], ["TEMPORARY"]):
+        yield Write(Effect.EMPTIES, _name_at(_from_table(tokens), 0))
+    elif first in _ROUTINES or (first in ("SELECT", "WITH") and not starts and _calls(tokens)):
+        yield Write(Effect.UNKNOWN)
+
+
+def _change(
+    tokens: Sequence[Token], queries: Sequence[Token], names: frozenset[str]
+) -> Iterator[Write]:
+    """`tokens` start at the verb, and `queries` are those of a WITH before it."""
+    verb, rest = tokens[0].word, _from_table(tokens)
+    table = _name_at(rest, 0)
+    words = {token.word for token in rest}
+    has_query = bool(words & {"SELECT", "TABLE", "USING"})
+    if verb == "DELETE":
+        effect = Effect.DELETES if words & {"WHERE", "JOIN"} else Effect.EMPTIES
+        if _has_bounds(rest) and words & {">", ">=", "BETWEEN", "IN"}:
+            effect = Effect.REPLACES
+    elif _adds_up(rest):
+        effect = Effect.ADDS_UP
+    elif (
+        verb != "INSERT"
+        or words & _ON_CONFLICT
+        or {token.word for token in tokens[:3]} & {"REPLACE", "IGNORE"}
+        or table in _sources([*queries, *rest])  # as in WHERE NOT EXISTS
+    ):
+        effect = Effect.MERGES
+        if not has_query and _has_bounds(list(takewhile(lambda t: t.word != "WHERE", rest))):
+            yield Write(Effect.EMPTIES, table)  # it writes this run's bounds over the last one's
+    else:
+        effect = Effect.APPENDS if has_query else Effect.LOGS
+    yield Write(effect, table, names - {table})
+
+
+def _from_table(tokens: Sequence[Token]) -> Sequence[Token]:
+    after = (at for at, token in enumerate(tokens) if at and token.word not in _BEFORE_THE_TABLE)
+    return tokens[next(after, len(tokens)) :]
+
+
+def _sources(tokens: Sequence[Token]) -> set[str]:
+    after = (at for at, token in enumerate(tokens, 1) if token.word in ("FROM", "JOIN"))
+    return {_name_at(tokens, at) for at in after}
+
+
+def _name_at(tokens: Sequence[Token], at: int) -> str:
+    """Return the dotted name that starts at a token, if one does."""
+    parts: list[str] = []
+    if at and tokens[at - 1].word == ".":
+        return ""
+    while at < len(tokens) and tokens[at].kind in (Kind.WORD, Kind.QUOTED):
+        parts.append(tokens[at].value.casefold())
+        if at + 1 == len(tokens) or tokens[at + 1].word != ".":
+            return ".".join(parts[-2:]).removeprefix("public.")
+        at += 2
+    return ""
+
+
+def _has_bounds(tokens: Sequence[Token]) -> bool:
+    return any(
+        token.word == "SYSTEM$EVENT" or "LAST_SUCCESSFUL_TASK_GRAPH_" in token.text.upper()
+        for token in tokens
+    )
+
+
+def _adds_up(tokens: Sequence[Token]) -> bool:
+    """Tell whether an assignment computes a column from itself."""
+    column: str | None = None
+    assigning, depth = False, 0
+    value: set[str] = set()
+    for before, token in pairwise(tokens):
+        depth += (token.word == "(") - (token.word == ")")
+        if not depth and token.word in ("SET", "UPDATE", ",", *_AFTER_ASSIGNMENTS):
+            assigning = token.word in ("SET", "UPDATE") or (assigning and token.word == ",")
+            column, value = None, set()
+        elif assigning and column is None and token.word == "=":
+            column = before.value.casefold()
+        elif column is not None:
+            value.add(token.value.casefold())
+            if column in value and value & {"+", "-", "*", "/", "||", "concat"}:
+                return True
+    return False
+
+
+def _calls(tokens: Sequence[Token]) -> bool:
+    """A task shows its rows to nobody, so it selects a function for what that does."""
+    return any(
+        after.word == "(" and not token.word.startswith(("SYSTEM$", "PG_"))
+        for token, after in pairwise(tokens)
+        if token.kind in (Kind.WORD, Kind.QUOTED) and token.word not in _NO_ROUTINES
+    )

@@ -1,0 +1,174 @@
+"""A window's rows reach their tables once, whichever task fails or is skipped."""
+
+import pytest
+
+from engine.model.errors import HeadraceError
+from tests.runs.test_windows import INFO, an_hour_on
+from tests.support.flows import FAIL, MEND, tasks
+from tests.support.marks import everywhere, on_sqlite
+from tests.support.service import ManualClock
+
+#: The source has a row for each hour of the afternoon in which the clock starts.
+HOURS = (
+    "CREATE TABLE source (hour CHAR(2)); INSERT INTO source VALUES ('13'), ('14'), ('15'), ('16');"
+    "CREATE TABLE staging (hour INTEGER); CREATE TABLE facts (hour INTEGER);"
+    "CREATE TABLE keyed (hour INTEGER PRIMARY KEY);"
+)
+WINDOW = (
+    f"hour > coalesce({INFO.format('LAST_SUCCESSFUL')}, '') AND hour <= {INFO.format('CURRENT')}"
+)
+ROWS = f"SELECT CAST(hour AS DECIMAL) FROM source WHERE {WINDOW}"
+APPEND = f"INSERT INTO facts {ROWS}"
+STAGE = f"DELETE FROM staging; INSERT INTO staging {ROWS}"
+TAKE = "INSERT INTO facts SELECT hour FROM staging"
+UPSERT = "INSERT INTO keyed SELECT hour FROM staging WHERE hour NOT IN (SELECT hour FROM keyed)"
+
+
+@pytest.fixture
+async def service(serve):
+    served = await serve(clock=ManualClock())
+    await served.sql(HOURS)
+    return served
+
+
+async def facts(service, table="facts"):
+    return await service.column(f"SELECT hour FROM {table} ORDER BY hour")
+
+
+async def fail_twice_and_mend(service, flow):
+    await service.sql(tasks(*flow))
+    assert [(await an_hour_on(service))["status"] for _ in range(2)] == ["FAILED"] * 2
+    await service.sql(MEND)
+    return await an_hour_on(service)
+
+
+@everywhere
+async def test_a_task_that_appended_above_a_failure_goes_on(service):
+    await fail_twice_and_mend(service, [("a", APPEND), ("b AFTER a", FAIL)])
+    assert await facts(service) == [13, 14, 15]
+
+
+@on_sqlite
+@pytest.mark.parametrize(
+    "flow",
+    [
+        [("a", STAGE), ("b AFTER a", f"{FAIL}; {TAKE}")],
+        [("a", STAGE), ("b AFTER a", TAKE), ("c AFTER b", FAIL)],
+        [("a", f"INSERT INTO staging {ROWS}"), ("b AFTER a", f"{FAIL}; {TAKE}; TRUNCATE staging")],
+        [
+            ("a", f"INSERT INTO staging {ROWS}"),
+            ("b AFTER a", f"{FAIL}; {TAKE}"),
+            ("z FINALIZE = a", "DELETE FROM staging"),
+        ],
+        [("a", STAGE), ("b AFTER a", UPSERT), ("c AFTER a", f"{FAIL}; {TAKE}")],
+        [
+            ("a", f"DELETE FROM facts WHERE hour IN ({ROWS})"),
+            ("b AFTER a", APPEND),
+            ("c AFTER a", FAIL),
+        ],
+        [("a", FAIL), ("z FINALIZE = a", APPEND)],
+    ],
+    ids=["staged", "taken", "queued", "cleaned up", "upserted", "replaced", "finalizer"],
+)
+async def test_the_next_run_makes_up_for_a_failure(service, flow):
+    assert (await fail_twice_and_mend(service, flow))["status"] == "SUCCEEDED"
+    assert await facts(service) == [13, 14, 15]
+
+
+@on_sqlite
+async def test_a_run_whose_append_was_kept_is_resumed_without_it(service):
+    await service.sql(tasks(("a", APPEND), ("b AFTER a", FAIL)))
+    await an_hour_on(service)
+    await service.sql(f"{MEND}; EXECUTE TASK a RETRY LAST AWAIT")
+    await an_hour_on(service)
+    assert await facts(service) == [13, 14]
+
+
+@on_sqlite
+@pytest.mark.parametrize("repair", ["EXECUTE TASK a RETRY LAST", "ALTER RUN '{}' REDO c"])
+async def test_a_flow_waits_for_a_repair_where_neither_way_is_safe(service, repair):
+    second = "INSERT INTO keyed SELECT hour FROM staging"
+    flow = [("a", STAGE), ("b AFTER a", TAKE), ("c AFTER a", f"{FAIL}; {second}")]
+    refused = await fail_twice_and_mend(service, flow)
+    first = (await service.runs("a", 3))[0]
+    assert "does not run again until this run is repaired" in first["message"]
+    assert f"ALTER RUN '{first['run_id']}' RETRY" in refused["message"]
+    await service.restart()
+    assert f"until run {first['run_id']} is repaired" in str(await service.sql("EXPLAIN TASK a"))
+    with pytest.raises(HeadraceError, match="must be repaired first"):
+        await service.sql(f"ALTER RUN '{refused['run_id']}' RETRY")
+    await service.sql(f"{repair.format(first['run_id'])} AWAIT")
+    await an_hour_on(service)
+    assert await facts(service) == await facts(service, "keyed") == [13, 14, 15, 16]
+
+
+@pytest.mark.parametrize("dialect", ["postgresql"], indirect=True)
+async def test_a_routine_that_committed_above_a_failure_stops_its_flow(service):
+    await service.sql(
+        "CREATE PROCEDURE load(low text, high text) LANGUAGE sql AS $$ INSERT INTO facts "
+        "SELECT hour::int FROM source WHERE hour > coalesce(low, '') AND hour <= high $$"
+    )
+    call = f"CALL load({INFO.format('LAST_SUCCESSFUL')}, {INFO.format('CURRENT')})"
+    refused = await fail_twice_and_mend(service, [("a", call), ("b AFTER a", FAIL)])
+    assert "must be repaired first" in refused["message"]
+    await service.sql("EXECUTE TASK a RETRY LAST AWAIT; EXECUTE TASK a AWAIT")
+    assert await facts(service) == [13, 14, 15]
+
+
+@on_sqlite
+@pytest.mark.parametrize(
+    ("skip", "mend"),
+    [
+        ("ALTER TASK b SUSPEND", "ALTER TASK b RESUME"),
+        ("ALTER TASK b MODIFY WHEN FALSE", "ALTER TASK b REMOVE WHEN"),
+    ],
+)
+async def test_rows_are_staged_again_for_a_task_that_was_skipped(service, skip, mend):
+    await service.sql(tasks(("a", STAGE), ("b AFTER a", TAKE)))
+    for step in (skip, mend, mend):
+        await service.sql(step)
+        await an_hour_on(service)
+    assert await facts(service) == [13, 14, 15]
+
+
+@on_sqlite
+@pytest.mark.parametrize(
+    "below",
+    [
+        [("b AFTER a WHEN (SELECT count(*) FROM staging) > 1", TAKE)],
+        [("b AFTER a WHEN FALSE", TAKE), ("c AFTER a", UPSERT)],
+    ],
+    ids=["it looked at them", "another took them"],
+)
+async def test_rows_that_a_when_turned_away_are_not_staged_again(service, below):
+    await service.sql(tasks(("a", STAGE), *below))
+    for _ in range(2):
+        await an_hour_on(service)
+    assert await facts(service, "staging") == [14]
+
+
+@on_sqlite
+async def test_a_suspended_task_that_must_go_without_staged_rows_is_a_warning(service):
+    await service.sql(tasks(("a", STAGE), ("b AFTER a", TAKE), ("c AFTER a", UPSERT)))
+    await service.sql("ALTER TASK c SUSPEND")
+    run = await an_hour_on(service)
+    assert (run["status"], run["warnings"]) == ("SUCCEEDED", 1)
+    await service.sql(run["message"].partition("Before the next run: ")[2] + " AWAIT")
+    await an_hour_on(service)
+    assert await facts(service) == await facts(service, "keyed") == [13, 14]
+
+
+@on_sqlite
+@pytest.mark.parametrize("policy", ["ALLOW_CHILD_OVERLAP", "ALLOW_ALL_OVERLAP"])
+@pytest.mark.parametrize(("body", "overlaps"), [(APPEND, False), (f"{STAGE}; {UPSERT}", True)])
+async def test_runs_overlap_only_if_that_repeats_no_rows(service, policy, body, overlaps):
+    await service.sql(tasks((f"a OVERLAP_POLICY = {policy}", body), "b AFTER a"))
+    await service.sql("ALTER TASK b SET BREAKPOINT")
+    first = (await an_hour_on(service))["run_id"]
+    service.clock.advance("1h")
+    second = await service.value("ALTER TASK b UNSET BREAKPOINT; EXECUTE TASK a")
+    assert ("take turns" not in str(await service.sql("EXPLAIN TASK a"))) == overlaps
+    if overlaps:
+        await service.sql(f"WAIT '{second}'")
+    await service.sql(f"ALTER RUN '{first}' CONTINUE AWAIT; WAIT '{second}'")
+    assert await facts(service, "keyed" if overlaps else "facts") == [13, 14]
