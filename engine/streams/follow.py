@@ -1,9 +1,10 @@
 """Bring a stream's change table, triggers and view into line with its table."""
 
+import time
 from contextlib import nullcontext
 
 from engine.model.errors import HeadraceError
-from engine.streams import mysql_follow, postgres_follow, registry, sqlite_follow
+from engine.streams import mysql_follow, postgres_follow, registry, sqlite_audit, sqlite_follow
 from engine.streams.capture import Capture
 from engine.streams.layout import Layout
 from engine.streams.mysql import MysqlCapture
@@ -37,7 +38,10 @@ async def examine(capture: Capture, layout: Layout) -> Survey:
 
 
 async def follow(capture: Capture, layout: Layout, seconds: float = PATIENCE) -> Survey:
-    """Rebuild whatever is out of date, and say how things stood."""
+    """Rebuild whatever is out of date, and say how things stood.
+
+    The upkeep, for which nobody waits, gives no `seconds`. It alone reads whole SQLite tables.
+    """
     if isinstance(capture, PostgresCapture):
         return await postgres_follow.follow(capture, layout, seconds)
     found = await survey(capture, layout)
@@ -46,6 +50,8 @@ async def follow(capture: Capture, layout: Layout, seconds: float = PATIENCE) ->
         await capture.reshaping(lambda: rebuild(capture, layout.name), seconds)
         if isinstance(capture, SqliteCapture):
             await sqlite_follow.settle(capture, lambda: rebuild(capture, layout.name))
+    if isinstance(capture, SqliteCapture) and not seconds:
+        await sqlite_audit.check(capture, layout, time.monotonic())
     return found
 
 

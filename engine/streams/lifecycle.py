@@ -17,6 +17,7 @@ from engine.streams import (
     postgres_lifecycle,
     registry,
     sqlite_follow,
+    sqlite_tally,
 )
 from engine.streams.capture import Capture
 from engine.streams.follow import PATIENCE, follow, rebuild
@@ -121,6 +122,7 @@ async def _start_afresh(
         past = await _set_aside(old) if old else None
         await capture.create_changes(layout)
         await capture.attach(layout)
+        await sqlite_tally.start(capture, layout, {})
         await fill(capture, layout, start, initial_rows=initial_rows)
         await create_view(capture, layout)
     return max(await _discard(past) - await capture.count(f"{COUNTED} = 1"), 0) if past else 0
@@ -164,6 +166,8 @@ async def accept_gap(stream: StreamDef, connection: Connection) -> None:
         layout = (await registry.get(capture, stream.name)).layout
         if isinstance(capture, MysqlCapture):
             await mysql_audit.restart(capture, layout)
+        else:
+            await sqlite_tally.start(capture, layout, {})
         await registry.save(capture, replace(layout, interrupted=False, gap=None))
 
     await capture.reshaping(work, PATIENCE)

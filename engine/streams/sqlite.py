@@ -12,6 +12,7 @@ from engine.executors.base import CLEANUP_SECONDS
 from engine.model.errors import HeadraceError
 from engine.model.names import TableName, quote, quote_text
 from engine.model.streams import StreamMode
+from engine.streams import sqlite_tally
 from engine.streams import sqlite_triggers as triggers
 from engine.streams.capture import REGISTRY, AtomicCapture, T
 from engine.streams.layout import Field, Layout, Shape
@@ -42,11 +43,6 @@ class SqliteCapture(AtomicCapture):
     def chores(self) -> str:
         """Lists the work that `sqlite_chores` has yet to do. It exists only while there is some."""
         return self.own("chores")
-
-    @property
-    def tally(self) -> str:
-        """`base` + `consumed` + the sum of the waiting signs is the number of the table's rows."""
-        return self.own("tally")
 
     async def has(self, part: str) -> bool:
         return await self._exists(self.own_name(part).name)
@@ -199,12 +195,10 @@ class SqliteCapture(AtomicCapture):
 
     async def detach(self) -> None:
         await self._drop_triggers()
-        await self.run(f"DROP TABLE IF EXISTS {self.chores}", f"DROP TABLE IF EXISTS {self.tally}")
+        await self.run(*(f"DROP TABLE IF EXISTS {self.own(part)}" for part in ("chores", "tally")))
 
     async def remove_taken(self, upto: int | None) -> None:
-        if await self.has("tally"):
-            signs = f"(SELECT coalesce(sum(_sign), 0) FROM {self.taken(upto)})"
-            await self.run(f"UPDATE {self.tally} SET consumed = consumed + {signs}")
+        await sqlite_tally.note_consumed(self, upto)
         await super().remove_taken(upto)
 
     @asynccontextmanager
@@ -226,7 +220,8 @@ class SqliteCapture(AtomicCapture):
         return ", ".join(columns)
 
     def digest(self, fields: Sequence[Field]) -> str:
-        return f"lower(hex({_joined([f'quote({each.column})' for each in fields])}))"
+        texts, separator = [f"quote({each.column})" for each in fields], "|| ',' ||"
+        return f"lower(hex({triggers.joined(texts, separator)}))"
 
     def timestamp(self, instant: str) -> str:
         return f"strftime('%Y-%m-%d %H:%M:%f', {instant} / 1e6, 'unixepoch')"
@@ -257,9 +252,3 @@ def _default(spelled: str | None) -> str:
     ):
         return quote_text(spelled.strip('"'))
     return f"({spelled})"
-
-
-def _joined(texts: Sequence[str]) -> str:
-    """Join by halves, since SQLite limits how deep an expression goes."""
-    half = len(texts) // 2
-    return f"({_joined(texts[:half])} || ',' || {_joined(texts[half:])})" if half else texts[0]

@@ -13,7 +13,7 @@ from engine.model.names import quote
 from engine.streams import registry, sqlite_triggers
 from engine.streams.layout import HEAD, PLAIN, SEED, Layout
 from engine.streams.sqlite import SEEDING, SqliteCapture
-from engine.streams.sqlite_triggers import Details
+from engine.streams.sqlite_triggers import Details, parameters
 
 #: How many values one step may copy, however wide the rows are.
 _STEP_VALUES = 200_000
@@ -63,14 +63,14 @@ async def _seed(capture: SqliteCapture, layout: Layout, place: _Place) -> _Place
     images = await _images_of_a_row(capture, match)
     order = ", ".join(f"source.{theirs}" for _, theirs in match)
     source = f"{shape.table.sql} AS source"
-    after = f"({order}) > ({_parameters(1, len(match))})" if place else "1"
+    after = f"({order}) > ({parameters(1, len(match))})" if place else "1"
     ends = await capture.connection.fetch(
         f"SELECT {order} FROM {source} WHERE {after} ORDER BY {order}"
         f" LIMIT 1 OFFSET {_step(layout) - 1}",
         *place,
     )
     end = ends[0] if ends else ()
-    until = f"({order}) <= ({_parameters(len(place) + 1, len(match))})" if end else "1"
+    until = f"({order}) <= ({parameters(len(place) + 1, len(match))})" if end else "1"
     columns = ", ".join(["_row", *(each.column for each in shape.fields)])
     record = f"INSERT INTO {changes} ({HEAD}, {columns}) SELECT 0"
     rowid = Details.of(shape).rowid
@@ -149,7 +149,3 @@ async def _cross_off(capture: SqliteCapture, layout: Layout, name: str) -> None:
 
 def _step(layout: Layout) -> int:
     return max(_STEP_VALUES // (len(layout.shape.fields) + 5), 1)
-
-
-def _parameters(first: int, count: int) -> str:
-    return ", ".join(f"${number}" for number in range(first, first + count))

@@ -6,9 +6,10 @@ from dataclasses import replace
 from itertools import count
 
 from engine.model.errors import WarehouseError
-from engine.streams import registry, sqlite_chores
+from engine.streams import registry, sqlite_audit, sqlite_chores, sqlite_tally
 from engine.streams.layout import Field, Layout
 from engine.streams.sqlite import SqliteCapture
+from engine.streams.sqlite_tally import ROWS
 from engine.streams.sqlite_triggers import Details
 from engine.streams.view import create_view
 
@@ -27,8 +28,6 @@ async def rebuild(capture: SqliteCapture, old: Layout, layout: Layout) -> None:
         origins, certain = _by_trigger(old.shape.fields, names, layout.shape.fields)
         if gap := await _gap(capture, old, layout) or (None if certain else _REDEFINED):
             layout = layout.with_gap(gap)
-    if layout.interrupted:  # the number of rows must be counted anew
-        await capture.run(f"DROP TABLE IF EXISTS {capture.tally}")
     renamed = {origin.name: each.name for each, origin in origins.items()}
     details = Details.of(layout.shape)._replace(newer="")  # the triggers are about to be written
     layout = replace(
@@ -42,34 +41,15 @@ async def rebuild(capture: SqliteCapture, old: Layout, layout: Layout) -> None:
             await capture.create_changes(layout)
         await create_view(capture, layout)
     await capture.attach(layout)
+    await sqlite_tally.start(capture, layout, origins)
     await registry.save(capture, layout)
 
 
 async def settle(capture: SqliteCapture, follow: Callable[[], Awaitable[None]]) -> None:
     """Do what creating or rebuilding a stream has left until its write lock is released."""
     await sqlite_chores.finish(capture, follow)
-    entry = None if capture.connection.in_transaction else await registry.find(capture)
-    if entry and not entry.layout.inserts_only and (await capture.locate(entry.layout))[0]:
-        await _count_rows(capture, entry.layout)
-
-
-async def _count_rows(capture: SqliteCapture, layout: Layout) -> None:
-    """Start the tally, by which a lost delete can be noticed. The count holds no write lock."""
-    connection, tally = capture.connection, capture.tally
-    if not await capture.has("tally"):
-        await capture.run(
-            f"CREATE TABLE IF NOT EXISTS {tally} AS SELECT NULL AS base, 0 AS consumed"
-        )
-    if await connection.fetch(f"SELECT 1 FROM {tally} WHERE base IS NULL"):
-        [(base,)] = await connection.fetch(f"SELECT {_base(capture, layout)} FROM {tally}")
-        await capture.run(f"UPDATE {tally} SET base = {base} WHERE base IS NULL")
-
-
-def _base(capture: SqliteCapture, layout: Layout) -> str:
-    return (
-        f"(SELECT count(*) FROM {layout.shape.table.sql}) - consumed"
-        f" - (SELECT coalesce(sum(_sign), 0) FROM {capture.changes})"
-    )
+    if not capture.connection.in_transaction:
+        await sqlite_audit.audit(capture, again=False)
 
 
 async def _gap(capture: SqliteCapture, old: Layout, layout: Layout) -> str | None:
@@ -87,10 +67,12 @@ async def _gap(capture: SqliteCapture, old: Layout, layout: Layout) -> str | Non
         or not await fetch(f"SELECT 1 FROM {capture.changes} WHERE _n > 0 LIMIT 1")
     ):
         return None
-    if await capture.has("tally"):
-        [(same,)] = await fetch(f"SELECT base = {_base(capture, layout)} FROM {capture.tally}")
-        if same is not None:
-            return None if same else _REPLACED
+    if (tally := await sqlite_tally.read(capture)) and ROWS in tally.base:
+        [(unrecorded,)] = await fetch(
+            f"SELECT (SELECT count(*) FROM {layout.shape.table.sql})"
+            f" - (SELECT coalesce(sum(_sign), 0) FROM {capture.changes})"
+        )
+        return None if unrecorded == tally.base[ROWS] + tally.consumed[ROWS] else _REPLACED
     return _REPLACED if _index_names(after) - _index_names(before) else None
 
 

@@ -191,6 +191,17 @@ def statements(layout: Layout, prefix: str, changes: str, doomed: str) -> Iterat
     )
 
 
+def joined(terms: Sequence[str], operator: str) -> str:
+    """Join by halves, since SQLite limits how deep an expression goes."""
+    if not (half := len(terms) // 2):
+        return terms[0]
+    return f"({joined(terms[:half], operator)} {operator} {joined(terms[half:], operator)})"
+
+
+def parameters(first: int, count: int) -> str:
+    return ", ".join(f"${number}" for number in range(first, first + count))
+
+
 def _nulls(names: Sequence[str]) -> str:
     return f"(SELECT {', '.join(f'NULL AS {name}' for name in names)})"
 

@@ -4,6 +4,7 @@ import pytest
 
 from tests.streams import churn
 from tests.streams.churn import DML, IDS, Churn
+from tests.streams.sqlite_cases import look_later, without_triggers
 from tests.support.marks import on_sqlite
 
 pytestmark = on_sqlite
@@ -21,6 +22,18 @@ async def update_or_replace(run):
     if run.keyed:
         old, new = run.random.sample(range(IDS), 2)
         await run.write(f"UPDATE OR REPLACE t SET id = {new} WHERE id = {old}")
+
+
+async def upkeep(run):
+    await look_later(run.db)
+
+
+async def write_unseen(run):
+    key = run.random.randrange(IDS)
+    await upkeep(run)
+    await without_triggers(run.db, f"DELETE FROM t WHERE id = {key}")
+    await upkeep(run)
+    run.excuse()
 
 
 async def empty(run):
@@ -69,8 +82,9 @@ async def rebuild(run):
     run.excuse()
 
 
-ORDINARY = [*DML, replace, update_or_replace, churn.add_column, churn.rename_column, drop_column]
-EVERYTHING = [*ORDINARY, *DML, empty, vacuum, unique_for_a_while, rebuild, churn.swap]
+COLUMNS = [churn.add_column, churn.rename_column, drop_column]
+ORDINARY = [*DML, *COLUMNS, replace, update_or_replace, upkeep]
+EVERYTHING = [*ORDINARY, *DML, empty, vacuum, unique_for_a_while, rebuild, churn.swap, write_unseen]
 SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 8))]
 
 
