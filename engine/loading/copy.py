@@ -23,7 +23,7 @@ from engine.loading.report import errors_result, load_result
 from engine.loading.sequences import advance_sequences
 from engine.loading.source import Source
 from engine.loading.storage import StagedFile, Storage
-from engine.loading.table_identity import is_empty, record_of
+from engine.loading.table_identity import is_empty, note_rows, record_of
 from engine.loading.tally import Status, Tally
 from engine.loading.targets import Kind, describe
 from engine.loading.transfer import in_thread
@@ -82,6 +82,8 @@ async def _copy(
             load = await _load_checked(connection, to, files, deferred)
             if "validation_mode" in options:
                 raise _Undo
+            if load.has_written:
+                await note_rows(connection, plan.table, record)
     return Loaded(load.result(notices), load.to_purge)
 
 
@@ -193,6 +195,10 @@ class _Load:
             )
         if not self._validation:
             self._warnings += await advance_sequences(to.connection, to.plan, to.written)
+
+    @property
+    def has_written(self) -> bool:
+        return bool(self._to.written)
 
     def result(self, notices: Sequence[str]) -> Result:
         to = self._to

@@ -41,7 +41,6 @@ _DETAILS = """
     PRIMARY KEY (id), UNIQUE (token, id), UNIQUE (path_key, loaded_at, id),
     UNIQUE (head_key, id), UNIQUE (inode_key, id)
 """
-_MYSQL_DETAILS = _DETAILS.replace("details TEXT", "details MEDIUMTEXT")
 _TABLES = "target VARCHAR(700) PRIMARY KEY, token VARCHAR(32) NOT NULL, table_id TEXT NOT NULL"
 # The roles that could use the one table of 0.1.0 must be able to use the two beside it.
 _SAME_GRANTS = f"""
@@ -114,6 +113,17 @@ class Record:
             for path, version in await self._connection.fetch(query, self._target, *some):
                 known.setdefault(path, set()).add(version)
         return known
+
+    async def identify(self, table_id: str) -> None:
+        if table_id != self.table_id:
+            tables = self._connection.own_table(TABLES)
+            query = f"UPDATE {tables} SET table_id = $1 WHERE target = $2"
+            await self._connection.execute(query, table_id, self._target)
+            self.table_id = table_id
+
+    async def has_files(self) -> bool:
+        query = f"SELECT 1 FROM {self._files}{self._by('target')} WHERE target = $1 LIMIT 1"
+        return bool(await self._connection.fetch(query + self._latest, self._target))
 
     async def has(self, path: str, digest: str) -> bool:
         query = (
@@ -214,7 +224,9 @@ async def open_record(connection: Connection, target: str) -> Record:
     if not await connection.has_own_table(TABLES):
         tables = {FILES: _FILES, DETAILS: _DETAILS, TABLES: _TABLES}
         if connection.dialect == "mysql":
-            tables |= {FILES: _MYSQL_FILES, DETAILS: _MYSQL_DETAILS}
+            # With hundreds of columns, a sample or a table's id passes the 64 kB of a TEXT.
+            tables = {name: each.replace(" TEXT", " MEDIUMTEXT") for name, each in tables.items()}
+            tables[FILES] = _MYSQL_FILES
         for name, columns in tables.items():
             await connection.create_own_table(name, columns)
         if connection.dialect == "postgresql":

@@ -9,6 +9,7 @@ from engine.language.cursor import Cursor
 from engine.language.lexer import Source, Token
 from engine.loading import mysql_record
 from engine.loading.record import FILES, forget, rename, target_key
+from engine.loading.table_identity import catch_up, set_aside
 from engine.model.errors import HeadraceError, NotFound
 from engine.model.names import TableName
 from engine.model.results import Result
@@ -51,13 +52,18 @@ async def _forget_loads(tokens: Sequence[Token], connection: Connection) -> None
         table = await connection.describe(name)
         if (table is None) != (change.verb == "CREATE"):
             continue  # the statement will fail, or do nothing
-        found = table.name if table else await _placed(connection, name)
+        if table is None:
+            target = target_key(connection, await _placed(connection, name))
+            await set_aside(connection, target)
+            continue
+        await catch_up(connection, table)
+        found = table.name
         if change.new_name:
             new = target_key(connection, TableName(change.new_name.name, found.schema))
             await rename(connection, target_key(connection, found), new)
             continue
         emptied = [found]
-        if table and connection.dialect == "postgresql":
+        if connection.dialect == "postgresql":
             rows = await connection.fetch(_FOLLOWERS, found.sql, not change.only, change.cascade)
             emptied = [TableName(*row) for row in rows]
         for each in emptied:

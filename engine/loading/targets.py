@@ -4,10 +4,17 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
+from typing import Any
 
-from engine.executors.base import Column, Connection, Table
+from engine.executors.base import CONFLICTS, Column, Connection, Table
 from engine.loading import mysql_types
-from engine.model.errors import HeadraceError, NotFound, did_you_mean
+from engine.model.errors import (
+    ConnectionLost,
+    HeadraceError,
+    NotFound,
+    WarehouseError,
+    did_you_mean,
+)
 from engine.model.names import TableName
 
 
@@ -89,6 +96,19 @@ async def describe(connection: Connection, name: TableName) -> Table:
             column = replace(column, type=bases[column.type])
         columns.append(column)
     return replace(table, columns=tuple(columns))
+
+
+async def first_rows(
+    connection: Connection, table: Table, columns: str, count: int
+) -> list[tuple[Any, ...]] | None:
+    """Give None if the login may not read the table, which a load does not need."""
+    try:
+        async with connection.transaction():
+            return await connection.fetch(f"SELECT {columns} FROM {table.name.sql} LIMIT {count}")
+    except WarehouseError as error:
+        if isinstance(error, ConnectionLost) or error.code in CONFLICTS:
+            raise
+        return None
 
 
 def kind_of(declared: str) -> Kind:

@@ -1,4 +1,4 @@
-"""What a load does about its table's constraints, sequences and columns, and about its fate."""
+"""What a load does about its table's constraints, sequences and columns."""
 
 import pytest
 
@@ -156,48 +156,6 @@ async def test_an_invisible_column_is_filled_only_by_name(inbox):
     assert await inbox.rows() == [(number, "x") for number in range(1, 6)]
     notes = "SELECT note FROM t WHERE note IS NOT NULL ORDER BY id"
     assert await inbox.rows(notes) == [("named",), ("listed",)]
-
-
-async def elsewhere(inbox, script):
-    for sql in script.split("; "):
-        await inbox.connection.execute(sql)
-
-
-@everywhere
-async def test_the_record_follows_a_table_that_another_client_renames(inbox):
-    await inbox.load("id INTEGER, name TEXT", table(1))
-    await elsewhere(inbox, "ALTER TABLE t RENAME TO u; CREATE TABLE v (id INTEGER, name TEXT)")
-    assert len(await inbox.copy(sql="COPY INTO v FROM @inbox")) == 1
-    assert await inbox.copy(sql="COPY INTO u FROM @inbox") == []
-    assert "was renamed" in inbox.result.notices[0]
-
-
-@everywhere
-async def test_the_record_stays_with_a_copy_that_takes_the_tables_name(inbox):
-    await inbox.load("id INTEGER, name TEXT", table(1))
-    await elsewhere(
-        inbox, "CREATE TABLE u AS SELECT * FROM t; DROP TABLE t; ALTER TABLE u RENAME TO t"
-    )
-    assert await inbox.copy() == []
-    await elsewhere(inbox, "DELETE FROM t")
-    assert await inbox.copy() == []
-    assert "is empty. To load its files again, TRUNCATE" in inbox.result.notices[0]
-
-
-@on_postgres
-async def test_tables_that_are_swapped_or_made_anew_have_each_file_once(inbox):
-    await inbox.load("id INTEGER, name TEXT", table(1))
-    await elsewhere(inbox, "CREATE TABLE u (LIKE t)")
-    inbox.drop("b.csv", table(2))
-    await inbox.copy(sql="COPY INTO u FROM @inbox/b")
-    for script in (
-        "ALTER TABLE t RENAME TO x; ALTER TABLE u RENAME TO t; ALTER TABLE x RENAME TO u",
-        "DROP TABLE u; ALTER TABLE t RENAME TO u; CREATE TABLE t (LIKE u)",
-    ):
-        await elsewhere(inbox, script)
-        for name in "tu":
-            await inbox.copy(sql=f"COPY INTO {name} FROM @inbox")
-            assert await inbox.rows(f"SELECT id FROM {name} ORDER BY 1") == [(1,), (2,)]
 
 
 @on_postgres
