@@ -5,7 +5,9 @@ import fcntl
 import hashlib
 import os
 import sys
+import time
 import uuid
+from collections.abc import Sequence
 from contextlib import suppress
 from io import BufferedReader
 from itertools import accumulate
@@ -14,7 +16,8 @@ from pathlib import PurePosixPath
 from engine.loading import unfinished
 from engine.loading.files import Folder
 from engine.loading.problems import Refused
-from engine.loading.source import Source
+from engine.loading.record import Entry
+from engine.loading.source import Source, prefix_digests
 from engine.loading.storage import StagedFile, Storage
 from watchers.objects import Admits
 from watchers.writers import has_writer
@@ -38,6 +41,7 @@ class Arrival:
         #: An object appears whole, and has no inode.
         self.is_local = isinstance(storage, Folder)
         self.has_writer: bool | None = False
+        self.ends_its_line = False
         self.inode = ""
         self.has_hard_links = False
         #: Hashes of the first line, the first two, and so on. A file that grows keeps them.
@@ -61,28 +65,47 @@ class Arrival:
         """Give the length and the SHA-256 of what it holds, whether or not it is compressed."""
         return self.source.unpacked() if self.source.packing() else (self.source.size, self.digest)
 
-    def examine(self, admits: Admits) -> None:
-        """Find its heads, and cut the source short of a last line that is still being written."""
-        self._leave_unfinished_line(admits)
+    def examine(self, admits: Admits, earlier: Sequence[Entry]) -> None:
+        """Find its heads, and cut the source short of a last line that is still being written.
+
+        `earlier` has the entries of its path, the latest first, if its writer cannot be seen.
+        """
+        self._leave_unfinished_line(admits, earlier)
         start = self.source.start()[: self.source.size if self.is_cut else None]
         lines = start.splitlines()[:_HEAD_LINES]
         # UTF-16 leaves a NUL beside each line end.
         starts = accumulate(filter(None, (line.strip(b"\0") for line in lines)))
         self.heads = [hashlib.sha256(each).hexdigest()[:32] for each in starts] or [""]
 
-    def _leave_unfinished_line(self, admits: Admits) -> None:
+    def _leave_unfinished_line(self, admits: Admits, earlier: Sequence[Entry]) -> None:
         whole = unfinished.whole_lines(self.source) if self.is_local else None
-        if whole in (None, self.file.size):
+        self.ends_its_line = whole == self.file.size
+        if whole is None or self.ends_its_line:
             return
-        is_unknown = self.has_writer is None
-        is_unfinished = self.has_writer or (is_unknown and unfinished.ends_with_a_buffer(self.file))
-        if not is_unfinished and not self._has_settled(admits):
-            unfinished.wait_for_quiet(self.file)
-        if is_unfinished or (is_unknown and self.has_changed()):
-            self.source.size = whole or 0
+        is_blind = self.has_writer is None
+        is_unfinished = self.has_writer or (is_blind and self._seems_unfinished(earlier))
+        if not is_unfinished and not self.has_settled(admits):
+            unfinished.wait_for_quiet(self.file, is_blind=is_blind)
+        if is_unfinished or (is_blind and self.has_changed()):
+            self.source.size = whole
             self.digest = self.source.digest()
 
+    def _seems_unfinished(self, earlier: Sequence[Entry]) -> bool:
+        """Judge a last line with no line end by the file's past, and by the lines above it."""
+        is_recent = abs(time.time() - self.file.modified / 1_000_000) < unfinished.STALLED_SECONDS
+        last = earlier[0] if earlier and earlier[0].ends_lines is not False else None
+        if (
+            last
+            and prefix_digests(self.source.raw(), [last.length]).get(last.length) == last.digest
+        ):
+            return last.ends_lines or is_recent
+        always_ended = bool(earlier) and all(entry.ends_lines for entry in earlier)
+        return is_recent and (always_ended or unfinished.looks_cut(self.source))
+
     def has_changed(self) -> bool:
+        if self.has_writer is None:
+            with suppress(Refused), self.source.open():
+                pass  # NFS gives a size from its cache until the file is opened
         return not self.storage.is_unchanged(self.file)
 
     def has_only_grown(self) -> bool:
@@ -92,7 +115,7 @@ class Arrival:
             return whole == self.source.size and self.source.digest() == self.digest
         return False
 
-    def _has_settled(self, admits: Admits) -> bool:
+    def has_settled(self, admits: Admits) -> bool:
         """An event has waited for the files of its folder, where it admits no unknown name."""
         unknown = StagedFile(str(PurePosixPath(self.file.path).with_name(uuid.uuid4().hex)))
         return not admits(self.storage.as_watched(unknown))

@@ -17,7 +17,7 @@ from engine.loading.file_load import Destination, FileLoad, Postponed
 from engine.loading.files import open_stage
 from engine.loading.plan import Plan, make_plan
 from engine.loading.problems import Problem
-from engine.loading.purge import purge_item
+from engine.loading.purge import is_current, purge_item
 from engine.loading.record import ROWS_AN_INSERT
 from engine.loading.report import errors_result, load_result
 from engine.loading.sequences import advance_sequences
@@ -152,10 +152,11 @@ class _Load:
         paths = [self._storage.identity(file) for file in files]
         known = await to.record.versions(paths)
         rereads = self._options.get("force") or self._validation == "RETURN_ALL_ERRORS"
+        now = to.context.now if self._options.get("purge") else 0
         done = {
             file.path
             for file, path in zip(files, paths, strict=True)
-            if file.version and file.version in known.get(path, ()) and not rereads
+            if file.version and is_current(file.version, known.get(path, ()), now) and not rereads
         }
         self._storage.expect(file for file in files if file.path not in done)
         size = 0
@@ -242,13 +243,14 @@ class _Load:
             with suppress(_Undo), closing(Source(self._storage, file, self._options)) as source:
                 load = FileLoad(self._to, source, tally, lambda: self._report(source, tally))
                 async with self._to.connection.transaction():
-                    if not await load.run(is_known=is_known):
-                        self._tell_move(file, load.moved_from)
-                        return None
+                    is_new = await load.run(is_known=is_known)
                     if tally.status in (Status.LOAD_FAILED, Status.LOAD_SKIPPED):
                         raise _Undo
                 if load.purges:
                     self.to_purge.append(purge_item(self._storage, file, load.purges))
+                if not is_new:
+                    self._tell_move(file, load.moved_from)
+                    return None
         return tally
 
     def _tell_move(self, file: StagedFile, origin: str | None) -> None:

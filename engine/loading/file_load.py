@@ -13,6 +13,7 @@ from engine.loading.context import LoadContext
 from engine.loading.formats import open_contents
 from engine.loading.plan import Plan
 from engine.loading.problems import CutShort, Refused
+from engine.loading.purge import version_until
 from engine.loading.record import Entry, Record
 from engine.loading.replacing import delete_rows
 from engine.loading.samples import Sample
@@ -21,7 +22,7 @@ from engine.loading.storage import Storage
 from engine.loading.tally import Status, Tally
 from engine.loading.transfer import Transfer, in_thread
 from engine.loading.unfinished import STALLED_SECONDS, seconds_still
-from engine.model.time import to_datetime
+from engine.model.time import SECOND, to_datetime
 from engine.model.words import counted
 
 _CHOICES = (
@@ -30,6 +31,8 @@ _CHOICES = (
 )
 _LOADED_AGAIN = "Its content has changed since it was loaded, so it was loaded again, whole."
 _UNFINISHED_LINE = "Its last line is still being written, so that is left for the next load."
+#: A file that has grown between loads is a log, whose writer may be idle for long.
+_IDLE_LOG_SECONDS = 86_400
 
 
 class Postponed(Exception):
@@ -95,7 +98,9 @@ class FileLoad:
         try:
             if is_known and await self._is_recorded():
                 return False
-            await in_thread(arrival.examine, self._to.context.admits)
+            is_blind = is_known and arrival.has_writer is None
+            earlier = await self._record.related([arrival.path], [], "") if is_blind else []
+            await in_thread(arrival.examine, self._to.context.admits, earlier)
             if arrival.is_cut and (not source.size or await self._is_recorded()):
                 tally.skip(_UNFINISHED_LINE)
             elif self._options.get("skip_footer") and (arrival.is_cut or arrival.has_writer):
@@ -113,7 +118,7 @@ class FileLoad:
         elif sample is not None and tally.status in (Status.LOADED, Status.PARTIALLY_LOADED):
             await self._complete(sample, is_open=has_changed or bool(arrival.has_writer))
         if tally.is_skipped or arrival.is_cut:
-            self._warn_if_stalled()
+            await self._warn_if_stalled()
         return True
 
     async def _is_recorded(self) -> bool:
@@ -125,10 +130,16 @@ class FileLoad:
         entry = next((each for each in entries if each.digest == arrival.digest), None)
         if self._on_change == "REPLACE" and entries and entry is not entries[0]:
             return False  # the table has the rows of a later content
-        if entry and (seen := self._as_seen(entry)) != entry:
-            await self._record.save([seen])
-        if arrival.version:
-            await self._record.set_version(arrival.path, arrival.digest, arrival.version)
+        purge_at = 0
+        if entry:
+            seen = self._as_seen(entry)
+            if entry.purge_at and not arrival.is_cut:
+                self._purge_when_due(seen, entry.purge_at)
+            if seen != entry:
+                await self._record.save([seen])
+            purge_at = seen.purge_at
+        if version := version_until(arrival.version, purge_at):
+            await self._record.set_version(arrival.path, arrival.digest, version)
         return True
 
     async def _load(self) -> Sample | None:
@@ -268,15 +279,40 @@ class FileLoad:
         # Bad rows that an earlier load left out are still in the file, unless it was read again.
         entry.errors = tally.errors + (entry.errors if tally.rows_parsed < sample.rows else 0)
         if arrival.is_cut:
+            entry.ends_lines = before.ends_lines if before else None
             tally.notes.append(_UNFINISHED_LINE)
+        else:
+            entry.ends_lines = arrival.ends_its_line and not (before and before.ends_lines is False)
         if self._options.get("purge"):
             if entry.errors:
                 tally.notes.append("PURGE left it, since some of its rows were not loaded.")
             elif is_open or arrival.is_cut:
                 tally.notes.append("PURGE left it, since it is still being written.")
             else:
-                self.purges, entry.is_purged = arrival.digest, True
-        self._record.add(entry, arrival.version, tally.good_rows, tally.errors)
+                self._purge_when_due(entry, self._time_to_purge())
+        version = version_until(arrival.version, entry.purge_at)
+        self._record.add(entry, version, tally.good_rows, tally.errors)
+
+    def _time_to_purge(self) -> int:
+        """A writer that cannot be seen may be idle. A workbook or Parquet is whole if it loads."""
+        patience = _IDLE_LOG_SECONDS if self._continued else STALLED_SECONDS
+        left = patience - seconds_still(self._arrival.file)
+        if self._arrival.has_writer is not None or self._source.is_known_binary or left <= 0:
+            return 0
+        due = self._to.context.now + int(left) * SECOND
+        self._tally.notes.append(
+            "PURGE cannot see whether a program is still writing it, so it is left for the first "
+            f"load after {to_datetime(due, self._to.context.zone):%Y-%m-%d %H:%M:%S}."
+        )
+        return due
+
+    def _purge_when_due(self, entry: Entry, due: int) -> None:
+        entry.is_purged = True
+        purges = self._options.get("purge") and "validation_mode" not in self._options
+        if purges and due <= self._to.context.now:
+            self.purges = self._arrival.digest
+        else:
+            entry.purge_at = due
 
     async def _retire(self, entry: Entry) -> None:
         """An entry stays at a path that its file has left, to know a correction dropped there."""
@@ -299,6 +335,7 @@ class FileLoad:
             modified=arrival.file.modified,
             inode=arrival.inode,
             is_purged=False,
+            purge_at=0,
             is_moved=False,
         )
 
@@ -315,9 +352,21 @@ class FileLoad:
     def _skip_as_changed(self) -> None:
         self._tally.skip("It changed while it was being read, so it is left for the next load.")
 
-    def _warn_if_stalled(self) -> None:
-        if self._arrival.has_writer and seconds_still(self._arrival.file) > STALLED_SECONDS:
+    async def _warn_if_stalled(self) -> None:
+        arrival = self._arrival
+        is_stalled = seconds_still(arrival.file) > STALLED_SECONDS
+        if arrival.has_writer and is_stalled:
             self._tally.warning = (
                 "A program has it open, and has left its end unfinished for over "
                 f"{STALLED_SECONDS // 60} minutes. That part was not loaded."
             )
+        seems_cut = arrival.has_writer is None and arrival.is_cut
+        if seems_cut and (is_stalled or await self._is_for_an_event()):
+            self._tally.warning = (
+                "Its last line seems unfinished, and was not loaded. "
+                "If it is whole, add a line end."
+            )
+
+    async def _is_for_an_event(self) -> bool:
+        """An event starts no further load for a file that stays as it is."""
+        return await in_thread(self._arrival.has_settled, self._to.context.admits)

@@ -1,6 +1,6 @@
 """Delete files whose rows have been committed."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -21,6 +21,18 @@ from watchers.writers import has_writer
 _Item = Mapping[str, str]
 
 _AT_ONCE = 8
+_UNTIL = " until "
+
+
+def version_until(version: str, purge_at: int) -> str:
+    """Give the version to record for a file, which is to be looked at again at `purge_at`."""
+    return f"{version}{_UNTIL}{purge_at}" if version and purge_at else version
+
+
+def is_current(version: str, recorded: Iterable[str], now: int) -> bool:
+    """Say whether a file's version is a recorded one whose time to be purged has not come."""
+    parts = (each.partition(_UNTIL) for each in recorded)
+    return any(known == version and (not due or now < int(due)) for known, _, due in parts)
 
 
 def purge_item(storage: Storage, file: StagedFile, digest: str) -> dict[str, str]:

@@ -81,6 +81,10 @@ class Entry:
     names: list[str] = field(default_factory=list)
     #: The load that took it was to delete it.
     is_purged: bool = False
+    #: When a later load may delete it, if this one could not see whether it still has a writer.
+    purge_at: int = 0
+    #: Whether it has ended with a line end at each load. None if each left a last line for later.
+    ends_lines: bool | None = False
     #: It has been found at another path, which has its own entry.
     is_moved: bool = False
 
@@ -160,6 +164,10 @@ class Record:
         if self._is_mysql:
             row.append(_hash(_hash(self._target) + _hash(entry.path) + entry.digest))
         self._added.append((entry, row))
+
+    def added(self, digest: str) -> list[Entry]:
+        """Find the entries of a content that are yet to be flushed."""
+        return [entry for entry, _ in self._added if entry.digest == digest]
 
     async def flush(self, at_least: int = 1) -> None:
         """Write the entries that were added. Call it outside any one file's savepoint."""

@@ -243,9 +243,10 @@ async def test_a_fresh_file_with_no_last_line_end_is_watched_for_a_moment(
     if not knows_writers:  # as for another user's file
         monkeypatch.setattr("engine.loading.arrival.has_writer", lambda _: None)
     with monkeypatch.context() as patch:
-        patch.setattr(unfinished, "wait_for_quiet", lambda _: append(path, "00"))
+        patch.setattr(unfinished, "wait_for_quiet", lambda *_, **__: append(path, "00"))
         await inbox.copy()
     assert await inbox.rows() == ([] if knows_writers else [(1, 100)])
+    os.utime(path, (5, 5))
     await inbox.copy()
     assert await inbox.rows() == [(1, 100), (2, 2500)]
 
