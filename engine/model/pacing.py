@@ -26,8 +26,4 @@ class Pace:
         return _REST_SECONDS
 
     async def pause(self) -> None:
-        if seconds := self.rest():
-            await asyncio.sleep(seconds)
-            self._rested_at = time.monotonic()
-        else:
-            await asyncio.sleep(0)
+        await asyncio.sleep(self.rest())

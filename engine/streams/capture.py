@@ -14,6 +14,8 @@ T = TypeVar("T")
 
 REGISTRY = "streams"
 
+_TABLES_PER_QUERY = 200
+
 
 def in_use() -> WarehouseError:
     return WarehouseError(
@@ -29,6 +31,18 @@ def onlooking(connection: Connection) -> AbstractAsyncContextManager[None]:
     """
     alone = connection.dialect == "postgresql" and not connection.in_transaction
     return connection.transaction(snapshot=True) if alone else nullcontext()
+
+
+async def have_rows(connection: Connection, tables: Sequence[str]) -> list[bool]:
+    """Say of each table whether it has any row, in few queries."""
+    found: list[bool] = []
+    for first in range(0, len(tables), _TABLES_PER_QUERY):
+        some = tables[first : first + _TABLES_PER_QUERY]
+        tests = ", ".join(f"(SELECT 1 FROM {table} LIMIT 1)" for table in some)
+        async with onlooking(connection):
+            [row] = await connection.fetch(f"SELECT {tests}")
+        found += map(bool, row)
+    return found
 
 
 class Capture(ABC):

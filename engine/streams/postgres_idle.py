@@ -3,16 +3,15 @@
 Examining one takes a dozen queries. Consumers and SHOW STREAMS never rely on this shortcut.
 """
 
-from itertools import islice
+from itertools import compress
 
 from engine.executors.base import Connection
-from engine.streams.capture import REGISTRY, onlooking
+from engine.streams.capture import REGISTRY, have_rows, onlooking
 from engine.streams.layout import Layout
 from engine.streams.postgres_audit import Drift
 from engine.streams.postgres_catalog import progress_of
 from engine.streams.whereabouts import Survey
 
-_TABLES_PER_QUERY = 200
 # Any change to a row of the catalog gives it a new xmin. A crash empties an unlogged table without
 # one. A table of ours that has no pages has no rows, and need not be read.
 _VERSIONS = """
@@ -37,20 +36,13 @@ async def versions(connection: Connection) -> dict[str, str]:
     async with onlooking(connection):
         await connection.execute("SET LOCAL lock_timeout = '200ms'; SET LOCAL jit = off")
         rows = await connection.fetch(_VERSIONS)
-        found = {stream: version for stream, version, *_ in rows}
-        tables = (
-            (stream, connection.own_table(f"stream_{stream}_{part}"))
+        tables = {
+            connection.own_table(f"stream_{stream}_{part}"): stream
             for stream, _, *has_pages in rows
-            for part, is_used in zip(("changes", "notes"), has_pages, strict=True)
-            if is_used
-        )
-        while some := list(islice(tables, _TABLES_PER_QUERY)):
-            tests = ", ".join(f"EXISTS (SELECT FROM {table})" for _, table in some)
-            [answers] = await connection.fetch(f"SELECT {tests}")
-            for (stream, _), has_rows in zip(some, answers, strict=True):
-                if has_rows:
-                    found.pop(stream, None)
-    return found
+            for part in compress(("changes", "notes"), has_pages)
+        }
+        busy = set(compress(tables.values(), await have_rows(connection, list(tables))))
+    return {stream: version for stream, version, *_ in rows if stream not in busy}
 
 
 def is_at_rest(layout: Layout, found: Survey) -> bool:

@@ -7,12 +7,13 @@ commits would queue. No query here keeps anything in the session, so a pooler ma
 import asyncio
 from collections.abc import Collection
 from contextlib import suppress
+from itertools import compress
 
 from engine.executors.base import Connection
 from engine.model.errors import ConnectionLost, WarehouseError
 from engine.model.names import Name
 from engine.streams import registry
-from engine.streams.capture import onlooking
+from engine.streams.capture import have_rows
 from engine.streams.postgres_triggers import SEQUENCE
 
 POLL_SECONDS = 0.1
@@ -23,7 +24,6 @@ _REMOTE_POLL_SECONDS = 2
 #: Added to the next wait for each change table that was read. MySQL has no cheaper question to
 #: ask first, so there they are read even when nothing is written.
 _REST_SECONDS = {"postgresql": 0.0005, "sqlite": 0.0005, "mysql": 0.002}
-_TABLES_PER_QUERY = 200
 
 _DRAWN = "last_value + is_called::int"
 # A transaction that has drawn a number holds a lock on the sequence until it ends.
@@ -74,15 +74,9 @@ class Signals:
             return {name.key for name in streams}
 
     async def _holding(self, streams: list[Name]) -> set[str]:
-        connection, keys = self._connection, set()
-        for first in range(0, len(streams), _TABLES_PER_QUERY):
-            some = streams[first : first + _TABLES_PER_QUERY]
-            tables = (registry.capture_of(connection, name).changes for name in some)
-            tests = ", ".join(f"(SELECT 1 FROM {table} LIMIT 1)" for table in tables)
-            async with onlooking(connection):
-                [row] = await connection.fetch(f"SELECT {tests}")
-            keys |= {name.key for name, found in zip(some, row, strict=True) if found}
-        return keys
+        tables = [registry.capture_of(self._connection, name).changes for name in streams]
+        found = await have_rows(self._connection, tables)
+        return {name.key for name in compress(streams, found)}
 
     async def _anything_committed(self) -> bool:
         if self._connection.dialect == "postgresql":
