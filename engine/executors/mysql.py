@@ -4,14 +4,13 @@ import re
 import uuid
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, nullcontext, suppress
-from datetime import datetime, timedelta
+from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
-from zoneinfo import ZoneInfo
 
 import anyio
 
-from engine.executors import mysql_text
+from engine.executors import mysql_text, mysql_zones
 from engine.executors.base import CLEANUP_SECONDS, LOCK_TIMED_OUT, Column, Connection, Table
 from engine.executors.mysql_address import Address, read_address
 from engine.executors.rows import Row, Rows
@@ -26,6 +25,8 @@ if TYPE_CHECKING:
 #: Whatever the server's defaults are: our tables must roll back, and compare text exactly.
 TABLE_OPTIONS = "ENGINE = InnoDB ROW_FORMAT = DYNAMIC DEFAULT COLLATE = utf8mb4_bin"
 
+# This undoes nothing, but the server warns if it could not have undone all.
+_TRY_ROLLBACK = "SAVEPOINT headrace_end; ROLLBACK TO headrace_end; SHOW WARNINGS"
 _SESSION = "SET NAMES utf8mb4, autocommit = 1, completion_type = 0"
 # Under REPEATABLE READ, INSERT .. SELECT locks the application out of the rows that it reads.
 _READ_COMMITTED = "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"
@@ -66,6 +67,13 @@ class MysqlConnection(Connection):
         self.session_id = str(wire.id)
         #: False makes our own statements give up when the server's wait for a lock does.
         self.is_patient = True
+        #: Refuses to begin again after a rollback that did not undo all.
+        self.refuses_repeat = False
+        #: The zone that was asked for, if its clocks change and its present offset stands in.
+        self.unknown_zone: str | None = None
+        self._offset = ""
+        #: What ROW_COUNT() gave after the user's last statement, and whether it still does.
+        self._row_count, self._counts_ours = 0, False
         self._wire = wire
         # A reset leaves the session in whichever database its last borrower chose.
         self._setup = f"{_SESSION}; USE {mysql_text.name(self.database)}"
@@ -114,6 +122,15 @@ class MysqlConnection(Connection):
     @property
     def reads_backslashes(self) -> bool:
         return self._wire.reads_backslashes
+
+    @property
+    def kept_writes(self) -> bool:
+        """A rollback has left writes in a table such as MyISAM's, or would have."""
+        return self._wire.kept_writes
+
+    async def try_rollback(self) -> None:
+        """Bring `kept_writes` up to date with the open transaction."""
+        self._wire.note((await self._wire.ask(_TRY_ROLLBACK, _ALL)).rows)
 
     async def execute(self, sql: str, *args: Any) -> int | None:
         return _count(sql, await self._own(sql, args))
@@ -188,11 +205,18 @@ class MysqlConnection(Connection):
         except ConnectionLost:
             raise
         except WarehouseError:
-            offset = f"{datetime.now(ZoneInfo(zone)):%z}"
-            await self.execute("SET time_zone = $1", f"{offset[:3]}:{offset[3:5]}")
-            self.notices.append(
-                f"WARNING: the server does not know {zone}, so its present offset stands in for it."
-            )
+            if not mysql_zones.clock_changes(zone):
+                await self.execute("SET time_zone = $1", mysql_zones.present_offset(zone))
+            elif await self.fetch(mysql_zones.is_system_zone(zone)):
+                await self.execute("SET time_zone = 'SYSTEM'")
+            else:
+                self.unknown_zone = zone
+                await self._follow_clocks(zone)
+
+    async def _follow_clocks(self, zone: str) -> None:
+        if (offset := mysql_zones.present_offset(zone)) != self._offset:
+            await self.execute("SET time_zone = $1", offset)
+            self._offset = offset
 
     @asynccontextmanager
     async def setting(self, **values: str) -> AsyncIterator[None]:
@@ -209,6 +233,8 @@ class MysqlConnection(Connection):
 
     async def begin(self, *, snapshot: bool = False, first: str | None = None) -> int | None:
         """A snapshot would not hold for statements that write, so streams do without one."""
+        if self.refuses_repeat and self.kept_writes:
+            raise HeadraceError("its transaction was rolled back, as after a deadlock.")
         begin = "START TRANSACTION"
         if self.forbids_commits:
             # In an XA transaction, whatever would commit is refused. It is never prepared.
@@ -228,7 +254,10 @@ class MysqlConnection(Connection):
 
     async def commit(self, *, last: bool = False) -> None:
         xid = self._xid
-        await self._wire.ask(f"XA END {xid}; XA COMMIT {xid} ONE PHASE" if xid else "COMMIT")
+        commit = f"XA END {xid}; XA COMMIT {xid} ONE PHASE" if xid else "COMMIT"
+        if self.refuses_repeat and self._wire.in_transaction:
+            commit = f"{_TRY_ROLLBACK}; {commit}"
+        self._wire.note((await self._wire.ask(commit, _ALL)).rows)
         self._xid = None
 
     async def rollback(self) -> None:
@@ -236,8 +265,8 @@ class MysqlConnection(Connection):
         if xid:
             for step in ("END", "ROLLBACK"):  # a deadlock or a failed commit may have done either
                 with suppress(WarehouseError):
-                    await self._wire.ask(f"XA {step} {xid}")
-        await self._wire.ask("ROLLBACK")
+                    await self._warnings(await self._wire.ask(f"XA {step} {xid}"))
+        await self._warnings(await self._wire.ask("ROLLBACK"))
 
     async def has_state(self) -> bool:
         """The server lists no session's variables, locks or temporary tables for every login."""
@@ -250,7 +279,9 @@ class MysqlConnection(Connection):
             return False
         await self._wire.reset()
         await self._wire.ask(self._setup)
-        self.forbids_commits = False
+        self.forbids_commits = self.refuses_repeat = False
+        self._wire.kept_writes = self._counts_ours = False
+        self.unknown_zone, self._offset, self._row_count = None, "", 0
         self.notices.clear()
         return True
 
@@ -266,6 +297,7 @@ class MysqlConnection(Connection):
 
     async def _own(self, sql: str, args: Sequence[Any], keep: "Keep" = None) -> "Answer":
         text, was_open = mysql_text.from_standard(sql, args), self._wire.in_transaction
+        self._counts_ours = True
         while True:
             try:
                 return await self._wire.ask(text, keep)
@@ -278,11 +310,23 @@ class MysqlConnection(Connection):
 
     async def _users(self, sql: str, keep: "Keep") -> "Answer":
         self._reusable &= not _SETS_ROLE.search(sql)  # a reset keeps the role
+        if self.unknown_zone:
+            await self._follow_clocks(self.unknown_zone)
+        if self._counts_ours:
+            sql = mysql_text.with_row_count(sql, self._row_count)
         answer = await self._wire.ask(sql, keep)
-        if answer.warnings:
-            said = (await self._wire.ask("SHOW WARNINGS LIMIT 100", _ALL)).rows
-            self.notices += [f"{level.upper()}: {message}" for level, _, message in said]
+        self._row_count = -1 if answer.columns else answer.count
+        self._counts_ours = bool(answer.warnings)
+        said = await self._warnings(answer)
+        self.notices += [f"{level.upper()}: {message}" for level, _, message in said]
         return answer
+
+    async def _warnings(self, answer: "Answer") -> Sequence[Row]:
+        if not answer.warnings:
+            return ()
+        said = (await self._wire.ask("SHOW WARNINGS LIMIT 100", _ALL)).rows
+        self._wire.note(said)
+        return said
 
     def _column(self, name: str, kind: str, nullable: int, default: Any, extra: str) -> Column:
         # MariaDB quotes a default that is text, and spells a missing one NULL.

@@ -9,6 +9,13 @@ from engine.model.names import TableName, quote_text
 # Printable ASCII but for the backslash, which is an escape in some modes and not in others.
 _PLAIN = re.compile(r"[ -\[\]-~]+")
 _STANDARD = re.compile(r"""'[^']*+'|`[^`]*+`|"((?:[^"]++|"")*+)"|(?<![\w$])\$([0-9]+)""")
+_SIMPLE_STATEMENT = re.compile(
+    r"\W*(select|insert|replace|update|delete|set|do|call)\b", re.IGNORECASE
+)
+_ROW_COUNT = re.compile(
+    r"""'[^']*+'|"[^"]*+"|`[^`]*+`|--\s[^\n]*+|/\*.*?\*/|(?<![\w.$])(row_count\s*\(\s*\))""",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 def name(identifier: str) -> str:
@@ -31,6 +38,13 @@ def literal(value: Any) -> str:
     if isinstance(value, int | float):
         return f"({value})" if value < 0 else str(value)
     return literal(str(value))
+
+
+def with_row_count(sql: str, count: int) -> str:
+    """Answer ROW_COUNT() in a user's statement, where the server would count one of ours."""
+    if "row_count" not in sql.lower() or not _SIMPLE_STATEMENT.match(sql):
+        return sql
+    return _ROW_COUNT.sub(lambda found: literal(count) if found[1] else found[0], sql)
 
 
 def from_standard(sql: str, args: Sequence[Any]) -> str:

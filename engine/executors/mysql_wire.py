@@ -29,6 +29,9 @@ _COM_RESET_CONNECTION = 0x1F
 _NO_BACKSLASH_ESCAPES = 0x200
 # The server is shutting down, or has ended this session.
 _ENDED = frozenset({1053, 1152, 1158, 1159, 1160, 1161, 1153, 1927, 4031})
+# A deadlock or the like, at which the server may roll the whole transaction back by itself.
+_ROLLS_BACK = frozenset({1020, 1205, 1206, 1213, 1614})
+_INCOMPLETE_ROLLBACK = 1196
 # PostgreSQL's SQLSTATE, which the rest of Headrace goes by, where MySQL's own says too little.
 _STATES = {
     number: state
@@ -92,6 +95,8 @@ class Wire:
         self.is_mariadb = "mariadb" in driver.get_server_info().lower()
         #: A KILL QUERY was sent, and might yet strike another statement.
         self.was_interrupted = False
+        #: The server has warned that a rollback left writes in a table such as MyISAM's.
+        self.kept_writes = False
         self._is_busy = False
 
     @classmethod
@@ -134,6 +139,10 @@ class Wire:
     async def ask(self, sql: str, keep: Keep = None) -> Answer:
         return await self._finish(self._exchange(sql, keep))
 
+    def note(self, warnings: Sequence[Row]) -> None:
+        """Take in the rows of a SHOW WARNINGS."""
+        self.kept_writes |= any(code == _INCOMPLETE_ROLLBACK for _, code, _ in warnings)
+
     async def reset(self) -> None:
         async def command() -> None:  # the driver has no method for it
             await self._driver._execute_command(_COM_RESET_CONNECTION, b"")
@@ -165,10 +174,13 @@ class Wire:
                 answer.warnings = self._driver._result.warning_count
                 if not await cursor.nextset():
                     return answer
-        except (errors.Error, WarehouseError):
+        except (errors.Error, WarehouseError) as error:
             # An error does not say whether the transaction outlived it. Any success does.
             if not self.is_closed:
                 with suppress(errors.Error, OSError):
+                    if error.args and error.args[0] in _ROLLS_BACK:
+                        await cursor.execute("SHOW WARNINGS")
+                        self.note(await cursor.fetchall())
                     await self._driver.query("DO 0")
             raise
 

@@ -107,7 +107,7 @@ class Conversation:
         self._zone = zone_of(task, env)
         self._opened: dict[str, StreamDef] = {}
         self._outer_savepoint: str | None = None
-        self._hidden_reads = HiddenReads(connection)
+        self._hidden_reads = HiddenReads(connection, has_streams=bool(env.catalog.of(STREAM)))
 
     def gate_context(self, access: Rights) -> GateContext:
         env = self._env

@@ -17,7 +17,7 @@ from engine.model.names import Name
 from engine.model.results import Result, RunWarning
 from engine.model.streams import StreamDef
 from engine.model.tasks import TaskDef
-from engine.runs import mysql_rules, receipts
+from engine.runs import receipts
 from engine.runs.conversation import Conversation, System, despite_conflicts
 from engine.runs.receipts import Effects
 from engine.runs.surroundings import Rights, Surroundings
@@ -87,7 +87,6 @@ class Execution:
         await prepare_streams(streams, connection)
         if connection.dialect == "mysql":
             connection.forbids_commits = mysql.hides_statements(self._body)
-            await mysql_rules.check_engines(self._body, connection)
 
         async def transact() -> None:
             self.rolled_back()  # an earlier try, after a conflict

@@ -3,16 +3,9 @@
 from engine.executors.base import Connection
 from engine.language import mysql
 from engine.language.body import Body
-from engine.language.mysql_targets import written_tables
 from engine.language.sql import Sql
 from engine.model.errors import HeadraceError
 from engine.model.tasks import TaskDef
-
-_CANNOT_ROLL_BACK = """
-    SELECT engine FROM information_schema.tables
-    WHERE table_schema = coalesce($1, DATABASE()) AND table_name = $2 AND engine <> 'InnoDB'
-      AND engine IN (SELECT engine FROM information_schema.engines WHERE transactions = 'NO')
-"""
 
 
 def forced_autocommit(task: TaskDef, body: Body, dialect: str) -> str | None:
@@ -35,17 +28,6 @@ def check_consumes(task: TaskDef, word: str | None) -> None:
             f"Move the {word} to a task of its own.",
             near=["CONSUMES"],
         )
-
-
-async def check_engines(body: Body, connection: Connection) -> None:
-    """Refuse a body whose writes would outlast its rollback, and be repeated by a retry."""
-    for table in {table for tokens in mysql.statements(body) for table in written_tables(tokens)}:
-        for (engine,) in await connection.fetch(_CANNOT_ROLL_BACK, table.schema, table.name):
-            raise HeadraceError(
-                f'table "{table}" uses {engine}, which cannot roll back, so a failure or a crash '
-                "could leave this body's writes there and repeat them. Convert the table to "
-                "InnoDB, or set AUTOCOMMIT = TRUE on the task."
-            )
 
 
 def check_streams(sql: Sql, connection: Connection, *, reads: bool, holds: bool) -> None:

@@ -20,6 +20,8 @@ from engine.model.tasks import TaskDef
 from engine.runs import eviction, mysql_rules, receipts, sizing
 from engine.runs.conversation import Conversation
 from engine.runs.execution import Execution, Script
+from engine.runs.mysql_rollback import KeptWrites
+from engine.runs.mysql_zones import check_zone
 from engine.runs.warnings import bounded
 from engine.runs.work import OutcomeUnknown
 
@@ -77,6 +79,7 @@ class Performance:
         self._key = key
         self._patience = patience
         self._execution = Execution(script)
+        self._kept_writes = KeptWrites(script.body)
         self._session: str | None = None
         #: The sessions in which it has held its key, or tried to.
         self._sessions: set[str] = set()
@@ -115,6 +118,7 @@ class Performance:
         execution = self._execution
         doubt = await self._doubt(failure) if failure and not execution.committed else None
         if not execution.committed:
+            doubt = (failure and self._kept_writes.doubt(failure)) or doubt
             if doubt is None:
                 execution.rolled_back()
             # With AUTOCOMMIT, what the statements before the failure did stays done.
@@ -126,6 +130,7 @@ class Performance:
         notes = [*execution.loads, *unpurged]
         if execution.repeated:
             notes.insert(0, "It had committed before it was interrupted, so it was not run again.")
+        warnings = [*execution.warnings, *self._kept_writes.warnings()]
         return Report(
             None,
             execution.log,
@@ -135,7 +140,7 @@ class Performance:
             effects.starts,
             notes,
             execution.repeated,
-            bounded([*execution.warnings, *(RunWarning(text, text) for text in unpurged)]),
+            bounded([*warnings, *(RunWarning(text, text) for text in unpurged)]),
         )
 
     async def _connected(
@@ -159,6 +164,7 @@ class Performance:
             claim = partial(self._claim_ahead, claim)
             self._sessions.add(connection.session_id)
             self._had_key = True
+            await check_zone(script.task, script.body, connection)
             if script.task.condition:
                 await conversation.pass_gate(script.task.condition, script.access)
             if self._forced:
@@ -170,7 +176,8 @@ class Performance:
                 await self._execution.statement_by_statement(conversation)
             else:
                 receipt = self._key if self.guarded else None
-                await self._execution.in_one_transaction(conversation, receipt, claim)
+                async with self._kept_writes.watching(connection, unguarded):
+                    await self._execution.in_one_transaction(conversation, receipt, claim)
 
     async def _claim_ahead(
         self,

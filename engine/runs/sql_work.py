@@ -14,6 +14,7 @@ from engine.model.users import Privilege
 from engine.runs import sizing
 from engine.runs.environment import Environment
 from engine.runs.execution import Script
+from engine.runs.mysql_rollback import interrupted
 from engine.runs.performance import Performance, Report, unknown
 from engine.runs.receipt_keys import may_be_used
 from engine.runs.sizing import Sizes
@@ -60,15 +61,19 @@ class SqlWork(Work):
         return self._stored is not None
 
     async def _recover(self) -> bool:
-        if self.attempt.unguarded:
-            raise unknown(self._task, "the service stopped while the task ran")
+        cause = "the service stopped while the task ran"
         warehouse = self._env.warehouse(self._task.warehouse)
         performance = Performance(self._script(), warehouse, self._key, SETTLE_SECONDS)
+        if self.attempt.unguarded and not performance.guarded:
+            raise unknown(self._task, cause)
         if self.attempt.status is Status.PAUSED or not performance.guarded:
             return False
         async with warehouse.slot():
             self._performance = performance
-            return await performance.settle()
+            has_committed = await performance.settle()
+        if self.attempt.unguarded and not has_committed:
+            raise interrupted(cause)
+        return has_committed
 
     async def _do(self) -> None:
         async with turn(self._env, self._task.warehouse) as warehouse:

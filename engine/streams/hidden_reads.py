@@ -17,6 +17,7 @@ from engine.executors.base import Connection
 from engine.language.lexer import Kind, Token
 from engine.model.errors import HeadraceError, WarehouseError
 from engine.model.streams import StreamDef
+from engine.streams import mysql_hidden_reads
 from engine.streams.indirect import Code, find_read, reached, read_code, unconsumed
 from engine.streams.layout import stream_id
 
@@ -51,8 +52,10 @@ class _Counters(NamedTuple):
 class HiddenReads:
     """Guards the statements of one connection."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, *, has_streams: bool) -> None:
         self._connection = connection
+        #: The service has some. On MySQL a statement can reach those of another database.
+        self._has_streams = has_streams
         #: The streams that a deferred trigger must not read when the open transaction commits.
         self._at_commit: dict[str, StreamDef] = {}
 
@@ -64,7 +67,10 @@ class HiddenReads:
         dialect = self._connection.dialect if streams else None
         if dialect == "sqlite" and codes[0].writing:
             await _refuse_triggers(self._connection, text, streams)
-        async with self._on_postgres(codes, streams) if dialect == "postgresql" else nullcontext():
+        guard = self._on_postgres(codes, streams) if dialect == "postgresql" else nullcontext()
+        if self._connection.dialect == "mysql" and (streams or self._has_streams):
+            guard = mysql_hidden_reads.refusing(self._connection, codes, streams)
+        async with guard:
             yield
 
     async def before_commit(self, consumed: Collection[str]) -> None:

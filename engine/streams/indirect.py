@@ -89,7 +89,7 @@ async def reached(
     seen: set[tuple[str, bool]] = set()
     for code in found:  # it grows meanwhile
         tables = [parts for parts in _tables(code) if parts[-1].value.casefold() not in views]
-        wanted = {"view": tables, "routine": list(_calls(code.tokens))}
+        wanted = {"view": tables, "routine": list(calls(code.tokens))}
         for place, text in await _definitions(connection, wanted):
             if (text, code.writing) not in seen:
                 seen.add((text, code.writing))
@@ -134,7 +134,7 @@ def _tables(code: Code) -> list[Sequence[Token]]:
     return [name for ends, part in parts if not ends for name in table_names(list(part))]
 
 
-def _calls(tokens: Sequence[Token]) -> Iterator[Sequence[Token]]:
+def calls(tokens: Sequence[Token]) -> Iterator[Sequence[Token]]:
     for place, token in enumerate(tokens):
         if token.kind not in (Kind.WORD, Kind.QUOTED) or token.word in _NO_ROUTINES:
             continue

@@ -230,7 +230,7 @@ class MysqlCapture(Capture):
         yield
 
     async def define_view(self, layout: Layout, columns: Sequence[str]) -> None:
-        query = mysql_view.query(layout, self.changes, self.claimed, self.this_stream)
+        query = mysql_view.query(layout, self.id, self.changes, self.claimed, self.this_stream)
         names = ", ".join(map(quote, columns))
         await self.run(f"CREATE OR REPLACE VIEW {layout.view.sql} ({names}) AS {query}")
 

@@ -11,6 +11,13 @@ from engine.streams import pairing
 from engine.streams.layout import HEAD, NO_BOUND, UPDATE, Field, Layout
 from engine.streams.mysql_columns import exact, shown
 
+#: The name of the lock that a session of Headrace's holds while it writes. See mysql_hidden_reads.
+WRITING = "CONCAT('headrace-writing:', CONNECTION_ID())"
+
+
+def read_lock(stream_id: str) -> str:
+    return f"CONCAT('headrace-read:{stream_id}:', CONNECTION_ID())"
+
 
 def claimed_changes(changes: str, claimed: str) -> str:
     return (
@@ -23,13 +30,16 @@ def timestamp(instant: str) -> str:
     return f"FROM_UNIXTIME({instant} * 0.000001)"
 
 
-def query(layout: Layout, changes: str, claimed: str, this_stream: str) -> str:
+def query(layout: Layout, stream_id: str, changes: str, claimed: str, this_stream: str) -> str:
     fields, key = layout.shape.fields, layout.key_fields
     listed = ", ".join(each.column for each in fields)
     values = ", ".join([HEAD, *(f"{shown(each)} AS {each.column}" for each in fields)])
     # Both tables are written inside a consumer's transaction, so they change the view for it alone.
+    unopened = f"(SELECT opened FROM {this_stream}) = 0"
+    exchange = f"IF(RELEASE_LOCK({WRITING}), GET_LOCK({read_lock(stream_id)}, 0), 0)"
+    noted = f"coalesce(IF({unopened}, {exchange}, 0), 0) >= 0"
     sources = (
-        f"{changes} WHERE (SELECT opened FROM {this_stream}) = 0"
+        f"{changes} WHERE {unopened} AND {noted}"
         f" AND _n < (SELECT coalesce(upto, {NO_BOUND}) FROM {this_stream})",
         f"{claimed_changes(changes, claimed)} WHERE TRUE",
     )

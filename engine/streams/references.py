@@ -69,7 +69,8 @@ def writes(tokens: Sequence[Token]) -> bool:
             words[place - 1] = ""  # MySQL's INTO @variable writes no table
     first = words[0] if words else ""
     if first == "CREATE":
-        return "TABLE" in words[:4] and "AS" in words and words[-2:] != ["NO", "DATA"]
+        has_query = "AS" in words or "SELECT" in words  # MySQL needs no AS
+        return "TABLE" in words[:4] and has_query and words[-2:] != ["NO", "DATA"]
     if first == "EXPLAIN" and not any(
         word in ("ANALYZE", "ANALYSE") and setting not in ("FALSE", "OFF")
         for word, setting in pairwise(words[:16])
