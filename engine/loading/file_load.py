@@ -154,6 +154,8 @@ class FileLoad:
         if earlier and earlier.is_all and not self._rereads:
             await self._follow(earlier.entry)
             return None
+        if not (earlier and earlier.is_all) and await self._waits_as_a_copy():
+            return Sample()
         contents = await in_thread(open_contents, self._source, to.plan.wanted)
         only_checks = self._lists_all_errors and earlier and not self._options.get("force")
         after_line = 0
@@ -177,6 +179,21 @@ class FileLoad:
         self._tally.notes += dict.fromkeys(contents.notes)
         to.written |= transfer.written
         return transfer.sample
+
+    async def _waits_as_a_copy(self) -> bool:
+        arrival = self._arrival
+        entries = [*self._entries, *self._record.added(arrival.digest)]
+        replaces = self._on_change == "REPLACE" and any(e.path == arrival.path for e in entries)
+        if not entries or replaces or self._options.get("force"):
+            return False
+        if original := await in_thread(recognition.find_original, arrival, entries):
+            why = (
+                f"It is equal to {original.path}, which was loaded and may be about to be deleted. "
+                f"So it is left for a load after {STALLED_SECONDS // 60} minutes."
+            )
+            self._tally.skip(why)
+            self._tally.warning = why if await self._is_for_an_event() else None
+        return original is not None
 
     async def _resume(self, earlier: recognition.Earlier, contents: Contents) -> int:
         """For a file that starts with what was loaded, give the last line to leave out."""
@@ -224,17 +241,8 @@ class FileLoad:
             )
         if corrected:
             await self._load_again(corrected)
-        elif own:
-            if not (own[0].is_purged or own[0].is_moved):
-                tally.notes.append(_LOADED_AGAIN)
-        elif not arrival.is_local and (
-            twin := await in_thread(recognition.find_twin, arrival, self._entries)
-        ):
-            tally.warning = (
-                f"It is equal to {twin.path}, which was loaded and is gone. It was loaded as a new "
-                "file, so if that object was only renamed, its rows are in the table twice."
-            )
-            tally.notes.append(tally.warning)
+        elif own and not (own[0].is_purged or own[0].is_moved):
+            tally.notes.append(_LOADED_AGAIN)
         return 0
 
     async def _load_again(self, entry: Entry) -> None:

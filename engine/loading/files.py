@@ -108,8 +108,8 @@ class Folder:
             flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
             return os.fdopen(os.open(name, flags, dir_fd=parent), "rb")
 
-    def remove(self, path: str) -> None:
-        with self._parent(path) as (parent, name):
+    def remove(self, file: StagedFile) -> None:
+        with self._parent(file.path) as (parent, name):
             os.unlink(name, dir_fd=parent)
 
     def close(self) -> None:

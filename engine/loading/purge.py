@@ -91,7 +91,7 @@ def _delete(storage: Storage, item: _Item) -> str | None:
                         raise Refused("a program has it open for writing.")
                 if not storage.is_unchanged(file):
                     return None
-            storage.remove(file.path)
+            storage.remove(file)
     except FileNotFoundError:
         pass
     except (OSError, Refused) as error:

@@ -15,12 +15,16 @@ from engine.loading.record import Entry
 from engine.loading.repeats import most_repeated
 from engine.loading.source import Source, prefix_digests
 from engine.loading.storage import NO_SUCH_FILE
-from engine.loading.unfinished import wait_for_quiet
+from engine.loading.unfinished import STALLED_SECONDS, seconds_still, wait_for_quiet
 from engine.model.time import SECOND
 
 _FOLDERS_UP = 4
 #: Fewer rows than this may well recur by chance in one of the many earlier files of a name.
 _TELLING_ROWS = 10
+_IF_A_COPY = (
+    "If it is that file again, take it out of the stage or leave it out with PATTERN. "
+    "If its rows are new, load it with FILES = (..) FORCE = TRUE."
+)
 _SUFFIX = re.compile(r"[-._]")
 _DIGITS = re.compile(r"\d+")
 # Where a file may once have ended: beside a line end, in UTF-16 too, or before a gzip member.
@@ -93,12 +97,37 @@ def find_corrected(
     return None if place is None else candidates[place]
 
 
-def find_twin(arrival: Arrival, entries: Sequence[Entry]) -> Entry | None:
-    """Find an equal object that is gone. S3 keeps no trace of a rename, so this may be it."""
+def find_original(arrival: Arrival, entries: Sequence[Entry]) -> Entry | None:
+    """Find a loaded file that this equal one is a fresh copy of, as a move by copying starts.
+
+    Refuse the file if it seems to be a copy, and waiting will tell no more.
+    """
     for entry in entries:
-        is_equal = entry.digest == arrival.digest and not (entry.is_purged or entry.is_moved)
-        if is_equal and not _differs_in_digits(arrival, entry) and _has_left(arrival, entry):
+        is_related = entry.path in former_paths(arrival.path) or arrival.path in former_paths(
+            entry.path
+        )
+        if (
+            entry.is_purged
+            or entry.is_moved
+            or not entry.rows
+            or _differs_in_digits(arrival, entry)
+        ):
+            continue
+        # On a disk, a move to an unrelated name shows in the file's inode or its time.
+        if (arrival.is_local and not is_related) or (
+            entry.digest != arrival.digest and entry.content != arrival.content()[1]
+        ):
+            continue
+        if not _is_still_there(arrival, entry):
+            if arrival.is_local:
+                continue
+            raise Refused(
+                f"it is equal to {entry.path}, which was loaded and is gone. {_IF_A_COPY}"
+            )
+        if seconds_still(arrival.file) < STALLED_SECONDS:
             return entry
+        if is_related or _name(arrival.path) == _name(entry.path):
+            raise Refused(f"it is equal to {entry.path}, which was loaded. {_IF_A_COPY}")
     return None
 
 
@@ -156,8 +185,11 @@ def _is_same_file(arrival: Arrival, entry: Entry, *, is_equal: bool) -> bool:
         return not (is_equal and entry.is_purged)
     if entry.is_purged or (is_equal and arrival.is_local):
         return False
-    has_its_name = arrival.path.rpartition("/")[2] == entry.path.rpartition("/")[2]
-    return has_its_name or _has_its_number(arrival, entry)
+    return _name(arrival.path) == _name(entry.path) or _has_its_number(arrival, entry)
+
+
+def _name(path: str) -> str:
+    return path.rpartition("/")[2]
 
 
 def _has_left(arrival: Arrival, entry: Entry) -> bool:
@@ -175,7 +207,7 @@ def _is_still_there(arrival: Arrival, entry: Entry) -> bool:
     if (folder := arrival.storage.folder_of(entry.path)) is None:
         return True
     with closing(folder):
-        file = folder.look(entry.path.rpartition("/")[2])
+        file = folder.look(_name(entry.path))
         if file.refusal:
             return file.refusal != NO_SUCH_FILE
         with closing(Source(folder, file, arrival.source.options)) as source:

@@ -1,5 +1,6 @@
 """Requests to S3-compatible storage, through obstore. Every call blocks."""
 
+import ssl
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -8,6 +9,8 @@ from datetime import timedelta
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import httpx
+from obstore import sign
 from obstore.exceptions import BaseError, PreconditionError
 from obstore.store import S3Store
 
@@ -24,6 +27,10 @@ _MAX_KEY = 1_024
 _QUICK_RETRIES = 3
 #: A load repeats a request for this many times the stage's `timeout`.
 _PATIENCE = 6
+_SIGNED_FOR = timedelta(minutes=15)
+_GONE_OR_REPLACED = (404, 409, 412)
+#: A bucket's policy may forbid signed URLs, and a service may lack conditional deletes.
+_NOT_TAKEN = (403, 501)
 _T = TypeVar("_T")
 # obstore starts from the AWS_ variables, and cannot be told not to. So each that would change a
 # request is given a value here or in `_store`. Encryption and checksums are only for writing.
@@ -121,8 +128,29 @@ class Client:
 
         return self._ask(get)
 
-    def delete(self, url: str) -> None:
-        self._ask(lambda: self._store.delete(self._key(url)))
+    def delete(self, stored: Stored) -> None:
+        """Delete an object, unless it has been replaced."""
+        if not (stored.etag and self._ask(lambda: self._delete_if_unchanged(stored))):
+            self._ask(lambda: self._store.delete(self._key(stored.url)))
+
+    def _delete_if_unchanged(self, stored: Stored) -> bool:
+        """Return False if the service takes no such request.
+
+        obstore cannot send If-Match with a DELETE, so it only signs the URL.
+        """
+        bucket = self._definition
+        url = sign(self._store, "DELETE", self._key(stored.url), _SIGNED_FOR)
+        if not (bucket.access_key_id or bucket.cloud_credentials):
+            url = url.partition("?")[0]
+        try:
+            reply = _http(bucket).delete(url, headers={"If-Match": f'"{stored.etag}"'})
+        except httpx.TransportError as error:
+            raise OSError("timedout" if isinstance(error, httpx.TimeoutException) else "") from None
+        if reply.is_success or reply.status_code in _GONE_OR_REPLACED:
+            return True
+        if reply.status_code in _NOT_TAKEN or "<Code>NotImplemented<" in reply.text:
+            return False
+        raise OSError(f"status code: {reply.status_code} {reply.text}")
 
     def _key(self, url: str) -> str:
         if len(key := url.removeprefix(self._root)) > _MAX_KEY:  # the library would panic
@@ -160,6 +188,14 @@ class Client:
         except (BaseError, OSError, ValueError) as error:
             failure = explain(str(error), self._definition)
         raise failure  # out here, so that the library's own words are not its context
+
+
+@lru_cache(maxsize=64)
+def _http(bucket: BucketDef) -> httpx.Client:
+    trust = ssl.create_default_context()
+    if bucket.certificates:
+        trust.load_verify_locations(cadata=bucket.certificates)
+    return httpx.Client(verify=trust, timeout=bucket.timeout / SECOND)
 
 
 @lru_cache(maxsize=64)

@@ -119,9 +119,9 @@ class Bucket:
             raise self._download.outage
         return not self._download.has_changed
 
-    def remove(self, path: str) -> None:
+    def remove(self, file: StagedFile) -> None:
         try:
-            self._client.delete(self._root + path)
+            self._client.delete(self.as_watched(file))
         except StorageError as error:
             if error.is_local:
                 raise PermissionError(errno.EACCES, error.reason.rstrip(".")) from None

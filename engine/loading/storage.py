@@ -78,7 +78,8 @@ class Storage(Protocol):
     def is_unchanged(self, file: StagedFile) -> bool:
         """Say whether all that was read of a file was as it had been described."""
 
-    def remove(self, path: str) -> None: ...
+    def remove(self, file: StagedFile) -> None:
+        """Delete a file. A bucket leaves one that has been replaced since it was described."""
 
     def close(self) -> None: ...
 

@@ -149,6 +149,19 @@ async def test_a_copy_beside_its_original_is_a_new_file(inbox, copy):
     assert await ids(inbox) == [1, 1, 2, 2]
 
 
+@everywhere
+@pytest.mark.parametrize("name", ["done/a.csv", "a.csv.bak"])
+async def test_a_copy_in_a_subfolder_or_with_a_suffix_waits_and_is_then_refused(inbox, name):
+    original, copy = await loaded(inbox), inbox.drop(name, table(1, 2))
+    assert [row["status"] for row in await inbox.copy()] == ["LOAD_SKIPPED"]
+    os.utime(copy, (5, 5))
+    with pytest.raises(HeadraceError, match=r"is equal to inbox/a\.csv, which was loaded"):
+        await inbox.copy()
+    original.unlink()
+    assert await inbox.copy() == []
+    assert await ids(inbox) == [1, 2]
+
+
 @on_sqlite
 async def test_a_stages_folder_may_be_renamed_or_copied_elsewhere(inbox):
     await loaded(inbox)

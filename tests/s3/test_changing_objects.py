@@ -2,9 +2,11 @@
 
 import pytest
 
+from engine.loading.s3_files import Bucket
 from engine.model.errors import HeadraceError
 from tests.support.marks import on_sqlite
 from tests.support.s3 import stage_table
+from tests.support.s3_mock import refusal
 
 pytestmark = on_sqlite
 
@@ -37,17 +39,60 @@ async def test_an_object_may_grow_and_be_moved_by_a_copy_and_a_delete(staged, bu
         await service.sql(COPY)
 
 
-async def test_an_equal_object_is_new_unless_its_key_shows_a_move(service, bucket):
-    bucket.put("north/a.csv", "1,x\n")
+@pytest.mark.parametrize("copy", ["done/a.csv", "a.csv.done", "other.csv"])
+@pytest.mark.parametrize("was_loaded", [True, False])
+async def test_a_load_between_a_copy_and_its_delete_repeats_nothing(
+    service, bucket, copy, was_loaded
+):
+    bucket.put("a.csv", "1,x\n")
+    if was_loaded:
+        await service.sql(COPY)
+    bucket.put(copy, "1,x\n")
+    assert "may be about to be deleted" in (await service.column(COPY, "note"))[-1]
+    bucket.delete("a.csv")
+    if copy == "other.csv":
+        with pytest.raises(HeadraceError, match=r"a\.csv, which was loaded and is gone.*FORCE"):
+            await service.sql(COPY)
+    else:
+        await service.sql(COPY)
+    assert await service.column(IDS) == [1]
+
+
+async def test_an_equal_object_that_stays_loads_unless_its_key_shows_a_copy(
+    service, bucket, monkeypatch
+):
+    monkeypatch.setattr("engine.loading.recognition.STALLED_SECONDS", 0)
+    bucket.put_all(dict.fromkeys(["north/a.csv", "other.csv", "south/a.csv"], "1,x\n"))
+    statuses = await service.column(f"{COPY} ON_ERROR = SKIP_FILE", "status")
+    assert statuses == ["LOADED", "LOADED", "LOAD_FAILED"]
+    await service.sql(f"{COPY} FILES = ('south/a.csv') FORCE = TRUE")
     await service.sql(COPY)
-    bucket.put("south/a.csv", "1,x\n")
-    assert await service.column(f"{COPY} PURGE = TRUE", "note") == [None]
-    bucket.put("day1/b.csv", "2,x\n")
-    await service.sql(COPY)
-    bucket.delete("day1/b.csv")
-    bucket.put("day2/b.csv", "2,x\n")
-    assert await service.column(COPY, "note") == [None]
-    bucket.delete("day2/b.csv")
-    bucket.put("other.csv", "2,x\n")
-    assert "if that object was only renamed" in await service.value(COPY, "note")
-    assert await service.column(IDS) == [1, 1, 2, 2, 2]
+    assert await service.column(IDS) == [1, 1, 1]
+
+
+async def test_an_object_loads_at_once_if_its_equal_was_purged_or_is_another_days(service, bucket):
+    bucket.put("a.csv", "1,x\n")
+    await service.sql(f"{COPY} PURGE = TRUE")
+    for key in ("day1/b.csv", "day2/b.csv"):
+        bucket.put(key, "1,x\n")
+        assert await service.column(COPY, "note") == [None]
+    assert await service.column(IDS) == [1, 1, 1]
+
+
+@pytest.mark.parametrize("key", ["a.csv", "é +%41&?.csv"])
+async def test_purge_spares_an_object_that_lands_after_its_look(service, bucket, monkeypatch, key):
+    remove = Bucket.remove
+    bucket.put(key, "1,x\n")
+    with monkeypatch.context() as patch:
+        patch.setattr(Bucket, "remove", lambda *args: bucket.put(key, "2,x\n") or remove(*args))
+        await service.sql(f"{COPY} PURGE = TRUE")
+    await service.sql(f"{COPY} PURGE = TRUE")
+    assert (await service.column(IDS), bucket.paths()) == ([1, 2], [])
+
+
+@pytest.mark.parametrize("answer", [(501, "NotImplemented"), (403, "AccessDenied")])
+async def test_purge_does_without_a_condition_that_the_service_refuses(staged, mock, answer):
+    mock.objects["in/a.csv"] = b"1,x\n"
+    mock.before = lambda r: r.method == "DELETE" and "if-match" in r.headers and refusal(*answer)
+    await (await staged(mock.stage())).sql(f"{COPY} PURGE = TRUE")
+    assert mock.objects == {}

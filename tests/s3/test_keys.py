@@ -95,8 +95,8 @@ async def test_the_environment_changes_no_request(staged, mock, monkeypatch, key
     for request in mock.requests:
         assert "ambient" not in str(request)
         assert "x-amz-request-payer" not in request.headers
-        assert (WRITER[0] in request.headers.get("authorization", "")) == bool(keys)
-        assert ("authorization" in request.headers) == bool(keys)
+        signature = request.headers.get("authorization") or request.target.partition("X-Amz-")[2]
+        assert (WRITER[0] in signature) == bool(signature) == bool(keys)
 
 
 @pytest.mark.slow
@@ -112,9 +112,8 @@ def test_no_secret_is_stored_shown_or_logged(tmp_path, mock):
     with ServiceProcess(tmp_path, config, env=secrets) as service:
         service.sql("CREATE TABLE t (id INTEGER); CREATE STREAM files ON STAGE inbox")
         service.sql("EXECUTE TASK load AWAIT")
-        assert {request.headers["x-amz-security-token"] for request in mock.requests} == {
-            secrets["TOKEN"]
-        }
+        for request in mock.requests:
+            assert secrets["TOKEN"] in request.headers.get("x-amz-security-token", request.target)
         # As AWS does, it repeats the request in its refusal.
         mock.before = lambda request: refusal(403, "SignatureDoesNotMatch", str(request))
         pasted = f"URL = 's3://data' CREDENTIALS = (AWS_SECRET_KEY = '{secrets['SECRET']}')"

@@ -26,7 +26,7 @@ async def test_only_the_worker_needs_the_keys(fleet, mock, connection):
         CREATE TASK stray AS COPY INTO t FROM @other; EXECUTE TASK load AWAIT"""
     )
     assert (await connection.fetch("SELECT n FROM t"), mock.objects) == ([(1,)], {})
-    assert all(WRITER[0] in request.headers["authorization"] for request in mock.requests)
+    assert all(WRITER[0] in str(request) for request in mock.requests)
     assert "Give it [stages.other]" in (await service.run("stray"))["message"]
 
 
