@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from engine.executors.base import CONFLICTS, Connection, Table
 from engine.language.cursor import Cursor
 from engine.language.lexer import Source
-from engine.loading.record import TABLES, Record, target_key
+from engine.loading.record import TABLES, Record, Traced, target_key
 from engine.loading.targets import first_rows
 from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError
 from engine.model.names import TableName, quote
@@ -136,10 +136,7 @@ async def _numbers(connection: Connection, view: str, tables: list[TableName]) -
     return ":".join(str(number) for _, number in rows) if len(rows) == len(tables) else ""
 
 
-async def trace(
-    connection: Connection, table: Table, record: Record
-) -> tuple[str, str | None, bool]:
-    """Give the table's id, any other name that its record is under, and whether it is new."""
+async def trace(connection: Connection, table: Table, record: Record) -> Traced:
     is_locked = f"SELECT 1 FROM DUAL WHERE IS_USED_LOCK({LOCK}) <> CONNECTION_ID()"
     if await connection.fetch(is_locked, table.name.name):
         message = f'table "{table.name}" is being emptied or renamed. Load it afterwards.'
@@ -147,7 +144,7 @@ async def trace(
     own = read(record.table_id) if record.table_id else None
     now = await identify(connection, table, own)
     if now is own or (own.era != now.era if own else await record.has_files()):
-        return now.text, None, False
+        return Traced(now.text)
     is_new: bool | None = False
     former = None
     if own and own.is_being_emptied:
@@ -163,7 +160,8 @@ async def trace(
             f"as loaded, {_confirm(connection, table)}.",
             [],
         )
-    return now.text, former, bool(is_new)
+    is_other = own and _may_be_another(own, now) and not own.same_number(now)
+    return Traced(now.text, former, bool(is_new), bool(own and is_other and not own.same_rows(now)))
 
 
 def _was_emptied(own: Identity, now: Identity) -> bool | None:

@@ -89,6 +89,19 @@ class Entry:
     is_moved: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class Traced:
+    """What has become of a table since its record was last opened."""
+
+    table_id: str
+    #: Another name, under which its record is.
+    former: str | None = None
+    #: It has none of the rows of the record that is under its name.
+    is_new: bool = False
+    #: It may have taken that record's rows over from a table that lives on.
+    has_taken_over: bool = False
+
+
 class Record:
     """The files loaded into one table. A file's `version` spares reading it while untouched."""
 
@@ -275,6 +288,18 @@ async def rename(connection: Connection, old: str, new: str) -> None:
     key = f", id = {_MYSQL_ID}" if connection.dialect == "mysql" else ""
     move = f"UPDATE {connection.own_table(FILES)} SET target = $1{key} WHERE target = $2"
     await connection.execute(move, new, old)
+
+
+async def duplicate(connection: Connection, old: str, new: str, table_id: str) -> None:
+    """Give another table the same files. Their details are rebuilt, without the samples."""
+    await forget(connection, new)
+    files, key = connection.own_table(FILES), f", {_MYSQL_ID}" * (connection.dialect == "mysql")
+    await connection.execute(
+        f"INSERT INTO {files} SELECT $1, path, digest, version, rows_loaded, errors_seen, loaded_at"
+        f"{key} FROM {files} WHERE target = $2",
+        *(new, old),
+    )
+    await (await open_record(connection, new)).identify(table_id)
 
 
 def target_key(connection: Connection, table: TableName) -> str:

@@ -11,6 +11,8 @@ from engine.loading import mysql_identity
 from engine.loading.record import (
     TABLES,
     Record,
+    Traced,
+    duplicate,
     forget,
     open_record,
     rename,
@@ -34,10 +36,10 @@ async def record_of(connection: Connection, table: Table, notices: list[str]) ->
     if table.is_view:
         return record
     if connection.dialect == "mysql":
-        table_id, former, is_new = await mysql_identity.trace(connection, table, record)
+        traced = await mysql_identity.trace(connection, table, record)
     else:
-        table_id, former, is_new = await _trace(connection, table, record, notices)
-    if former or is_new:
+        traced = await _trace(connection, table, record, notices)
+    if (former := traced.former) or traced.is_new:
         found = f"found {record.token}"  # `former` may be the name that is about to be reused
         if former:
             await rename(connection, former, found)
@@ -46,7 +48,9 @@ async def record_of(connection: Connection, table: Table, notices: list[str]) ->
             await rename(connection, found, target)
             notices.append(f'Table "{table.name}" was renamed, and its files stay loaded.')
         record = await open_record(connection, target)
-    await record.identify(table_id)
+    elif traced.has_taken_over and await _may_exist(connection, record.table_id):
+        await duplicate(connection, target, _aside(connection, target), record.table_id)
+    await record.identify(traced.table_id)
     return record
 
 
@@ -68,14 +72,19 @@ async def catch_up(connection: Connection, table: Table) -> None:
 
 async def set_aside(connection: Connection, target: str) -> None:
     """Free a name. The record that it had is kept if its table may live on under another."""
-    query = f"SELECT table_id, token FROM {connection.own_table(TABLES)} WHERE target = $1"
+    query = f"SELECT table_id FROM {connection.own_table(TABLES)} WHERE target = $1"
     rows = await connection.fetch(query, target) if await connection.has_own_table(TABLES) else []
     if rows and await _may_exist(connection, rows[0][0]):
-        # MySQL may not say whether the table is gone, so only the last of each name is kept there.
-        label = target if connection.dialect == "mysql" else rows[0][1]
-        await rename(connection, target, mysql_identity.SET_ASIDE + label)
+        await rename(connection, target, _aside(connection, target))
     else:
         await forget(connection, target)
+
+
+def _aside(connection: Connection, target: str) -> str:
+    """MySQL may not say whether a table is gone, so only the last of each name is kept there."""
+    return mysql_identity.SET_ASIDE + (
+        target if connection.dialect == "mysql" else uuid.uuid4().hex
+    )
 
 
 async def is_empty(connection: Connection, table: Table) -> bool:
@@ -84,20 +93,19 @@ async def is_empty(connection: Connection, table: Table) -> bool:
 
 async def _trace(
     connection: Connection, table: Table, record: Record, notices: list[str]
-) -> tuple[str, str | None, bool]:
-    """Give the table's id, any other name that its record is under, and whether it is new."""
+) -> Traced:
     table_id = await _identify(connection, table) or await _mark(connection, table)
     if not table_id or table_id == record.table_id:
-        return table_id, None, False
+        return Traced(table_id)
     others = f"SELECT target FROM {connection.own_table(TABLES)} WHERE table_id = $1"
     for (former,) in await connection.fetch(others, table_id):
-        return table_id, former, False
+        return Traced(table_id, former)
     if record.table_id.partition(":")[0] != table_id.partition(":")[0]:
-        return table_id, None, False
+        return Traced(table_id)
     is_new = await is_empty(connection, table)
     state = "It is empty, so its files load again" if is_new else "Its files stay loaded"
     notices.append(f'Table "{table.name}" has been replaced since its last load. {state}.')
-    return table_id, None, is_new
+    return Traced(table_id, is_new=is_new, has_taken_over=not is_new)
 
 
 async def _identify(connection: Connection, table: Table) -> str:

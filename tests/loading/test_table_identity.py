@@ -97,6 +97,15 @@ async def test_tables_that_are_swapped_have_each_file_once(inbox):
 
 
 @any_login
+async def test_a_table_that_gives_its_name_to_one_with_no_record_keeps_its_files(inbox):
+    await inbox.load(COLUMNS, table(1))
+    await a_while_later(inbox)
+    await elsewhere(inbox, f"CREATE TABLE u ({COLUMNS}); INSERT INTO u VALUES (1, 'y'); {SWAP}")
+    inbox.drop("b.csv", table(2))
+    await both_have_each_file_once(inbox)
+
+
+@any_login
 async def test_a_swap_of_tables_that_start_alike_is_followed_or_refused(inbox, has_process):
     await two_tables(inbox, first="")
     await a_while_later(inbox)
