@@ -69,14 +69,17 @@ class _Work:
         return not (
             _tables(self._all, Effect.UNKNOWN)
             or self._staged - read - {RETURN_VALUE}
-            or any(map(self.is_staged_for, waiting))
+            or any(map(self.staged_for, waiting))
         )
 
-    def is_staged_for(self, task: str) -> bool:
-        return bool(self._staged) and any(
-            write.effect is Effect.UNKNOWN or self._meant_by(write.reads) & self._staged
-            for write in _writes(self._flow, task)
-        )
+    def staged_for(self, task: str) -> set[str]:
+        writes = _writes(self._flow, task)
+        if _tables(writes, Effect.UNKNOWN):
+            return self._staged
+        return self._meant_by(name for write in writes for name in write.reads) & self._staged
+
+    def emptied_by(self, task: str) -> set[str]:
+        return self._meant_by(_tables(_writes(self._flow, task), Effect.EMPTIES))
 
     def was_declined_by(self, task: str) -> bool:
         """Tell whether a task's WHEN has looked at the staged rows."""
@@ -123,7 +126,7 @@ def judge(
     if above := readers & ran & upstream(flow, skipped):
         below = flow.graph.downstream(above)
         work = _Work(flow, below & ran, ran)
-        waiting = set(filter(work.is_staged_for, below & skipped))
+        waiting = set(filter(work.staged_for, below & skipped))
         suspended = {key for key in waiting if not flow.members[key].active}
         # Tasks that take turns by WHEN would otherwise keep the input from ever moving on.
         unused = waiting and work.only_staged and not any(map(work.was_declined_by, below - ran))
@@ -132,6 +135,26 @@ def judge(
         else:
             deprived = min(suspended, default=None)
     return Verdict(frozenset(again & readers), deprived=deprived)
+
+
+class Staging(NamedTuple):
+    """A table in which a task has staged its input for one that is still to run."""
+
+    task: str
+    table: str
+    is_emptied_by_finalizer: bool
+
+
+def staging(flow: Flow, ran: Collection[str], waiting: Collection[str]) -> Staging | None:
+    readers = readers_of(flow).window | readers_of(flow).event
+    if not (above := readers.intersection(ran) & upstream(flow, waiting)):
+        return None
+    last = {flow.finalizer} if flow.finalizer else set()
+    work = _Work(flow, flow.graph.downstream(above).intersection(ran), {*ran, *last})
+    needed = {table for task in waiting for table in work.staged_for(task)} - {RETURN_VALUE}
+    gone = {table for task in last for table in work.emptied_by(task)} & needed
+    first = min(above - flow.graph.downstream(c for a in above for c in flow.graph.children[a]))
+    return Staging(first, min(gone or needed), bool(gone)) if needed else None
 
 
 def is_repeatable(flow: Flow, readers: Collection[str], ran: Collection[str]) -> bool:

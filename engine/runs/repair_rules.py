@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from engine.catalog.catalog import Catalog
 from engine.catalog.flow import Flow
 from engine.catalog.readers import readers_of, upstream
+from engine.catalog.repeats import staging
 from engine.model.runs import RetryType, Run
 from engine.model.tasks import TASK
 from engine.runs.bookends import is_backfilling
@@ -14,6 +15,7 @@ from engine.runs.receipt_keys import is_pruned
 from engine.runs.repetition import blocked
 from engine.runs.windows import start_given
 from engine.store import task_windows
+from engine.store.store import Store
 from triggers.predecessor import Decision, Progress, Verdict
 
 if TYPE_CHECKING:
@@ -22,6 +24,10 @@ if TYPE_CHECKING:
 _WAS_REDONE = """
     SELECT 1 FROM runs WHERE flow_key = ? AND id > ? AND group_id = ? AND retry_type = 'REDO'
     LIMIT 1
+"""
+_RAN_SINCE = """
+    SELECT id FROM runs WHERE flow_key = ? AND group_id <> ? AND status <> 'SKIPPED'
+    AND id >= ? AND start_time >= (SELECT start_time FROM runs WHERE id = ?) LIMIT 1
 """
 # A run that starts takes over the changes that failed ones hold.
 _TOOK_ITS_CHANGES = """
@@ -42,9 +48,13 @@ async def obstacle(runner: "Runner", run: Run) -> str | None:
         return reason
     if reason := _forgotten(run, flow, runner.env) or await blocked(runner.env.store, run):
         return reason
-    if run.retry_type is RetryType.REDO or is_backfilling(run):
+    if run.retry_type is RetryType.REDO:
         return None
     tasks = [each.task for each in decisions if each.verdict is Verdict.RUN]
+    if reason := await _unstaged(runner.env.store, run, flow, tasks):
+        return reason
+    if is_backfilling(run):
+        return None
     # The finalizer runs again in every repair, and counts only where it is what failed.
     tasks = [key for key in tasks if key != flow.finalizer or _is_failed(run, key)]
     reason = await _covered(runner, run, flow, tasks)
@@ -111,6 +121,21 @@ def _forgotten(run: Run, flow: Flow, env: Environment) -> str | None:
                 f"FORCE SUCCESS {name}, or REDO {name}"
             )
     return None
+
+
+async def _unstaged(store: Store, run: Run, flow: Flow, tasks: list[str]) -> str | None:
+    kept = {key for key, state in run.carried.items() if state.get("status") == "SUCCEEDED"}
+    if not (staged := staging(flow, kept & flow.members.keys(), set(tasks) - {flow.finalizer})):
+        return None
+    cause = "the finalizer has emptied" if staged.is_emptied_by_finalizer else None
+    since = (run.group_id, run.group_id, run.carried[staged.task]["run_id"])
+    for other in await store.read(_RAN_SINCE, run.flow_key, *since):
+        cause = f"run {other['id']} has since used"
+    return cause and (
+        f'run {run.continues} cannot be resumed, since {cause} "{staged.table}", where its rows '
+        f"were staged. To stage them again: ALTER RUN '{run.continues}' REDO "
+        f"{flow.task(staged.task).name}"
+    )
 
 
 async def _covered(runner: "Runner", run: Run, flow: Flow, tasks: list[str]) -> str | None:

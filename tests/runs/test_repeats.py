@@ -1,11 +1,14 @@
 """A window's rows reach their tables once, whichever task fails or is skipped."""
 
+import random
+from contextlib import suppress
+
 import pytest
 
 from engine.model.errors import HeadraceError
 from tests.runs.test_windows import INFO, an_hour_on
 from tests.support.flows import FAIL, MEND, tasks
-from tests.support.marks import everywhere, on_sqlite
+from tests.support.marks import everywhere, on_postgres, on_sqlite
 from tests.support.service import ManualClock
 
 #: The source has a row for each hour of the afternoon in which the clock starts.
@@ -102,7 +105,20 @@ async def test_a_flow_waits_for_a_repair_where_neither_way_is_safe(service, repa
     assert await facts(service) == await facts(service, "keyed") == [13, 14, 15, 16]
 
 
-@pytest.mark.parametrize("dialect", ["postgresql"], indirect=True)
+@on_sqlite
+@pytest.mark.parametrize("finalizer", [[], [("z FINALIZE = a", "DELETE FROM staging")]])
+async def test_a_run_whose_staged_rows_are_gone_is_only_redone(service, finalizer):
+    await service.sql(tasks(("a", STAGE), ("b AFTER a", f"{FAIL}; {TAKE}"), *finalizer))
+    first = (await an_hour_on(service))["run_id"]
+    if not finalizer:
+        await an_hour_on(service)
+    with pytest.raises(HeadraceError, match=f"were staged.*'{first}' REDO a"):
+        await service.sql(f"{MEND}; ALTER RUN '{first}' RETRY")
+    await service.sql(f"ALTER RUN '{first}' REDO a AWAIT")
+    assert await facts(service) == [13]
+
+
+@on_postgres
 async def test_a_routine_that_committed_above_a_failure_stops_its_flow(service):
     await service.sql(
         "CREATE PROCEDURE load(low text, high text) LANGUAGE sql AS $$ INSERT INTO facts "
@@ -172,3 +188,62 @@ async def test_runs_overlap_only_if_that_repeats_no_rows(service, policy, body, 
         await service.sql(f"WAIT '{second}'")
     await service.sql(f"ALTER RUN '{first}' CONTINUE AWAIT; WAIT '{second}'")
     assert await facts(service, "keyed" if overlaps else "facts") == [13, 14]
+
+
+def random_flow(pick):
+    """Return the statements of a flow, and the tables in which every row must end up."""
+    statements, targets, stagers = [], [], []
+    for n in range(pick.randint(2, 6)):
+        own, parents = (
+            f"table{n}",
+            {f"t{p}" for p in pick.sample(range(n), min(n, pick.randint(1, 2)))},
+        )
+        kind, rows = pick.choice(["append", "upsert", "replace", "stage", "stage", "none"]), ROWS
+        if stagers and pick.random() < 0.7:
+            parents.add(f"t{(stager := pick.choice(stagers))}")
+            rows = f"SELECT hour FROM table{stager} WHERE TRUE"
+        insert = f"INSERT INTO {own} {rows}"
+        body = {
+            "append": insert,
+            "upsert": f"{insert} AND hour NOT IN (SELECT hour FROM {own})",
+            "replace": f"DELETE FROM {own} WHERE hour IN ({rows}); {insert}",
+            "stage": f"DELETE FROM {own}; {insert}",
+            "none": "SELECT 1",
+        }[kind]
+        stagers += [n] * (kind == "stage")
+        targets += [own] * (kind not in ("stage", "none"))
+        check = f"UPDATE health SET is_ok = {n} NOT IN (SELECT task FROM broken)"
+        after = f"AFTER {', '.join(sorted(parents))}" if parents else ""
+        statements += [
+            f"CREATE TABLE {own} (hour INTEGER)",
+            f"CREATE TASK t{n} {after} AS BEGIN {check}; {body}; END",
+        ]
+    return statements, targets
+
+
+@on_sqlite
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(8))
+async def test_each_row_arrives_once_through_any_failures_and_repairs(service, seed):
+    pick = random.Random(seed)
+    statements, targets = random_flow(pick)
+    await service.sql(
+        "INSERT INTO source VALUES ('17'), ('18'), ('19'); CREATE TABLE broken (task INTEGER);"
+        "CREATE TABLE health (is_ok BOOLEAN CHECK (is_ok)); INSERT INTO health VALUES (1);"
+        + ";".join(statements)
+    )
+    runs = []
+    for _ in range(6):
+        await service.sql(f"DELETE FROM broken; INSERT INTO broken VALUES ({pick.randrange(7)})")
+        runs.append((await an_hour_on(service, "t0"))["run_id"])
+        if pick.random() < 0.4:
+            await service.sql(f"UPDATE broken SET task = {pick.randrange(12)}")
+            with suppress(HeadraceError):
+                await service.sql(
+                    f"EXECUTE TASK t0 RETRY GRAPH RUN GROUP '{pick.choice(runs)}' AWAIT"
+                )
+    with suppress(HeadraceError):
+        await service.sql("DELETE FROM broken; EXECUTE TASK t0 RETRY LAST AWAIT")
+    assert (await an_hour_on(service, "t0"))["status"] == "SUCCEEDED"
+    for table in targets:
+        assert await facts(service, table) == list(range(13, 20)), "\n".join(statements)
