@@ -4,7 +4,14 @@ import time
 from contextlib import nullcontext
 
 from engine.model.errors import HeadraceError
-from engine.streams import mysql_follow, postgres_follow, registry, sqlite_audit, sqlite_follow
+from engine.streams import (
+    mysql_follow,
+    postgres_follow,
+    postgres_tally,
+    registry,
+    sqlite_audit,
+    sqlite_follow,
+)
 from engine.streams.capture import Capture
 from engine.streams.layout import Layout
 from engine.streams.mysql import MysqlCapture
@@ -40,10 +47,13 @@ async def examine(capture: Capture, layout: Layout) -> Survey:
 async def follow(capture: Capture, layout: Layout, seconds: float = PATIENCE) -> Survey:
     """Rebuild whatever is out of date, and say how things stood.
 
-    The upkeep, for which nobody waits, gives no `seconds`. It alone reads whole SQLite tables.
+    The upkeep, for which nobody waits, gives no `seconds`. It alone audits whole tables.
     """
     if isinstance(capture, PostgresCapture):
-        return await postgres_follow.follow(capture, layout, seconds)
+        found = await postgres_follow.follow(capture, layout, seconds)
+        if found.shape and not (seconds or found.behind):
+            await postgres_tally.check(capture, layout, time.time_ns() // 1_000)
+        return found
     found = await survey(capture, layout)
     # An old snapshot does not show the changes that were committed since.
     if found.behind and not await capture.sees_snapshot():

@@ -1,5 +1,6 @@
 """Create, change and drop a stream's objects in its warehouse."""
 
+import time
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ from engine.streams import (
     ownership,
     postgres_follow,
     postgres_lifecycle,
+    postgres_tally,
     registry,
     sqlite_follow,
     sqlite_tally,
@@ -159,6 +161,7 @@ async def accept_gap(stream: StreamDef, connection: Connection) -> None:
     capture = registry.capture_of(connection, stream.name)
     if isinstance(capture, PostgresCapture):
         await postgres_follow.accept_gap(capture, str(stream.name), PATIENCE)
+        await _settle(capture, stream)
         return
 
     async def work() -> None:
@@ -177,6 +180,9 @@ async def accept_gap(stream: StreamDef, connection: Connection) -> None:
 async def _settle(capture: Capture, stream: StreamDef) -> None:
     if isinstance(capture, SqliteCapture):
         await sqlite_follow.settle(capture, lambda: rebuild(capture, str(stream.name)))
+    elif isinstance(capture, PostgresCapture):
+        layout = (await registry.get(capture, stream.name)).layout
+        await postgres_tally.check(capture, layout, time.time_ns() // 1_000)
 
 
 def _view_name(stream: StreamDef) -> TableName:

@@ -26,7 +26,7 @@ _HOLDERS = """
                AND has_table_privilege(tgrelid, 'UPDATE, DELETE, TRUNCATE')
     FROM pg_trigger WHERE tgfoid = to_regproc($1) GROUP BY tgrelid
 """
-# Whoever was allowed to consume a stream of format 1 needs its notes now.
+# Whoever was allowed to consume a stream of format 1 needs its other tables now.
 _SAME_GRANTS = """
     SELECT format('GRANT %s ON %s TO %s', privilege_type, $2::text,
                   CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
@@ -37,6 +37,9 @@ _DIGEST = """(record) RETURNS text LANGUAGE plpgsql STABLE PARALLEL SAFE
     SET TimeZone = 'UTC' SET DateStyle = 'ISO' SET IntervalStyle = 'postgres'
     SET extra_float_digits = 1 SET bytea_output = 'hex' AS 'BEGIN RETURN md5($1::text); END'
 """
+# For `postgres_tally`. The row with no hint has the sums of the consumed images. The other has what
+# the last audit found, so that an audit and a consumer never write the same row.
+_TALLY = "total int8, checksum int8, columns text, hint text, due_at int8"
 _STRAYS = """
     SELECT format('%I.%I', nspname, relname)
     FROM pg_trigger JOIN pg_class c ON c.oid = tgrelid JOIN pg_namespace n ON n.oid = relnamespace
@@ -126,14 +129,17 @@ async def write_function(capture: Capture, body: str) -> None:
 
 
 async def create_helpers(capture: Capture) -> None:
-    notes = capture.own("notes")
-    if not await capture.connection.has_own_table(capture.own_name("notes").name):
-        # A publication FOR ALL TABLES would refuse our DELETE without a replica identity.
-        await capture.run(
-            f"CREATE TABLE {notes} ({triggers.NOTES}); ALTER TABLE {notes} REPLICA IDENTITY FULL"
-        )
-        grants = await capture.connection.fetch(_SAME_GRANTS, capture.changes, notes)
-        await capture.run(*(grant for (grant,) in grants))
+    for part, columns in (("notes", triggers.NOTES), ("tally", _TALLY)):
+        table = capture.own(part)
+        if not await capture.connection.has_own_table(capture.own_name(part).name):
+            # A publication FOR ALL TABLES would refuse our DELETE without a replica identity.
+            await capture.run(
+                f"CREATE TABLE {table} ({columns}); ALTER TABLE {table} REPLICA IDENTITY FULL"
+            )
+            grants = await capture.connection.fetch(_SAME_GRANTS, capture.changes, table)
+            await capture.run(*(grant for (grant,) in grants))
+    tally = capture.own("tally")
+    await capture.run(f"DELETE FROM {tally}; INSERT INTO {tally} VALUES (0, 0)")
     await capture.run(
         f"CREATE OR REPLACE FUNCTION {capture.own('give_way')}(oid[]) RETURNS boolean"
         f" LANGUAGE plpgsql AS {capture.connection.literal(GIVE_WAY)}",

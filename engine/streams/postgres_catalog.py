@@ -28,7 +28,9 @@ _FIELDS = """
     SELECT json_agg(json_build_array(attnum, attname, declared,
         format_type(type, CASE WHEN typcategory IN ('S', 'V') THEN -1 ELSE modifier END),
         ARRAY(SELECT oid || ':' || enumlabel FROM pg_enum WHERE enumtypid IN (type, typelem)),
-        is_virtual) ORDER BY attnum)::text
+        is_virtual, EXISTS (SELECT FROM pg_type e WHERE e.oid IN (type, y.typelem)
+                            AND (e.typtype = 'c' OR e.typtype = 'b' AND e.typname ~ '^(money|reg)'))
+        ) ORDER BY attnum)::text
     FROM typed JOIN pg_type y ON y.oid = type AND typtype <> 'd'
 """
 _DEPENDENTS = """
@@ -149,6 +151,8 @@ class Facts:
     #: Each label of the columns' enums, after its OID.
     labels: tuple[str, ...] = ()
     formulas: dict[int, Formula] = field(default_factory=dict)
+    #: The slots whose values may print differently later, as a composite does once it is altered.
+    unsteady: tuple[int, ...] = ()
 
     @property
     def leaves(self) -> dict[str, Part]:
@@ -217,6 +221,7 @@ async def inspect(
     facts = replace(
         facts,
         labels=tuple(sorted({label for row in rows for label in row[4]})),
+        unsteady=tuple(row[0] for row in rows if row[6]),
         formulas={slot: Formula(digest, sql, tuple(ins)) for slot, digest, sql, ins in formulas},
     )
     fields = tuple(Field(*row[:4]) for row in rows)

@@ -6,16 +6,13 @@ text. The second changes the triggers and the change table's columns. It blocks 
 time that does not depend on the backlog, and is left for later if it would have to wait.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from dataclasses import replace
 
-from engine.executors.base import LOCK_TIMED_OUT
-from engine.model.errors import WarehouseError
 from engine.streams import postgres_attach as attach
 from engine.streams import postgres_audit as audit
 from engine.streams import postgres_images as images
-from engine.streams import registry
+from engine.streams import postgres_tally, registry
 from engine.streams.capture import onlooking
 from engine.streams.layout import FORMAT, Layout, Shape
 from engine.streams.postgres import UNFINISHED, PostgresCapture, unfinished
@@ -27,7 +24,7 @@ from engine.streams.postgres_catalog import (
     recording,
     stored_fields,
 )
-from engine.streams.postgres_locks import await_turn, may_block_writers
+from engine.streams.postgres_locks import await_turn, may_block_writers, unless_in_use
 from engine.streams.postgres_views import define_formulas
 from engine.streams.view import create_view
 from engine.streams.whereabouts import Survey, find_table
@@ -65,7 +62,7 @@ async def examine(capture: PostgresCapture, layout: Layout) -> Survey:
             gap = await audit.hidden_gap(capture, drift, in_snapshot=in_snapshot)
         return found._replace(gap=gap)
 
-    with _unless_in_use():
+    with unless_in_use():
         return await capture.reshaping(look, 0, snapshot=True)
     return found
 
@@ -91,7 +88,7 @@ async def follow(capture: PostgresCapture, layout: Layout, seconds: float) -> Su
     if may_block and not attach.is_whole(layout, found.shape):
         await capture.reshaping(lambda: _settle(capture, name), seconds)
     elif may_block and await _is_owner(capture):
-        with _unless_in_use():
+        with unless_in_use():
             if audits and not found.behind:
                 await capture.reshaping(lambda: _present(capture, name), 0, snapshot=True)
             await capture.reshaping(lambda: _settle(capture, name), 0)
@@ -105,6 +102,7 @@ async def accept_gap(capture: PostgresCapture, name: str, seconds: float) -> Non
         await _present(capture, name)
         layout = (await registry.get(capture, name)).layout
         await registry.save(capture, replace(layout, interrupted=False, gap=None))
+        await postgres_tally.forget(capture)
 
     entry = await registry.get(capture, name)
     if entry.upto == UNFINISHED:
@@ -116,15 +114,6 @@ async def accept_gap(capture: PostgresCapture, name: str, seconds: float) -> Non
 async def show(capture: PostgresCapture, layout: Layout) -> None:
     await define_formulas(capture, layout)
     await create_view(capture, layout)
-
-
-@contextmanager
-def _unless_in_use() -> Iterator[None]:
-    try:
-        yield
-    except WarehouseError as error:
-        if error.code != LOCK_TIMED_OUT:
-            raise
 
 
 async def _find(capture: PostgresCapture, layout: Layout) -> Survey:
@@ -219,6 +208,8 @@ async def _settle(capture: PostgresCapture, name: str) -> None:
         return
     if gap := audit.trigger_gap(drift):
         layout = layout.with_gap(gap)
+    if not postgres_tally.is_needed(layout):  # a new partition's trigger may make it needed again
+        await postgres_tally.forget(capture)
     fields, present = stored_fields(shape), await images.columns_of(capture)
     wanted = {each.column: each.type for each in fields}
     edits = [f"DROP {column}" for column, kind in present.items() if wanted.get(column) != kind]

@@ -13,12 +13,15 @@ from engine.streams.postgres_catalog import progress_of
 from engine.streams.whereabouts import Survey
 
 # Any change to a row of the catalog gives it a new xmin. A crash empties an unlogged table without
-# one. A table of ours that has no pages has no rows, and need not be read.
+# one. A table of ours that has no pages has no rows, and need not be read. Only the statistics
+# show a replica's writes that a trigger does not fire for.
 _VERSIONS = """
     SELECT s.id, s.xmin::text || ' ' || string_agg(concat_ws(':', t.oid, t.xmin, c.xmin,
                (SELECT sum(xmin::text::int8) FROM pg_attribute WHERE attrelid = c.oid),
                (SELECT sum(xmin::text::int8) FROM pg_index WHERE indrelid = c.oid),
                (SELECT sum(xmin::text::int8) FROM pg_inherits WHERE inhparent = c.oid),
+               CASE tgenabled WHEN 'O' THEN pg_stat_get_tuples_inserted(c.oid)
+                   + pg_stat_get_tuples_updated(c.oid) + pg_stat_get_tuples_deleted(c.oid) END,
                (SELECT xmin FROM pg_namespace WHERE oid = c.relnamespace)), ',' ORDER BY t.oid),
            pg_relation_size(to_regclass('headrace.stream_' || s.id || '_changes')) > 0,
            pg_relation_size(to_regclass('headrace.stream_' || s.id || '_notes')) > 0

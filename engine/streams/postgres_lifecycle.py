@@ -93,7 +93,8 @@ async def drop(capture: PostgresCapture) -> int:
     await capture.detach()
     await capture.run(
         f"DROP TABLE IF EXISTS {capture.changes}, {_past(capture).changes}, {own('notes')},"
-        f" {own('canary')}; DROP FUNCTION IF EXISTS {own('give_way')}, {own('digest')};"
+        f" {own('canary')}, {own('tally')};"
+        f" DROP FUNCTION IF EXISTS {own('give_way')}, {own('digest')};"
         f" DELETE FROM {capture.this_stream}"
     )
     return waiting

@@ -135,6 +135,16 @@ async def reading(connection: Connection, shape: Shape) -> AsyncIterator[None]:
 
 
 @contextmanager
+def unless_in_use() -> Iterator[None]:
+    """Leave a block's work for later if it had to give way."""
+    try:
+        yield
+    except WarehouseError as error:
+        if error.code != LOCK_TIMED_OUT:
+            raise
+
+
+@contextmanager
 def racing_ddl() -> Iterator[None]:
     """Have the work tried again if a table, a column or a trigger has just lost its name."""
     try:
