@@ -21,6 +21,8 @@ _PLAIN_NUMBER = re.compile(r"-?[0-9]++(?:\.[0-9]++)?")
 _MAY_BE_NUMBER = re.compile(r"\W*+(?:[^\W\d]{1,3}[ $.]*+)?\d[\d\We]*+[^\W\d]{0,3}\W*")
 _MAY_BE_DATE = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")
 _ISO_MOMENT = re.compile(r"\d{4}-\d\d-\d\d(?: \d\d:\d\d:\d\d)?")
+_SECONDS = re.compile(r":\d\d:\d\d")
+_MAX_MOMENT = 40
 _THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
 
 
@@ -31,6 +33,10 @@ def fingerprints(cells: Sequence[Any], reader: Reader) -> list[int]:
     distinct = list(dict.fromkeys(cells))
     known = dict(zip(distinct, _hashes(distinct, reader), strict=True))
     return list(map(known.__getitem__, cells))
+
+
+def has_seconds(cells: Sequence[Any]) -> bool:
+    return bool(_SECONDS.search(" ".join(str(cell)[:_MAX_MOMENT] for cell in cells)))
 
 
 def _hashes(cells: Sequence[Any], reader: Reader) -> list[int]:

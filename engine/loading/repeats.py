@@ -4,14 +4,17 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, compress
+from typing import Any
 
 from engine.loading.batches import Cells, Contents
-from engine.loading.fingerprints import EMPTY, fingerprints
+from engine.loading.fingerprints import EMPTY, fingerprints, has_seconds
 from engine.loading.readers import Reader
 from engine.loading.samples import Sample
 
 #: A column that is empty in this many of a file's first rows may have been lost.
 _FIRST_ROWS = 100
+#: Unless more than this share of it was empty before.
+_SPARSE = 0.75
 _NEARLY_ALL = 0.9
 
 _Row = tuple[int, ...]
@@ -29,14 +32,15 @@ def most_repeated(
     first: list[Cells] = []
     while sum(len(each.lines) for each in first) < _FIRST_ROWS and (batch := next(batches, None)):
         first.append(batch)
-    present = {name for each in first for name in each.columns}
-    filled = {
-        name
-        for each in first
-        for name, cells in each.columns.items()
-        if set(fingerprints(cells[:_FIRST_ROWS], readers[name])) != {EMPTY}
-    }
-    comparisons = [_Comparison(*each, present, filled) for each in samples]
+    start: dict[str, list[Any]] = {}
+    for batch in first:
+        for name, cells in batch.columns.items():
+            start.setdefault(name, []).extend(cells[:_FIRST_ROWS])
+    empty = {n for n, cells in start.items() if set(fingerprints(cells, readers[n])) <= {EMPTY}}
+    comparisons = [
+        _Comparison(sample, errors, _lost_columns(sample, start, empty))
+        for sample, errors in samples
+    ]
     # Earlier files with the same columns share one search.
     wanted: dict[tuple[str, ...], set[_Row]] = {}
     for each in comparisons:
@@ -50,6 +54,17 @@ def most_repeated(
                 each.note(found if each.shared == names else {})
         count += len(batch.lines)
     return next((place for place, each in enumerate(comparisons) if each.repeats(count)), None)
+
+
+def _lost_columns(sample: Sample, start: Mapping[str, list[Any]], empty: set[str]) -> set[str]:
+    """`start` has the file's first rows, and `empty` names the columns that they leave empty."""
+    return {
+        name
+        for name, hashes in sample.columns.items()
+        if name not in start
+        or (name in empty and hashes.count(EMPTY) <= _SPARSE * len(hashes))
+        or (name in sample.with_seconds and not has_seconds(start[name]))
+    }
 
 
 class _Search:
@@ -83,13 +98,9 @@ class _Search:
 class _Comparison:
     """Compares a file with one earlier file, in the columns that both fill."""
 
-    def __init__(self, sample: Sample, errors: int, present: set[str], filled: set[str]) -> None:
-        def is_kept(name: str, hashes: list[int]) -> bool:
-            is_sparse = hashes.count(EMPTY) > 0.75 * len(hashes)
-            return name in filled or (name in present and is_sparse)
-
+    def __init__(self, sample: Sample, errors: int, lost: set[str]) -> None:
         had = {name: hashes for name, hashes in sample.columns.items() if set(hashes) != {EMPTY}}
-        self._columns = {name: had[name] for name in sorted(had) if is_kept(name, had[name])}
+        self._columns = {name: had[name] for name in sorted(had.keys() - lost)}
         self.shared = tuple(self._columns)
         self.rows: list[_Row] = list(zip(*self._columns.values(), strict=True))
         self._has_lost_columns = len(self.shared) < len(had)

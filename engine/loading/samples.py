@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import Any, Self
 
 from engine.loading.batches import Cells, Clean
-from engine.loading.fingerprints import EMPTY, fingerprints
+from engine.loading.fingerprints import EMPTY, fingerprints, has_seconds
 from engine.loading.readers import Reader
 
 _MAX_CELLS = 512
@@ -25,6 +25,8 @@ class Sample:
     columns: dict[str, list[int]] = field(default_factory=dict)
     step: int = 1
     rows: int = 0
+    #: The columns whose times have seconds, which a spreadsheet drops on saving.
+    with_seconds: list[str] = field(default_factory=list)
 
     def add(self, batch: Cells | Clean, delimiter: str, readers: Mapping[str, Reader]) -> None:
         count = batch.data.count(b"\n") if isinstance(batch, Clean) else len(batch.lines)
@@ -46,6 +48,8 @@ class Sample:
         for name, cells in chosen.items():
             hashes = self.columns.setdefault(name, [EMPTY] * before)
             hashes += fingerprints(cells, readers[name])
+            if not before and has_seconds(cells):
+                self.with_seconds.append(name)
         for name in self.columns.keys() - chosen.keys():
             self.columns[name] += [EMPTY] * len(places)
 
@@ -60,7 +64,7 @@ class Sample:
     def unpacked(cls, stored: Mapping[str, Any]) -> Self:
         raw = {name: b64decode(text) for name, text in stored["columns"].items()}
         columns = {n: list(struct.unpack(f"<{len(each) // 4}I", each)) for n, each in raw.items()}
-        return cls(columns, stored["step"], stored["rows"])
+        return cls(**{**stored, "columns": columns})
 
 
 def _records_at(data: bytes, places: Sequence[int]) -> Iterator[bytes]:

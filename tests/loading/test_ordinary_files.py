@@ -7,6 +7,7 @@ import lzma
 import pytest
 
 from engine.model.errors import HeadraceError
+from tests.support.loading import run_sql
 from tests.support.marks import everywhere, on_sqlite
 
 COLUMNS = "id INTEGER, full_name TEXT, amount NUMERIC(10, 2), day DATE, paid BOOLEAN"
@@ -192,7 +193,7 @@ async def test_what_cannot_be_read_for_sure_is_refused_and_stays(inbox):
             await inbox.load(columns, content, options="PURGE = TRUE")
         assert await inbox.rows() == []
         assert (inbox.folder / "a.csv").exists()
-        await inbox.connection.execute("DROP TABLE t")
+        await run_sql(inbox.connection, "DROP TABLE t")
 
 
 READ = [
@@ -290,7 +291,7 @@ async def test_each_file_gives_its_values(inbox):
         await inbox.create(columns)
         await inbox.copy(f"FILES = ('{number}.csv') FILE_FORMAT = ({file_format})")
         assert sorted(row[0] for row in await inbox.rows()) == expected, content
-        await inbox.connection.execute("DROP TABLE t")
+        await run_sql(inbox.connection, "DROP TABLE t")
 
 
 async def test_evidence_far_down_a_file_settles_its_first_rows(inbox):

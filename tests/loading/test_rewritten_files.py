@@ -149,6 +149,15 @@ async def test_a_correction_is_seen_however_its_values_are_respelled(inbox, is_t
     assert (await inbox.copy())[0]["rows_loaded"] == 1
 
 
+@everywhere
+async def test_a_correction_is_seen_although_its_times_have_lost_their_seconds(inbox):
+    await inbox.load("id INTEGER, seen TIMESTAMP", "id,seen\n1,2026-03-25 14:30:17\n")
+    inbox.drop("a.csv", "id,seen\n1,3/25/2026 14:30\n")
+    await refused(inbox, "")
+    inbox.drop("a.csv", "id,seen\n1,2026-03-25 14:31:00\n")
+    assert (await inbox.copy())[0]["rows_loaded"] == 1
+
+
 def workbook(numbers):
     book = openpyxl.Workbook()
     for row in [("id", "name"), *((number, "x") for number in numbers)]:
