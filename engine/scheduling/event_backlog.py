@@ -13,7 +13,7 @@ from engine.model.names import Name
 from engine.model.runs import Run, Trigger
 from engine.model.schedules import Schedule
 from engine.runs.runner import Runner
-from engine.store import event_handover, events
+from engine.store import event_handover, events, flow_blocks
 from engine.store.base import Write
 from watchers.base import Cursor
 from watchers.changes import DELETED, Change, Files, Span, dump, load, merge
@@ -77,6 +77,8 @@ class Backlog:
                 await events.has_unassigned(store, schedule.key, source)
                 or await self._has_other_files(schedule, source, cursor)
             )
+            # The run would fail without taking its changes, and so be due again at once.
+            is_due = is_due and not await flow_blocks.standing(store, schedule.flow.key)
             if is_due and schedule in bound():
                 runs: list[Run] = []
                 writes: list[Write] = []

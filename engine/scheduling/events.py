@@ -123,6 +123,9 @@ class Events(Part):
         self._cursors.pop(run.id, None)
         if event := self._awaited.pop(run.group_id, None):
             self._look_into([event])
+        if run.continues:  # its flow's changes may have waited for this repair
+            keys = (each.key for each in self.env.catalog.schedules_of(run.flow_key))
+            self._look_into(self._event_of[key] for key in keys if key in self._event_of)
         if run.status is not Status.SUCCEEDED and run.schedule in self._event_of:
             # It may have been resumed already, or a file of the run's may have been deleted.
             self._look_into([self._event_of[run.schedule]])

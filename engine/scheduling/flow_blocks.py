@@ -7,7 +7,7 @@ from engine.model.runs import Attempt, Run
 from engine.runs import repetition
 from engine.runs.parts import Part
 from engine.scheduling import forgotten_runs
-from engine.store import flow_blocks
+from engine.store import events, flow_blocks
 from engine.store.base import Write
 
 
@@ -25,7 +25,7 @@ class FlowBlocks(Part):
     async def ending(self, run: Run, attempts: Sequence[Attempt]) -> Sequence[Write]:
         if not run.status.is_failure:
             is_lifted = run.continues and run.version
-            return [flow_blocks.lift(run)] if is_lifted else ()
+            return [flow_blocks.lift(run), events.release_refused(run)] if is_lifted else ()
         reason = attempts and repetition.unsettled(run, self.runner.drivers[run.id].tally)
         return [flow_blocks.block(run, reason)] if reason else ()
 

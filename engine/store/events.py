@@ -11,6 +11,7 @@ from engine.model.errors import StateConflict
 from engine.model.events import Report
 from engine.model.ids import id_floor
 from engine.model.names import Name
+from engine.model.runs import Run
 from engine.model.schedules import Schedule
 from engine.store.base import Row, Write, marks
 from engine.store.store import Store
@@ -146,6 +147,15 @@ async def has_unassigned(store: Store, schedule: str, source: str) -> bool:
 def release_backlog(schedule: str, holder: str) -> Write:
     sql = "UPDATE event_backlog SET holder = NULL WHERE schedule = ? AND holder = ?"
     return Write(sql, (schedule, holder))
+
+
+def release_refused(run: Run) -> Write:
+    """Free the changes of the runs that failed without starting, as they waited for a repair."""
+    refused = "flow_key = ? AND id > ? AND status = 'FAILED' AND version IS NULL"
+    held = f"holder IN (SELECT id FROM runs WHERE {refused})"
+    return Write(
+        f"UPDATE event_backlog SET holder = NULL WHERE {held}", (run.flow_key, run.group_id)
+    )
 
 
 def settle_backlog(schedule: str, holder: str) -> Write:

@@ -82,6 +82,30 @@ async def test_a_task_that_appended_a_failed_runs_changes_is_not_given_them_agai
 
 
 @on_sqlite
+async def test_changes_that_wait_for_a_repair_run_once_it_succeeds(inbox):
+    service = inbox.service
+    inbox.drop("a.csv")
+    inbox.drop("b.csv")
+    await inbox.watch(tasks=())
+    await service.sql(
+        "CREATE TABLE names (path text); CREATE TABLE staging (path text);"
+        "CREATE TASK t AS BEGIN DELETE FROM staging;"
+        f"INSERT INTO staging {NAMES}; INSERT INTO names {NAMES}; END;"
+        "CREATE TASK c AFTER t AS INSERT INTO missing SELECT * FROM staging;"
+        "ALTER TASK t SET EVENT = e"
+    )
+    await service.runs("t")
+    (inbox.folder / "a.csv").unlink()
+    inbox.drop("c.csv")
+    assert "must be repaired first" in (await service.runs("t", 2))[-1]["message"]
+    await service.sql("CREATE TABLE missing (path text); EXECUTE TASK t RETRY LAST AWAIT")
+    statuses = [run["status"] for run in await service.runs("t", 4)]
+    assert statuses == ["FAILED", "FAILED", "SUCCEEDED", "SUCCEEDED"]
+    for table in ("names", "missing"):
+        assert await service.column(f"SELECT path FROM {table}") == ["a.csv", "b.csv", "c.csv"]
+
+
+@on_sqlite
 async def test_a_task_stages_changes_again_for_a_child_that_was_skipped(inbox):
     service = inbox.service
     await inbox.watch(tasks=())
