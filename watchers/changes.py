@@ -5,11 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
+from watchers.iso_text import covering
+
 ADDED, MODIFIED, DELETED = "added", "modified", "deleted"
 
 _NAMED = 3
 
 #: (rank, value): a column's value, after a number that sorts it where its spelling cannot.
+#: ISO 8601 text has the rank 0.
 Bound = tuple[float, str | int | float]
 
 
@@ -71,7 +74,11 @@ def summarize(changes: Sequence[Change]) -> str:
 def span_over(bounds: Sequence[Bound], in_session_zone: bool, again: bool) -> Span | None:
     if not bounds:
         return None
-    return Span(min(bounds, key=_order), max(bounds, key=_order), in_session_zone, again)
+    low, high = min(bounds, key=_order), max(bounds, key=_order)
+    texts = {value for rank, value in bounds if rank == 0 and isinstance(value, str)}
+    if {low[1], high[1]} <= texts and (wider := covering(texts)) != (low[1], high[1]):
+        return Span((0, wider[0]), (0, wider[1]), in_session_zone, again=True)
+    return Span(low, high, in_session_zone, again)
 
 
 def _order(bound: Bound) -> tuple[bool, Bound]:

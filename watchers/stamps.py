@@ -17,6 +17,8 @@ SAMPLE_ROWS = 1_000
 
 _ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _DIGITS = re.compile(r"[0-9]{1,19}(\.[0-9]+)?")
+#: PostgreSQL fails a whole query for a date that it cannot cast, such as 0000-00-00.
+_CASTABLE = "(?!0000)[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])"
 _NEEDS_NO_ESCAPE = re.compile(r"[\w :.,+/-]+")
 _UNIX_JULIAN_DAY = 2_440_587.5
 _YEAR_1990, _YEAR_2200 = 631_152_000, 7_258_118_400
@@ -158,15 +160,9 @@ class Stamps:
         the rank and value of the lowest row and of the highest, and whether these rows follow
         `newest` in its slice. That slice alone may come in two parts.
         """
-        place = f"s * {SECOND} / {width}"
-        order = "1 DESC NULLS FIRST"
-        if self.target.dialect == "sqlite":
-            number, listed = f"CAST({place} AS INTEGER)", "group_concat(h)"
-        elif self.target.dialect == "mysql":
-            number, listed = f"CAST(floor({place}) AS SIGNED)", "group_concat(h)"
-            order = "n IS NULL DESC, n DESC"
-        else:
-            number, listed = f"floor({place})::int8", "string_agg(h::text, ',')"
+        number, dialect = self._slice(width), self.target.dialect
+        order = "n IS NULL DESC, n DESC" if dialect == "mysql" else "1 DESC NULLS FIRST"
+        listed = "string_agg(h::text, ',')" if dialect == "postgresql" else "group_concat(h)"
         follows = f"{number} = {newest.slice} AND {self._after(newest)}" if newest else "1 = 0"
         return (
             f"SELECT {number} AS n, count(*), sum(h), "
@@ -184,6 +180,53 @@ class Stamps:
             f"FROM {self.target.table} t WHERE {self._from(since)}) r "
             f"WHERE n <> {count} OR h <> {checksum}"
         )
+
+    def extent(self, limit: int) -> str:
+        """Select the number of the newest `limit` rows, and the time of the first of them."""
+        column = self._column
+        return (
+            f"SELECT _rows, {self._seconds} FROM (SELECT count(*) AS _rows, "
+            f"min(v) AS {self.target.column} FROM (SELECT {column} AS v FROM {self.target.table} t "
+            f"WHERE {column} IS NOT NULL ORDER BY {column} DESC LIMIT {limit}) r) t"
+        )
+
+    def counts(self, since: float | None, end: int | None, width: int, shift: int) -> str:
+        """Count the rows from `since` up to slice `end`, in buckets of 2 ** `shift` slices.
+
+        The columns: the bucket's number, a count, and the rank and value of the lowest row and of
+        the highest. Values that have digits and are no time come with no number.
+        """
+        number, dialect = self._slice(width), self.target.dialect
+        bucket = f"{number} >> {shift}"
+        if dialect == "mysql":  # it shifts a negative number as an unsigned one
+            bucket = f"CAST(floor({number} / {1 << shift}e0) AS SIGNED)"
+        wanted = ["1 = 0" if end is None else f"{number} < {end}"]
+        if self.target.is_text or dialect == "sqlite":
+            digits = {"sqlite": "GLOB '*[1-9]*'", "mysql": "REGEXP '[1-9]'"}.get(
+                dialect, "~ '[1-9]'"
+            )
+            wanted.append(f"s IS NULL AND v {digits}")
+        return (
+            f"SELECT {bucket}, count(*), "
+            f"min(s), {self._value('min(v)')}, max(s), {self._value('max(v)')} "
+            f"FROM (SELECT {self._column} AS v, {self._seconds} AS s "
+            f"FROM {self.target.table} t WHERE {self._from(since)}) r "
+            f"WHERE {' OR '.join(wanted)} GROUP BY 1"
+        )
+
+    def last_offset(self) -> str:
+        """Select the offset of the ISO 8601 text that sorts last, in seconds. For MySQL alone."""
+        return (
+            f"SELECT {self._mysql_offset} FROM {self.target.table} t "
+            f"WHERE {self._seconds} IS NOT NULL ORDER BY {self._column} DESC LIMIT 1"
+        )
+
+    def _slice(self, width: int) -> str:
+        place = f"s * {SECOND} / {width}"
+        if self.target.dialect == "sqlite":
+            return f"CAST({place} AS INTEGER)"
+        is_mysql = self.target.dialect == "mysql"
+        return f"CAST(floor({place}) AS SIGNED)" if is_mysql else f"floor({place})::int8"
 
     def _after(self, newest: Newest) -> str:
         """Compare values where that can be done, since a rank is too coarse for nanoseconds."""
@@ -206,10 +249,7 @@ class Stamps:
         column = self._column
         if self.target.dialect == "sqlite":
             if self.spelling is Spelling.ISO:
-                julian = (
-                    f"CASE WHEN {column} GLOB '[0-9][0-9][0-9][0-9]-*' THEN julianday({column})"
-                )
-                return f"round(({julian} END - {_UNIX_JULIAN_DAY}) * 86400, 3)"
+                return f"round(({self._sqlite_julian_day} - {_UNIX_JULIAN_DAY}) * 86400, 3)"
             number = f"CASE WHEN {column} = CAST({column} AS NUMERIC) THEN {column} * 1.0 END"
             return self._scaled(number)
         if self.target.dialect == "mysql":
@@ -223,8 +263,29 @@ class Stamps:
         clamped = f"least(greatest({seconds}, -{_FAR}), {_FAR})"
         if not self.target.is_text:
             return clamped
-        shape = f"^{_ISO.pattern}" if self.spelling is Spelling.ISO else f"^{_DIGITS.pattern}$"
+        shape = f"^{_CASTABLE}" if self.spelling is Spelling.ISO else f"^{_DIGITS.pattern}$"
         return f"CASE WHEN {column} ~ '{shape}' THEN {clamped} END"
+
+    @property
+    def _sqlite_julian_day(self) -> str:
+        """SQLite reads the offset +01:00, but neither +01 nor +0100."""
+        column = self._column
+        respelled = (
+            f"CASE WHEN {column} GLOB '*:*[-+]??' THEN {column} || ':00' "
+            f"WHEN {column} GLOB '*:*[-+]????' "
+            f"THEN substr({column}, 1, length({column}) - 2) || ':' || substr({column}, -2) END"
+        )
+        return (
+            f"CASE WHEN {column} GLOB '[0-9][0-9][0-9][0-9]-*' "
+            f"THEN coalesce(julianday({column}), julianday({respelled})) END"
+        )
+
+    @property
+    def _mysql_offset(self) -> str:
+        """TIME_TO_SEC reads the number -53000 as -05:30:00."""
+        text = f"REGEXP_SUBSTR(SUBSTRING({self._column}, 12), '[+-][0-9]{{2}}(:?[0-9]{{2}})?')"
+        number = f"CAST(RPAD(REPLACE({text}, ':', ''), 7, '0') AS SIGNED)"
+        return f"coalesce(TIME_TO_SEC({number}), 0)"
 
     @property
     def _mysql_seconds(self) -> str:
@@ -233,9 +294,10 @@ class Stamps:
             return f"(UNIX_TIMESTAMP({column}) + 0e0)"
         if self.spelling is Spelling.TIMESTAMP:
             return since_1970.format(column)
-        if self.spelling is Spelling.ISO:  # an offset is left out, so it counts as local time
+        if self.spelling is Spelling.ISO:
             time = f"REGEXP_SUBSTR({column}, '^{_ISO.pattern}([ T][0-9:.]+)?')"
-            return since_1970.format(f"CAST({time} AS DATETIME(6))")
+            local = since_1970.format(f"CAST({time} AS DATETIME(6))")
+            return f"({local} - {self._mysql_offset})"
         clamped = f"least(greatest({self._scaled(f'({column} + 0e0)')}, -{_FAR}), {_FAR})"
         is_number = f"{column} REGEXP '^[0-9]+([.][0-9]+)?$'" if self.target.is_text else "TRUE"
         return f"CASE WHEN {is_number} THEN {clamped} END"

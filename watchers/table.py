@@ -6,10 +6,12 @@ a look reports the slices that have gained something. It also keeps the newest r
 which only follow it are reported without the rest of its slice.
 
 A transaction may stay open for longer than that. So the cursor also notes where the watched slices
-began when each was first seen, and a look reads from there once it has ended.
+began when each was first seen, and a look reads from there once it has ended. Rows that come in
+further back are found by `older_rows`.
 """
 
 import json
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -19,16 +21,21 @@ from typing import Any, NamedTuple, Protocol
 
 import anyio
 
-from watchers.base import SECOND, Cursor, Look, WatchError
-from watchers.changes import Bound, Span, span_over
+from watchers.base import SECOND, Cursor, Look, Unwatchable, WatchError, advance
+from watchers.changes import Bound, Span, merge, span_over
+from watchers.older_rows import Counts, recount
 from watchers.repeated_hours import repeated_around
 from watchers.stamps import MAX_LISTED, Newest, Spelling, Stamps, Target, spelling_of
 
 SLICES_IN_LOOKBACK = 64
 MAX_SLICES = 5_000
+#: The rest after a count of the older rows is at least this, and so many times the count's length.
+COUNT_REST, _COUNT_REST_FACTOR = 60 * SECOND, 1_000
+#: The same for a count that broke the watcher, since someone may be waiting for it to recover.
+_BROKEN_REST_FACTOR = 20
 
 _EASTMOST_OFFSET = 14 * 3600
-_HEAD, _OPEN, _NEWEST = "head", "open", "newest"
+_HEAD, _OPEN, _NEWEST, _OLDER = "head", "open", "newest", "older"
 _Rows = Sequence[Sequence[Any]]
 
 
@@ -73,6 +80,10 @@ class _Slice(NamedTuple):
     #: If rows follow the newest of the last look: the digest of the others, and the first of them.
     split: tuple[str | None, Bound] | None = None
 
+    @property
+    def rows(self) -> int:
+        return int(self.digest.partition(" ")[0])
+
 
 @dataclass(frozen=True, slots=True)
 class _Head:
@@ -103,6 +114,9 @@ class TableWatcher:
         self._target: Target | None = None
         self._stamps: Stamps | None = None
         self._quiet: _Quiet | None = None
+        self._count_due = clock() + COUNT_REST
+        #: Why the last count broke the watcher.
+        self._refusal: str | None = None
 
     def blank(self) -> dict[str, str]:
         """Return a cursor to which every row is new, for a table that could not be noted."""
@@ -110,21 +124,53 @@ class TableWatcher:
 
     async def look(self, cursor: Cursor) -> Look:
         try:
-            quiet, self._quiet = self._quiet, None
-            if quiet and quiet.cursor == cursor and await self._is_still(quiet):
-                self._quiet = quiet
-                return quiet.look
-            self._target = self._target or await self._source.describe()
-            self._stamps = self._stamps or await inspect(self._source, self._target)
-            if self._stamps is None:
-                return Look(moves={} if cursor else self.blank())
-            return await self._look(self._stamps, cursor)
+            look = await self._look_at_newest(cursor)
+            is_due = self._clock() >= self._count_due or not look.moves.get(
+                _OLDER, _OLDER in cursor
+            )
+            if self._stamps and is_due:
+                return await self._count_older(self._stamps, cursor, look)
+            if self._refusal:
+                raise WatchError(self._refusal)
+            return look
         except WatchError:
             # The table may have changed its shape, and if so that is the better message.
             if self._target:
-                self._target = self._stamps = None
+                self._target = self._stamps = self._quiet = None
                 await self._source.describe()
             raise
+
+    async def _look_at_newest(self, cursor: Cursor) -> Look:
+        quiet, self._quiet = self._quiet, None
+        if quiet and quiet.cursor == cursor and await self._is_still(quiet):
+            self._quiet = quiet
+            return quiet.look
+        self._target = self._target or await self._source.describe()
+        self._stamps = self._stamps or await inspect(self._source, self._target)
+        if self._stamps is None:
+            return Look(moves={} if cursor else self.blank())
+        return await self._look(self._stamps, cursor)
+
+    async def _count_older(self, stamps: Stamps, cursor: Cursor, look: Look) -> Look:
+        """Add to a look what has come in behind the slices that it read."""
+        advance(moved := dict(cursor), look.moves)
+        head = _Head(*json.loads(moved[_HEAD]))
+        end = _reaching(head, json.loads(moved.get(_OPEN, "{}")).values()).floor
+        before = Counts.load(moved[_OLDER]) if _OLDER in moved else None
+        began = time.monotonic()
+        try:
+            counts, bounds = await recount(self._source.fetch, stamps, head.width, end, before)
+        except Unwatchable as error:
+            self._refusal = str(error)
+            self._count_due = self._clock() + _since(began) * _BROKEN_REST_FACTOR
+            raise
+        self._refusal = None
+        self._count_due = self._clock() + max(_since(began) * _COUNT_REST_FACTOR, COUNT_REST)
+        if counts.dump() != moved.get(_OLDER):
+            look = replace(look, moves={**look.moves, _OLDER: counts.dump()})
+        if older := await _span(stamps, bounds, True, None):
+            look = replace(look, change=merge([older, look.change or older]))
+        return look
 
     async def _is_still(self, quiet: _Quiet) -> bool:
         if quiet.awaited and not quiet.awaited <= (await self._source.open_transactions()).names:
@@ -136,6 +182,8 @@ class TableWatcher:
         newest = Newest(*json.loads(cursor[_NEWEST])) if _NEWEST in cursor else None
         if old and old.spelling != stamps.spelling:
             old, newest = _Head(self._width, None, stamps.spelling), None
+        elif old and not newest:
+            old, newest = await self._with_offsets(stamps, old)
         now = self._now(stamps)
         # This comes first, so that the reads below see all that an ended transaction wrote.
         open_now = await self._source.open_transactions()
@@ -145,16 +193,16 @@ class TableWatcher:
         head = old if old and goes_on else await self._begin(stamps, now)
         rows = await self._read(stamps, head, newest)
         slices, notice = _slices(rows, head)
-        change, digests = None, {}
+        change, digests, older, seen = None, {}, None, slices
         if old:
             # What the new cursor will hold was read first, so a row that comes between is not lost.
             reach = _reaching(old, ended)
-            seen = slices
             if reach != head:
                 seen, _ = _slices(await self._read(stamps, reach, newest), reach)
             change = await self._gained(stamps, reach, seen, cursor, newest)
             if old.width == head.width:
                 digests = {**cursor, **{str(n): each.digest for n, each in seen.items()}}
+                older = _older(old, cursor) if len(seen) < MAX_SLICES else None
             else:
                 newest = None
         head = await self._raise_floor(stamps, head, slices, now)
@@ -171,6 +219,10 @@ class TableWatcher:
         kept |= {**_behind(head, holds, digests), _HEAD: head.dump()}
         if newest := _newest(stamps, slices, newest, now):
             kept[_NEWEST] = json.dumps(newest)
+        if older:
+            end = _reaching(head, holds.values()).floor
+            passed = ((n, s.rows) for n, s in seen.items() if end is not None and n < end)
+            kept[_OLDER] = older.adding(passed).dump()
         if holds:
             kept[_OPEN] = json.dumps(holds, sort_keys=True)
         moves: dict[str, str | None] = dict.fromkeys(cursor.keys() - kept.keys())
@@ -181,6 +233,16 @@ class TableWatcher:
             probe = stamps.differs(head.since, *totals)
             self._quiet = _Quiet(dict(cursor), probe, frozenset(holds), look)
         return look
+
+    async def _with_offsets(self, stamps: Stamps, old: _Head) -> tuple[_Head, Newest | None]:
+        """On MySQL, version 0.1.0 placed its slices by the local time in ISO 8601 text."""
+        if old.floor is None or not (stamps.sorts_as_text and stamps.target.dialect == "mysql"):
+            return old, None
+        for (offset,) in await self._source.fetch(stamps.last_offset()):
+            if offset:
+                floor = old.floor - int(offset) * SECOND // old.width - 1
+                return replace(old, floor=floor), Newest(floor + 2 * SLICES_IN_LOOKBACK, 0, "")
+        return old, None
 
     def _now(self, stamps: Stamps) -> float:
         """Return the time after which a stamp is in the future, in whichever zone it is meant."""
@@ -205,9 +267,9 @@ class TableWatcher:
     ) -> _Head:
         """Follow the newest row. One from the future is reported, but not followed."""
         times = [each.high[0] for each in slices.values()]
-        past = [time for time in times if time <= now]
+        past = [at for at in times if at <= now]
         # A steady run of them, up to 14 hours ahead, is local time in a zone to the east.
-        ahead = [time for time in times if now < time <= now + _EASTMOST_OFFSET]
+        ahead = [at for at in times if now < at <= now + _EASTMOST_OFFSET]
         trusted = ahead[SLICES_IN_LOOKBACK:] or past
         if not trusted:
             return head
@@ -244,6 +306,18 @@ class TableWatcher:
             bounds += map(tuple, lowest)
             again |= any(newest and rank <= newest.rank for rank, _ in lowest)
         return await _span(stamps, bounds, again, newest)
+
+
+def _since(began: float) -> int:
+    return int((time.monotonic() - began) * SECOND)
+
+
+def _older(old: _Head, cursor: Cursor) -> Counts | None:
+    """While every slice is watched there are no older rows, whatever an earlier spelling gave."""
+    counts = Counts.load(cursor[_OLDER]) if _OLDER in cursor else None
+    if old.floor is None:
+        return Counts(unreadable=counts.unreadable if counts else 0)
+    return counts
 
 
 async def _span(
