@@ -87,7 +87,7 @@ class Proxy:
             while data := await reader.read(65536):
                 said = said[-4096:] + data
                 # PostgreSQL's drivers end it with a semicolon. In MySQL's packet, 3 marks a query.
-                if b"COMMIT;" in data or b"\x03COMMIT" in data:
+                if any(form in data for form in (b"COMMIT;", b"\x03COMMIT", b"WARNINGS; COMMIT")):
                     self._spring(link, said)
                     said = b""
                 await link.released.wait()
