@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any
@@ -102,8 +103,9 @@ async def first_rows(
     connection: Connection, table: Table, columns: str, count: int
 ) -> list[tuple[Any, ...]] | None:
     """Give None if the login may not read the table, which a load does not need."""
+    spoils_transaction = connection.dialect == "postgresql"  # as any error there does
     try:
-        async with connection.transaction():
+        async with connection.transaction() if spoils_transaction else nullcontext():
             return await connection.fetch(f"SELECT {columns} FROM {table.name.sql} LIMIT {count}")
     except WarehouseError as error:
         if isinstance(error, ConnectionLost) or error.code in CONFLICTS:
