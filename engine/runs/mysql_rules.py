@@ -6,6 +6,7 @@ from engine.language.body import Body
 from engine.language.sql import Sql
 from engine.model.errors import HeadraceError
 from engine.model.tasks import TaskDef
+from engine.runs.work import OutcomeUnknown
 
 
 def forced_autocommit(task: TaskDef, body: Body, dialect: str) -> str | None:
@@ -18,6 +19,15 @@ def autocommit_notice(word: str) -> str:
         f"MySQL commits at {word}, so this body runs as with AUTOCOMMIT = TRUE: a failure keeps "
         'the statements before it, and an interrupted attempt ends as "outcome unknown". '
         f"To commit exactly once, move the {word} to a task of its own."
+    )
+
+
+def partly_committed(word: str, failure: HeadraceError) -> OutcomeUnknown:
+    """The task did not ask for AUTOCOMMIT, so its RETRIES may count on a rollback."""
+    return OutcomeUnknown(
+        f"{failure.message.rstrip('.')}. MySQL commits at {word}, so the rows that the body had "
+        "written stay, and a retry would write them again. Look at the warehouse, then use RETRY "
+        "LAST or FORCE SUCCESS. If the body is safe to repeat, set AUTOCOMMIT = TRUE."
     )
 
 

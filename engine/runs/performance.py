@@ -12,6 +12,7 @@ from typing import Any
 from engine.config.stages import bucket_of
 from engine.executors.base import Connection
 from engine.executors.warehouse import Warehouse
+from engine.language import mysql
 from engine.loading.purge import purge
 from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError
 from engine.model.results import RunWarning
@@ -209,6 +210,9 @@ class Performance:
         lost = self._autocommit and execution.log and isinstance(failure, ConnectionLost)
         if lost or (execution.committing and not refused):
             return unknown(self._script.task, failure.message.rstrip("."))
+        may_have_written = execution.rows or mysql.hides_statements(self._script.body)
+        if self._forced and execution.log and may_have_written:
+            return mysql_rules.partly_committed(self._forced, failure)
         return None
 
     async def _look(self, connection: Connection) -> bool:

@@ -134,6 +134,16 @@ async def test_a_body_with_ddl_gets_the_autocommit_rules_and_says_so(service, ga
     assert await service.column("SELECT n FROM t") == [1]
 
 
+@pytest.mark.parametrize(("write", "attempts"), [("INSERT INTO t VALUES (1);", 1), ("", 2)])
+async def test_a_body_with_ddl_is_not_retried_once_it_has_written(service, write, attempts):
+    await service.sql(
+        f"""{TABLE} CREATE TASK job RETRIES = 1 RETRY_DELAY = '10ms' AS
+        BEGIN CREATE TABLE IF NOT EXISTS u (n INTEGER); {write} TRUNCATE missing; END"""
+    )
+    assert (await service.run("job"))["status"] == "FAILED"
+    assert len(await service.sql("SHOW HISTORY FOR TASK job")) == attempts
+
+
 @pytest.mark.parametrize("step", ["TRUNCATE u", "COMMIT"])
 async def test_a_procedure_cannot_commit_half_a_body(service, step):
     await service.sql(
