@@ -6,6 +6,7 @@ partition a new id, and otherwise after a long rest. A login without PROCESS can
 so rests less.
 """
 
+import json
 import re
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ from engine.streams import mysql_details, registry
 from engine.streams.layout import Layout
 from engine.streams.mysql import MysqlCapture
 from engine.streams.mysql_cascade_triggers import MISSED, starts
-from engine.streams.mysql_ledger import CHECKSUM, LOST_VALUES, NOTHING, TOTAL, Record, checksum
+from engine.streams.mysql_ledger import CHECKSUM, LOST_VALUES, NOTHING, TOTAL, Record, checksums
 from engine.streams.mysql_locks import giving_way
 
 #: With fewer rows and waiting images than this, every look is an audit.
@@ -190,37 +191,42 @@ async def _audit(capture: MysqlCapture, layout: Layout, traces: _Traces) -> None
     """One statement reads the table, the images and the ledger, so they are of one moment."""
     ledger, began = capture.ledger, anyio.current_time()
     record = await ledger.read()
+    covered = record.covered_fields
 
     def sums(sign: str, table: str, *, is_image: bool) -> str:
-        digest = checksum(record.covered_fields, "r", is_image=is_image)
-        return (
-            f"(SELECT count(*) AS size, coalesce(sum({sign}), 0) AS net,"
-            f" coalesce(sum({sign} * {digest}), 0) AS digest FROM {table} AS r)"
-        )
+        parts = ["1", *checksums(covered, "r", is_image=is_image)]
+        summed = (f"coalesce(sum({sign} * {part}), 0) AS s{n}" for n, part in enumerate(parts))
+        return f"(SELECT count(*) AS size, {', '.join(summed)} FROM {table} AS r)"
 
     query = (
-        "SELECT t.size, w.size, t.net - w.net - total, t.digest - w.digest - checksum"
-        f" FROM {sums('1', layout.shape.table.sql, is_image=False)} AS t,"
+        "SELECT t.size, w.size, sums, t.s0 - w.s0 - total, t.s1 - w.s1 - checksum"
+        + "".join(f", t.s{n} - w.s{n}" for n in range(2, len(covered) + 2))
+        + f" FROM {sums('1', layout.shape.table.sql, is_image=False)} AS t,"
         f" {sums('_sign', capture.changes, is_image=True)} AS w, {ledger.table}"
     )
-    [(size, images, surplus, shift)] = await giving_way(
+    [(size, images, booked, surplus, shift, *found)] = await giving_way(
         capture.session, layout.shape.table, lambda: capture.connection.fetch(query)
     )
     rest = _rest(int((anyio.current_time() - began) * SECOND), traces)
-    if (surplus or shift) and not await _fits(capture, layout):
-        return
+    expected = json.loads(booked or "{}")
+    shifts = {f.column: n - expected.get(f.column, 0) for f, n in zip(covered, found, strict=True)}
     differs = surplus or (shift and record.known == CHECKSUM)
+    differs = differs or any(shifts.get(column) for column in record.checked_columns)
+    if (differs or shift) and not await _fits(capture, layout):
+        return
     is_off = record.known >= TOTAL and (surplus > 0 if layout.inserts_only else differs)
     due_at = "0" if size + images < SMALL else f"{capture.now} + {rest}"
     # A consumer may have added to the totals since, so they are moved and not set.
-    await ledger.update(
-        f"total = total + {surplus}, checksum = checksum + {shift}, known = {CHECKSUM},"
-        f" storage = $1, altered = $2, counted = {size}, due_at = {due_at},"
-        " gap = coalesce(gap, $3)",
-        traces.storage,
-        traces.altered,
-        _UNRECORDED if is_off else None,
-    )
+    async with capture.connection.transaction():
+        await ledger.add(await ledger.read("FOR UPDATE"), surplus, shift, shifts)
+        await ledger.update(
+            f"known = {CHECKSUM}, checked = $1, storage = $2, altered = $3, counted = {size},"
+            f" due_at = {due_at}, gap = coalesce(gap, $4)",
+            json.dumps(list(shifts)),
+            traces.storage,
+            traces.altered,
+            _UNRECORDED if is_off else None,
+        )
 
 
 def _rest(took: int, traces: _Traces) -> int:

@@ -44,7 +44,8 @@ async def rebuild(capture: MysqlCapture, old: Layout, layout: Layout) -> None:
             layout = layout.with_gap(gap)
         covers = set(record.covered_fields) <= origins.unchanged
         if not covers:
-            await ledger.cover(())
+            # A column that kept its name and type must have kept its values, wherever it now is.
+            await ledger.cover([f for f in record.covered_fields if origins.of.get(f) == f])
         if not layout.inserts_only:
             if _rules(old) != _rules(layout) or not (is_done or present.fits(old)):
                 await ledger.update("due_at = 0")  # the audit shows whether cascades were missed

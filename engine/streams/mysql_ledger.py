@@ -3,7 +3,8 @@
 It is apart from the registry, whose row a consumer holds for as long as it runs.
 """
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 
 from pydantic import TypeAdapter
@@ -23,9 +24,11 @@ NOTHING, TOTAL, CHECKSUM = range(3)
 
 # total     the table's row count, less the net of the waiting images
 # checksum  the same for a sum over the rows' values
+# sums      the same for each column alone, which outlasts a change to the other columns
 _COLUMNS = """
     id TINYINT PRIMARY KEY DEFAULT 1, total BIGINT DEFAULT 0, checksum DECIMAL(40) DEFAULT 0,
-    covered LONGTEXT, known TINYINT DEFAULT 0, storage TEXT, altered BIGINT,
+    covered LONGTEXT, sums LONGTEXT, checked LONGTEXT,
+    known TINYINT DEFAULT 0, storage TEXT, altered BIGINT,
     counted BIGINT DEFAULT 0, due_at BIGINT DEFAULT 0, sound BIGINT DEFAULT 0,
     boundary BIGINT DEFAULT 0, generation TEXT, altering LONGTEXT, gap TEXT
 """
@@ -36,6 +39,9 @@ _FIELDS = TypeAdapter(tuple[Field, ...])
 class Record:
     #: The fields that the checksum covers, as JSON.
     covered: str | None
+    #: By column, as JSON: the sums of the covered fields, and which of them an audit has set.
+    sums: str | None
+    checked: str | None
     known: int
     #: The ids that InnoDB had for the table and its partitions at the last audit.
     storage: str | None
@@ -59,11 +65,16 @@ class Record:
     def covered_fields(self) -> tuple[Field, ...]:
         return _FIELDS.validate_json(self.covered or "[]")
 
+    @property
+    def checked_columns(self) -> set[str]:
+        return set(json.loads(self.checked or "[]"))
 
-def checksum(some: Sequence[Field], row: str, *, is_image: bool) -> str:
-    """Give SQL for a number that is the same for a row and its image."""
-    parts = (f"coalesce(CRC32({comparable(f, row, is_image=is_image)}), -1)" for f in some)
-    return f"CAST(CRC32(CONCAT_WS(',', 0, {', '.join(parts)})) AS SIGNED)" if some else "0"
+
+def checksums(some: Sequence[Field], row: str, *, is_image: bool) -> list[str]:
+    """Give SQL for numbers that a row and its image share: the row's, then each field's."""
+    parts = [f"coalesce(CRC32({comparable(f, row, is_image=is_image)}), -1)" for f in some]
+    whole = f"CRC32(CONCAT_WS(',', 0, {', '.join(parts)}))" if some else "0"
+    return [f"CAST({each} AS SIGNED)" for each in (whole, *parts)]
 
 
 class Ledger:
@@ -95,15 +106,33 @@ class Ledger:
     async def cover(self, some: Sequence[Field]) -> None:
         """Keep the checksum over other fields, from the next audit on."""
         text = _FIELDS.dump_json(tuple(some)).decode()
-        await self.update(f"covered = $1, known = least(known, {TOTAL})", text)
+        async with self._connection.transaction():
+            record = await self.read("FOR UPDATE")
+            kept = {each.column for each in record.covered_fields if each in some}
+            await self.update(
+                f"covered = $1, checked = $2, known = least(known, {TOTAL})",
+                text,
+                json.dumps(sorted(record.checked_columns & kept)),
+            )
+
+    async def add(self, record: Record, rows: int, checksum: int, sums: Mapping[str, int]) -> None:
+        """Move the totals. `record` was read FOR UPDATE in this transaction."""
+        before = json.loads(record.sums or "{}")
+        after = {column: before.get(column, 0) + int(each) for column, each in sums.items()}
+        moved = f"total = total + {rows}, checksum = checksum + {checksum}, sums = $1"
+        await self.update(moved, json.dumps(after))
 
     async def book(self, images: str) -> None:
         """Take over the images that are being consumed. `images` calls them `image`."""
-        digest = checksum((await self.read("FOR UPDATE")).covered_fields, "image", is_image=True)
-        [(net, total, loose)] = await self._connection.fetch(
-            f"SELECT sum(_sign), sum(_sign * {digest}), max(_loose) FROM {images}"
+        record = await self.read("FOR UPDATE")
+        covered = record.covered_fields
+        digests = (f"sum(_sign * {each})" for each in checksums(covered, "image", is_image=True))
+        [(net, loose, total, *sums)] = await self._connection.fetch(
+            f"SELECT sum(_sign), max(_loose), {', '.join(digests)} FROM {images}"
         )
         if net is not None:
-            await self.update(f"total = total + {net}, checksum = checksum + {total}")
+            await self.add(
+                record, net, total, dict(zip((f.column for f in covered), sums, strict=True))
+            )
         if loose:
             await self.note_gap(LOST_VALUES)

@@ -41,9 +41,11 @@ async def around(
                 # A trigger may not write to a table that its statement reads. A temporary table
                 # hides the view of the same name. Its key is for sql_require_primary_key.
                 view = layout.view.sql
+                [(last_id,)] = await connection.fetch("SELECT LAST_INSERT_ID()")
                 await capture.run(
                     f"CREATE TEMPORARY TABLE {view} (_headrace_row BIGINT AUTO_INCREMENT INVISIBLE"
-                    f" PRIMARY KEY) SELECT * FROM {view}"
+                    f" PRIMARY KEY) SELECT * FROM {view}",
+                    f"DO LAST_INSERT_ID({last_id})",  # which that key has changed
                 )
                 drop = afterwards(connection, f"DROP TEMPORARY TABLE {view}")
                 await stack.enter_async_context(drop)

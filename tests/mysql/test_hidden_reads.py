@@ -83,6 +83,14 @@ async def test_row_count_is_that_of_the_users_last_statement(service):
     assert await service.column("SELECT id FROM got ORDER BY id") == [2, 3, 7, 8, 9]
 
 
+async def test_last_insert_id_outlasts_the_copy_of_a_stream(service):
+    await service.sql(
+        f"""{SETUP} CREATE TABLE batch (id INTEGER AUTO_INCREMENT PRIMARY KEY) AUTO_INCREMENT = 50;
+        BEGIN; INSERT INTO batch VALUES (); INSERT INTO t SELECT LAST_INSERT_ID() FROM s; COMMIT"""
+    )
+    assert await service.column("SELECT id FROM t ORDER BY id") == [1, 50]
+
+
 async def test_a_write_keeps_the_sessions_table_locks_and_its_own_transaction(service):
     await service.sql(f"{SETUP} SET autocommit = 0; INSERT INTO got VALUES (1); ROLLBACK")
     with pytest.raises(HeadraceError, match="was not locked"):

@@ -90,6 +90,28 @@ async def test_a_column_that_is_dropped_and_added_again_starts_an_audit(large, m
         assert "dropped and added again" in await stale(large)
 
 
+@pytest.mark.parametrize(
+    ("change", "is_missed"),
+    [
+        ("DROP a, ADD a INTEGER", True),
+        ("DROP c, DROP b, ADD b INTEGER", True),
+        ("MODIFY c TEXT, DROP a, ADD a INTEGER AFTER id", True),
+        ("MODIFY a INTEGER AFTER b, MODIFY c TEXT", False),
+    ],
+)
+async def test_a_column_keeps_its_values_whatever_becomes_of_the_others(db, change, is_missed):
+    await db.write(
+        "CREATE TABLE t (id INTEGER PRIMARY KEY, a INTEGER, b INTEGER, c INTEGER)",
+        "INSERT INTO t VALUES (1, 1, 2, 3)",
+    )
+    await db.stream()
+    await db.write("INSERT INTO t VALUES (2, 4, NULL, 6)")
+    await db.take("id")
+    await db.write(f"ALTER TABLE t {change}")
+    await db.take("id")
+    assert bool(await stale(db)) is is_missed
+
+
 @pytest.mark.parametrize("mode", ["standard", "append_only"])
 async def test_a_large_table_is_audited_after_a_rest_though_nothing_left_a_trace(
     db, monkeypatch, mode
