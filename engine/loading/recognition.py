@@ -118,15 +118,17 @@ def find_original(arrival: Arrival, entries: Sequence[Entry]) -> Entry | None:
             entry.digest != arrival.digest and entry.content != arrival.content()[1]
         ):
             continue
+        if not is_related:  # a rename's delete follows its copy at once
+            wait_for_quiet(arrival.file, is_blind=True)
         if not _is_still_there(arrival, entry):
             if arrival.is_local:
                 continue
             raise Refused(
                 f"it is equal to {entry.path}, which was loaded and is gone. {_IF_A_COPY}"
             )
-        if seconds_still(arrival.file) < STALLED_SECONDS:
+        if is_related and seconds_still(arrival.file) < STALLED_SECONDS:
             return entry
-        if is_related or _name(arrival.path) == _name(entry.path):
+        if is_related:
             raise Refused(f"it is equal to {entry.path}, which was loaded. {_IF_A_COPY}")
     return None
 

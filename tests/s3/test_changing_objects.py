@@ -2,6 +2,7 @@
 
 import pytest
 
+from engine.loading import recognition
 from engine.loading.s3_files import Bucket
 from engine.model.errors import HeadraceError
 from tests.support.marks import on_sqlite
@@ -39,7 +40,7 @@ async def test_an_object_may_grow_and_be_moved_by_a_copy_and_a_delete(staged, bu
         await service.sql(COPY)
 
 
-@pytest.mark.parametrize("copy", ["done/a.csv", "a.csv.done", "other.csv"])
+@pytest.mark.parametrize("copy", ["done/a.csv", "a.csv.done"])
 @pytest.mark.parametrize("was_loaded", [True, False])
 async def test_a_load_between_a_copy_and_its_delete_repeats_nothing(
     service, bucket, copy, was_loaded
@@ -50,10 +51,16 @@ async def test_a_load_between_a_copy_and_its_delete_repeats_nothing(
     bucket.put(copy, "1,x\n")
     assert "may be about to be deleted" in (await service.column(COPY, "note"))[-1]
     bucket.delete("a.csv")
-    if copy == "other.csv":
-        with pytest.raises(HeadraceError, match=r"a\.csv, which was loaded and is gone.*FORCE"):
-            await service.sql(COPY)
-    else:
+    await service.sql(COPY)
+    assert await service.column(IDS) == [1]
+
+
+async def test_a_load_waits_for_the_delete_that_ends_a_rename(service, bucket, monkeypatch):
+    bucket.put("a.csv", "1,x\n")
+    await service.sql(COPY)
+    bucket.put("other.csv", "1,x\n")
+    monkeypatch.setattr(recognition, "wait_for_quiet", lambda *_, **__: bucket.delete("a.csv"))
+    with pytest.raises(HeadraceError, match=r"a\.csv, which was loaded and is gone.*FORCE"):
         await service.sql(COPY)
     assert await service.column(IDS) == [1]
 
@@ -61,11 +68,12 @@ async def test_a_load_between_a_copy_and_its_delete_repeats_nothing(
 async def test_an_equal_object_that_stays_loads_unless_its_key_shows_a_copy(
     service, bucket, monkeypatch
 ):
-    monkeypatch.setattr("engine.loading.recognition.STALLED_SECONDS", 0)
-    bucket.put_all(dict.fromkeys(["north/a.csv", "other.csv", "south/a.csv"], "1,x\n"))
+    monkeypatch.setattr(recognition, "STALLED_SECONDS", 0)
+    monkeypatch.setattr(recognition, "wait_for_quiet", lambda *_, **__: None)
+    bucket.put_all(dict.fromkeys(["north/a.csv", "south/a.csv", "south/old/a.csv"], "1,x\n"))
     statuses = await service.column(f"{COPY} ON_ERROR = SKIP_FILE", "status")
     assert statuses == ["LOADED", "LOADED", "LOAD_FAILED"]
-    await service.sql(f"{COPY} FILES = ('south/a.csv') FORCE = TRUE")
+    await service.sql(f"{COPY} FILES = ('south/old/a.csv') FORCE = TRUE")
     await service.sql(COPY)
     assert await service.column(IDS) == [1, 1, 1]
 

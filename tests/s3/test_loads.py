@@ -85,7 +85,6 @@ async def test_prefixes_patterns_and_names_choose_as_in_a_folder(service, bucket
     assert (row["name"], row["size"], row["problem"]) == (odd, 4, None)
     await service.sql("COPY INTO t FROM (SELECT $1, METADATA$FILENAME FROM '@inbox/week 7/')")
     assert await service.column("SELECT name FROM t") == [odd]
-    bucket.put("north/a.csv", "2,x\n")
     named = await service.sql(
         "COPY INTO t FROM @inbox/north FILES = ('a.csv', 'a.csv.tmp', 'z.csv') ON_ERROR = SKIP_FILE"
     )
