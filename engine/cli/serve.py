@@ -5,6 +5,8 @@ import signal
 import sys
 from argparse import Namespace
 
+_COLLECT_SECONDS = 30
+
 
 def run(args: Namespace) -> int:
     # By default SIGHUP ends a process, and importing the service takes long enough to meet one.
@@ -13,12 +15,23 @@ def run(args: Namespace) -> int:
     # By default, thousands of waiting runs are gone through many times.
     gc.set_threshold(10_000, 50, 2)
 
+    import asyncio
+
     import uvloop
 
     from engine.cli.lifecycle import serve
     from engine.cli.logs import configure_logging
 
+    def collect() -> None:
+        # With those thresholds, a quiet service would keep some garbage for an hour.
+        gc.collect(1)
+        asyncio.get_running_loop().call_later(_COLLECT_SECONDS, collect)
+
+    async def main() -> None:
+        asyncio.get_running_loop().call_later(_COLLECT_SECONDS, collect)
+        await serve(args.config)
+
     gc.freeze()  # what was imported stays for good, so no collection need go through it
     configure_logging(sys.stderr, args.log_level, args.log_format)
-    uvloop.run(serve(args.config))
+    uvloop.run(main())
     return 0
