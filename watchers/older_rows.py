@@ -15,8 +15,10 @@ from watchers.changes import Bound
 from watchers.stamps import Stamps
 
 #: Only so many of the newest rows are counted, which bounds the cost.
-MAX_ROWS = 500_000
+MAX_ROWS = 200_000
 MAX_BUCKETS = 256
+
+_LEAST_REST, _REST_PER_COUNT, _REST_PER_ROW = 60 * SECOND, 2 * SECOND, 2_000
 
 _Fetch = Callable[[str], Awaitable[Sequence[Sequence[Any]]]]
 
@@ -55,10 +57,21 @@ class Counts:
         return replace(self, shift=shift, buckets=buckets)
 
 
+def rest_after(rows: int, watchers: int) -> int:
+    """Keep the counts of all watchers together well under a hundredth of a core.
+
+    The cost is judged by the rows, since a measured time would include the wait for a connection.
+    """
+    return _LEAST_REST + watchers * (_REST_PER_COUNT + rows * _REST_PER_ROW)
+
+
 async def recount(
     fetch: _Fetch, stamps: Stamps, width: int, end: int | None, before: Counts | None
-) -> tuple[Counts, list[Bound]]:
-    """Count the rows before slice `end`, and give bounds on the buckets that have gained some."""
+) -> tuple[Counts, list[Bound], int]:
+    """Count the rows before slice `end`.
+
+    Also give bounds on the buckets that have gained some, and the number of rows that were read.
+    """
     [(size, earliest)] = await fetch(stamps.extent(MAX_ROWS))
     first = int((earliest or 0) * SECOND // width)
     start = first + 1 if size == MAX_ROWS and earliest is not None else None
@@ -71,7 +84,7 @@ async def recount(
         shift, start, {row[0]: row[1] for row in readable}, sum(n for n, _ in unreadable)
     )
     if before is None:
-        return counts, []
+        return counts, [], size
     reaches_further = before.start is not None and (start is None or start < before.start)
     if counts.unreadable > before.unreadable and not reaches_further:
         example = str(unreadable[0][1])[:60]
@@ -81,12 +94,13 @@ async def recount(
             "Correct it or set it to NULL, and the watcher goes on."
         )
     gained = _gained(before, counts)
-    return counts, [
+    bounds = [
         bound
         for number, _, *ends in readable
         if gained(number)
         for bound in ((ends[0], ends[1]), (ends[2], ends[3]))
     ]
+    return counts, bounds, size
 
 
 def _gained(before: Counts, after: Counts) -> Callable[[int], bool]:

@@ -18,20 +18,19 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, tzinfo
 from typing import Any, NamedTuple, Protocol
+from weakref import WeakSet
 
 import anyio
 
 from watchers.base import SECOND, Cursor, Look, Unwatchable, WatchError, advance
 from watchers.changes import Bound, Span, merge, span_over
-from watchers.older_rows import Counts, recount
+from watchers.older_rows import Counts, recount, rest_after
 from watchers.repeated_hours import repeated_around
 from watchers.stamps import MAX_LISTED, Newest, Spelling, Stamps, Target, spelling_of
 
 SLICES_IN_LOOKBACK = 64
 MAX_SLICES = 5_000
-#: The rest after a count of the older rows is at least this, and so many times the count's length.
-COUNT_REST, _COUNT_REST_FACTOR = 60 * SECOND, 1_000
-#: The same for a count that broke the watcher, since someone may be waiting for it to recover.
+#: A count that broke the watcher is made again after so many times its length.
 _BROKEN_REST_FACTOR = 20
 
 _EASTMOST_OFFSET = 14 * 3600
@@ -114,7 +113,8 @@ class TableWatcher:
         self._target: Target | None = None
         self._stamps: Stamps | None = None
         self._quiet: _Quiet | None = None
-        self._count_due = clock() + COUNT_REST
+        _watchers.add(self)
+        self._count_due = clock() + rest_after(0, len(_watchers))
         #: Why the last count broke the watcher.
         self._refusal: str | None = None
 
@@ -159,13 +159,17 @@ class TableWatcher:
         before = Counts.load(moved[_OLDER]) if _OLDER in moved else None
         began = time.monotonic()
         try:
-            counts, bounds = await recount(self._source.fetch, stamps, head.width, end, before)
+            counts, bounds, size = await recount(
+                self._source.fetch, stamps, head.width, end, before
+            )
         except Unwatchable as error:
             self._refusal = str(error)
-            self._count_due = self._clock() + _since(began) * _BROKEN_REST_FACTOR
+            self._count_due = self._clock() + int(
+                (time.monotonic() - began) * _BROKEN_REST_FACTOR * SECOND
+            )
             raise
         self._refusal = None
-        self._count_due = self._clock() + max(_since(began) * _COUNT_REST_FACTOR, COUNT_REST)
+        self._count_due = self._clock() + rest_after(size, len(_watchers))
         if counts.dump() != moved.get(_OLDER):
             look = replace(look, moves={**look.moves, _OLDER: counts.dump()})
         if older := await _span(stamps, bounds, True, None):
@@ -308,8 +312,8 @@ class TableWatcher:
         return await _span(stamps, bounds, again, newest)
 
 
-def _since(began: float) -> int:
-    return int((time.monotonic() - began) * SECOND)
+#: All in this process, which share the time that counts of older rows may take.
+_watchers: WeakSet[TableWatcher] = WeakSet()
 
 
 def _older(old: _Head, cursor: Cursor) -> Counts | None:

@@ -10,7 +10,6 @@ from tests.watchers.test_table import (  # noqa: F401 (fixtures)
     T,
     address,
     column,
-    each_column,
     iso,
     orders,
     shared_database,
@@ -35,7 +34,7 @@ async def put_text(orders, *rows):
 
 
 @everywhere
-@each_column
+@pytest.mark.parametrize("column", ["timestamptz", "text", "nanoseconds", "digits"])
 async def test_a_row_far_behind_the_newest_is_found_by_the_next_count(orders):
     await orders.put((1, T - 30 * DAY), (2, T - 20 * DAY), (3, T))
     await orders.given()
@@ -52,6 +51,14 @@ async def test_a_row_far_behind_the_newest_is_found_by_the_next_count(orders):
     await orders.connection.execute("DELETE FROM orders WHERE id IN (2, 6)")
     assert [await counted(orders), await counted(orders)] == [None, None]
     assert not orders.look.moves
+
+
+async def test_the_count_waits_its_time(orders):
+    await orders.put((1, T))
+    await orders.given()
+    await orders.put((2, T - DAY))
+    orders.now += 59
+    assert [await orders.given(), await counted(orders)] == [None, {2}]
 
 
 async def test_only_the_newest_rows_of_a_large_table_are_counted(orders, monkeypatch):

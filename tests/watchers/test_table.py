@@ -169,7 +169,11 @@ async def test_the_bounds_hold_every_changed_row(orders):
         await orders.connection.execute(f"DELETE FROM orders WHERE id = {chance.randrange(300)}")
         await orders.put(*rows.items())
         after = dict(await orders.connection.fetch("SELECT id, at FROM orders"))
-        assert {n for n in after if before.get(n) != after[n]} <= (await orders.given() or set())
+        changed = {n for n in after if before.get(n) != after[n]}
+        given = await orders.given() or set()
+        assert changed <= given
+        assert changed == given or orders.look.change.again
+        orders.now += HOUR  # so the older rows are counted too
         assert await orders.given() is None
         newest = max(newest, *rows.values())
     assert len(orders.cursor) < 70
