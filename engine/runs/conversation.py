@@ -41,7 +41,7 @@ from engine.streams.consume import consume_streams, open_streams, prepare_stream
 from engine.streams.hidden_reads import HiddenReads
 from engine.streams.indirect import read_code, refuse_indirect_reads
 from engine.streams.references import streams_read
-from engine.streams.resolving import streams_for
+from engine.streams.resolving import database_of, streams_for
 from engine.streams.statements import asked_about, needs_care, running
 from watchers.objects import Admits
 
@@ -67,6 +67,16 @@ def zone_of(task: TaskDef | None, env: Surroundings) -> ZoneInfo:
 def streams_in(env: Surroundings, warehouse: str) -> dict[str, StreamDef]:
     streams = ((key, entry.definition) for key, entry in env.catalog.of(STREAM).items())
     return {key: each for key, each in streams if each.warehouse.casefold() == warehouse.casefold()}
+
+
+def _streams_beside(env: Surroundings, warehouse: str) -> dict[str, StreamDef]:
+    """Give the streams of the other warehouses whose URLs name the same database."""
+    if len(env.config.warehouses) < 2 or not env.catalog.of(STREAM):
+        return {}
+    places = {key: database_of(each) for key, each in env.config.warehouses.items()}
+    here = places.pop(warehouse.casefold(), None)
+    others = (key for key, place in places.items() if here and place == here)
+    return {key: each for other in others for key, each in streams_in(env, other).items()}
 
 
 def usable_stage(env: Surroundings, entry: Entry[StageDef]) -> StageDef:
@@ -158,9 +168,10 @@ class Conversation:
         streams = await self.streams_for(sql)
         read = streams_read(sql.tokens, streams)
         consumed = {*self._held(), *(each.name.key for each in read)}
-        codes = await refuse_indirect_reads(sql.tokens, connection, streams, consumed)
+        guarded = _streams_beside(self._env, self.warehouse) | streams
+        codes = await refuse_indirect_reads(sql.tokens, connection, guarded, consumed)
         exempt = consumed | asked_about(sql.tokens, streams)
-        unread = [each for each in streams.values() if each.name.key not in exempt]
+        unread = [each for each in guarded.values() if each.name.key not in exempt]
         if connection.dialect == "mysql":
             holds = bool(self._opened) and connection.in_transaction
             mysql_rules.check_streams(sql, connection, reads=bool(read), holds=holds)
@@ -234,7 +245,8 @@ class Conversation:
         # A load fires the triggers that any insert does.
         insert = f"INSERT INTO {quote(statement.table.name)} DEFAULT VALUES"
         codes, held = [read_code("", insert, writing=True)], self._held()
-        unread = [s for key, s in streams_in(env, self.warehouse).items() if key not in held]
+        guarded = _streams_beside(env, self.warehouse) | streams_in(env, self.warehouse)
+        unread = [each for key, each in guarded.items() if key not in held]
         async with (
             self._hidden_reads.refusing(codes, insert, unread),
             self.connection.transaction(),

@@ -25,7 +25,8 @@ from engine.streams.layout import stream_id
 _COUNTERS = """
     SELECT (SELECT json_object_agg(relname, pg_stat_get_xact_numscans(oid))::text
             FROM pg_catalog.pg_class
-            WHERE relname = ANY ($1::name[]) AND relnamespace = to_regnamespace('headrace')),
+            WHERE relname = ANY ($1::text[]::name[]) AND relnamespace = to_regnamespace('headrace')
+              AND pg_stat_get_xact_numscans(oid) > 0),
            (SELECT sum(pg_stat_get_xact_tuples_inserted(oid) + pg_stat_get_xact_tuples_updated(oid)
                        + pg_stat_get_xact_tuples_deleted(oid))
             FROM pg_catalog.pg_class WHERE $2 AND relkind = 'r'),
@@ -85,6 +86,9 @@ class HiddenReads:
         self, codes: Sequence[Code], streams: Sequence[StreamDef]
     ) -> AbstractAsyncContextManager[None]:
         _, tokens, is_write = codes[0]
+        if tokens[0].word == "TRUNCATE":  # capturing it scans the change tables of its own streams
+            named, is_write = {token.value.casefold() for token in tokens}, True
+            streams = [s for s in streams if not s.table or s.table.name.casefold() not in named]
         if not (is_write or codes[1:] or tokens[0].word == "EXECUTE"):
             return nullcontext()
         if self._connection.in_transaction:

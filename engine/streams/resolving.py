@@ -5,12 +5,15 @@ what the session's schemas make it mean.
 """
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
+from urllib.parse import urlsplit
 
 from engine.executors.base import Connection
 from engine.language.cursor import Cursor
 from engine.language.lexer import Source, Token
 from engine.model.names import Name, TableName
 from engine.model.streams import StreamDef
+from engine.model.warehouses import WarehouseDef
 from engine.streams import registry
 from engine.streams.layout import stream_id
 from engine.streams.references import references, table_names
@@ -34,6 +37,14 @@ async def streams_for(
     if named and connection.dialect != "sqlite":
         await _follow_schemas(tokens, connection, streams)
     return streams
+
+
+def database_of(warehouse: WarehouseDef) -> object:
+    """Give what is equal for warehouses that name one database, or None if only workers know it."""
+    if isinstance(warehouse.address, Path):
+        return warehouse.address
+    url = urlsplit(warehouse.address)
+    return (url.netloc.rpartition("@")[2], url.path) if warehouse.address else None
 
 
 def as_table(parts: Sequence[Token]) -> TableName:

@@ -45,7 +45,8 @@ async def staged_load(service):
 @pytest.mark.slow
 async def test_sql_that_is_built_as_text_and_triggers(service):
     await service.sql(
-        f"{SETUP}; {ROUTINES}; CREATE TRIGGER f AFTER INSERT ON kicks EXECUTE FUNCTION fire()"
+        f"""{SETUP}; {ROUTINES};
+        CREATE TRIGGER f AFTER INSERT OR TRUNCATE ON kicks EXECUTE FUNCTION fire()"""
     )
     writes = [
         "CALL take('s')",
@@ -53,6 +54,7 @@ async def test_sql_that_is_built_as_text_and_triggers(service):
         f"SELECT run('{TAKE} RETURNING id')",
         "INSERT INTO seen SELECT * FROM run('SELECT id FROM s') n WHERE n > 0",
         KICK,
+        "TRUNCATE kicks",
         await staged_load(service),
     ]
     await refused_unless_consumed(service, writes)
@@ -93,7 +95,10 @@ async def test_a_read_that_writes_nothing_is_neither_refused_nor_consumed(servic
     )
     assert (await service.run("peek"))["status"] == "SUCCEEDED"
     assert await service.column("SELECT id FROM s") == [1]
-    await service.sql("BEGIN ISOLATION LEVEL REPEATABLE READ; DO 'BEGIN TRUNCATE t; END'; COMMIT")
+    await service.sql(
+        """BEGIN ISOLATION LEVEL REPEATABLE READ; DO 'BEGIN TRUNCATE t; END';
+        SELECT * FROM s; TRUNCATE t; COMMIT"""
+    )
 
 
 @on_sqlite

@@ -33,6 +33,9 @@ async def test_it_is_consumed_through_another_warehouse_on_its_database(serve, a
         assert (await service.run("take"))["status"] == "SUCCEEDED"
     await service.sql(f"USE WAREHOUSE etl; INSERT INTO t VALUES (2); {TAKE}; {TAKE}")
     assert await seen(service) == [1, 1, 2]
+    await service.sql("CREATE VIEW near AS SELECT id FROM s")
+    with pytest.raises(HeadraceError, match="is read inside"):
+        await service.sql("USE WAREHOUSE etl; INSERT INTO seen SELECT id FROM near")
 
 
 async def test_a_table_of_its_name_in_another_database_is_left_alone(serve, tmp_path):
