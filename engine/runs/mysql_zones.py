@@ -61,6 +61,9 @@ async def _meets_instants(sql: Sequence[Sequence[Token]], connection: Connection
     if any(word.endswith("time_zone") for word in words) and "convert_tz" in words:
         return "CONVERT_TZ"
     uses_all = any(_names_no_columns(code.tokens) for code in codes)
+    has_cdc_stream = any(t.word == "FROM_UNIXTIME" for code in found.codes for t in code.tokens)
+    if has_cdc_stream and (uses_all or "__meta_timestamp" in words):
+        return "a stream's __meta_timestamp"
     for table in sorted({*found.written, *(t for code in codes for t in code.tables())}, key=str):
         # A stream's name may be written in any letter case.
         for name in {table.name, table.name.lower()}:

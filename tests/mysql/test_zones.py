@@ -29,6 +29,17 @@ async def test_a_task_that_an_offset_could_mislead_is_refused(service):
         assert cause in message
 
 
+async def test_a_stream_is_judged_by_the_columns_that_are_read(service):
+    await service.sql(
+        f"""{TABLES} CREATE TABLE ids (id INTEGER); CREATE STREAM s ON TABLE t
+        STRMPROPERTIES ("read_mode" = "cdc")"""
+    )
+    for column, status in {"at": "FAILED", "__meta_timestamp": "FAILED", "id": "SUCCEEDED"}.items():
+        body = f"INSERT INTO ids (id) SELECT count({column}) FROM s"
+        await service.sql(f"CREATE OR REPLACE TASK job TIMEZONE = 'Europe/Paris' AS {body}")
+        assert (await service.run("job"))["status"] == status
+
+
 async def test_one_that_needs_only_the_present_runs_and_follows_the_clocks(service, monkeypatch):
     offsets = iter(["+01:00"] * 3 + ["+02:00"])
     monkeypatch.setattr(mysql_zones, "present_offset", lambda zone: next(offsets))
