@@ -6,15 +6,15 @@ the application may change those.
 """
 
 import json
-import re
 from dataclasses import dataclass, replace
 
 from engine.executors.base import CONFLICTS, Connection, Table
+from engine.executors.mysql_innodb import table_numbers
 from engine.language.cursor import Cursor
 from engine.language.lexer import Source
 from engine.loading.record import TABLES, Record, Traced, target_key
 from engine.loading.targets import first_rows
-from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError
+from engine.model.errors import HeadraceError, WarehouseError
 from engine.model.names import TableName, quote
 
 #: Starts the name under which a record waits for its table to be found.
@@ -108,32 +108,13 @@ async def identify(connection: Connection, table: Table, last: Identity | None =
         peers = f"SELECT count(*) FROM {connection.own_table(TABLES)} WHERE table_id LIKE $1"
         if await connection.fetch(peers, f'%"created": {found.created},%') == [(1,)]:
             return last
-    view = "innodb_sys_tables" if is_mariadb else "innodb_tables"
     tables = [TableName(_OURS, database), TableName(name.name, name.schema or database)]
-    return replace(found, number=await _numbers(connection, view, tables))
-
-
-async def _numbers(connection: Connection, view: str, tables: list[TableName]) -> str:
-    """A partitioned table goes by its oldest partition."""
-
-    def encoded(name: str | None) -> str:  # InnoDB spells names as it does their files
-        return re.sub(
-            r"\W", lambda c: f"(@{ord(c[0]):04x}|@..|\\Q{c[0]}\\E)", name or "", flags=re.A
-        )
-
-    patterns = [f"{encoded(each.schema)}/{encoded(each.name)}" for each in tables]
-    query = (
-        "SELECT SUBSTRING_INDEX(name, '#', 1), min(table_id)"
-        f" FROM information_schema.{view} WHERE name REGEXP $1 GROUP BY 1"
-    )
-    try:
-        rows = await connection.fetch(query, f"(?-i)^({'|'.join(patterns)})(#|$)")
-    except ConnectionLost:
-        raise
-    except WarehouseError:
-        return ""
-    rows.sort(key=lambda row: not row[0].endswith(_OURS))
-    return ":".join(str(number) for _, number in rows) if len(rows) == len(tables) else ""
+    numbers = await table_numbers(connection, tables, is_mariadb=is_mariadb)
+    if len(numbers) != len(tables):
+        return found
+    # Ours comes first. A partitioned table goes by its oldest partition.
+    names = sorted(numbers, key=lambda each: not each.endswith(_OURS))
+    return replace(found, number=":".join(str(numbers[each][0]) for each in names))
 
 
 async def trace(connection: Connection, table: Table, record: Record) -> Traced:

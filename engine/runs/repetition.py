@@ -12,7 +12,13 @@ from engine.runs.environment import Environment
 from engine.runs.tally import Tally
 from engine.runs.values import RunValues
 from engine.store import flow_blocks
+from engine.store.runs import find_runs
 from engine.store.store import Store
+
+_RUNS_LOOKED_AT = 1_000
+_COMMITTED_IN = """WHERE id IN (
+    SELECT run_id FROM attempts WHERE task_key = ? AND status = 'SUCCEEDED' ORDER BY id DESC LIMIT ?
+)"""
 
 
 def unsettled(run: Run, tally: Tally) -> str | None:
@@ -45,7 +51,8 @@ async def refuse_to_append_twice(env: Environment, values: RunValues) -> None:
     """Stop a task that would append rows which an event's bounds have held before."""
     if not values.given.event.get("_again") or values.run.retry_type is RetryType.REDO:
         return
-    if not (table := appended_to(values.flow, values.task.name.key)):
+    table = appended_to(values.flow, values.task.name.key)
+    if not (table and await _has_had_some(env.store, values)):
         return
     schema, _, name = table.rpartition(".")
     async with env.warehouse(values.task.warehouse).connect() as connection:
@@ -59,6 +66,23 @@ async def refuse_to_append_twice(env: Environment, values: RunValues) -> None:
         f'which "{table}" would get twice. Write them by an upsert, or with WHERE NOT EXISTS, '
         "and resume the run. To append them all the same, REDO the task."
     )
+
+
+async def _has_had_some(store: Store, values: RunValues) -> bool:
+    """Tell whether a task's bounds overlap those of a run in which it committed."""
+    key, bounds = values.task.name.key, values.given.event
+    runs = await find_runs(store, _COMMITTED_IN, key, _RUNS_LOOKED_AT)
+    earlier = (run.owed.get(key, {}).get("event", run.event) for run in runs)
+    return len(runs) == _RUNS_LOOKED_AT or any(
+        _order(each["from"]) <= _order(bounds["to"])
+        and _order(bounds["from"]) <= _order(each["to"])
+        for each in earlier
+        if "from" in each
+    )
+
+
+def _order(value: str | float) -> tuple[bool, str | float]:
+    return isinstance(value, str), value
 
 
 def deprivation(run: Run, tally: Tally) -> tuple[Attempt, list[RunWarning]] | None:

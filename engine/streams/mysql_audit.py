@@ -7,14 +7,14 @@ so rests less.
 """
 
 import json
-import re
 from typing import NamedTuple
 
 import anyio
 
 from engine.executors.base import LOCK_TIMED_OUT
 from engine.executors.mysql import MysqlConnection
-from engine.model.errors import ConnectionLost, WarehouseError
+from engine.executors.mysql_innodb import table_numbers
+from engine.model.errors import WarehouseError
 from engine.model.names import TableName
 from engine.model.time import SECOND
 from engine.streams import mysql_details, registry
@@ -105,21 +105,10 @@ async def mark_sound(capture: MysqlCapture, layout: Layout) -> bool:
 
 async def storage_ids(session: MysqlConnection, table: TableName) -> str | None:
     """Give text that changes when a table or a partition is truncated, dropped or rebuilt."""
-
-    def encoded(name: str) -> str:  # as in a file's name
-        return re.sub(r"\W", lambda c: f"@({ord(c[0]):04x}|..)", name, flags=re.ASCII)
-
-    view = "innodb_sys_tables" if session.is_mariadb else "innodb_tables"
-    pattern = f"^{encoded(table.schema or session.database)}/{encoded(table.name)}(#|$)"
-    try:
-        rows = await session.fetch(
-            f"SELECT table_id FROM information_schema.{view} WHERE name REGEXP $1", pattern
-        )
-    except ConnectionLost:
-        raise
-    except WarehouseError:
-        return None
-    return str(hash(tuple(sorted(rows)))) if rows else None
+    named = TableName(table.name, table.schema or session.database)
+    found = await table_numbers(session, [named], is_mariadb=session.is_mariadb)
+    numbers = sorted((number,) for each in found.values() for number in each)
+    return str(hash(tuple(numbers))) if numbers else None
 
 
 async def _traces(session: MysqlConnection, table: TableName) -> _Traces:

@@ -13,6 +13,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from engine.executors.warehouse import Warehouse
 from engine.model.errors import HeadraceError
 from engine.model.time import SECOND
+from engine.runs.mysql_rollback import interrupted
 from engine.runs.performance import Performance, Report, unanswered, unknown
 from engine.runs.sql_work import SETTLE_SECONDS
 from engine.runs.work import MAX_MESSAGE_CHARACTERS, Stopped, timed_out
@@ -53,11 +54,17 @@ class Attempts:
         again = job.again or delivery > 1
         if again and not performance.guarded:
             raise unknown(task, "its worker was lost while the task ran")
+
+        async def refuse_repeat() -> None:
+            raise interrupted("its worker was lost while the task ran")
+
         began, failure = None, None
         try:
             async with warehouse.slot(), self._slots, asyncio.timeout(task.timeout / SECOND):
                 began = time.perf_counter_ns()
-                await performance.run(job.size, again or job.tried)
+                await performance.run(
+                    job.size, again or job.tried, refuse_repeat if again else None
+                )
         except HeadraceError as error:
             failure = error
         except TimeoutError:

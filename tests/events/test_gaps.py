@@ -125,14 +125,14 @@ async def test_a_task_that_would_append_rows_twice_is_stopped(inbox):
     service = inbox.service
     await service.sql(ORDERS)
     await watch(service)
-    for count, time in enumerate(["10:00:01", "10:00:02", "10:00:02"], 1):
+    for count, time in enumerate(["10:00:10", "10:00:30", "10:00:20", "10:00:30"], 1):
         await order(service, count, time)
         last = (await service.runs("t", count))[-1]
     assert '"got" would get twice' in last["message"]
-    assert await service.column("SELECT id FROM got ORDER BY id") == [1, 2]
+    assert await service.column("SELECT id FROM got ORDER BY id") == [1, 2, 3]
     mended = COPY.replace("CREATE", "CREATE OR REPLACE") + "AND id NOT IN (SELECT id FROM got)"
     await service.sql(f"{mended}; EXECUTE TASK t RETRY LAST AWAIT")
-    assert await service.column("SELECT id FROM got ORDER BY id") == [1, 2, 3]
+    assert await service.column("SELECT id FROM got ORDER BY id") == [1, 2, 3, 4]
 
 
 @on_sqlite

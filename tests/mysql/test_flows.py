@@ -97,14 +97,13 @@ async def test_a_kill_in_mid_statement_leaves_the_row_once(tmp_path, address, ga
 
 async def test_a_table_event_hands_its_rows_to_a_task(service):
     results = await service.results(
-        """CREATE TABLE Orders (id integer PRIMARY KEY, at datetime(6));
-        CREATE TABLE got (id int PRIMARY KEY);
+        """CREATE TABLE Orders (id integer PRIMARY KEY, at datetime(6)); CREATE TABLE got (id int);
         INSERT INTO Orders VALUES (1, '2026-03-01 09:00');
         CREATE EVENT e ON TABLE Orders (at) EVERY = '20ms'"""
     )
     await service.sql(results[-1].notices[0].partition("Add one: ")[2])
     await service.sql(
-        """CREATE TASK t EVENT = e AS REPLACE INTO got
+        """CREATE TASK t EVENT = e AS INSERT INTO got
         SELECT id FROM Orders WHERE at BETWEEN SYSTEM$EVENT('from') AND SYSTEM$EVENT('to');
         INSERT INTO Orders VALUES (2, '2026-03-01 10:00:05.123456')"""
     )

@@ -5,6 +5,7 @@ import os
 import pytest
 
 from engine.model.errors import HeadraceError
+from tests.mysql.test_kept_writes import AS_TEXT, TABLES
 from tests.support.latch import Latch
 from tests.support.marks import everywhere, on_mysql, on_postgres, on_sqlite
 from tests.support.service import eventually
@@ -161,6 +162,21 @@ async def test_ddl_on_mysql_is_not_run_again_when_its_worker_stops(fleet, connec
     await service.runs("a")
     [message] = await service.column("SHOW HISTORY FOR TASK a", "message")
     assert message.startswith("outcome unknown: its worker stopped")
+
+
+@on_mysql
+async def test_a_write_that_may_outlast_a_lost_worker_is_not_made_again(fleet, connection):
+    first = await fleet.worker()
+    service = await fleet.service()
+    await service.sql(
+        f"{TABLES} {AS_TEXT} CREATE TASK a AS BEGIN CALL p(); DO SLEEP(60); END; EXECUTE TASK a"
+    )
+    await eventually(lambda: connection.fetch("SELECT n FROM flat"))
+    await first.drain()
+    await fleet.worker()
+    [run] = await service.runs("a")
+    assert "outcome unknown: its worker was lost" in run["message"]
+    assert await connection.fetch("SELECT n FROM flat") == [(1,)]
 
 
 @on_postgres
