@@ -182,9 +182,7 @@ class Driver:
             is_root = attempt.task_key == self.run.flow_key
             # Other nodes need to know, for ALLOW_CHILD_OVERLAP.
             changes_run = warned or (is_root and self._env.node.shared)
-            stored = self._submit(writes, self.run if changes_run else None, starts)
-            if stored and (is_root or len(ready) != 1 or not ready[0].prepare_during(stored)):
-                await stored
+            await self._commit(writes, self.run if changes_run else None, starts)
             if is_root:
                 self._runner.advance(self.run.flow_key)
             if not ready:
@@ -193,16 +191,12 @@ class Driver:
             for other in others:
                 group.create_task(self._follow(group, flow, tally, other))
 
-    async def _commit(self, writes: list[Write], run: Run | None = None) -> None:
-        if stored := self._submit(writes, run):
-            await stored
-
-    def _submit(
-        self, writes: list[Write], run: Run | None, starts: Sequence[Run] = ()
-    ) -> asyncio.Future[None] | None:
-        """Queue writes with the run's status, if that has changed or `run` is given."""
+    async def _commit(
+        self, writes: list[Write], run: Run | None = None, starts: Sequence[Run] = ()
+    ) -> None:
+        """Commit writes with the run's status, if that has changed or `run` is given."""
         if self._status.is_final:
-            return None
+            return
         paused = bool(self.work) and all(work.paused for work in self.work.values())
         status = Status.PAUSED if paused else Status.EXECUTING
         if run or status is not self._status:
@@ -215,15 +209,18 @@ class Driver:
             )
             writes.append(update(run, "status", "root_done", "warnings"))
         if not writes:
-            return None
+            return
         self._writing += 1
-        stored = self._runner.submit(starts, writes, patient=True)
-        stored.add_done_callback(partial(self._committed, run))  # its caller may be cancelled
-        return stored
+        try:
+            stored = self._runner.submit(starts, writes, patient=True)
+            if run:  # whoever asked may be cancelled meanwhile
+                stored.add_done_callback(lambda done: self._committed(done, run))
+            await stored
+        finally:
+            self._writing -= 1
 
-    def _committed(self, run: Run | None, done: asyncio.Future[None]) -> None:
-        self._writing -= 1
-        if run and (done.cancelled() or not done.exception()) and not self.run.status.is_final:
+    def _committed(self, done: asyncio.Future[None], run: Run) -> None:
+        if (done.cancelled() or not done.exception()) and not self.run.status.is_final:
             self.publish(run)
 
     def _open(

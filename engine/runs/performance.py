@@ -26,9 +26,6 @@ from engine.runs.mysql_zones import check_zone
 from engine.runs.warnings import bounded
 from engine.runs.work import OutcomeUnknown
 
-#: How long an open transaction waits for the state, before it is closed until that has answered.
-_AHEAD_SECONDS = 0.05
-
 
 @dataclass(frozen=True, slots=True)
 class Report:
@@ -73,8 +70,6 @@ class Performance:
         self._autocommit = script.task.autocommit or bool(self._forced)
         #: It commits a receipt, under `key`.
         self.guarded = is_guarded(script, warehouse.dialect, warehouse.definition.receipts)
-        #: Waits for so many seconds, and says whether the attempt's row has been committed.
-        self.is_stored: Callable[[float | None], Awaitable[bool]] | None = None
         self._script = script
         self._warehouse = warehouse
         self._key = key
@@ -162,7 +157,6 @@ class Performance:
             # A lost session that was waiting for the key takes it as soon as the look lets go.
             only = self._sessions if self._had_key else None
             claim = partial(eviction.claim, warehouse, only) if tried else receipts.claim
-            claim = partial(self._claim_ahead, claim)
             self._sessions.add(connection.session_id)
             self._had_key = True
             await check_zone(script.task, script.body, connection)
@@ -179,20 +173,6 @@ class Performance:
                 receipt = self._key if self.guarded else None
                 async with self._kept_writes.watching(connection, unguarded):
                     await self._execution.in_one_transaction(conversation, receipt, claim)
-
-    async def _claim_ahead(
-        self,
-        claim: Callable[..., Awaitable[receipts.Effects | None]],
-        connection: Connection,
-        key: str,
-        snapshot: bool,
-    ) -> receipts.Effects | None:
-        left = await claim(connection, key, snapshot=snapshot)
-        if left is None and self.is_stored and not await self.is_stored(_AHEAD_SECONDS):
-            await connection.rollback()  # on SQLite it holds the write lock
-            await self.is_stored(None)
-            left = await claim(connection, key, snapshot=snapshot)
-        return left
 
     async def _doubt(self, failure: HeadraceError) -> HeadraceError | None:
         """Find out whether a failure left the body committed. Return an error if none can say."""

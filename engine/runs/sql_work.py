@@ -51,14 +51,6 @@ class SqlWork(Work):
         self._warehouse: Warehouse | None = None
         self._performance: Performance | None = None
         self._mark: asyncio.TimerHandle | None = None
-        self._stored: asyncio.Future[None] | None = None
-
-    def prepare_during(self, stored: asyncio.Future[None]) -> bool:
-        """Its transaction can open while the state commits. No statement of its own runs yet."""
-        is_local = not (self._env.node.shared or self._env.config.temporal)
-        if is_local and not self._task.condition:
-            self._stored = stored
-        return self._stored is not None
 
     async def _recover(self) -> bool:
         cause = "the service stopped while the task ran"
@@ -94,18 +86,7 @@ class SqlWork(Work):
         self._performance = Performance(script, warehouse, self._key, SETTLE_SECONDS)
         script.access.require(usage("warehouse", warehouse.name))
         tried = self._recovered or may_be_used(self._values.run, self.attempt, env.began)
-        if self._stored:
-            self._performance.is_stored = partial(self._is_stored, self._stored)
         await self._performance.run(self.attempt.size, tried, self._mark_unguarded)
-
-    async def _is_stored(self, stored: asyncio.Future[None], patience: float | None) -> bool:
-        if patience is None:
-            self._stop_timeout()  # an outage of the state is not the task's own time
-            await asyncio.wait([stored])
-            self._start_timeout(self._task.timeout)
-        elif not stored.done():
-            await asyncio.wait([stored], timeout=patience)
-        return stored.done() and stored.result() is None
 
     async def _conclude(self, failure: HeadraceError | None) -> Outcome:
         self._drop_mark()

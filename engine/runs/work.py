@@ -82,10 +82,6 @@ class Work(ABC):
         if self._released:
             self._released.set()
 
-    def prepare_during(self, stored: asyncio.Future[None]) -> bool:
-        """Say whether it may be performed at once, and will itself wait for its row's commit."""
-        return False
-
     async def perform(self) -> Outcome:
         failure = None
         try:
@@ -122,10 +118,6 @@ class Work(ABC):
         self._limit = limit
         if self._scope and not self.cancelled_by:
             self._scope.reschedule(asyncio.get_running_loop().time() + limit / SECOND)
-
-    def _stop_timeout(self) -> None:
-        if self._scope and not (self.cancelled_by or self._scope.expired()):
-            self._scope.reschedule(None)
 
     def _ended(self, failure: HeadraceError | None, **fields: Any) -> Attempt:
         status = Status.FAILED if failure else Status.SUCCEEDED

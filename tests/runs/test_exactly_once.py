@@ -1,8 +1,5 @@
-import asyncio
-
 import pytest
 
-from engine.executors.postgres import PostgresConnection
 from engine.model.errors import HeadraceError
 from engine.runs import receipts, sql_work
 from tests.support.flows import ran, task, tasks
@@ -150,36 +147,6 @@ async def test_a_read_only_role_is_told_about_receipts(postgres, address, connec
         assert (await service.run("a"))["status"] == "SUCCEEDED"
     finally:
         await service.stop()
-
-
-async def test_a_task_neither_runs_nor_keeps_a_transaction_until_its_row_is_stored(
-    service, latch, connection, monkeypatch
-):
-    await service.sql(tasks("a", ("b AFTER a", Latch.WAIT), "c AFTER b") + "EXECUTE TASK a")
-    await latch.holds(1)
-    backend, back = service.env.store.backend, asyncio.Event()
-    commit, rollback, closed = backend.commit, PostgresConnection.rollback, []
-
-    async def stalled(writes):
-        await back.wait()
-        await commit(writes)
-
-    async def noted(self):
-        await rollback(self)
-        closed.append(self)
-
-    monkeypatch.setattr(backend, "commit", stalled)
-    monkeypatch.setattr(PostgresConnection, "rollback", noted)
-    try:
-        await latch.open()
-        await eventually(lambda: closed)
-        held = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND state LIKE $1"
-        assert await connection.fetch(held, "idle in%") == []
-        assert await connection.fetch("SELECT x FROM t ORDER BY x") == [("a",), ("b",)]
-    finally:
-        back.set()
-    assert (await service.runs("a"))[0]["status"] == "SUCCEEDED"
-    assert await ran(service) == "a b c"
 
 
 async def test_runs_ride_out_a_loss_of_the_state_database(serve, proxy, latch):
