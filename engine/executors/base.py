@@ -45,6 +45,10 @@ class Table:
     is_view: bool
 
 
+class NotReached(WarehouseError):
+    """A statement did not start, because of what was sent with it or of its own syntax."""
+
+
 class Connection(ABC):
     """One session in a warehouse. Cancelling a call stops its statement in the database.
 
@@ -147,6 +151,17 @@ class Connection(ABC):
     async def commit(self, *, last: bool = False) -> None:
         """Commit. With `last`, the session may be reset in the same round trip, so an error
         then leaves it open whether the commit happened."""
+
+    @property
+    def can_commit_at_once(self) -> bool:
+        return False
+
+    async def commit_at_once(self, first: str, sql: str) -> int | None:
+        """Send BEGIN, `first`, `sql` and the last COMMIT in one round trip. Count `sql`'s rows.
+
+        Raise NotReached if the server stopped before `sql`, and so did nothing.
+        """
+        raise NotImplementedError
 
     @abstractmethod
     async def rollback(self) -> None:

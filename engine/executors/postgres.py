@@ -1,7 +1,9 @@
 """PostgreSQL warehouses, through asyncpg."""
 
 import asyncio
+import math
 import re
+import time
 from collections.abc import AsyncIterable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
@@ -9,10 +11,10 @@ from typing import Any
 import anyio
 import asyncpg
 
-from engine.executors.base import Column, Connection, Table, refuse_nul, too_many_rows
+from engine.executors.base import Column, Connection, NotReached, Table, refuse_nul, too_many_rows
 from engine.executors.postgres_rows import ARRAY_ELEMENTS, TextRows
 from engine.executors.postgres_state import HAS_STATE
-from engine.executors.postgres_tap import Discard, Receiver, Tap
+from engine.executors.postgres_tap import Discard, FirstStatuses, Receiver, Tap
 from engine.executors.rows import Rows
 from engine.model.errors import ConnectionLost, WarehouseError, is_closed_socket
 from engine.model.keepalives import Keepalives
@@ -41,6 +43,7 @@ _END_SESSION = f"""
     SELECT pg_terminate_backend(pid) FROM pg_catalog.pg_stat_activity
     WHERE pid = $1 AND {_STARTED} = $2 AND NOT (state = 'active' AND query LIKE 'COMMIT%')
 """
+_ALIVE_SECONDS = 0.02
 _OWN_TABLES_LOCK = 0x6865616472616365  # "headrace"
 _MAY_GIVE_ROWS = re.compile(
     r"[\s(]*(select|with|values|table|insert|update|delete|merge|copy|execute|explain)\b", re.I
@@ -70,6 +73,7 @@ class PostgresConnection(Connection):
         self._tap = Tap(transport_of(driver))
         self._clean = self._was_cancelled = False
         self._reset = _RESET
+        self._committed_at = -math.inf
         driver.add_log_listener(self._heard)
 
     @staticmethod
@@ -242,6 +246,25 @@ class PostgresConnection(Connection):
     async def commit(self, *, last: bool = False) -> None:
         await self.execute(f"COMMIT; {self._reset}" if last else "COMMIT")
         self._clean = last
+        self._committed_at = time.monotonic()
+
+    @property
+    def can_commit_at_once(self) -> bool:
+        """Only while it is known to be alive. One that died while idle must fail at BEGIN."""
+        return not self.is_pooled and time.monotonic() - self._committed_at < _ALIVE_SECONDS
+
+    async def commit_at_once(self, first: str, sql: str) -> int | None:
+        before, statuses = f"BEGIN; {first}; ", FirstStatuses(3)
+        try:
+            with self._speaking(statuses):
+                await self._driver.execute(f"{before}{sql}\n; COMMIT; {self._reset}")
+        except WarehouseError as error:
+            if len(statuses.seen) < 2 and not isinstance(error, ConnectionLost):
+                raise NotReached(error.message) from None
+            error.offset = error.offset and error.offset - len(before)
+            raise
+        self._clean, self._committed_at = True, time.monotonic()
+        return _count(statuses.seen[2])
 
     async def rollback(self) -> None:
         # asyncpg holds any statement back until a cancelled one has ended.

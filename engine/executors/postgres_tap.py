@@ -7,6 +7,7 @@ statements are taken out here, as the text that psql would print.
 
 import asyncio
 import struct
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, Protocol
 
@@ -44,6 +45,29 @@ class Discard:
     def take(self, kind: int, body: bytes) -> None:
         raise AssertionError("it wanted nothing")
 
+    def note(self, statuses: Sequence[str]) -> None:
+        """Hear of statuses that asyncpg gets too."""
+
+
+class FirstStatuses(Discard):
+    """Notes how the first statements of a message ended. asyncpg tells only of the last."""
+
+    def __init__(self, count: int) -> None:
+        self.kinds = ABOUT_ROWS | {STATUS}
+        self.seen: list[str] = []
+        self._count = count
+
+    def wants(self, kind: int, size: int) -> bool:
+        return kind == STATUS
+
+    def take(self, kind: int, body: bytes) -> None:
+        self.note([body[:-1].decode()])
+
+    def note(self, statuses: Sequence[str]) -> None:
+        self.seen += statuses
+        if len(self.seen) >= self._count:
+            self.kinds = ABOUT_ROWS
+
 
 class Tap(asyncio.Protocol):
     """Stands between a connection's transport and asyncpg's protocol, from its start on."""
@@ -64,13 +88,13 @@ class Tap(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         is_short = len(data) <= _SHORT_BYTES and not (self._left or self._header)
-        if is_short and isinstance(self.receiver, Discard) and (statuses := _without_rows(data)):
-            self._driver.data_received(statuses)
+        if is_short and isinstance(self.receiver, Discard) and (short := _without_rows(data)):
+            self.receiver.note(short[1])
+            self._driver.data_received(short[0])
             return
         data, self._header = self._header + data, b""
         passed: list[bytes] = []
         at, end = 0, len(data)
-        taken = self.receiver.kinds if self.receiver else ()
         while at < end:
             start = at
             if not self._left:
@@ -83,6 +107,7 @@ class Tap(asyncio.Protocol):
                     passed.append(_message(STATUS, b"\0"))
                     continue
                 stop = start + 1 + length
+                taken = self.receiver.kinds if self.receiver else ()
                 if stop <= end and kind not in taken and length <= MAX_MESSAGE_BYTES:
                     passed.append(data[start:stop])  # most are short, whole and not ours
                     at = stop
@@ -141,14 +166,16 @@ class Tap(asyncio.Protocol):
 
 
 @lru_cache
-def _without_rows(data: bytes) -> bytes | None:
-    """Give the statuses of an answer that is whole and ordinary. The same few answers recur."""
-    at, kept = 0, b""
+def _without_rows(data: bytes) -> tuple[bytes, Sequence[str]] | None:
+    """Give the rest of a whole and ordinary answer, and its statuses. The same few recur."""
+    at, kept, statuses = 0, b"", []
     while at + _HEADER.size <= len(data) and data[at] in _ORDINARY:
         start, at = at, at + 1 + _HEADER.unpack_from(data, at)[1]
         if data[start] not in ABOUT_ROWS:
             kept += data[start:at]
-    return kept if at == len(data) else None
+        if data[start] == STATUS:
+            statuses.append(data[start + _HEADER.size : at - 1].decode())
+    return (kept, statuses) if kept and at == len(data) else None
 
 
 def _message(kind: int, body: bytes) -> bytes:

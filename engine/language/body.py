@@ -42,6 +42,10 @@ class Body:
         return statement if isinstance(statement, ExecuteFlow) else None
 
     @property
+    def loads(self) -> bool:
+        return any(isinstance(step.statement, copy.CopyInto) for step in self.steps)
+
+    @property
     def ddl(self) -> str | None:
         """The first word of its first statement that changes the schema."""
         words = (s.statement.tokens[0].word for s in self.steps if isinstance(s.statement, Sql))

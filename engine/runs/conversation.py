@@ -112,6 +112,8 @@ class Conversation:
         self.warehouse = warehouse
         #: Files to purge when the open transaction has committed.
         self.purge: list[Any] = []
+        #: While this is set, a statement is sent after it, and committed in the same round trip.
+        self.commits_after: str | None = None
         self._env = env
         self._system = system
         self._zone = zone_of(task, env)
@@ -281,6 +283,8 @@ class Conversation:
         return self.connection.literal(value)
 
     async def _send(self, text: str, limit: int | None) -> Result:
+        if first := self.commits_after:
+            return Result(rows_affected=await self.connection.commit_at_once(first, text))
         if limit is None:
             return Result(rows_affected=await self.connection.run(text))
         return await self.connection.show(text, limit)

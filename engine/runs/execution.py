@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import astuple, dataclass
 from typing import Any
 
+from engine.executors.base import NotReached
 from engine.language import mysql
 from engine.language.body import Body, SetReturnValue, Step
 from engine.language.copy import CopyInto
@@ -31,6 +32,7 @@ MAX_LOG_ENTRIES = 1_000
 MAX_LOGGED_CHARACTERS = 10_000
 MAX_LOGGED_FILES = 100
 
+_WRITES = ("INSERT", "UPDATE", "DELETE", "MERGE")
 _ONLY_READS = frozenset({"SELECT", "VALUES", "TABLE", "SHOW", "EXPLAIN", "PRAGMA", "FETCH"})
 #: The columns of a load's result that its warnings spell out.
 _IN_WARNINGS = ("first_error", "first_error_line", "first_error_column_name", "first_error_value")
@@ -108,8 +110,29 @@ class Execution:
             self.committed = True
 
         # Two bodies that load the same tables in opposite orders each wait for the other's turn.
-        loads = any(isinstance(step.statement, CopyInto) for step in self._body.steps)
-        await (despite_conflicts(connection, transact) if streams or loads else transact())
+        may_conflict = streams or self._body.loads
+        await (despite_conflicts(connection, transact) if may_conflict else transact())
+
+    async def in_one_round_trip(self, conversation: Conversation, receipt: str) -> bool:
+        """Send a body of one plain write with its receipt and its COMMIT, if that can be done.
+
+        Return False if nothing was done.
+        """
+        connection, [step, *others] = conversation.connection, self._body.steps
+        is_write = isinstance(step.statement, Sql) and step.statement.tokens[0].word in _WRITES
+        # With streams, a statement is followed by checks that come before its COMMIT.
+        if others or not (is_write and connection.can_commit_at_once) or self._has_streams():
+            return False
+        conversation.commits_after, self.committing = receipts.insertion(connection, receipt), True
+        try:
+            await self._steps(conversation)
+        except NotReached:
+            self.log.pop()
+            conversation.commits_after, self.committing = None, False
+            await connection.rollback()
+            return False
+        self.committed = True
+        return True
 
     async def statement_by_statement(self, conversation: Conversation) -> None:
         await self._steps(conversation)
@@ -121,6 +144,8 @@ class Execution:
         """Take over what a transaction that turns out to have committed left in its receipt."""
         self.repeated = not self.committing
         self.effects, self.committed = effects, True
+        for entry in self.log[-1:]:  # a statement that was sent with the COMMIT did not fail
+            entry.pop("error", None)
 
     def rolled_back(self) -> None:
         """Take the row counts and the warnings from the statements that did not commit."""
@@ -129,6 +154,9 @@ class Execution:
             entry.pop("warnings", None)
             entry["rolled_back"] = True
         self._uncommitted, self._open_entries = [], []
+
+    def _has_streams(self) -> bool:
+        return bool(self._env.catalog.of(STREAM) or self._task.options.get("consumes"))
 
     def _keep_warnings(self) -> None:
         if self._uncommitted:

@@ -169,10 +169,16 @@ class Performance:
                 await unguarded()
             if self._autocommit:
                 await self._execution.statement_by_statement(conversation)
-            else:
-                receipt = self._key if self.guarded else None
-                async with self._kept_writes.watching(connection, unguarded):
-                    await self._execution.in_one_transaction(conversation, receipt, claim)
+                return
+            receipt = self._key if self.guarded else None
+            if (
+                receipt
+                and not tried
+                and await self._execution.in_one_round_trip(conversation, receipt)
+            ):
+                return
+            async with self._kept_writes.watching(connection, unguarded):
+                await self._execution.in_one_transaction(conversation, receipt, claim)
 
     async def _doubt(self, failure: HeadraceError) -> HeadraceError | None:
         """Find out whether a failure left the body committed. Return an error if none can say."""

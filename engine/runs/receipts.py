@@ -34,7 +34,7 @@ async def claim(connection: Connection, key: str, *, snapshot: bool = False) -> 
     Inserting the key waits for a transaction that holds it and may yet commit. A SELECT would not.
     """
     table = connection.own_table(_TABLE)
-    insert = f"INSERT INTO {table} (id) VALUES ({connection.literal(key)}) ON CONFLICT DO NOTHING"
+    insert = f"{insertion(connection, key)} ON CONFLICT DO NOTHING"
     if connection.dialect == "mysql":
         insert = f"INSERT IGNORE INTO {table} (id) VALUES ({connection.literal(key)})"
         insert += f"; DO GET_LOCK('{holder_lock(key)}', 0)"
@@ -49,6 +49,11 @@ async def claim(connection: Connection, key: str, *, snapshot: bool = False) -> 
     rows = await connection.fetch(f"SELECT effects FROM {table} WHERE id = $1", key)
     await connection.rollback()
     return Effects(**json.loads(rows[0][0] or "{}"))
+
+
+def insertion(connection: Connection, key: str) -> str:
+    """Return a statement that writes a receipt, and fails if it is there."""
+    return f"INSERT INTO {connection.own_table(_TABLE)} (id) VALUES ({connection.literal(key)})"
 
 
 def holder_lock(key: str) -> str:

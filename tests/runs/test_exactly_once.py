@@ -5,25 +5,9 @@ from engine.runs import receipts, sql_work
 from tests.support.flows import ran, task, tasks
 from tests.support.latch import Latch
 from tests.support.marks import on_postgres
-from tests.support.proxy import proxied
 from tests.support.service import ManualClock, Served, eventually
 
 pytestmark = on_postgres
-
-
-@pytest.fixture
-async def proxy(address, postgres):
-    async with proxied(address, postgres.port) as running:
-        yield running
-
-
-@pytest.fixture
-async def behind(proxy, tmp_path):
-    """A service that reaches its warehouse through the proxy."""
-    served = await Served(tmp_path, proxy.url).start()
-    await served.sql("CREATE TASK warm AS SELECT 1; EXECUTE TASK warm AWAIT")
-    yield served
-    await served.stop()
 
 
 @pytest.mark.parametrize(
