@@ -174,7 +174,7 @@ def _without_rows(data: bytes) -> tuple[bytes, Sequence[str]] | None:
         if data[start] not in ABOUT_ROWS:
             kept += data[start:at]
         if data[start] == STATUS:
-            statuses.append(data[start + _HEADER.size : at - 1].decode())
+            statuses.append(data[start + _HEADER.size : at - 1].decode(errors="replace"))
     return (kept, statuses) if kept and at == len(data) else None
 
 
