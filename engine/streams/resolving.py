@@ -40,11 +40,13 @@ async def streams_for(
 
 
 def database_of(warehouse: WarehouseDef) -> object:
-    """Give what is equal for warehouses that name one database, or None if only workers know it."""
+    """Give what is equal for warehouses that may name one database, or None if only workers know.
+
+    The host is left out, since a server has many names, and may be behind a pooler.
+    """
     if isinstance(warehouse.address, Path):
         return warehouse.address
-    url = urlsplit(warehouse.address)
-    return (url.netloc.rpartition("@")[2], url.path) if warehouse.address else None
+    return (warehouse.dialect, urlsplit(warehouse.address).path) if warehouse.address else None
 
 
 def as_table(parts: Sequence[Token]) -> TableName:

@@ -25,9 +25,8 @@ async def seen(service):
 
 @everywhere
 async def test_it_is_consumed_through_another_warehouse_on_its_database(serve, address):
-    service = await serve(
-        service='default_warehouse = "main"', more=f"[warehouses.etl]\n{url_line(address)}"
-    )
+    other = f"[warehouses.etl]\n{url_line(address)}".replace("127.0.0.1", "localhost")
+    service = await serve(service='default_warehouse = "main"', more=other)
     await service.sql(f"{SETUP}; CREATE TASK take WAREHOUSE = etl AS BEGIN {TAKE}; {TAKE}; END")
     for _ in range(2):
         assert (await service.run("take"))["status"] == "SUCCEEDED"
