@@ -8,6 +8,8 @@ import pytest
 from tests.support.postgres import free_port
 from tests.support.process import ServiceProcess, config_text, headrace
 
+pytestmark = pytest.mark.slow
+
 EXAMPLE = Path(__file__).parents[2] / "config.example.toml"
 
 
@@ -79,7 +81,6 @@ def test_a_missing_config_points_to_init(tmp_path, command):
     assert "headrace init" in done.stderr
 
 
-@pytest.mark.slow
 def test_a_backup_needs_a_folder_and_none_of_the_services_secrets(tmp_path):
     env = {"WAREHOUSE_URL": "sqlite:///main.db"}
     with ServiceProcess(tmp_path, config_text("${env:WAREHOUSE_URL}"), env=env) as service:

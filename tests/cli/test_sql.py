@@ -15,6 +15,8 @@ import trustme
 from tests.support.postgres import free_port
 from tests.support.process import HEADRACE, ServiceProcess, config_text, headrace
 
+pytestmark = pytest.mark.slow
+
 ENDLESS = "WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n FROM c) SELECT count(*) FROM c"
 
 

@@ -11,6 +11,8 @@ from engine.model.errors import ConnectionLost, HeadraceError
 from tests.support.loading import ids, run_sql, table
 from tests.support.marks import on_sqlite
 
+pytestmark = pytest.mark.slow
+
 COLUMNS = "id INTEGER, name TEXT"
 SWAP = "ALTER TABLE t RENAME TO x; ALTER TABLE u RENAME TO t; ALTER TABLE x RENAME TO u"
 REMAKE = f"DROP TABLE t; CREATE TABLE t ({COLUMNS})"
@@ -166,7 +168,6 @@ async def test_a_staging_table_keeps_its_record_when_it_is_emptied_and_altered(i
     assert await inbox.copy() == []
 
 
-@pytest.mark.slow
 @mysql_logins
 async def test_a_truncate_in_another_client_keeps_the_record_and_a_new_table_does_not(inbox):
     await inbox.create(COLUMNS)

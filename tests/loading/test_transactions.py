@@ -71,6 +71,7 @@ async def test_what_only_looks_like_a_commit_on_mysql_purges_nothing(service, fi
 
 
 @on_servers
+@pytest.mark.slow
 async def test_loads_beside_a_streams_snapshot_take_each_file_once(service, file):
     for number in range(4):
         await service.sql(f"""

@@ -20,6 +20,7 @@ def shell(script, folder, **variables):
     subprocess.run(["sh", "-ec", script], cwd=folder, env=env, check=True, capture_output=True)
 
 
+@pytest.mark.slow
 def test_the_quick_start_runs(tmp_path, address):
     steps = text_of("quickstart").partition("## Create a flow")[2]
     with ServiceProcess(tmp_path, config_text(address)) as service:

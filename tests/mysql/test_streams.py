@@ -6,6 +6,8 @@ import pytest
 
 from engine.model.errors import HeadraceError
 
+pytestmark = pytest.mark.slow
+
 CHANGES = "SELECT id, v, METADATA$ACTION FROM s"
 TYPES = {
     "TINYINT(1)": ("1", "0"),
@@ -48,7 +50,6 @@ async def rows(service, sql=CHANGES):
     return sorted((tuple(row.values()) for row in await service.sql(sql)), key=repr)
 
 
-@pytest.mark.slow
 async def test_the_least_change_to_a_value_of_any_type_shows_exactly(service, connection):
     names = [f"v{place}" for place in range(len(TYPES))]
     columns = ", ".join(f"{name} {kind}" for name, kind in zip(names, TYPES, strict=True))
@@ -129,7 +130,6 @@ async def test_a_consumer_may_write_to_the_streams_own_table(service):
     assert await rows(service) == [(2, "B", "INSERT"), (2, "b", "DELETE")]
 
 
-@pytest.mark.slow
 async def test_a_row_that_ignore_leaves_alone_is_no_change(service):
     await service.sql(
         """CREATE TABLE child (id INTEGER UNIQUE, v INTEGER, FOREIGN KEY (v) REFERENCES t (id));
@@ -186,7 +186,6 @@ async def test_a_change_made_elsewhere_never_fails_a_write(
     assert await service.value("SHOW STREAMS", "stale") is stale
 
 
-@pytest.mark.slow
 async def test_renames_are_followed(service, connection):
     await service.sql("ALTER TABLE t RENAME COLUMN v TO w; ALTER TABLE t CHANGE id k INTEGER")
     await connection.execute("RENAME TABLE t TO Moved")
@@ -197,7 +196,6 @@ async def test_renames_are_followed(service, connection):
     assert set(await service.column("SHOW STREAMS", "stale")) == {False}
 
 
-@pytest.mark.slow
 async def test_a_refused_stream_leaves_nothing_behind_and_loses_nothing(service, connection):
     await service.sql("CREATE TABLE flat (n INTEGER) ENGINE = MyISAM")
     tables = await connection.fetch("SHOW TABLES")
@@ -217,7 +215,6 @@ async def test_a_refused_stream_leaves_nothing_behind_and_loses_nothing(service,
     assert await service.column("DELETE FROM t; SELECT id FROM s") == [7]
 
 
-@pytest.mark.slow
 async def test_a_table_in_another_database_and_its_cascades(service, connection):
     other = f"{connection.database}_other"
     await service.sql(

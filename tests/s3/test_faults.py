@@ -16,6 +16,8 @@ from tests.support.s3 import stage_table
 from tests.support.s3_mock import refusal, running_mock
 from tests.support.service import eventually
 
+pytestmark = pytest.mark.slow
+
 COPY = "COPY INTO t FROM @inbox"
 IDS = "SELECT id FROM t ORDER BY id"
 LARGE = "".join(f"{number},{'x' * 90}\n" for number in range(3_000)).encode()

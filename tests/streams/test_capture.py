@@ -147,6 +147,7 @@ async def test_initial_rows_come_alone_and_changes_follow(stocked):
 
 
 @everywhere
+@pytest.mark.slow
 async def test_a_stream_starts_where_another_has_kept_the_changes(stocked):
     db = stocked
     await db.stream()

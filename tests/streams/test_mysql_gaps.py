@@ -12,7 +12,7 @@ from engine.streams.lifecycle import accept_gap
 from tests.streams.mysql_support import login, stale, triggers
 from tests.support.marks import on_mysql
 
-pytestmark = on_mysql
+pytestmark = [on_mysql, pytest.mark.slow]
 DIGITS = " UNION ".join(f"SELECT {digit} AS n" for digit in range(10))
 PARTITIONED = (
     "CREATE TABLE t (id INTEGER PRIMARY KEY, v INTEGER) PARTITION BY RANGE (id)"
@@ -44,7 +44,6 @@ async def test_truncate_is_noticed_though_the_same_rows_come_back(stocked):
     assert await stale(db) is None
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "is_missed"),
     [
@@ -267,7 +266,6 @@ async def test_update_ignore_of_a_keys_letter_case(db):
     assert await db.take("id") == [("B",), ("b",)]
 
 
-@pytest.mark.slow
 async def test_the_triggers_of_a_login_that_was_dropped_are_made_again(stocked, mariadb):
     db = stocked
     async with login(db, mariadb, "_old") as user:
@@ -288,7 +286,6 @@ class CrashError(Exception):
     pass
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("step", "is_exact"),
     [

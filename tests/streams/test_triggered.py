@@ -14,6 +14,8 @@ from engine.streams.status import Mark, has_data, mark, status
 from tests.support.marks import everywhere, on_postgres, on_servers
 from tests.support.service import ManualClock, eventually
 
+pytestmark = pytest.mark.slow
+
 SETUP = """
     CREATE TABLE t (id INTEGER PRIMARY KEY); CREATE TABLE u (id INTEGER PRIMARY KEY);
     CREATE TABLE seen (id INTEGER);
@@ -42,7 +44,6 @@ async def settled_runs(service, flow):
 
 
 @everywhere
-@pytest.mark.slow
 async def test_each_change_is_taken_once_while_writers_go_on(service, warehouse):
     await service.sql(TAKE.format(""))
     await service.sql(TAKE.format("").replace("TASK take", "TASK rival"))
@@ -65,7 +66,6 @@ async def test_each_change_is_taken_once_while_writers_go_on(service, warehouse)
 
 
 @everywhere
-@pytest.mark.slow
 async def test_changes_from_while_it_was_stopped_or_suspended_start_it(service, connection):
     await service.sql(TAKE.format(""))
     await service.stop()
@@ -88,7 +88,6 @@ async def test_a_schedule_makes_when_a_gate_alone(service):
     assert "gets changes" in str(await service.sql("EXPLAIN TASK take"))
 
 
-@pytest.mark.slow
 async def test_a_body_that_does_not_consume_does_not_spin_even_if_it_feeds_itself(service):
     await service.sql(
         """CREATE TASK idle WHEN stream_has_data('s') AS SELECT * FROM s;

@@ -35,6 +35,7 @@ async def put_text(orders, *rows):
 
 @everywhere
 @pytest.mark.parametrize("column", ["timestamptz", "text", "nanoseconds", "digits"])
+@pytest.mark.slow
 async def test_a_row_far_behind_the_newest_is_found_by_the_next_count(orders):
     await orders.put((1, T - 30 * DAY), (2, T - 20 * DAY), (3, T))
     await orders.given()

@@ -100,6 +100,7 @@ async def orders(warehouse, connection, column):
 
 @everywhere
 @each_column
+@pytest.mark.slow
 async def test_every_spelling_of_time_shows_the_same_changes(orders):
     await orders.put((1, T - 86_400), (2, T), (3, None))
     assert await orders.given() is None, "the first look only notes what is there"
@@ -126,6 +127,7 @@ async def test_every_spelling_of_time_shows_the_same_changes(orders):
 
 @everywhere
 @each_column
+@pytest.mark.slow
 async def test_bounds_reach_earlier_rows_only_when_they_say_so(orders):
     async def report(*rows):
         await orders.put(*rows)

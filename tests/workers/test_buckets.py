@@ -7,7 +7,7 @@ from tests.support.s3 import WRITER
 from tests.support.s3_mock import running_mock
 from tests.support.service import eventually
 
-pytestmark = on_sqlite
+pytestmark = [on_sqlite, pytest.mark.slow]
 
 
 @pytest.fixture

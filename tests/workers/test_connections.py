@@ -13,6 +13,8 @@ from engine.scheduling.pruning import Pruner
 from tests.support.latch import Latch
 from tests.support.marks import on_postgres, on_sqlite
 
+pytestmark = pytest.mark.slow
+
 VALUES = r"""
     SELECT 1.50::numeric, 'infinity'::float8, '\x00ff'::bytea, date '2027-03-01', time '12:00:01',
         timestamp '2027-03-01 12:00', timestamptz '2027-03-01 12:00+08', interval '-1 day 1 ms',
