@@ -22,6 +22,10 @@ class Readers(NamedTuple):
     #: Those of `event` that read the bounds of a table's changes.
     bounds: frozenset[str]
 
+    @property
+    def tasks(self) -> frozenset[str]:
+        return self.window | self.event
+
     def scopes(self, scope: str | None) -> dict[str, str | None]:
         """Return the scope of each task's window in a run. None is one window for all runs."""
         return {task: scope if task in self.by_config else None for task in sorted(self.window)}

@@ -102,9 +102,7 @@ def judge(
     flow: Flow, statuses: Mapping[str, Status | None], in_doubt: Collection[str] = ()
 ) -> Verdict:
     """`in_doubt` has the failed tasks that may have committed. No status counts as a failure."""
-    readers = readers_of(flow).window | readers_of(flow).event
-    if not readers:
-        return Verdict()
+    readers = readers_of(flow).tasks
     ran = {key for key, status in statuses.items() if status is Status.SUCCEEDED}
     failed = {key for key, status in statuses.items() if status is None or status.is_failure}
     missed = flow.graph.downstream(failed - {flow.finalizer}) - ran
@@ -146,7 +144,7 @@ class Staging(NamedTuple):
 
 
 def staging(flow: Flow, ran: Collection[str], waiting: Collection[str]) -> Staging | None:
-    readers = readers_of(flow).window | readers_of(flow).event
+    readers = readers_of(flow).tasks
     if not (above := readers.intersection(ran) & upstream(flow, waiting)):
         return None
     last = {flow.finalizer} if flow.finalizer else set()

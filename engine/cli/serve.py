@@ -13,7 +13,7 @@ def run(args: Namespace) -> int:
     # The config is read after that, so the edit that the signal announced is not missed.
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     # By default, thousands of waiting runs are gone through many times.
-    gc.set_threshold(10_000, 50, 2)
+    gc.set_threshold(50_000, 10, 2)
 
     import asyncio
 

@@ -24,6 +24,8 @@ def for_result(policy: NotifyPolicy, status: Status) -> tuple[Audience, ...]:
         sinks.append(policy.error_integration)
     elif status is Status.SUCCEEDED:
         sinks.append(policy.success_integration)
+    if not any(sinks):
+        return ()
     subject, note = (text and clip(text, _LONGEST_NOTE) for text in (policy.subject, policy.note))
     return _merged(
         Audience(sink.casefold(), policy.users, policy.to, subject, note, policy.attach_log)

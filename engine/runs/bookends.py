@@ -122,7 +122,6 @@ def never_ran(run: Run) -> Attempt:
 
 async def end(runner: "Runner", run: Run, attempts: Sequence[Attempt]) -> Run:
     env = runner.env
-    run = replace(run, end_time=env.clock.now())
     writes = [update(run, "status", "end_time", "message")]
     if run.version is None and not run.continues:
         writes.append(insert(never_ran(run)))

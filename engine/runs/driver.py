@@ -151,7 +151,8 @@ class Driver:
     async def end(self, status: Status, message: str | None) -> None:
         self._status = status
         attempts = list(self._tally.latest.values()) if self._tally else []
-        run = replace(self.run, status=status, message=message, cancelled_by=self._cancelled_by)
+        by, now = self._cancelled_by, self._env.clock.now()
+        run = replace(self.run, status=status, message=message, cancelled_by=by, end_time=now)
         self.publish(await bookends.end(self._runner, run, attempts))
 
     def publish(self, run: Run) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from engine.catalog import repeats
 from engine.catalog.flow import Flow
+from engine.catalog.readers import readers_of
 from engine.model.ids import new_id
 from engine.model.runs import Attempt, Run, Status
 from engine.runs.receipt_keys import ReceiptKeys
@@ -108,6 +109,8 @@ class Tally:
 
     def verdict(self) -> repeats.Verdict:
         """Say, once it has ended, which tasks are given the run's window or changes again."""
+        if not readers_of(self.flow).tasks:
+            return repeats.Verdict()
         statuses = {key: self.status(key) for key in self.flow.members}
         in_doubt = {key for key in self._in_doubt if statuses[key] is not Status.SUCCEEDED}
         return repeats.judge(self.flow, statuses, in_doubt)

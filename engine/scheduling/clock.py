@@ -2,6 +2,7 @@
 
 import asyncio
 import heapq
+import math
 import time
 import zlib
 from collections.abc import Awaitable, Iterable, Mapping, Sequence
@@ -28,6 +29,7 @@ _STEP = 5 * SECOND
 _TURN = 300 * MILLISECOND
 #: Each tick that another node fired first costs a commit, and the lease's renewal waits for it.
 _TICKS_AT_ONCE = 200
+_PAUSE_SECONDS, _ENDED_IN_PAUSE = 0.1, 10
 _ADVANCE = """
     INSERT INTO ticks VALUES (?, ?)
     ON CONFLICT (schedule) DO UPDATE SET last_tick = excluded.last_tick
@@ -81,6 +83,8 @@ class ClockLoop(Part):
                     due.append(self._fire(self.env.catalog.schedules[key], instant, now))
             if due:
                 await asyncio.gather(*due)
+                if len(due) == _TICKS_AT_ONCE:
+                    await self._let_runs_end()
             elif self._unprepared:
                 if schedule := self.env.catalog.schedules.get(self._unprepared.pop()):
                     self.env.catalog.flow(schedule.flow.key).prepare()
@@ -97,6 +101,16 @@ class ClockLoop(Part):
         if self._crowded:
             crowded, self._crowded = self._crowded, set()
             self._plan(crowded)
+
+    async def _let_runs_end(self) -> None:
+        """Hold the rest of a burst back for as long as its earlier runs end quickly.
+
+        Thousands of runs at once take more memory and processor time than they do in turn.
+        """
+        before = math.inf
+        while _TICKS_AT_ONCE <= (count := len(self.runner.drivers)) < before - _ENDED_IN_PAUSE:
+            before = count
+            await asyncio.sleep(_PAUSE_SECONDS)
 
     def _plan(self, keys: Iterable[str]) -> None:
         for key in keys:

@@ -16,7 +16,7 @@ class FlowBlocks(Part):
         if run.continues:  # a repair has rules of its own
             return None
         flow = self.env.catalog.flow(run.flow_key)
-        if readers_of(flow).window or readers_of(flow).event:
+        if readers_of(flow).tasks:
             reason = await repetition.blocked(self.env.store, run)
             if reason := reason or await forgotten_runs.take_in(self.env, run, flow):
                 return reason
