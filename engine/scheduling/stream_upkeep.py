@@ -29,7 +29,7 @@ from engine.runs.conversation import streams_in, usable_stage
 from engine.runs.environment import Environment
 from engine.runs.parts import Part
 from engine.runs.runner import Runner
-from engine.streams import directory, ownership, postgres_idle, registry, unattended
+from engine.streams import directory, ownership, postgres_idle, registry, sqlite_audit, unattended
 from engine.streams.directory import ListedFile
 from engine.streams.follow import follow
 from engine.streams.layout import stream_id
@@ -220,7 +220,9 @@ class StreamUpkeep(Part):
         await entry.capture.tidy(_WORTH_TIDYING)
         if not stream.stage:
             self.problems.pop(stream.name.key, None)
-        return connection.dialect == "postgresql" and postgres_idle.is_at_rest(entry.layout, found)
+        if connection.dialect == "postgresql":
+            return postgres_idle.is_at_rest(entry.layout, found)
+        return not found.behind
 
     async def _list(self, buckets: bool, stream: StreamDef) -> None:
         entry = self.env.catalog.get(STAGE, stream.stage) if stream.stage else None
@@ -285,7 +287,9 @@ class StreamUpkeep(Part):
         with suppress(HeadraceError):
             async with self.env.warehouse(warehouse).connect() as connection:
                 await unattended.end_silent(connection)
-                self._versions[warehouse] = await postgres_idle.versions(connection)
+                is_sqlite = connection.dialect == "sqlite"
+                versions = sqlite_audit.versions if is_sqlite else postgres_idle.versions
+                self._versions[warehouse] = await versions(connection)
 
     def _hurt(self, stream: StreamDef) -> tuple[str, ...]:
         catalog = self.env.catalog

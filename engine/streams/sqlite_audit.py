@@ -12,9 +12,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from engine.executors.base import Connection
 from engine.model.errors import WarehouseError
 from engine.model.names import quote
 from engine.streams import registry, sqlite_tally
+from engine.streams.capture import have_rows
 from engine.streams.layout import FORMAT, Layout
 from engine.streams.sqlite import SqliteCapture
 from engine.streams.sqlite_tally import ROWS, Tally
@@ -67,6 +69,15 @@ async def check(capture: SqliteCapture, layout: Layout, now: float) -> None:
     # The streams share the time. A small table does not wait for as long as the large ones do.
     rest = _REST_FACTOR * min(took + sum(others), took * len(present))
     audits[capture.id] = _Audit(stamp if is_done else None, root, took, now + took + rest)
+
+
+async def versions(connection: Connection) -> dict[str, str]:
+    """Give, by id, a version of each empty stream that was audited after the file's last write."""
+    [(file, _)] = await connection.fetch(_STORAGE, "")
+    stamp = None if connection.is_remote else _stamp(file)
+    audited = [key for key, last in _latest[file].items() if stamp and last.stamp == stamp]
+    busy = await have_rows(connection, [SqliteCapture(connection, key).changes for key in audited])
+    return {key: repr(stamp) for key, is_busy in zip(audited, busy, strict=True) if not is_busy}
 
 
 async def audit(capture: SqliteCapture, *, again: bool) -> bool:

@@ -183,3 +183,19 @@ async def test_a_writer_goes_on_during_an_audit(db, large, address, monkeypatch,
         await large(0)
     assert written
     assert not await stale_reason(db)
+
+
+async def test_a_stream_is_idle_while_it_is_empty_and_audited_since_the_last_write(
+    stocked, monkeypatch
+):
+    monkeypatch.setattr(sqlite_audit, "_COARSE_SECONDS", -60)
+    db = stocked
+    await db.stream()
+    await db.write("DELETE FROM t WHERE id = 1")
+    await look_later(db)
+    assert await sqlite_audit.versions(db.ours) == {}
+    await db.take("id")
+    await look_later(db)
+    assert len(await sqlite_audit.versions(db.ours)) == 1
+    await without_triggers(db, "INSERT INTO t VALUES (9, 'z')")
+    assert await sqlite_audit.versions(db.ours) == {}
