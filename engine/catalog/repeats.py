@@ -167,7 +167,9 @@ def overlap_of(catalog: Catalog, schedule: Schedule) -> Overlap:
         return Overlap.NONE
     flow = catalog.flow(schedule.flow.key)
     ranged = readers_of(flow).window | readers_of(flow).bounds
-    return schedule.overlap if is_repeatable(flow, ranged, flow.members) else Overlap.NONE
+    if ranged and not is_repeatable(flow, ranged, flow.members):
+        return Overlap.NONE
+    return schedule.overlap
 
 
 def appended_to(flow: Flow, task: str) -> str | None:

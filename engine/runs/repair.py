@@ -118,16 +118,14 @@ async def _read(runner: "Runner", old: Run) -> tuple[Flow, _States]:
     catalog = runner.env.catalog
     states = {key: dict(state) for key, state in old.carried.items()}
     for attempt in await attempts_of(runner.env.store, old.id, logs=False):
-        in_doubt = attempt.error_code == UNANSWERED or "in_doubt" in states.get(
-            attempt.task_key, {}
-        )
+        before = states.get(attempt.task_key, {})
         state = {
             "status": attempt.status.value,
             "run_id": old.id,
             "return_value": attempt.return_value,
             "forced_by": attempt.forced_by,
             "receipt": None if attempt.status is Status.SUCCEEDED else attempt.receipt,
-            "in_doubt": in_doubt or None,
+            "in_doubt": attempt.error_code == UNANSWERED or before.get("in_doubt"),
         }
         states[attempt.task_key] = {key: value for key, value in state.items() if value is not None}
     await refuse_if_continued(runner, old)

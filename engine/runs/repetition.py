@@ -73,9 +73,9 @@ async def _has_had_some(store: Store, values: RunValues) -> bool:
     key, bounds = values.task.name.key, values.given.event
     runs = await find_runs(store, _COMMITTED_IN, key, _RUNS_LOOKED_AT)
     earlier = (run.owed.get(key, {}).get("event", run.event) for run in runs)
+    low, high = _order(bounds["from"]), _order(bounds["to"])
     return len(runs) == _RUNS_LOOKED_AT or any(
-        _order(each["from"]) <= _order(bounds["to"])
-        and _order(bounds["from"]) <= _order(each["to"])
+        _order(each["from"]) <= high and low <= _order(each["to"])
         for each in earlier
         if "from" in each
     )
