@@ -331,7 +331,9 @@ def _translate(error: asyncpg.PostgresError) -> WarehouseError:
     lines += [
         f"{key.upper()}: {fields[key]}" for key in ("detail", "hint", "context") if key in fields
     ]
-    kind = ConnectionLost if code.startswith(("08", "57P")) else WarehouseError
+    # A server that goes on with the session is telling of another's, such as a foreign server's.
+    is_lost = code.startswith(("08", "57P")) and fields.get("severity_en") != "ERROR"
+    kind = ConnectionLost if is_lost else WarehouseError
     return kind(
         "\n".join(lines), code, int(fields["position"]) - 1 if "position" in fields else None
     )

@@ -3,6 +3,7 @@
 import asyncio
 import re
 import sqlite3
+import zlib
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
@@ -21,17 +22,20 @@ from engine.model.pacing import Pace
 from engine.model.results import MAX_RESULT_BYTES, Result
 
 MAX_VALUE_BYTES = 64 << 20
+#: A function of our connections, since SQLite has no hash. See `_checksum`.
+CHECKSUM = "headrace_checksum"
 
 # An interrupt does not end SQLite's own wait for a lock, so that wait is short and repeated.
 _BUSY_SECONDS = 0.1
 _RETRY_SECONDS = 0.005
+_BUSY = ("SQLITE_BUSY", "SQLITE_BUSY_RECOVERY")
 _BATCH_ROWS = 200
 # Anything else may have changed the session: a PRAGMA, an ATTACH, a temporary table.
 _LEAVES_NO_TRACE = re.compile(
     r"\s*(select|insert|update|delete|replace|with|values|begin|commit|savepoint|release)\b",
     re.IGNORECASE,
 )
-_TAKES_THE_LOCK = re.compile(r"\s*(begin\s+(immediate|exclusive)|commit|end)\b", re.IGNORECASE)
+_COMMITS = re.compile(r"\s*(commit|end)\b", re.IGNORECASE)
 _WITH = re.compile(r"\s*with\b", re.IGNORECASE)
 _READS = re.compile(r"\s*(select|values|with)\b", re.IGNORECASE)
 _WRITES = re.compile(
@@ -61,7 +65,7 @@ class SqliteConnection(Connection):
         self._file = _identity(path)
         self._closed = False
         self._reusable = True
-        self._writing = False
+        self._may_hold_a_lock = False
         self._objection: str | None = None
         self.session_id = str(id(self))
 
@@ -76,6 +80,7 @@ class SqliteConnection(Connection):
                 isolation_level=None,
                 check_same_thread=False,
             )
+            opened.create_function(CHECKSUM, 2, _checksum)
             return cls(await aiosqlite.Connection(lambda: opened, _BATCH_ROWS), opened, path)
 
         opening: asyncio.Future[Self] = asyncio.ensure_future(connect())
@@ -117,7 +122,7 @@ class SqliteConnection(Connection):
 
     async def fetch(self, sql: str, *args: Any) -> list[tuple[Any, ...]]:
         await self._look_over(sql)
-        rows = await self._call(lambda: self._driver.execute_fetchall(sql, _named(args)))
+        rows = await self._send(sql, lambda: self._driver.execute_fetchall(sql, _named(args)))
         return [tuple(row) for row in rows]
 
     async def query(self, sql: str, limit: int) -> Result:
@@ -154,8 +159,7 @@ class SqliteConnection(Connection):
     @contextmanager
     def _reading(self, sql: str) -> Iterator[None]:
         """Bound the values of a user's query, which SQLite makes in the service's own memory."""
-        bounded = _READS.match(sql) and not _WRITES.match(sql)
-        limit = MAX_VALUE_BYTES if bounded or _RETURNING.search(sql) else -1
+        limit = MAX_VALUE_BYTES if _only_reads(sql) or _RETURNING.search(sql) else -1
         before = self._opened.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, limit)
         self._opened.text_factory = lambda text: text.decode(errors="backslashreplace")
         try:
@@ -203,7 +207,7 @@ class SqliteConnection(Connection):
 
     async def create_own_table(self, name: str, columns: str) -> None:
         sql = f"CREATE TABLE IF NOT EXISTS {self.own_table(name)} ({columns})"
-        await self._call(lambda: self._driver.execute(sql))
+        await self._send(sql, lambda: self._driver.execute(sql))
 
     async def configure(self, settings: Mapping[str, str]) -> None:
         """SQLite has a counterpart for none of them."""
@@ -236,6 +240,17 @@ class SqliteConnection(Connection):
             with anyio.CancelScope(shield=True):
                 await self._driver.close()
 
+    async def _send(self, sql: str, start: Callable[[], Awaitable[_T]]) -> _T:
+        """Start a statement, which waits for another writer wherever that is safe.
+
+        A write that waited while its transaction held a read lock would wait for a writer that is
+        waiting for that lock.
+        """
+        holds = self._may_hold_a_lock and self.in_transaction
+        self._may_hold_a_lock = self.in_transaction
+        may_wait = not holds or bool(_COMMITS.match(sql)) or _only_reads(sql)
+        return await self._call(start, again=may_wait)
+
     async def _look_over(self, sql: str) -> None:
         self._reusable &= bool(_LEAVES_NO_TRACE.match(sql))
         if NEEDS_GUARD.search(sql):
@@ -249,17 +264,14 @@ class SqliteConnection(Connection):
 
     async def _start(self, sql: str, args: Sequence[Any]) -> aiosqlite.Cursor:
         await self._look_over(sql)
-        if not self.in_transaction:
-            self._writing = False
-        self._writing |= bool(_TAKES_THE_LOCK.match(sql))
         try:
-            return await self._call(lambda: self._driver.execute(sql, _named(args)))
+            return await self._send(sql, lambda: self._driver.execute(sql, _named(args)))
         except WarehouseError as error:
             if not _OLD_SHAPE.search(error.message):
                 raise
         # This refusal may come from a cached schema. Reading the real one reloads it.
         await self.fetch("SELECT 1 FROM sqlite_master LIMIT 1")
-        return await self._call(lambda: self._driver.execute(sql, _named(args)))
+        return await self._send(sql, lambda: self._driver.execute(sql, _named(args)))
 
     async def _changed(self, sql: str, cursor: aiosqlite.Cursor) -> int | None:
         if _WITH.match(sql):  # the sqlite3 module counts no rows for WITH .. INSERT
@@ -287,9 +299,7 @@ class SqliteConnection(Connection):
                 raise
             except (sqlite3.Error, ValueError, OverflowError) as error:
                 code = getattr(error, "sqlite_errorname", None)
-                # A transaction that has only read must give way, or two would wait for each other.
-                may_wait = again and (self._writing or not self.in_transaction)
-                if code != "SQLITE_BUSY" or not may_wait:
+                if code not in _BUSY or not again:
                     found, self._objection = self._objection, None
                     raise WarehouseError(found or str(error), code) from None
                 await asyncio.sleep(_RETRY_SECONDS)
@@ -302,6 +312,15 @@ class SqliteConnection(Connection):
             while not idle.done():  # an interrupt that comes before the statement starts is lost
                 await self._driver.interrupt()
                 await asyncio.wait([idle], timeout=0.01)
+
+
+def _only_reads(sql: str) -> bool:
+    return bool(_READS.match(sql)) and not _WRITES.match(sql)
+
+
+def _checksum(values: bytes | None, separator: bytes) -> int:
+    """Add up the hashes of the values, so that their order does not matter."""
+    return sum(map(zlib.crc32, (values or b"").split(separator)))
 
 
 def _named(args: Sequence[Any]) -> dict[str, Any]:

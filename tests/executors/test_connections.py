@@ -171,6 +171,53 @@ async def test_a_write_that_returns_rows_waits_for_a_reader(warehouse, connectio
     assert await connection.fetch("SELECT count(*) FROM t") == [(5,)]
 
 
+@on_sqlite
+@pytest.mark.parametrize(
+    "statements", [["SELECT * FROM t"], ["SELECT 1", "SELECT * FROM t"], ["DELETE FROM t"]]
+)
+async def test_a_transaction_that_holds_no_lock_waits_for_a_writer(
+    warehouse, connection, statements
+):
+    await connection.execute("CREATE TABLE t (i INTEGER)")
+    for sql in ["BEGIN DEFERRED", *statements[:-1]]:
+        await connection.execute(sql)
+    with closing(sqlite3.connect(warehouse.definition.address, isolation_level=None)) as writer:
+        writer.executescript("BEGIN EXCLUSIVE; INSERT INTO t VALUES (1)")
+        waiting = asyncio.ensure_future(connection.execute(statements[-1]))
+        await asyncio.wait([waiting], timeout=0.3)  # longer than SQLite's own wait
+        writer.execute("COMMIT")
+    assert await waiting == 1
+
+
+@on_sqlite
+async def test_a_transaction_that_has_read_gives_way_to_a_writer(warehouse, connection):
+    for sql in ("CREATE TABLE t (i INTEGER)", "BEGIN DEFERRED", "SELECT * FROM t"):
+        await connection.execute(sql)
+    with closing(sqlite3.connect(warehouse.definition.address, isolation_level=None)) as writer:
+        writer.execute("BEGIN IMMEDIATE")
+        with pytest.raises(WarehouseError, match="database is locked"):
+            await connection.execute("INSERT INTO t VALUES (1)")
+        await connection.fetch("SELECT * FROM t")
+        with pytest.raises(WarehouseError, match="database is locked"):
+            await connection.create_own_table("notes", "i INTEGER")
+
+
+@on_postgres
+async def test_a_foreign_servers_refusal_is_no_lost_connection(connection):
+    [(port,)] = await connection.fetch("SHOW port")
+    for sql in (
+        "CREATE EXTENSION postgres_fdw",
+        "CREATE SERVER far FOREIGN DATA WRAPPER postgres_fdw"
+        f" OPTIONS (host '127.0.0.1', port '{port}', dbname 'no_such')",
+        "CREATE USER MAPPING FOR PUBLIC SERVER far",
+        "CREATE FOREIGN TABLE t (i integer) SERVER far",
+    ):
+        await connection.execute(sql)
+    with pytest.raises(WarehouseError, match='could not connect to server "far"') as caught:
+        await connection.fetch("SELECT * FROM t")
+    assert not isinstance(caught.value, ConnectionLost)
+
+
 @on_postgres
 async def test_rows_of_a_type_that_the_driver_must_look_up(connection):
     await connection.execute("CREATE TYPE mood AS ENUM ('calm')")

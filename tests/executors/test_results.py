@@ -1,8 +1,11 @@
 """What a session is shown of a statement's rows, and the limits on them."""
 
 import re
+import threading
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from io import BytesIO
+from queue import SimpleQueue
 
 import pytest
 from hypothesis import given
@@ -11,6 +14,7 @@ from hypothesis import strategies as st
 from engine.executors.mysql import MysqlConnection
 from engine.executors.postgres_tap import Discard, Tap
 from engine.model.errors import WarehouseError
+from engine.model.spool import Spool
 from tests.support.marks import everywhere, on_mysql, on_postgres, on_sqlite
 from tests.support.rewriter import rewriting
 
@@ -239,3 +243,17 @@ def test_the_tap_finds_each_message_however_the_bytes_are_cut(messages, step):
         tap.data_received(data[at : at + step])
     assert recorder.passed == framed(each for each in messages if each[0] != ord("D"))
     assert recorder.taken == [body for kind, body in messages if kind == ord("D") and len(body) % 2]
+
+
+def test_a_large_results_file_is_freed_in_another_thread(monkeypatch):
+    closers = SimpleQueue()
+
+    class File(BytesIO):
+        def close(self):
+            closers.put(threading.current_thread())
+
+    monkeypatch.setattr("tempfile.TemporaryFile", File)
+    spool = Spool()
+    spool.append(bytes(17 << 20))
+    del spool
+    assert closers.get(timeout=30) is not threading.current_thread()
