@@ -6,10 +6,11 @@ from functools import cache
 from itertools import pairwise
 from zoneinfo import ZoneInfo
 
-#: A zone whose clocks have not changed since this year counts as a fixed offset.
-FIRST_YEAR = 2000
+HOW_TO_LOAD = (
+    "Load the server's zone tables (mysql_tzinfo_to_sql /usr/share/zoneinfo | mysql -u root mysql)"
+)
 
-_LAST_YEAR = 2037  # the last that every server's TIMESTAMP holds
+_FIRST_YEAR, _LAST_YEAR = 1970, 2037  # what every server's TIMESTAMP holds
 _STEP = 14 * 86_400  # no zone changes its clocks twice within this
 
 
@@ -22,7 +23,7 @@ def present_offset(zone: str) -> str:
 def clock_changes(zone: str) -> list[int]:
     """List the instants at which a zone's offset changes, in seconds since 1970."""
     first, last = (
-        int(datetime(year, 1, 1, tzinfo=UTC).timestamp()) for year in (FIRST_YEAR, _LAST_YEAR + 1)
+        int(datetime(year, 1, 1, tzinfo=UTC).timestamp()) for year in (_FIRST_YEAR, _LAST_YEAR + 1)
     )
 
     def change(low: int, high: int) -> int:

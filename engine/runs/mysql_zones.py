@@ -1,4 +1,4 @@
-"""Refuse a task on MySQL that an offset, standing in for its time zone, would give wrong times.
+"""Keep an offset that stands in for a task's time zone on MySQL from giving it wrong times.
 
 The offset is right for the present. Other instants meet it only in TIMESTAMP columns and in a few
 functions.
@@ -9,14 +9,16 @@ from itertools import pairwise
 
 from engine.executors.base import Connection
 from engine.executors.mysql import MysqlConnection
+from engine.executors.mysql_zones import HOW_TO_LOAD
 from engine.language import mysql
 from engine.language.body import Body, SetReturnValue
 from engine.language.copy import CopyInto
 from engine.language.lexer import Source, Token, tokenize
 from engine.model.errors import HeadraceError
 from engine.model.tasks import TaskDef
+from engine.streams.indirect import Code
 from engine.streams.mysql_details import HERE
-from engine.streams.mysql_reach import Code, reach
+from engine.streams.mysql_reach import reach
 
 _INSTANTS = (
     f"SELECT column_name FROM information_schema.columns WHERE {HERE} AND data_type = 'timestamp'"
@@ -30,9 +32,9 @@ async def check_zone(task: TaskDef, body: Body, connection: Connection) -> None:
         return
     if cause := await _meets_instants(_sql_of(task, body), connection):
         raise HeadraceError(
-            f"the server does not know {zone}, whose clocks change, so {cause} could be off by "
-            "the change. Load the server's zone tables (mysql_tzinfo_to_sql /usr/share/zoneinfo "
-            "| mysql -u root mysql), or take TIMEZONE from the task."
+            f"the server does not know {zone}, whose clocks have changed, so {cause} could be off "
+            f"by the change. {HOW_TO_LOAD}, or give the task a TIMEZONE with a fixed offset, such "
+            "as 'Etc/GMT-8' for +08:00."
         )
 
 
