@@ -23,7 +23,7 @@ from openpyxl.xml.functions import iterparse
 from engine.loading.problems import Refused
 from engine.loading.style import Bold
 
-_MAX_ROWS = 1_048_576
+MAX_ROWS = 1_048_576
 _MAX_COLUMNS = 16_384
 _ESCAPES = re.compile(r"(?:_x[0-9A-Fa-f]{4}_)+")
 _DIGIT_GROUPS = re.compile(r"0[0 -]*0")
@@ -74,8 +74,8 @@ class SheetReader(WorkSheetParser):
         last = 0
         for line, cells in self.parse():
             self.row_dimensions.clear()  # or it would grow with the sheet
-            if not last < line <= _MAX_ROWS:
-                raise Refused(f"a sheet has at most {_MAX_ROWS:,} rows, in order.")
+            if not last < line <= MAX_ROWS:
+                raise Refused(f"a sheet has at most {MAX_ROWS:,} rows, in order.")
             filled = {cell["column"]: cell for cell in cells if cell["value"] is not None}
             if (width := max(filled, default=0)) > _MAX_COLUMNS:
                 raise Refused(f"a sheet has at most {_MAX_COLUMNS:,} columns.", line)

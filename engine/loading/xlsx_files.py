@@ -2,23 +2,22 @@
 
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import Any
 
 from engine.loading.batches import BATCH_ROWS, Batch, Contents, Wanted
 from engine.loading.grid import cells_of
-from engine.loading.layout import HEAD_ROWS, Planner, Row, head_of
+from engine.loading.layout import HEAD_ROWS, Layout, Planner, Row, head_of
 from engine.loading.problems import Refused, listed, shown
 from engine.loading.source import BLOCK, Source
 from engine.loading.style import Style
-from engine.loading.xlsx_cells import SheetReader, WorkbookReader
+from engine.loading.xlsx_cells import MAX_ROWS, SheetReader, WorkbookReader
 
 _WORKBOOK = "xl/workbook.xml"
 # openpyxl reports this setting as true where the file does not have it.
 _STALE = re.compile(rb"""fullCalcOnLoad\s*=\s*["'](?:1|true)""")
-_MERGED = "Cells that are merged down several rows fill only the first of them."
 
 
 def open_xlsx(source: Source, wanted: Wanted) -> Contents:
@@ -42,13 +41,15 @@ def open_xlsx(source: Source, wanted: Wanted) -> Contents:
         layout.notes.append(f'Read only the sheet "{title}".')
 
     def batches() -> Iterator[Batch]:
+        is_filled = bytearray(MAX_ROWS + 1)
         with _workbook(source) as book, book[title]._get_source() as xml:
             reader = SheetReader(xml, book[title], needs_results=True, is_stale=is_stale)
-            yield from _batches(reader)
-        merged = reader.merged_cells.mergeCell if reader.merged_cells else ()
-        ends = (cells.max_row for cells in merged if cells.max_row > cells.min_row)
-        if max(ends, default=0) >= layout.first_line and _MERGED not in layout.notes:
-            layout.notes.append(_MERGED)
+            for batch in _batches(reader):
+                for line in batch.lines:
+                    is_filled[line] = True
+                yield batch
+        if reader.merged_cells and "empty_field_as_null" not in wanted.options:
+            _refuse_merged(reader.merged_cells.mergeCell, layout, is_filled)
 
     return Contents(
         style,
@@ -56,6 +57,20 @@ def open_xlsx(source: Source, wanted: Wanted) -> Contents:
         layout.notes,
         suspect_line=layout.suspect.line if layout.suspect else None,
     )
+
+
+def _refuse_merged(ranges: Iterable[Any], layout: Layout, is_filled: bytearray) -> None:
+    """A merged cell may be a label for each of its rows, or one amount for them all."""
+    loaded = {place + 1 for place in layout.places.values()}
+    for cells in ranges:
+        is_data = cells.min_row >= layout.first_line and cells.min_col in loaded
+        if is_data and is_filled.find(True, cells.min_row + 1, cells.max_row + 1) >= 0:
+            raise Refused(
+                f"cells {cells.coord} are merged, and their value may be meant for each row or "
+                "for the first alone. Unmerge them and fill them in, or set "
+                "EMPTY_FIELD_AS_NULL = TRUE to give it to the first alone.",
+                cells.min_row,
+            )
 
 
 def _workbook_xml(source: Source) -> bytes:

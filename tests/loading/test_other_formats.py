@@ -185,10 +185,20 @@ async def test_a_formula_gives_its_saved_result(inbox):
 
 
 @on_sqlite
-async def test_merged_rows_are_pointed_out(inbox):
+async def test_a_cell_that_is_merged_across_rows_of_data_is_refused_until_told(inbox):
     content = workbook(lambda book: book["a"].merge_cells("B2:B3"), a=SHEET)
+    with pytest.raises(HeadraceError, match=r"line 2: cells B2:B3 are merged.*EMPTY_FIELD_AS_NULL"):
+        await inbox.load(COLUMNS, content, name="a.xlsx")
+    await inbox.copy("FILE_FORMAT = (EMPTY_FIELD_AS_NULL = TRUE)")
+    assert await inbox.rows() == ROWS
+
+
+@on_sqlite
+@pytest.mark.parametrize("cells", ["A1:A2", "B4:B5", "E3:E4"])
+async def test_a_merged_cell_that_hides_no_loaded_value_is_harmless(inbox, cells):
+    rows = [["Report"], *SHEET] if cells != "A1:A2" else [SHEET[0], [], *SHEET[1:]]
+    content = workbook(lambda book: book["a"].merge_cells(cells), a=rows)
     assert await inbox.load(COLUMNS, content, name="a.xlsx") == ROWS
-    assert "merged" in inbox.result.notices[0]
 
 
 @on_postgres
