@@ -115,7 +115,7 @@ def workbook_samples() -> Iterator[bytes]:
     sheet = book.worksheets[0]
     for row in (["Trips"], list(_RECORD), list(_RECORD.values()), [8, "mill"]):
         sheet.append(row)
-    sheet.merge_cells("B3:B4")
+    sheet.merge_cells("B4:B5")
     saved = io.BytesIO()
     book.save(saved)
     yield _WHOLE + saved.getvalue()

@@ -69,7 +69,7 @@ class MysqlConnection(Connection):
         self.is_patient = True
         #: Refuses to begin again after a rollback that did not undo all.
         self.refuses_repeat = False
-        #: The zone that was asked for, if its clocks change and its present offset stands in.
+        #: The zone that was asked for, if its clocks have changed and its present offset stands in.
         self.unknown_zone: str | None = None
         self._offset = ""
         #: What ROW_COUNT() gave after the user's last statement, and whether it still does.
@@ -205,13 +205,12 @@ class MysqlConnection(Connection):
         except ConnectionLost:
             raise
         except WarehouseError:
-            if not mysql_zones.clock_changes(zone):
-                await self.execute("SET time_zone = $1", mysql_zones.present_offset(zone))
-            elif await self.fetch(mysql_zones.is_system_zone(zone)):
+            has_changed = mysql_zones.clock_changes(zone)
+            if has_changed and await self.fetch(mysql_zones.is_system_zone(zone)):
                 await self.execute("SET time_zone = 'SYSTEM'")
-            else:
-                self.unknown_zone = zone
-                await self._follow_clocks(zone)
+                return
+            self.unknown_zone, self._offset = zone if has_changed else None, ""
+            await self._follow_clocks(zone)
 
     async def _follow_clocks(self, zone: str) -> None:
         if (offset := mysql_zones.present_offset(zone)) != self._offset:
@@ -281,7 +280,8 @@ class MysqlConnection(Connection):
         await self._wire.ask(self._setup)
         self.forbids_commits = self.refuses_repeat = False
         self._wire.kept_writes = self._counts_ours = False
-        self.unknown_zone, self._offset, self._row_count = None, "", 0
+        self.unknown_zone = None
+        self._offset, self._row_count = "", 0
         self.notices.clear()
         return True
 

@@ -23,9 +23,10 @@ from engine.loading.report import errors_result, load_result
 from engine.loading.sequences import advance_sequences
 from engine.loading.source import Source
 from engine.loading.storage import StagedFile, Storage
-from engine.loading.table_identity import is_empty, note_rows, record_of
+from engine.loading.table_identity import note_load, record_of
+from engine.loading.table_summary import Summary, summarize
 from engine.loading.tally import Status, Tally
-from engine.loading.targets import Kind, describe
+from engine.loading.targets import Kind, describe, is_empty
 from engine.loading.transfer import in_thread
 from engine.loading.writer import blames_a_row, compute, loading_session
 from engine.model.errors import HeadraceError, WarehouseError
@@ -69,7 +70,8 @@ async def _copy(
             if plan.computed:
                 await compute(connection, plan, "[]")  # a mistake in it shows with no file too
             # A listing from before the wait for another load could be older than the record.
-            record = await record_of(connection, plan.table, notices)
+            is_forced = bool(options.get("force"))
+            record = await record_of(connection, plan.table, notices, trusts_rows=is_forced)
             if "files" in options:
                 files = await in_thread(storage.named, statement.prefix, options["files"])
             else:
@@ -82,8 +84,7 @@ async def _copy(
             load = await _load_checked(connection, to, files, deferred)
             if "validation_mode" in options:
                 raise _Undo
-            if load.has_written:
-                await note_rows(connection, plan.table, record)
+            await load.note_rows()
     return Loaded(load.result(notices), load.to_purge)
 
 
@@ -137,6 +138,7 @@ class _Load:
         self._validation: str = self._options.get("validation_mode", "")
         to.preview_size = int("".join(filter(str.isdigit, self._validation)) or 0)
         self._tallies: list[Tally] = []
+        self._before: Summary | None = None
         self._room = _MAX_LISTED_ERRORS
         self._loaded_before = 0
         self._moves = 0
@@ -159,6 +161,8 @@ class _Load:
             if file.version and is_current(file.version, known.get(path, ()), now) and not rereads
         }
         self._storage.expect(file for file in files if file.path not in done)
+        if len(done) < len(files) and to.record.table_id:  # a view has no id
+            self._before = await summarize(to.connection, to.plan.table, to.record.summary)
         size = 0
         queue = list(zip(files, paths, strict=True))
         for number, (file, path) in enumerate(queue, 1):
@@ -197,9 +201,14 @@ class _Load:
         if not self._validation:
             self._warnings += await advance_sequences(to.connection, to.plan, to.written)
 
-    @property
-    def has_written(self) -> bool:
-        return bool(self._to.written)
+    async def note_rows(self) -> None:
+        loaded = sum(tally.rows_loaded for tally in self._tallies)
+        replaced = sum(tally.rows_replaced for tally in self._tallies)
+        if self._before and (loaded or replaced):
+            to = self._to
+            await note_load(
+                to.connection, to.plan.table, to.record, self._before, loaded - replaced
+            )
 
     def result(self, notices: Sequence[str]) -> Result:
         to = self._to

@@ -255,7 +255,7 @@ class FileLoad:
         if not to.may_replace:
             raise Postponed
         deleted = await delete_rows(to.connection, to.plan, entry, self._arrival.file.name)
-        self._replaced = entry
+        self._replaced, self._tally.deleted_rows = entry, deleted
         self._tally.notes.append(f"It replaced {counted(deleted, 'row')} that it had before.")
 
     async def _follow(self, entry: Entry) -> None:

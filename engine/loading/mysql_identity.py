@@ -7,18 +7,25 @@ the application may change those.
 
 import json
 from dataclasses import dataclass, replace
+from typing import Self
 
 from engine.executors.base import CONFLICTS, Connection, Table
-from engine.executors.mysql_innodb import table_numbers
-from engine.language.cursor import Cursor
-from engine.language.lexer import Source
-from engine.loading.record import TABLES, Record, Traced, target_key
+from engine.executors.mysql_innodb import numbered_table, table_numbers
+from engine.loading.record import (
+    GONE,
+    SET_ASIDE,
+    TABLES,
+    Record,
+    Traced,
+    Unclear,
+    find_table,
+    how_to_confirm,
+    target_key,
+)
 from engine.loading.targets import first_rows
-from engine.model.errors import HeadraceError, WarehouseError
+from engine.model.errors import WarehouseError
 from engine.model.names import TableName, quote
 
-#: Starts the name under which a record waits for its table to be found.
-SET_ASIDE = "former "
 #: The named lock that a statement holds on table $1 while it empties or renames it.
 LOCK = "CONCAT('headrace ', LEFT(SHA2(CONCAT(DATABASE(), '.', LOWER($1)), 256), 40))"
 
@@ -28,21 +35,14 @@ _CREATED = """(
     SELECT CAST(UNIX_TIMESTAMP(create_time) AS SIGNED) FROM information_schema.tables
     WHERE table_schema = {} AND table_name = {}
 )"""
+_IS_MARIADB = "VERSION() LIKE '%MariaDB%'"
 _TIMES = (
     f"SELECT {_CREATED.format('DATABASE()', '$1')},"
     f" {_CREATED.format('coalesce($2, DATABASE())', '$3')}, UNIX_TIMESTAMP(),"
-    " DATABASE(), VERSION() LIKE '%MariaDB%'"
+    f" DATABASE(), {_IS_MARIADB}"
 )
 
 _Head = dict[str, list[int | None]]
-
-
-class Unclear(HeadraceError):
-    """Nothing shows which record is the table's. `names` are those of the other candidates."""
-
-    def __init__(self, message: str, names: list[str]) -> None:
-        super().__init__(message)
-        self.names = names
 
 
 @dataclass(frozen=True)
@@ -62,6 +62,10 @@ class Identity:
     @property
     def text(self) -> str:
         return json.dumps(vars(self))
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        return cls(**json.loads(text))
 
     @property
     def is_empty(self) -> bool:
@@ -83,10 +87,6 @@ class Identity:
             zip(mine[name], theirs[name], strict=False) for name in self.shared_columns(other)
         )
         return {a == b for pairs in columns for a, b in pairs} == {True}
-
-
-def read(text: str) -> Identity:
-    return Identity(**json.loads(text))
 
 
 async def head_of(connection: Connection, table: Table) -> _Head | None:
@@ -122,27 +122,33 @@ async def trace(connection: Connection, table: Table, record: Record) -> Traced:
     if await connection.fetch(is_locked, table.name.name):
         message = f'table "{table.name}" is being emptied or renamed. Load it afterwards.'
         raise WarehouseError(message, CONFLICTS[0])
-    own = read(record.table_id) if record.table_id else None
+    own = Identity.parse(record.table_id) if record.table_id not in ("", GONE) else None
     now = await identify(connection, table, own)
+    if record.table_id == GONE:
+        if former := await _former_name(connection, table, None, now):
+            return Traced(now.text, former)
+        return Traced(now.text, is_new=now.is_empty, may_be_another=not now.is_empty)
     if now is own or (own.era != now.era if own else await record.has_files()):
         return Traced(now.text)
     is_new: bool | None = False
-    former = None
     if own and own.is_being_emptied:
         is_new = _was_emptied(own, now)
     elif not (own and own.same_number(now)):
-        former = await _former_name(connection, table, own, now)
-        if own and not former and now.is_empty and _may_be_another(own, now):
+        if former := await _former_name(connection, table, own, now):
+            return Traced(now.text, former)
+        if own and now.is_empty and _may_be_another(own, now):
             is_new = None
     if is_new is None and await record.has_files():
         raise Unclear(
             f'table "{table.name}" has been made anew, or emptied and altered, and the server does '
             f"not say which. To load its files again, TRUNCATE it through Headrace. To keep them "
-            f"as loaded, {_confirm(connection, table)}.",
+            f"as loaded, {how_to_confirm(connection, table.name)}.",
             [],
         )
+    if is_new:
+        return Traced(now.text, is_new=True)
     is_other = own and _may_be_another(own, now) and not own.same_number(now)
-    return Traced(now.text, former, bool(is_new), bool(own and is_other and not own.same_rows(now)))
+    return Traced(now.text, may_be_another=bool(is_other and not now.is_empty))
 
 
 def _was_emptied(own: Identity, now: Identity) -> bool | None:
@@ -161,8 +167,9 @@ def _may_be_another(own: Identity, now: Identity) -> bool:
 async def _former_name(
     connection: Connection, table: Table, own: Identity | None, now: Identity
 ) -> str | None:
-    query = f"SELECT target, table_id FROM {connection.own_table(TABLES)} WHERE table_id <> ''"
-    stored = {str(name): read(text) for name, text in await connection.fetch(query)}
+    tables = connection.own_table(TABLES)
+    query = f"SELECT target, table_id FROM {tables} WHERE table_id NOT IN ('', '{GONE}')"
+    stored = {str(name): Identity.parse(text) for name, text in await connection.fetch(query)}
     stored.pop(target_key(connection, table.name), None)
     others = {name: each for name, each in stored.items() if each.era == now.era}
     if numbered := [name for name, each in others.items() if each.same_number(now)]:
@@ -171,7 +178,7 @@ async def _former_name(
     may_be_another = own is None or _may_be_another(own, now)
     # With no sign of DDL, only a table that was created in the same second can be in its place.
     is_blind = may_be_another and not now.number
-    if now.is_empty or (keeps_rows and not is_blind):
+    if now.is_empty or (keeps_rows and not may_be_another):
         return None
     matching, doubtful = [], []
     for name, other in others.items():
@@ -192,7 +199,8 @@ async def _former_name(
         raise Unclear(
             f'table "{table.name}" may be the one that was loaded as {doubtful[0]}, renamed in '
             "another client. If it is, undo that there, and rename it through Headrace. If not, "
-            f"{_confirm(connection, table)}. A login with PROCESS can tell by itself.",
+            f"{how_to_confirm(connection, table.name)}."
+            + ("" if now.number else " A login with PROCESS can mostly tell by itself."),
             doubtful,
         )
     return None
@@ -200,22 +208,22 @@ async def _former_name(
 
 def _is_still(other: Identity, there: Identity, own: Identity | None) -> bool:
     """Say whether the table that is `there` under the other record's name is still its own."""
+    if own and own.same_number(there):
+        return False
     has_our_rows = own is not None and own.same_rows(there) and not other.same_rows(there)
     return other.same_number(there) or not (_may_be_another(other, there) or has_our_rows)
 
 
-async def find(connection: Connection, target: str) -> Table | None:
-    """Describe the table that has a record's name."""
-    if target.startswith(SET_ASIDE):
+async def name_of(connection: Connection, table_id: str, current_id: str) -> TableName | None:
+    """Give the name that a table has now, if its number can be compared with a current one."""
+    wanted = Identity.parse(table_id)
+    if wanted.same_number(Identity.parse(current_id)) is None:
         return None
-    return await connection.describe(Cursor.over(Source(target)).table())
+    [(is_mariadb,)] = await connection.fetch(f"SELECT {_IS_MARIADB}")
+    number = int(wanted.number.partition(":")[2])
+    return await numbered_table(connection, number, is_mariadb=is_mariadb)
 
 
 async def _identify_name(connection: Connection, target: str) -> Identity | None:
-    table = await find(connection, target)
+    table = await find_table(connection, target)
     return await identify(connection, table) if table else None
-
-
-def _confirm(connection: Connection, table: Table) -> str:
-    name = connection.spell(table.name)
-    return f"run ALTER TABLE {name} RENAME TO {name} through Headrace"

@@ -14,9 +14,20 @@ from engine.executors.base import CLEANUP_SECONDS, Connection, Table
 from engine.language.cursor import Cursor
 from engine.language.lexer import Source, Token
 from engine.loading import mysql_identity
-from engine.loading.mysql_identity import LOCK, Unclear
-from engine.loading.record import FILES, Record, forget, open_record, rename
-from engine.loading.table_identity import record_of, set_aside
+from engine.loading.mysql_identity import LOCK, Identity
+from engine.loading.record import (
+    FILES,
+    GONE,
+    Record,
+    Unclear,
+    find_table,
+    forget,
+    open_record,
+)
+from engine.loading.record_moves import note_drop, note_rename, set_aside
+from engine.loading.table_identity import OtherRows, record_of
+from engine.loading.table_summary import summarize
+from engine.loading.targets import with_standard_types
 from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError
 from engine.model.names import TableName
 
@@ -68,7 +79,7 @@ async def _altering(connection: Connection, names: Sequence[TableName]) -> Async
         if (table := await connection.describe(name)) and await _has_files(connection, table.name):
             with suppress(Unclear):
                 async with connection.transaction():
-                    await record_of(connection, table, [])
+                    await record_of(connection, await with_standard_types(connection, table), [])
                 sure.append(table.name)
     yield
     with anyio.move_on_after(CLEANUP_SECONDS, shield=True):
@@ -92,10 +103,10 @@ async def _emptying(
     for table in emptied:
         if await _has_files(connection, table.name):
             async with connection.transaction():
-                record = await _record_at_face_value(connection, table)
-                if before := record.table_id:
+                record = await _record_at_face_value(connection, table, trusts_rows=True)
+                if (before := record.table_id) not in ("", GONE):
                     marked.append((record, before))
-                    mark = replace(mysql_identity.read(before), is_being_emptied=True)
+                    mark = replace(Identity.parse(before), is_being_emptied=True)
                     await record.identify(mark.text)
     try:
         yield
@@ -106,7 +117,7 @@ async def _emptying(
     with anyio.move_on_after(CLEANUP_SECONDS, shield=True):
         for table in emptied:
             async with connection.transaction():
-                await forget(connection, table.name.sql)
+                await (note_drop if verb == "DROP" else forget)(connection, table.name.sql)
 
 
 @asynccontextmanager
@@ -116,9 +127,10 @@ async def _renaming(connection: Connection, moves: Sequence[_Move]) -> AsyncIter
     recorded = set()
     for old, table in before.items():
         if table and ((old, old) in moves or await _has_files(connection, table.name)):
-            async with connection.transaction():
-                await _record_at_face_value(connection, table)
-            recorded.add(table.name)
+            with suppress(OtherRows):  # that doubt goes with the table, to its next load
+                async with connection.transaction():
+                    await _record_at_face_value(connection, table, trusts_rows=(old, old) in moves)
+                recorded.add(table.name)
     yield
     with anyio.move_on_after(CLEANUP_SECONDS, shield=True):
 
@@ -130,19 +142,24 @@ async def _renaming(connection: Connection, moves: Sequence[_Move]) -> AsyncIter
             for old, new in moves:
                 source, target = await key(old), await key(new or old)
                 if source != target:
-                    await rename(connection, source.sql, target.sql)
+                    await note_rename(connection, source.sql, target.sql)
                     recorded = {target if each == source else each for each in recorded}
             for name in recorded:
                 await _identify_anew(connection, name)
 
 
-async def _record_at_face_value(connection: Connection, table: Table) -> Record:
+async def _record_at_face_value(
+    connection: Connection, table: Table, *, trusts_rows: bool
+) -> Record:
     """Where it is unclear which record is the table's, take the one that has its name."""
+    table = await with_standard_types(connection, table)
     try:
-        return await record_of(connection, table, [])
+        return await record_of(connection, table, [], trusts_rows=trusts_rows)
+    except OtherRows:
+        raise
     except Unclear as doubt:
         for name in doubt.names:
-            if not await mysql_identity.find(connection, name):
+            if not await find_table(connection, name):
                 await set_aside(connection, name)  # or it would raise the same doubt again
         return await open_record(connection, table.name.sql)
 
@@ -150,7 +167,9 @@ async def _record_at_face_value(connection: Connection, table: Table) -> Record:
 async def _identify_anew(connection: Connection, name: TableName) -> None:
     if (table := await connection.describe(name)) and not table.is_view:
         record = await open_record(connection, table.name.sql)
-        await record.identify((await mysql_identity.identify(connection, table)).text)
+        table = await with_standard_types(connection, table)
+        identity = await mysql_identity.identify(connection, table)
+        await record.identify(identity.text, await summarize(connection, table, record.summary))
 
 
 async def _has_files(connection: Connection, name: TableName) -> bool:

@@ -28,13 +28,17 @@ _CHECKS = """
 """
 
 
-async def standardised(connection: Connection, table: Table) -> Table:
+async def check_engine(connection: Connection, table: Table) -> None:
     name = table.name
     for (engine,) in await connection.fetch(_ENGINE, name.schema, name.name):
         raise HeadraceError(
             f'table "{name}" uses {engine}, which cannot roll back, so a file could load in part '
             f"or twice. Convert it: ALTER TABLE {connection.spell(name)} ENGINE = InnoDB"
         )
+
+
+async def standardised(connection: Connection, table: Table) -> Table:
+    name = table.name
     checks: set[str] = set()
     if any(column.type == "longtext" for column in table.columns):
         try:

@@ -1,18 +1,22 @@
 """Write a load's rows to MySQL, many to a statement."""
 
+import json
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
+from datetime import datetime
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from anyio import to_thread
 
-from engine.executors import mysql_text
+from engine.executors import mysql_text, mysql_zones
 from engine.executors.base import Connection
 from engine.executors.mysql import direct
 from engine.loading.batches import Cells
 from engine.loading.plan import Plan
 from engine.loading.targets import Kind, kind_of
+from engine.model.errors import WarehouseError
 
 # Well below any server's max_allowed_packet.
 _STATEMENT_CHARACTERS = 500_000
@@ -46,9 +50,26 @@ async def insert(connection: Connection, plan: Plan, cells: Cells) -> None:
 
 async def compute(connection: Connection, plan: Plan, operands: str) -> Sequence[Sequence[Any]]:
     """The expressions are the user's own, in which double quotes may make a string."""
+    if plan.localised and (zone := direct(connection, "COPY INTO").unknown_zone):
+        await to_thread.run_sync(_check_offsets, plan, operands, zone)
     before, _, after = plan.query.rpartition("$1")
     sql = before + mysql_text.literal(operands) + after
     return (await connection.query(sql, sys.maxsize)).rows
+
+
+def _check_offsets(plan: Plan, operands: str, zone: str) -> None:
+    """Refuse a row whose instant the offset that stands in for `zone` would put at another hour."""
+    real = ZoneInfo(zone)
+    present = datetime.now(real).utcoffset()
+    for in_utc in filter(None, (row[n] for row in json.loads(operands) for n in plan.localised)):
+        instant = datetime.fromisoformat(in_utc)
+        # The server converts no instant outside a TIMESTAMP's years.
+        if 1970 <= instant.year <= 2038 and instant.astimezone(real).utcoffset() != present:
+            raise WarehouseError(
+                f"the server does not know {zone}, which had another offset at {in_utc}, so the "
+                f"transform would get a wrong local time. {mysql_zones.HOW_TO_LOAD}.",
+                "22009",
+            )
 
 
 def _statements(plan: Plan, cells: Cells) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """What a COPY INTO statement comes to, for one table."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
@@ -41,6 +42,7 @@ _MYSQL_TYPES = {
     Kind.TIME: "TIME(6)",
     Kind.TIMESTAMP: "DATETIME(6)",
 }
+_MYSQL_NOW = re.compile(r"\b(NOW|SYSDATE|CURRENT_TIMESTAMP|LOCALTIME(STAMP)?)\b")
 _SQLITE_TYPES = {
     Kind.INTEGER: "INTEGER",
     Kind.BOOLEAN: "INTEGER",
@@ -70,6 +72,8 @@ class Plan:
     computed: dict[str, str] = field(default_factory=dict)
     #: The computed columns that the statement casts to their own type.
     recast: set[str] = field(default_factory=set)
+    #: On MySQL, the places of the operands that are instants and are used as local times.
+    localised: list[int] = field(default_factory=list)
     #: A text column that is filled from METADATA$FILENAME alone, and so tells a file's rows.
     file_column: str | None = None
 
@@ -140,14 +144,34 @@ def _add(plan: Plan, target: Target, expression: Expression) -> None:
         if cast and kind_of(cast) is target.kind and target.kind in (Kind.TEXT, *MOMENTS):
             expression = inner
             plan.recast.add(target.name)
+        first = len(plan.operands)
         pieces = [p if isinstance(p, str) else _operand(plan, target, p) for p in expression]
         plan.computed[target.name] = f"({''.join(pieces)})"
+        if plan.wanted.dialect == "mysql":
+            _keep_instant(plan, target, expression, range(first, len(plan.operands)))
         used = {part for part in expression if not isinstance(part, str)}
         if used == {Metadata.FILENAME} and target.kind is Kind.TEXT:
             plan.file_column = target.name
     for part in expression:
         if isinstance(part, Field) and part.date_format not in (None, "AUTO"):
             compile_format(part.date_format)
+
+
+def _keep_instant(plan: Plan, target: Target, expression: Expression, places: range) -> None:
+    """MySQL gives an instant as a time in the session's zone, which may not be the load's."""
+    kinds = {place: plan.inputs[plan.operands[place]].target.kind for place in places}
+    instants = [place for place, kind in kinds.items() if kind is Kind.INSTANT]
+    words = "".join(part for part in expression if isinstance(part, str)).upper()
+    has_local_time = not {Kind.TEXT, Kind.DATE, Kind.TIMESTAMP}.isdisjoint(kinds.values())
+    is_instant = "FROM_UNIXTIME" in words or (
+        (instants or _MYSQL_NOW.search(words)) and not has_local_time
+    )
+    if target.kind is Kind.INSTANT and is_instant and "CONVERT_TZ" not in words:
+        sql = plan.computed[target.name]
+        in_utc = f"CONCAT(CONVERT_TZ({sql}, @@time_zone, '+00:00'), '+00:00')"
+        plan.computed[target.name] = f"coalesce({in_utc}, {sql})"
+    else:
+        plan.localised += instants
 
 
 def _goes_straight(origin: Field, target: Target) -> bool:

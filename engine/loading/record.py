@@ -13,14 +13,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from engine.executors.base import Connection
+from engine.executors.base import Connection, Table
+from engine.language.cursor import Cursor
+from engine.language.lexer import Source
 from engine.loading.samples import Sample
+from engine.loading.table_summary import Summary
+from engine.model.errors import HeadraceError
 from engine.model.names import TableName
 
 FILES = "loaded_files"
 DETAILS = "loaded_file_details"
 TABLES = "loaded_tables"
 ROWS_AN_INSERT = 100
+#: Starts the name under which a record waits for its table to be found.
+SET_ASIDE = "former "
+#: The table id of a record whose table has given up its name, which a copy may yet take.
+GONE = "gone"
 
 _FILES = """
     target TEXT NOT NULL, path TEXT NOT NULL, digest TEXT NOT NULL, version TEXT NOT NULL,
@@ -41,7 +49,10 @@ _DETAILS = """
     PRIMARY KEY (id), UNIQUE (token, id), UNIQUE (path_key, loaded_at, id),
     UNIQUE (head_key, id), UNIQUE (inode_key, id)
 """
-_TABLES = "target VARCHAR(700) PRIMARY KEY, token VARCHAR(32) NOT NULL, table_id TEXT NOT NULL"
+_TABLES = """
+    target VARCHAR(700) PRIMARY KEY, token VARCHAR(32) NOT NULL, table_id TEXT NOT NULL,
+    summary TEXT NOT NULL
+"""
 # The roles that could use the one table of 0.1.0 must be able to use the two beside it.
 _SAME_GRANTS = f"""
     SELECT format('GRANT %s ON headrace.{DETAILS}, headrace.{TABLES} TO %s', privilege_type,
@@ -98,18 +109,36 @@ class Traced:
     former: str | None = None
     #: It has none of the rows of the record that is under its name.
     is_new: bool = False
-    #: It may have taken that record's rows over from a table that lives on.
-    has_taken_over: bool = False
+    #: It has rows, and may have taken the place of the table that this record was kept for.
+    may_be_another: bool = False
+
+
+class Unclear(HeadraceError):
+    """Nothing shows which record is the table's. `names` are those of the other candidates."""
+
+    def __init__(self, message: str, names: list[str]) -> None:
+        super().__init__(message)
+        self.names = names
+
+
+def how_to_confirm(connection: Connection, table: TableName) -> str:
+    name = connection.spell(table)
+    new = name if connection.dialect == "mysql" else connection.spell(TableName(table.name))
+    return f"run ALTER TABLE {name} RENAME TO {new} through Headrace"
 
 
 class Record:
     """The files loaded into one table. A file's `version` spares reading it while untouched."""
 
-    def __init__(self, connection: Connection, target: str, token: str, table_id: str) -> None:
+    def __init__(
+        self, connection: Connection, target: str, token: str, table_id: str, summary: str
+    ) -> None:
         #: Stays the same when the table is renamed.
         self.token = token
         #: What the table was known by at its last load, besides its name.
         self.table_id = table_id
+        #: What it held at that time.
+        self.summary = Summary.parse(summary)
         self._connection = connection
         self._target = target
         self._files = connection.own_table(FILES)
@@ -131,16 +160,22 @@ class Record:
                 known.setdefault(path, set()).add(version)
         return known
 
-    async def identify(self, table_id: str) -> None:
-        if table_id != self.table_id:
+    async def identify(self, table_id: str, summary: Summary | None = None) -> None:
+        summary = summary or self.summary
+        if (table_id, summary) != (self.table_id, self.summary):
             tables = self._connection.own_table(TABLES)
-            query = f"UPDATE {tables} SET table_id = $1 WHERE target = $2"
-            await self._connection.execute(query, table_id, self._target)
-            self.table_id = table_id
+            query = f"UPDATE {tables} SET table_id = $1, summary = $2 WHERE target = $3"
+            await self._connection.execute(query, table_id, summary.text, self._target)
+            self.table_id, self.summary = table_id, summary
 
     async def has_files(self) -> bool:
         query = f"SELECT 1 FROM {self._files}{self._by('target')} WHERE target = $1 LIMIT 1"
         return bool(await self._connection.fetch(query + self._latest, self._target))
+
+    async def rows_loaded(self) -> int:
+        query = f"SELECT sum(rows_loaded) FROM {self._files}{self._by('target')} WHERE target = $1"
+        [(rows,)] = await self._connection.fetch(query, self._target)
+        return int(rows or 0)
 
     async def has(self, path: str, digest: str) -> bool:
         query = (
@@ -254,13 +289,13 @@ async def open_record(connection: Connection, target: str) -> Record:
             for (grant,) in await connection.fetch(_SAME_GRANTS):
                 await connection.execute(grant)
     fresh = uuid.uuid4().hex
-    await _upsert(connection, TABLES, [[target, fresh, ""]], "target", ["target"])
+    await _upsert(connection, TABLES, [[target, fresh, "", ""]], "target", ["target"])
     # Past an older snapshot, MySQL then reads the latest row, and PostgreSQL reports a conflict.
     lock = "" if connection.dialect == "sqlite" else " FOR UPDATE"
-    query = f"SELECT token, table_id FROM {connection.own_table(TABLES)} WHERE target = $1{lock}"
-    [(token, table_id)] = await connection.fetch(query, target)
-    record = Record(connection, target, token, table_id)
-    if token == fresh:
+    query = f"SELECT token, table_id, summary FROM {connection.own_table(TABLES)}"
+    [row] = await connection.fetch(f"{query} WHERE target = $1{lock}", target)
+    record = Record(connection, target, *row)
+    if record.token == fresh:
         await record.migrate()
     return record
 
@@ -290,7 +325,7 @@ async def rename(connection: Connection, old: str, new: str) -> None:
     await connection.execute(move, new, old)
 
 
-async def duplicate(connection: Connection, old: str, new: str, table_id: str) -> None:
+async def duplicate(connection: Connection, old: str, new: str) -> Record:
     """Give another table the same files. Their details are rebuilt, without the samples."""
     await forget(connection, new)
     files, key = connection.own_table(FILES), f", {_MYSQL_ID}" * (connection.dialect == "mysql")
@@ -299,11 +334,20 @@ async def duplicate(connection: Connection, old: str, new: str, table_id: str) -
         f"{key} FROM {files} WHERE target = $2",
         *(new, old),
     )
-    await (await open_record(connection, new)).identify(table_id)
+    return await open_record(connection, new)
 
 
 def target_key(connection: Connection, table: TableName) -> str:
     return table.name.lower() if connection.dialect == "sqlite" else table.sql
+
+
+async def find_table(connection: Connection, target: str) -> Table | None:
+    """Describe the table that has a record's name now."""
+    if target.startswith(SET_ASIDE):
+        return None
+    if connection.dialect == "sqlite":
+        return await connection.describe(TableName(target))
+    return await connection.describe(Cursor.over(Source(target)).table())
 
 
 async def _upsert(

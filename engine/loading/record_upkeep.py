@@ -8,8 +8,9 @@ from engine.executors.base import Connection
 from engine.language.cursor import Cursor
 from engine.language.lexer import Source, Token
 from engine.loading import mysql_record
-from engine.loading.record import FILES, forget, rename, target_key
-from engine.loading.table_identity import catch_up, set_aside
+from engine.loading.record import FILES, forget, target_key
+from engine.loading.record_moves import note_drop, note_rename, set_aside
+from engine.loading.table_identity import catch_up
 from engine.model.errors import HeadraceError, NotFound
 from engine.model.names import TableName
 from engine.model.results import Result
@@ -56,18 +57,19 @@ async def _forget_loads(tokens: Sequence[Token], connection: Connection) -> None
             target = target_key(connection, await _placed(connection, name))
             await set_aside(connection, target)
             continue
-        await catch_up(connection, table)
+        await catch_up(connection, table, trusts_rows=not change.new_name)
         found = table.name
         if change.new_name:
             new = target_key(connection, TableName(change.new_name.name, found.schema))
-            await rename(connection, target_key(connection, found), new)
+            await note_rename(connection, target_key(connection, found), new)
             continue
         emptied = [found]
         if connection.dialect == "postgresql":
             rows = await connection.fetch(_FOLLOWERS, found.sql, not change.only, change.cascade)
             emptied = [TableName(*row) for row in rows]
+        note = note_drop if change.verb == "DROP" else forget
         for each in emptied:
-            await forget(connection, target_key(connection, each))
+            await note(connection, target_key(connection, each))
 
 
 @asynccontextmanager
@@ -84,11 +86,26 @@ async def keeping_record(tokens: Sequence[Token], connection: Connection) -> Asy
         yield
 
 
-async def truncate(tokens: Sequence[Token], connection: Connection) -> Result | None:
-    """Run a TRUNCATE on SQLite, which has none. Return None for anything else."""
-    change = _read_change(tokens) if connection.dialect == "sqlite" else None
-    if change is None or change.verb != "TRUNCATE":
+async def run_own(tokens: Sequence[Token], connection: Connection) -> Result | None:
+    """Run a statement that Headrace supplies for a warehouse. Return None for any other."""
+    change = None if connection.dialect == "mysql" else _read_change(tokens)
+    if change and change.verb == "TRUNCATE" and connection.dialect == "sqlite":
+        return await _truncate(tokens, change, connection)
+    if change and change.new_name and change.new_name.name == change.tables[0].name:
+        return await _confirm(change.tables[0], connection)
+    return None
+
+
+async def _confirm(name: TableName, connection: Connection) -> Result | None:
+    """Renaming a table to its own name is how a user confirms that its record is its own."""
+    if not await _has_record(connection) or not (table := await connection.describe(name)):
         return None
+    async with connection.transaction():
+        await catch_up(connection, table, trusts_rows=True)
+    return Result(message="ALTER TABLE")
+
+
+async def _truncate(tokens: Sequence[Token], change: _Change, connection: Connection) -> Result:
     async with connection.transaction():
         await _forget_loads(tokens, connection)
         for name in change.tables:

@@ -1,138 +1,117 @@
-"""Keep a record with its table when another client renames, swaps or replaces that table.
+"""Keep a record with its table when that table is renamed, swapped or replaced."""
 
-PostgreSQL numbers its tables. On SQLite a table is given a marker, which goes where it goes.
-"""
-
-import uuid
+from contextlib import suppress
 from dataclasses import replace
 
 from engine.executors.base import Connection, Table
-from engine.loading import mysql_identity
+from engine.loading import mysql_identity, table_ids
 from engine.loading.record import (
+    GONE,
     TABLES,
     Record,
     Traced,
-    duplicate,
-    forget,
+    Unclear,
+    how_to_confirm,
     open_record,
-    rename,
     target_key,
 )
-from engine.loading.targets import first_rows
-
-# A restore numbers every table anew, ours too, so a number counts only beside that of ours.
-_NUMBERS = """
-    SELECT concat(oid, '.', xmin, ':', to_regclass($1)::oid) FROM pg_class
-    WHERE oid = to_regclass($2)
-"""
-_MARKER = "_headrace_loaded_"
-_MARKERS = f"SELECT name FROM sqlite_master WHERE type = 'trigger' AND name GLOB '{_MARKER}*'"
+from engine.loading.record_moves import follow, set_aside, set_copy_aside
+from engine.loading.table_summary import Summary, after_load, count, is_copy, summarize
+from engine.loading.targets import with_standard_types
 
 
-async def record_of(connection: Connection, table: Table, notices: list[str]) -> Record:
-    """Open the record of the table that has this name now, and say in `notices` what was found."""
+class OtherRows(Unclear):
+    """The table may have been replaced, and nothing shows that it has the rows of its record."""
+
+
+async def record_of(
+    connection: Connection, table: Table, notices: list[str], *, trusts_rows: bool = False
+) -> Record:
+    """Open the record of the table that has this name now, and say in `notices` what was found.
+
+    `table` must have standard types. With `trusts_rows`, a table that has replaced another gets
+    its record whatever rows it has.
+    """
     target = target_key(connection, table.name)
     record = await open_record(connection, target)
     if table.is_view:
         return record
-    if connection.dialect == "mysql":
-        traced = await mysql_identity.trace(connection, table, record)
-    else:
+    traced = await _trace(connection, table, record, notices)
+    if traced.former:
+        # A load that holds the other record may be about to give it to another table.
+        await open_record(connection, traced.former)
         traced = await _trace(connection, table, record, notices)
-    if (former := traced.former) or traced.is_new:
-        found = f"found {record.token}"  # `former` may be the name that is about to be reused
-        if former:
-            await rename(connection, former, found)
+    if traced.former:
+        record = await follow(connection, traced.former, target)
+        notices.append(f'Table "{table.name}" was renamed, and its files stay loaded.')
+    elif traced.is_new:
         await set_aside(connection, target)
-        if former:
-            await rename(connection, found, target)
-            notices.append(f'Table "{table.name}" was renamed, and its files stay loaded.')
         record = await open_record(connection, target)
-    elif traced.has_taken_over and await _may_exist(connection, record.table_id):
-        await duplicate(connection, target, _aside(connection, target), record.table_id)
-    await record.identify(traced.table_id)
+    summary = record.summary
+    if traced.may_be_another and await record.has_files():
+        rows = await count(connection, table)
+        if not trusts_rows:
+            await _check_copy(connection, table, traced.table_id, rows, record)
+        await set_copy_aside(connection, target, record)
+        summary = await summarize(connection, table, replace(summary, rows=rows))
+    elif not summary.columns and await record.has_files():  # 0.1.0 kept no summary
+        known = Summary(await record.rows_loaded(), is_last_new=True)
+        summary = await summarize(connection, table, known)
+    await record.identify(traced.table_id, summary)
     return record
-
-
-async def note_rows(connection: Connection, table: Table, record: Record) -> None:
-    """Call it after a load. On MySQL a table is also known by its first rows."""
-    if connection.dialect == "mysql" and record.table_id:
-        head = await mysql_identity.head_of(connection, table)
-        await record.identify(replace(mysql_identity.read(record.table_id), head=head).text)
-
-
-async def catch_up(connection: Connection, table: Table) -> None:
-    """Put a table's own record under its name, before a statement changes that record."""
-    if await connection.has_own_table(TABLES):
-        known = f"SELECT 1 FROM {connection.own_table(TABLES)} WHERE target = $1 OR table_id = $2"
-        table_id = await _identify(connection, table)
-        if await connection.fetch(known, target_key(connection, table.name), table_id or "none"):
-            await record_of(connection, table, [])
-
-
-async def set_aside(connection: Connection, target: str) -> None:
-    """Free a name. The record that it had is kept if its table may live on under another."""
-    query = f"SELECT table_id FROM {connection.own_table(TABLES)} WHERE target = $1"
-    rows = await connection.fetch(query, target) if await connection.has_own_table(TABLES) else []
-    if rows and await _may_exist(connection, rows[0][0]):
-        await rename(connection, target, _aside(connection, target))
-    else:
-        await forget(connection, target)
-
-
-def _aside(connection: Connection, target: str) -> str:
-    """MySQL may not say whether a table is gone, so only the last of each name is kept there."""
-    return mysql_identity.SET_ASIDE + (
-        target if connection.dialect == "mysql" else uuid.uuid4().hex
-    )
-
-
-async def is_empty(connection: Connection, table: Table) -> bool:
-    return await first_rows(connection, table, "1", 1) == []
 
 
 async def _trace(
     connection: Connection, table: Table, record: Record, notices: list[str]
 ) -> Traced:
-    table_id = await _identify(connection, table) or await _mark(connection, table)
-    if not table_id or table_id == record.table_id:
-        return Traced(table_id)
-    others = f"SELECT target FROM {connection.own_table(TABLES)} WHERE table_id = $1"
-    for (former,) in await connection.fetch(others, table_id):
-        return Traced(table_id, former)
-    if record.table_id.partition(":")[0] != table_id.partition(":")[0]:
-        return Traced(table_id)
-    is_new = await is_empty(connection, table)
-    state = "It is empty, so its files load again" if is_new else "Its files stay loaded"
-    notices.append(f'Table "{table.name}" has been replaced since its last load. {state}.')
-    return Traced(table_id, is_new=is_new, has_taken_over=not is_new)
+    if connection.dialect == "mysql":
+        return await mysql_identity.trace(connection, table, record)
+    return await table_ids.trace(connection, table, record, notices)
 
 
-async def _identify(connection: Connection, table: Table) -> str:
-    if connection.dialect == "postgresql":
-        rows = await connection.fetch(_NUMBERS, table.name.sql, connection.own_table(TABLES))
-        return str(rows[0][0])
-    rows = await connection.fetch(f"{_MARKERS} AND tbl_name = $1 COLLATE NOCASE", table.name.name)
-    return f"marker:{rows[0][0]}" if rows else ""
+async def _check_copy(
+    connection: Connection, table: Table, table_id: str, rows: int, record: Record
+) -> None:
+    """Refuse a table that may lack rows of the one that the record was kept for."""
+    if record.table_id == GONE:
+        name = None
+    elif connection.dialect == "mysql":
+        name = await mysql_identity.name_of(connection, record.table_id, table_id)
+    else:
+        name = await table_ids.name_of(connection, record.table_id)
+    original = await connection.describe(name) if name else None
+    original = original and await with_standard_types(connection, original)
+    if not await is_copy(connection, table, rows, record.summary, original):
+        changed = "replaced or altered" if connection.dialect == "mysql" else "replaced"
+        sought = f'of "{original.name}"' if original else "that it had at its last load"
+        raise OtherRows(
+            f'table "{table.name}" has been {changed}, and may lack some of the rows {sought}. '
+            "If so, copy them into it, load the files that it wholly lacks once with FORCE = TRUE, "
+            f"or TRUNCATE it through Headrace. If not, {how_to_confirm(connection, table.name)}.",
+            [],
+        )
 
 
-async def _mark(connection: Connection, table: Table) -> str:
-    """The trigger never fires: SQLite lets it name a column that does not exist."""
-    virtual = "SELECT 1 FROM sqlite_master WHERE name = $1 AND rootpage = 0"
-    if await connection.fetch(virtual, table.name.name):
-        return ""
-    name = _MARKER + uuid.uuid4().hex
-    await connection.execute(
-        f"CREATE TRIGGER main.{name} AFTER UPDATE OF _headrace_never ON {table.name.sql}"
-        " BEGIN SELECT 1; END"
-    )
-    return f"marker:{name}"
+async def note_load(
+    connection: Connection, table: Table, record: Record, before: Summary, added: int
+) -> None:
+    """Remember a table as a load leaves it. On MySQL its first rows are part of its identity."""
+    table_id = record.table_id
+    if connection.dialect == "mysql":
+        head = await mysql_identity.head_of(connection, table)
+        table_id = replace(mysql_identity.Identity.parse(table_id), head=head).text
+    await record.identify(table_id, await after_load(connection, table, before, added))
 
 
-async def _may_exist(connection: Connection, table_id: str) -> bool:
-    if not table_id or connection.dialect == "mysql":
-        return bool(table_id)
-    query = f"{_MARKERS} AND name = $1"
-    if connection.dialect == "postgresql":
-        query = "SELECT FROM pg_class WHERE oid = $1::text::oid"
-    return bool(await connection.fetch(query, table_id.partition(":")[2]))
+async def catch_up(connection: Connection, table: Table, *, trusts_rows: bool) -> None:
+    """Put a table's own record under its name, before a statement changes that record.
+
+    Without `trusts_rows`, a doubt about its rows is left for its next load.
+    """
+    if await connection.has_own_table(TABLES):
+        known = f"SELECT 1 FROM {connection.own_table(TABLES)} WHERE target = $1 OR table_id = $2"
+        table_id = await table_ids.identify(connection, table)
+        if await connection.fetch(known, target_key(connection, table.name), table_id or "none"):
+            table = await with_standard_types(connection, table)
+            with suppress(OtherRows):
+                await record_of(connection, table, [], trusts_rows=trusts_rows)

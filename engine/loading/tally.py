@@ -21,6 +21,8 @@ class Tally:
     #: How many problems to keep, the earliest first. All are counted.
     keeps: int = 1
     good_rows: int = 0
+    #: The file's earlier rows that ON_CHANGE = REPLACE deleted.
+    deleted_rows: int = 0
     errors: int = 0
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -58,6 +60,10 @@ class Tally:
     @property
     def rows_loaded(self) -> int:
         return self.good_rows if self.status in (Status.LOADED, Status.PARTIALLY_LOADED) else 0
+
+    @property
+    def rows_replaced(self) -> int:
+        return self.deleted_rows if self.status in (Status.LOADED, Status.PARTIALLY_LOADED) else 0
 
     @property
     def error_limit(self) -> int:

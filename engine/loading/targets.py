@@ -81,10 +81,16 @@ class Target:
 
 
 async def describe(connection: Connection, name: TableName) -> Table:
-    """Describe a table, with each domain as the type that it is made from."""
     table = await connection.describe(name)
     if table is None:
         raise NotFound(f'table "{name}" does not exist. Create it before loading it.')
+    if connection.dialect == "mysql":
+        await mysql_types.check_engine(connection, table)
+    return await with_standard_types(connection, table)
+
+
+async def with_standard_types(connection: Connection, table: Table) -> Table:
+    """Give each domain as the type that it is made from, and MySQL's types their usual names."""
     if connection.dialect == "mysql":
         return await mysql_types.standardised(connection, table)
     unknown = any(kind_of(column.type) is Kind.OTHER for column in table.columns)
@@ -102,11 +108,19 @@ async def describe(connection: Connection, name: TableName) -> Table:
 async def first_rows(
     connection: Connection, table: Table, columns: str, count: int
 ) -> list[tuple[Any, ...]] | None:
+    return await readable(connection, f"SELECT {columns} FROM {table.name.sql} LIMIT {count}")
+
+
+async def is_empty(connection: Connection, table: Table) -> bool:
+    return await first_rows(connection, table, "1", 1) == []
+
+
+async def readable(connection: Connection, query: str) -> list[tuple[Any, ...]] | None:
     """Give None if the login may not read the table, which a load does not need."""
     spoils_transaction = connection.dialect == "postgresql"  # as any error there does
     try:
         async with connection.transaction() if spoils_transaction else nullcontext():
-            return await connection.fetch(f"SELECT {columns} FROM {table.name.sql} LIMIT {count}")
+            return await connection.fetch(query)
     except WarehouseError as error:
         if isinstance(error, ConnectionLost) or error.code in CONFLICTS:
             raise

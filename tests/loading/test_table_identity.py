@@ -7,9 +7,11 @@ import pytest
 
 from engine.language.lexer import Source, tokenize
 from engine.loading import record_upkeep
+from engine.loading.table_identity import OtherRows, record_of
 from engine.model.errors import ConnectionLost, HeadraceError
+from engine.model.names import TableName
 from tests.support.loading import ids, run_sql, table
-from tests.support.marks import on_sqlite
+from tests.support.marks import everywhere, on_mysql, on_postgres, on_servers, on_sqlite
 
 pytestmark = pytest.mark.slow
 
@@ -90,6 +92,304 @@ async def test_the_record_stays_with_a_copy_that_takes_the_tables_name(inbox):
     assert "is empty. To load its files again, TRUNCATE" in inbox.result.notices[0]
 
 
+async def replace_by(inbox, select, keeps_old=False):
+    await a_while_later(inbox)
+    away = "ALTER TABLE t RENAME TO old" if keeps_old else "DROP TABLE t"
+    await elsewhere(inbox, f"CREATE TABLE n AS {select}; {away}; ALTER TABLE n RENAME TO t")
+
+
+@any_login
+@pytest.mark.parametrize(
+    ("way_out", "then"),
+    [(CONFIRM, [7]), ("TRUNCATE t", [1]), ("COPY INTO t FROM @inbox FORCE = TRUE", [1, 7])],
+)
+async def test_a_replacement_with_other_rows_is_refused_until_told(inbox, way_out, then):
+    await inbox.load(COLUMNS, table(1))
+    await replace_by(inbox, "SELECT * FROM t", keeps_old=True)
+    await elsewhere(inbox, "UPDATE t SET id = 7")
+    for _ in range(2):
+        with pytest.raises(HeadraceError, match=r"may lack some.*FORCE.*ALTER TABLE"):
+            await inbox.copy()
+    await (inbox.run(way_out) if "COPY" in way_out else run_sql(inbox.connection, way_out))
+    await inbox.copy()
+    assert await ids(inbox) == then
+    assert await inbox.copy(sql="COPY INTO old FROM @inbox") == []
+
+
+@any_login
+async def test_a_copy_from_before_the_last_load_is_refused_under_any_name(inbox):
+    await inbox.load("id INTEGER PRIMARY KEY, name TEXT", table(1, 2, 3, 4))
+    inbox.drop("b.csv", table(5))
+    await inbox.copy()
+    await replace_by(inbox, "SELECT * FROM t WHERE id < 5")
+    await run_sql(inbox.connection, "ALTER TABLE t RENAME TO v")
+    with pytest.raises(HeadraceError, match="may lack some"):
+        await inbox.copy(sql="COPY INTO v FROM @inbox")
+
+
+KEYED = "id INTEGER PRIMARY KEY, name TEXT"
+keys = pytest.mark.parametrize("columns", [COLUMNS, KEYED])
+sizes = pytest.mark.parametrize("is_large", [False, True])
+
+
+@pytest.fixture(autouse=True)
+def is_large():
+    return False
+
+
+@pytest.fixture(autouse=True)
+def _few_rows_make_a_large_table(is_large, monkeypatch):
+    if is_large:
+        monkeypatch.setattr("engine.loading.table_summary._MAX_COUNTED", 4)
+
+
+async def load_each(inbox, *files, options=""):
+    for numbers in files:
+        inbox.drop(f"{numbers[0]}.csv", table(*numbers))
+        await inbox.copy(options)
+
+
+async def insert(inbox, *numbers):
+    await elsewhere(inbox, "INSERT INTO t VALUES " + ", ".join(f"({n}, 'own')" for n in numbers))
+
+
+async def is_refused(inbox):
+    try:
+        assert await inbox.copy() == []
+    except OtherRows:
+        return True
+    return False
+
+
+@everywhere
+@keys
+@sizes
+@pytest.mark.parametrize("lacking", ["0", "5", "7, 8"])
+async def test_a_replacement_is_refused_if_it_lacks_any_loaded_row(inbox, columns, lacking):
+    await inbox.create(columns)
+    await load_each(inbox, [1, 2, 3], [4, 5, 6], [7, 8])
+    await replace_by(inbox, f"SELECT * FROM t WHERE id NOT IN ({lacking})")
+    assert await is_refused(inbox) == (lacking != "0")
+
+
+@everywhere
+@keys
+@sizes
+async def test_the_applications_rows_do_not_hide_that_a_backup_is_older(inbox, columns):
+    await inbox.create(columns)
+    await insert(inbox, *range(10, 20))
+    await load_each(inbox, [1, 2])
+    await replace_by(inbox, "SELECT * FROM t WHERE id > 2")
+    await insert(inbox, 20, 21, 22)
+    assert await is_refused(inbox)
+
+
+@everywhere
+@pytest.mark.parametrize(("columns", "is_large"), [(COLUMNS, False), (KEYED, False), (KEYED, True)])
+async def test_a_copy_may_have_the_applications_rows_too(inbox, columns):
+    await inbox.create(columns)
+    await insert(inbox, 1, 2, 3, 4, 5)
+    await load_each(inbox, [6, 7])
+    await insert(inbox, 8)
+    for _ in range(2):
+        await replace_by(inbox, "SELECT * FROM t")
+        assert not await is_refused(inbox)
+
+
+@everywhere
+@sizes
+async def test_rows_that_a_load_found_deleted_are_not_looked_for(inbox):
+    await inbox.create(COLUMNS)
+    await load_each(inbox, [1, 2, 3, 4, 5])
+    await elsewhere(inbox, "DELETE FROM t WHERE id > 1")
+    await load_each(inbox, [6, 7, 8, 9, 10])
+    await replace_by(inbox, "SELECT * FROM t")
+    assert not await is_refused(inbox)
+
+
+@everywhere
+@sizes
+async def test_rows_that_were_replaced_or_rolled_back_are_not_looked_for(inbox):
+    await inbox.create(f"{KEYED}, source TEXT")
+    options = (
+        "INCLUDE_METADATA = (source = METADATA$FILENAME) ON_CHANGE = REPLACE ON_ERROR = SKIP_FILE"
+    )
+    await load_each(inbox, range(1, 7), [7, 8, 9], [7, 8], [7, 10, 10], options=options)
+    (inbox.folder / "7.csv").unlink()
+    await replace_by(inbox, "SELECT * FROM t")
+    assert not await is_refused(inbox)
+    await replace_by(inbox, "SELECT * FROM t WHERE id <> 5")
+    assert await is_refused(inbox)
+
+
+@everywhere
+@sizes
+async def test_a_confirmed_replacement_is_the_measure_of_the_next(inbox):
+    await inbox.create(KEYED)
+    await load_each(inbox, range(1, 10))
+    await replace_by(inbox, "SELECT * FROM t WHERE id <> 5")
+    await run_sql(inbox.connection, CONFIRM)
+    await replace_by(inbox, "SELECT * FROM t")
+    assert not await is_refused(inbox)
+    await replace_by(inbox, "SELECT * FROM t WHERE id <> 6")
+    assert await is_refused(inbox)
+
+
+@everywhere
+@keys
+@pytest.mark.parametrize("lacking", [0, 7])
+async def test_a_replacement_is_compared_with_the_old_table_if_that_lives_on(
+    inbox, columns, lacking
+):
+    await inbox.create(columns)
+    await load_each(inbox, range(1, 11))
+    await elsewhere(inbox, "DELETE FROM t WHERE id IN (1, 2, 3, 10)")
+    await replace_by(inbox, f"SELECT * FROM t WHERE id <> {lacking}", keeps_old=True)
+    await insert(inbox, 11, 12)
+    if columns == KEYED:
+        await elsewhere(inbox, "UPDATE t SET name = 'changed' WHERE id = 8")
+    assert await is_refused(inbox) == bool(lacking)
+
+
+@any_login
+@pytest.mark.parametrize("statement", ["DROP TABLE old", "COPY INTO old FROM @inbox"])
+async def test_a_copy_keeps_the_files_if_the_old_table_is_used_first(inbox, statement):
+    await inbox.load(COLUMNS, table(1))
+    await replace_by(inbox, "SELECT * FROM t", keeps_old=True)
+    await (inbox.run(statement) if "COPY" in statement else run_sql(inbox.connection, statement))
+    assert await inbox.copy() == []
+
+
+@any_login
+@pytest.mark.parametrize("away", ["DROP TABLE t", "ALTER TABLE t RENAME TO old"])
+@pytest.mark.parametrize("copied", ["1, 2, 3", "1, 3", "0"])
+async def test_a_migration_through_headrace_is_a_replacement_too(inbox, away, copied):
+    await inbox.load(COLUMNS, table(1, 2, 3))
+    copy = f"CREATE TABLE n AS SELECT * FROM t WHERE id IN ({copied})"
+    for statement in (copy, away, "ALTER TABLE n RENAME TO t", "DROP TABLE IF EXISTS old"):
+        await run_sql(inbox.connection, statement)
+    if copied == "1, 3":
+        assert await is_refused(inbox)
+    else:
+        await inbox.copy()
+        assert await ids(inbox) == [1, 2, 3]
+
+
+@any_login
+@pytest.mark.parametrize("away", ["DROP TABLE t", "ALTER TABLE t RENAME TO old"])
+async def test_a_table_that_is_created_through_headrace_has_no_files(inbox, away):
+    await inbox.load(COLUMNS, table(1))
+    for statement in (away, f"CREATE TABLE t ({COLUMNS})", "INSERT INTO t VALUES (7, 'own')"):
+        await run_sql(inbox.connection, statement)
+    await inbox.copy()
+    assert await ids(inbox) == [1, 7]
+
+
+@any_login
+async def test_a_rename_through_headrace_spares_the_record_of_the_names_last_table(inbox):
+    await two_tables(inbox)
+    await elsewhere(inbox, "ALTER TABLE t RENAME TO old")
+    await run_sql(inbox.connection, "ALTER TABLE u RENAME TO t")
+    await inbox.copy(sql="COPY INTO old FROM @inbox")
+    assert await inbox.rows("SELECT id FROM old ORDER BY 1") == [(1,), (2,)]
+
+
+@on_servers
+async def test_a_copy_and_the_old_table_may_be_loaded_at_once(inbox):
+    await inbox.load(COLUMNS, table(1))
+    await replace_by(inbox, "SELECT * FROM t", keeps_old=True)
+    inbox.drop("b.csv", table(2))
+    async with inbox.warehouse.connect() as other:
+        async with inbox.connection.transaction():
+            await inbox.copy()
+            waiting = asyncio.create_task(inbox.run("COPY INTO old FROM @inbox", other))
+            await asyncio.wait([waiting], timeout=1)
+        await waiting
+    assert await inbox.copy() == []
+    assert await ids(inbox) == [1, 2]
+    assert await inbox.rows("SELECT id FROM old ORDER BY 1") == [(1,), (2,)]
+
+
+@on_postgres
+@pytest.mark.parametrize("upkeep", ["VACUUM FULL {}", "GRANT SELECT ON {} TO PUBLIC"])
+async def test_upkeep_of_the_record_is_not_taken_for_a_restore(inbox, upkeep):
+    await inbox.load(COLUMNS, table(1, 2))
+    await elsewhere(inbox, upkeep.format("headrace.loaded_tables"))
+    await replace_by(inbox, "SELECT * FROM t WHERE id = 1")
+    assert await is_refused(inbox)
+
+
+@on_postgres
+async def test_a_table_cannot_be_replaced_once_a_load_has_identified_it(inbox):
+    await inbox.load(COLUMNS, table(1))
+    connection = inbox.connection
+    async with inbox.warehouse.connect() as other, connection.transaction():
+        await record_of(connection, await connection.describe(TableName("t")), [])
+        with pytest.raises(HeadraceError, match="could not obtain lock"):
+            async with other.transaction():
+                await other.execute("LOCK TABLE t NOWAIT")
+
+
+@on_mysql
+async def test_a_migration_may_widen_numbers_and_times(inbox):
+    await inbox.load("a DECIMAL(5, 2), b FLOAT, c TIMESTAMPTZ", "1.5,1.1,2026-01-02 10:00:00Z\n")
+    await a_while_later(inbox)
+    widen = "MODIFY a DECIMAL(9, 4), MODIFY b DOUBLE, MODIFY c TIMESTAMP(3) NULL"
+    await elsewhere(inbox, f"ALTER TABLE t {widen}")
+    assert not await is_refused(inbox)
+
+
+@any_login
+async def test_a_migration_may_reorder_add_and_lose_rows_and_columns(inbox, dialect):
+    rows = "".join(f"{n},é{n},2026-01-0{n} 10:00:00Z,{n}.5,\n" for n in range(1, 7))
+    columns = "id INTEGER PRIMARY KEY, name TEXT, at TIMESTAMPTZ, price NUMERIC, gone TEXT"
+    await inbox.load(columns, f"id,name,at,price,gone\n{rows}")
+    await elsewhere(inbox, "DELETE FROM t WHERE id = 1; INSERT INTO t (id) VALUES (9)")
+    await replace_by(inbox, "SELECT 0 AS added, price, at, name, id FROM t ORDER BY id DESC")
+    zones = {"mysql": "SET time_zone = '+03:00'", "postgresql": "SET TimeZone = 'Asia/Tokyo'"}
+    await elsewhere(inbox, zones.get(dialect, "SELECT 1"))
+    assert await inbox.copy() == []
+
+
+@on_postgres
+@pytest.mark.parametrize("is_partitioned", [False, True])
+async def test_the_last_row_is_found_by_its_page_or_by_a_parents_key(inbox, is_partitioned):
+    partitioned = (
+        f"CREATE TABLE t ({COLUMNS}, PRIMARY KEY (id)) PARTITION BY RANGE (id); "
+        "CREATE TABLE part PARTITION OF t DEFAULT"
+    )
+    await elsewhere(inbox, partitioned if is_partitioned else f"CREATE TABLE t ({COLUMNS})")
+    inbox.drop("a.csv", table(*range(30_000)))
+    await inbox.copy()
+    await replace_by(inbox, "SELECT * FROM t WHERE id < 29999")
+    with pytest.raises(HeadraceError, match="may lack some"):
+        await inbox.copy()
+    await elsewhere(inbox, "INSERT INTO t VALUES (29999, 'x')")
+    assert await inbox.copy() == []
+
+
+@on_sqlite
+async def test_a_table_without_rowid_is_known_by_its_rows_too(inbox):
+    await elsewhere(inbox, "CREATE TABLE t (id INTEGER PRIMARY KEY, name TEXT) WITHOUT ROWID")
+    inbox.drop("a.csv", table(1))
+    await inbox.copy()
+    await replace_by(inbox, "SELECT * FROM t")
+    assert await inbox.copy() == []
+
+
+@mysql_logins
+@pytest.mark.parametrize("rebuilt", ["t, u", "t"])
+async def test_tables_that_start_alike_and_are_swapped_and_rebuilt_are_refused(inbox, rebuilt):
+    await two_tables(inbox, first="")
+    await a_while_later(inbox)
+    await elsewhere(inbox, f"{SWAP}; OPTIMIZE TABLE {rebuilt}")
+    with pytest.raises(HeadraceError, match='may be the one that was loaded as "u"'):
+        await inbox.copy()
+    await elsewhere(inbox, SWAP)
+    await run_sql(inbox.connection, "RENAME TABLE t TO x, u TO t, x TO u")
+    await both_have_each_file_once(inbox)
+
+
 @any_login
 async def test_tables_that_are_swapped_have_each_file_once(inbox):
     await two_tables(inbox)
@@ -102,7 +402,7 @@ async def test_tables_that_are_swapped_have_each_file_once(inbox):
 async def test_a_table_that_gives_its_name_to_one_with_no_record_keeps_its_files(inbox):
     await inbox.load(COLUMNS, table(1))
     await a_while_later(inbox)
-    await elsewhere(inbox, f"CREATE TABLE u ({COLUMNS}); INSERT INTO u VALUES (1, 'y'); {SWAP}")
+    await elsewhere(inbox, f"CREATE TABLE u ({COLUMNS}); INSERT INTO u VALUES (1, 'x'); {SWAP}")
     inbox.drop("b.csv", table(2))
     await both_have_each_file_once(inbox)
 
@@ -202,6 +502,30 @@ async def test_the_marker_is_in_the_way_of_no_statement(inbox):
     assert await inbox.copy() == []
 
 
+@on_sqlite
+@pytest.mark.parametrize(("kept", "then"), [(2, [1, 2]), (1, None), (0, [1, 2])])
+async def test_a_table_that_is_made_anew_with_its_triggers_is_a_replacement(inbox, kept, then):
+    await inbox.load(COLUMNS, table(1, 2))
+    triggers = "FROM sqlite_master WHERE type = 'trigger'"
+    [(marker,)] = await inbox.rows(f"SELECT sql {triggers} AND tbl_name = 't'")
+    await replace_by(inbox, f"SELECT * FROM t WHERE id <= {kept}")
+    await inbox.connection.execute(marker)
+    await elsewhere(inbox, "VACUUM")
+    if then is None:
+        assert await is_refused(inbox)
+    else:
+        await inbox.copy()
+        assert await ids(inbox) == then
+    assert await inbox.rows(f"SELECT count(*) {triggers}") == [(2,)]
+
+
+@on_sqlite
+async def test_a_vacuum_after_a_delete_is_no_replacement(inbox):
+    await two_tables(inbox)
+    await elsewhere(inbox, "DELETE FROM t; DROP TABLE u; VACUUM")
+    assert [row["file"] for row in await inbox.copy()] == ["b.csv"]
+
+
 def keeping(inbox, sql, connection=None):
     return record_upkeep.keeping_record(list(tokenize(Source(sql))), connection or inbox.connection)
 
@@ -244,7 +568,7 @@ async def test_a_truncate_that_fails_leaves_no_mark(inbox):
     assert await inbox.copy() == []
 
 
-@pytest.mark.parametrize("dialect", ["mysql"])
+@on_mysql
 async def test_a_table_of_any_name_has_a_number(inbox):
     name = '"Écluse-1 泊"'
     await elsewhere(inbox, f"CREATE TABLE {name} (id INTEGER) PARTITION BY HASH (id) PARTITIONS 2")

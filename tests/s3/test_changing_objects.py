@@ -42,6 +42,7 @@ async def test_an_object_may_grow_and_be_moved_by_a_copy_and_a_delete(staged, bu
 
 @pytest.mark.parametrize("copy", ["done/a.csv", "a.csv.done"])
 @pytest.mark.parametrize("was_loaded", [True, False])
+@pytest.mark.slow
 async def test_a_load_between_a_copy_and_its_delete_repeats_nothing(
     service, bucket, copy, was_loaded
 ):

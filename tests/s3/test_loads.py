@@ -68,6 +68,7 @@ async def test_an_object_is_known_by_its_key_and_content(staged, bucket):
 
 
 @on_sqlite
+@pytest.mark.slow
 async def test_prefixes_patterns_and_names_choose_as_in_a_folder(service, bucket):
     odd = "week 7/新 #1%20?+&'<.csv"
     shown = ["north.csv", "north/a.csv", "north/deep/b.json", "northeast/c.csv", odd]
@@ -157,6 +158,7 @@ async def test_a_public_bucket_needs_no_keys(staged, seaweedfs):
 
 
 @on_sqlite
+@pytest.mark.slow
 async def test_a_renewed_key_file_needs_no_reload(staged, bucket, tmp_path):
     (secret := tmp_path / "secret").write_text("outdated\n")
     service = await staged(bucket.stage((WRITER[0], "${file:secret}")))
@@ -166,6 +168,7 @@ async def test_a_renewed_key_file_needs_no_reload(staged, bucket, tmp_path):
     assert await service.sql("LIST @inbox") == []
 
 
+@pytest.mark.slow
 async def test_a_stream_shows_objects_that_come_change_and_go(staged, bucket, monkeypatch):
     monkeypatch.setattr("engine.scheduling.stream_upkeep.LISTING_SECONDS", 0.02)
     monkeypatch.setattr("engine.scheduling.stream_upkeep._REST_FACTOR", 0)

@@ -32,7 +32,7 @@ async def ids(inbox):
 async def run_sql(connection, sql):
     """Run a statement as Headrace does, so that the record of loaded files follows it."""
     tokens = list(tokenize(Source(sql)))
-    if await record_upkeep.truncate(tokens, connection) is None:
+    if await record_upkeep.run_own(tokens, connection) is None:
         async with record_upkeep.keeping_record(tokens, connection):
             await connection.execute(sql)
 
