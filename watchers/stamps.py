@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
 from enum import StrEnum
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from watchers.base import SECOND, Unwatchable
 
@@ -24,6 +24,10 @@ _UNIX_JULIAN_DAY = 2_440_587.5
 _YEAR_1990, _YEAR_2200 = 631_152_000, 7_258_118_400
 _FAR = 10**12  # seconds; stands in for infinity
 _WESTMOST_OFFSET = 12 * 3600
+_DAY = 86_400
+_EARLIEST_LITERAL = -6e10
+
+_Hash = TypeVar("_Hash", bound=Hashable)
 
 
 class Spelling(StrEnum):
@@ -77,6 +81,15 @@ class Target:
     @property
     def is_text(self) -> bool:
         return any(word in self.type.lower() for word in ("char", "text", "clob"))
+
+    def gained(self, were: Counter[_Hash], are: Counter[_Hash]) -> set[_Hash]:
+        """Give the hashes of the rows that are new, or may be.
+
+        With no key in the hash, rows of one time look alike, so fewer of them may be other ones.
+        """
+        if self.key == ("rowid",) or (self.key and self.dialect != "sqlite"):
+            return {each for each, count in are.items() if count > were.get(each, 0)}
+        return {each for each, count in are.items() if count != were.get(each, 0)}
 
     def sample(self) -> str:
         column = f"t.{self.column}"
@@ -137,6 +150,13 @@ class Stamps:
         naive = self.spelling is Spelling.TIMESTAMP and "with time zone" not in self.target.type
         return (naive and not self.target.is_mysql_instant) or self.spelling is Spelling.ISO
 
+    @property
+    def lowest_bound(self) -> float:
+        """The time below which the index cannot be given a bound."""
+        if self.target.is_text and self.spelling in _PER_SECOND:
+            return 10**9 + _DAY  # numbers with fewer digits sort elsewhere
+        return _DAY if self.target.is_mysql_instant else _EARLIEST_LITERAL + _DAY
+
     def newest(self, until: float) -> str:
         """Select the time of the last row up to `until`."""
         where = f"{self._column} <= {self._literal(until)} AND {self._seconds} <= {until}"
@@ -168,8 +188,7 @@ class Stamps:
             f"SELECT {number} AS n, count(*), sum(h), "
             f"CASE WHEN count(*) <= {MAX_LISTED} THEN {listed} END, "
             f"min(s), {self._value('min(v)')}, max(s), {self._value('max(v)')}, {follows} "
-            f"FROM (SELECT {self._column} AS v, {self._seconds} AS s, {self._hash} AS h "
-            f"FROM {self.target.table} t WHERE {self._from(since)}) r "
+            f"FROM ({self._rows(self._from(since))}) r "
             f"GROUP BY 1, 9 ORDER BY {order} LIMIT {limit}"
         )
 
@@ -181,38 +200,33 @@ class Stamps:
             f"WHERE n <> {count} OR h <> {checksum}"
         )
 
-    def extent(self, limit: int) -> str:
-        """Select the number of the newest `limit` rows, and the time of the first of them."""
-        column = self._column
+    def extent(self, start: int | None, end: int, width: int, limit: int) -> str:
+        """Select the number of the last `limit` rows in some slices, and their first slice."""
+        number = self._slice(width, self._seconds)
+        where = f"{self._until(end * width / SECOND)} AND {number} < {end}"
+        if start is not None:
+            where += f" AND {self._from(start * width / SECOND)} AND {number} >= {start}"
         return (
-            f"SELECT _rows, {self._seconds} FROM (SELECT count(*) AS _rows, "
-            f"min(v) AS {self.target.column} FROM (SELECT {column} AS v FROM {self.target.table} t "
-            f"WHERE {column} IS NOT NULL ORDER BY {column} DESC LIMIT {limit}) r) t"
+            f"SELECT count(*), min(n) FROM (SELECT {number} AS n FROM {self.target.table} t "
+            f"WHERE {where} ORDER BY {self._column} DESC LIMIT {limit}) r"
         )
 
-    def counts(self, since: float | None, end: int | None, width: int, shift: int) -> str:
-        """Count the rows from `since` up to slice `end`, in buckets of 2 ** `shift` slices.
+    def sums(self, start: int | None, end: int, width: int, is_top: bool) -> str:
+        """Sum up the readable rows of some slices, and apart from them the unreadable.
 
-        The columns: the bucket's number, a count, and the rank and value of the lowest row and of
-        the highest. Values that have digits and are no time come with no number.
+        The columns: whether they are unreadable, a count, a checksum, and the rank and value of
+        the lowest row and of the highest.
         """
-        number, dialect = self._slice(width), self.target.dialect
-        bucket = f"{number} >> {shift}"
-        if dialect == "mysql":  # it shifts a negative number as an unsigned one
-            bucket = f"CAST(floor({number} / {1 << shift}e0) AS SIGNED)"
-        wanted = ["1 = 0" if end is None else f"{number} < {end}"]
-        if self.target.is_text or dialect == "sqlite":
-            digits = {"sqlite": "GLOB '*[1-9]*'", "mysql": "REGEXP '[1-9]'"}.get(
-                dialect, "~ '[1-9]'"
-            )
-            wanted.append(f"s IS NULL AND v {digits}")
         return (
-            f"SELECT {bucket}, count(*), "
+            f"SELECT s IS NULL, count(*), sum(h), "
             f"min(s), {self._value('min(v)')}, max(s), {self._value('max(v)')} "
-            f"FROM (SELECT {self._column} AS v, {self._seconds} AS s "
-            f"FROM {self.target.table} t WHERE {self._from(since)}) r "
-            f"WHERE {' OR '.join(wanted)} GROUP BY 1"
+            f"FROM {self._between(start, end, width, is_top)} GROUP BY 1"
         )
+
+    def hashes(self, start: int | None, end: int, width: int, is_top: bool, limit: int) -> str:
+        """Select each row's slice, or NULL if it is unreadable, and its hash."""
+        rows = self._between(start, end, width, is_top)
+        return f"SELECT {self._slice(width)}, h FROM {rows} LIMIT {limit}"
 
     def last_offset(self) -> str:
         """Select the offset of the ISO 8601 text that sorts last, in seconds. For MySQL alone."""
@@ -221,8 +235,34 @@ class Stamps:
             f"WHERE {self._seconds} IS NOT NULL ORDER BY {self._column} DESC LIMIT 1"
         )
 
-    def _slice(self, width: int) -> str:
-        place = f"s * {SECOND} / {width}"
+    def _rows(self, where: str) -> str:
+        return (
+            f"SELECT {self._column} AS v, {self._seconds} AS s, {self._hash} AS h "
+            f"FROM {self.target.table} t WHERE {where}"
+        )
+
+    def _between(self, start: int | None, end: int, width: int, is_top: bool) -> str:
+        """Give the rows from slice `start` up to `end`.
+
+        Values that have digits and are no time come too: those that sort among these rows and,
+        if `is_top`, those that sort after them.
+        """
+        number, dialect = self._slice(width), self.target.dialect
+        since, until = None if start is None else start * width / SECOND, end * width / SECOND
+        reach = self._from(since)
+        if not is_top:
+            reach = f"{reach} AND {self._until(until)}" if start is not None else self._first(until)
+        wanted = f"{number} < {end}" + ("" if start is None else f" AND {number} >= {start}")
+        if self.target.is_text or dialect == "sqlite":
+            digits = {"sqlite": "GLOB '*[1-9]*'", "mysql": "REGEXP '[1-9]'"}.get(
+                dialect, "~ '[1-9]'"
+            )
+            wanted += f" OR s IS NULL AND v {digits}"
+        # With a limit, each row's time is worked out once, and not wherever it is named.
+        return f"({self._rows(reach)} LIMIT {2**62}) r WHERE {wanted}"
+
+    def _slice(self, width: int, seconds: str = "s") -> str:
+        place = f"{seconds} * {SECOND} / {width}"
         if self.target.dialect == "sqlite":
             return f"CAST({place} AS INTEGER)"
         is_mysql = self.target.dialect == "mysql"
@@ -347,13 +387,27 @@ class Stamps:
             text = f"({text} OR {column} > 0 AND {column} < '')"  # numbers, to be told of
         return f"{text} AND coalesce({self._seconds} >= {since - 1}, TRUE)"
 
+    def _until(self, until: float) -> str:
+        """Give the index an upper bound, with room for any offset and for a repeated hour."""
+        room = 3600 if self.target.is_mysql_instant else 0
+        if self.spelling is Spelling.ISO:  # within a day, a T sorts after any time with a space
+            day_after = self._literal(until + 14 * 3600 + _DAY)[:11]
+            return f"{self._column} < {day_after}'"
+        return f"{self._column} <= {self._literal(until + room + 2)}"
+
+    def _first(self, until: float) -> str:
+        """Bound the oldest rows. As text, a number from before 2001 sorts after today's."""
+        may_be_text = self.spelling in _PER_SECOND and (self.target.is_text or not self.target.type)
+        shorter = f" OR {self._column} >= '{'2' * self.target.is_text}'" if may_be_text else ""
+        return f"({self._until(until)}{shorter})"
+
     def _literal(self, seconds: float) -> str:
         if self.spelling is Spelling.JULIAN:
             return repr(seconds / 86_400 + _UNIX_JULIAN_DAY)
         if self.spelling in _PER_SECOND:
             number = int(seconds) * _PER_SECOND[self.spelling]
             return f"'{number}'" if self.target.is_text else str(number)
-        moment = datetime.fromtimestamp(max(seconds, -6e10), UTC)
+        moment = datetime.fromtimestamp(max(seconds, _EARLIEST_LITERAL), UTC)
         if self.target.is_mysql_instant:
             return f"FROM_UNIXTIME({max(int(seconds), 0)})"
         if self.spelling is Spelling.TIMESTAMP and self.target.dialect != "mysql":

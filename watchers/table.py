@@ -22,9 +22,20 @@ from weakref import WeakSet
 
 import anyio
 
+from watchers import changes
 from watchers.base import SECOND, Cursor, Look, Unwatchable, WatchError, advance
-from watchers.changes import Bound, Span, merge, span_over
-from watchers.older_rows import Counts, recount, rest_after
+from watchers.changes import Bound, Change, Span, span_over
+from watchers.older_rows import (
+    FIRST_SLICE,
+    Bucket,
+    Count,
+    Counts,
+    HashStore,
+    compacted,
+    load_buckets,
+    rest_after,
+    totals,
+)
 from watchers.repeated_hours import repeated_around
 from watchers.stamps import MAX_LISTED, Newest, Spelling, Stamps, Target, spelling_of
 
@@ -34,7 +45,9 @@ MAX_SLICES = 5_000
 _BROKEN_REST_FACTOR = 20
 
 _EASTMOST_OFFSET = 14 * 3600
-_HEAD, _OPEN, _NEWEST, _OLDER = "head", "open", "newest", "older"
+_HEAD, _OPEN, _NEWEST = "head", "open", "newest"
+#: The last count, the rows that have grown old since, and what it found if that is yet to be told.
+_OLDER, _AGED, _FOUND = "older", "aged", "found"
 _Rows = Sequence[Sequence[Any]]
 
 
@@ -79,9 +92,9 @@ class _Slice(NamedTuple):
     #: If rows follow the newest of the last look: the digest of the others, and the first of them.
     split: tuple[str | None, Bound] | None = None
 
-    @property
-    def rows(self) -> int:
-        return int(self.digest.partition(" ")[0])
+    def as_bucket(self, number: int) -> Bucket:
+        rows, checksum, _ = self.digest.split(" ")
+        return Bucket(number, int(rows), int(checksum))
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,12 +113,21 @@ class _Head:
 
 
 class TableWatcher:
-    """With an empty cursor, a look only notes what is there."""
+    """With an empty cursor, a look only notes the newest rows, and the next one the others."""
 
     def __init__(
-        self, source: Source, lookback: int, clock: Callable[[], int], zone: tzinfo
+        self,
+        source: Source,
+        hashes: HashStore,
+        lookback: int,
+        clock: Callable[[], int],
+        zone: tzinfo,
     ) -> None:
+        #: The next look is due at once. It may take long, so the first is stored before it.
+        self.is_starting = False
+        self._first_notice: str | None = None
         self._source = source
+        self._hashes = hashes
         self._lookback = lookback
         self._width = max(lookback // SLICES_IN_LOOKBACK, SECOND)
         self._clock = clock
@@ -123,12 +145,19 @@ class TableWatcher:
         return {_HEAD: _Head(self._width).dump()}
 
     async def look(self, cursor: Cursor) -> Look:
+        if _FOUND in cursor:
+            return Look(changes.load(cursor[_FOUND]), {_FOUND: None})
         try:
+            if self.is_starting and self._stamps and cursor:
+                self.is_starting = False
+                return await self._count_older(
+                    self._stamps, cursor, Look(notice=self._first_notice)
+                )
             look = await self._look_at_newest(cursor)
-            is_due = self._clock() >= self._count_due or not look.moves.get(
-                _OLDER, _OLDER in cursor
-            )
-            if self._stamps and is_due:
+            is_due = self._clock() >= self._count_due
+            if not cursor:
+                self.is_starting, self._first_notice = self._stamps is not None, look.notice
+            elif self._stamps and (is_due or (not self._refusal and _is_unnoted(cursor, look))):
                 return await self._count_older(self._stamps, cursor, look)
             if self._refusal:
                 raise WatchError(self._refusal)
@@ -154,14 +183,23 @@ class TableWatcher:
     async def _count_older(self, stamps: Stamps, cursor: Cursor, look: Look) -> Look:
         """Add to a look what has come in behind the slices that it read."""
         advance(moved := dict(cursor), look.moves)
-        head = _Head(*json.loads(moved[_HEAD]))
-        end = _reaching(head, json.loads(moved.get(_OPEN, "{}")).values()).floor
+        width, end = _end_of_older(moved)
         before = Counts.load(moved[_OLDER]) if _OLDER in moved else None
-        began = time.monotonic()
+        aged = load_buckets(moved.get(_AGED, "[]"))
+        count, began = self._count(stamps, width, end), time.monotonic()
         try:
-            counts, bounds, size = await recount(
-                self._source.fetch, stamps, head.width, end, before
-            )
+            if before and before.width == width:
+                counts = await count.run(before, aged, is_whole=False)
+            else:
+                counts = await count.note()
+            if before and before.width != width:
+                # This comes second, so it reports every new row that has just been noted.
+                ends = (_end_of_older(cursor)[1], _rescaled(end, width, before.width))
+                end = max((each for each in ends if each is not None), default=None)
+                count = self._count(stamps, before.width, end)
+                await count.run(before, aged, is_whole=True)
+                await count.forget()
+                count.rows_read = 0
         except Unwatchable as error:
             self._refusal = str(error)
             self._count_due = self._clock() + int(
@@ -169,12 +207,36 @@ class TableWatcher:
             )
             raise
         self._refusal = None
-        self._count_due = self._clock() + rest_after(size, len(_watchers))
+        self._count_due = self._clock() + rest_after(count.rows_read, len(_watchers))
+        moves = dict(look.moves)
         if counts.dump() != moved.get(_OLDER):
-            look = replace(look, moves={**look.moves, _OLDER: counts.dump()})
-        if older := await _span(stamps, bounds, True, None):
-            look = replace(look, change=merge([older, look.change or older]))
-        return look
+            moves[_OLDER] = counts.dump()
+        if _AGED in moved:
+            moves[_AGED] = None
+        older = await _span(stamps, count.bounds, True, None)
+        if older and look.change:  # bounds over both would hold all the rows between them
+            return replace(look, moves={**moves, _FOUND: changes.dump(older)}, again_in=0)
+        return replace(look, change=older or look.change, moves=moves)
+
+    def _count(self, stamps: Stamps, width: int, end: int | None) -> Count:
+        return Count(self._source.fetch, self._hashes, stamps, width, end)
+
+    async def _note_aged(
+        self, stamps: Stamps, reach: _Head, seen: Mapping[int, _Slice], end: int | None
+    ) -> tuple[list[Bucket], Span | None]:
+        """Note the slices up to `end`, which looks will read no more, and any rows not `seen`."""
+        start = FIRST_SLICE if reach.floor is None else reach.floor
+        if end is None or end <= start:
+            return [], None
+        passed = [each.as_bucket(number) for number, each in seen.items() if number < end]
+        is_cut_off = len(seen) >= MAX_SLICES
+        if not passed and not is_cut_off:
+            return [], None
+        count = self._count(stamps, reach.width, end)
+        buckets = (await count.note(start)).buckets
+        if totals(buckets) != totals(passed):
+            await count.add_bounds(start, end)
+        return buckets, await _span(stamps, count.bounds, not is_cut_off, None)
 
     async def _is_still(self, quiet: _Quiet) -> bool:
         if quiet.awaited and not quiet.awaited <= (await self._source.open_transactions()).names:
@@ -197,7 +259,8 @@ class TableWatcher:
         head = old if old and goes_on else await self._begin(stamps, now)
         rows = await self._read(stamps, head, newest)
         slices, notice = _slices(rows, head)
-        change, digests, older, seen = None, {}, None, slices
+        change: Change | None = None
+        digests, older, seen, reach = {}, {}, slices, head
         if old:
             # What the new cursor will hold was read first, so a row that comes between is not lost.
             reach = _reaching(old, ended)
@@ -206,9 +269,9 @@ class TableWatcher:
             change = await self._gained(stamps, reach, seen, cursor, newest)
             if old.width == head.width:
                 digests = {**cursor, **{str(n): each.digest for n, each in seen.items()}}
-                older = _older(old, cursor) if len(seen) < MAX_SLICES else None
             else:
                 newest = None
+            older = _older(old, cursor)
         head = await self._raise_floor(stamps, head, slices, now)
         if old and old.since != head.since:
             holds = dict.fromkeys(open_now.names, old.since) | holds
@@ -224,17 +287,21 @@ class TableWatcher:
         if newest := _newest(stamps, slices, newest, now):
             kept[_NEWEST] = json.dumps(newest)
         if older:
-            end = _reaching(head, holds.values()).floor
-            passed = ((n, s.rows) for n, s in seen.items() if end is not None and n < end)
-            kept[_OLDER] = older.adding(passed).dump()
+            kept |= older
+            end = _rescaled(_reaching(head, holds.values()).floor, head.width, reach.width)
+            aged, unseen = await self._note_aged(stamps, reach, seen, end)
+            if aged:
+                kept[_AGED] = json.dumps(compacted([*load_buckets(older.get(_AGED, "[]")), *aged]))
+            if unseen:
+                change = changes.merge([change, unseen] if change else [unseen])
         if holds:
             kept[_OPEN] = json.dumps(holds, sort_keys=True)
         moves: dict[str, str | None] = dict.fromkeys(cursor.keys() - kept.keys())
         moves.update(kept.items() - cursor.items())
         look = Look(change, moves, notice=notice or open_now.notice)
         if not change and not moves:
-            totals = (sum(row[place] or 0 for row in rows) for place in (1, 2))
-            probe = stamps.differs(head.since, *totals)
+            sums = (sum(row[place] or 0 for row in rows) for place in (1, 2))
+            probe = stamps.differs(head.since, *sums)
             self._quiet = _Quiet(dict(cursor), probe, frozenset(holds), look)
         return look
 
@@ -295,11 +362,13 @@ class TableWatcher:
         cursor: Cursor,
         newest: Newest | None,
     ) -> Span | None:
-        gained = {n: s for n, s in slices.items() if _has_gained(cursor.get(str(n)), s.digest)}
+        gained = {
+            n: s for n, s in slices.items() if _has_gained(stamps, cursor.get(str(n)), s.digest)
+        }
         bounds: list[Bound] = []
         again = False
         for number, each in gained.items():
-            first = _first_new(each, cursor.get(str(number)), newest)
+            first = _first_new(stamps, each, cursor.get(str(number)), newest)
             bounds += (first or each.low, each.high)
             again |= bool(newest and number <= newest.slice and not first)
         if gained:  # rows from the future are not counted as the newest
@@ -316,12 +385,30 @@ class TableWatcher:
 _watchers: WeakSet[TableWatcher] = WeakSet()
 
 
-def _older(old: _Head, cursor: Cursor) -> Counts | None:
+def _older(old: _Head, cursor: Cursor) -> dict[str, str]:
     """While every slice is watched there are no older rows, whatever an earlier spelling gave."""
-    counts = Counts.load(cursor[_OLDER]) if _OLDER in cursor else None
-    if old.floor is None:
-        return Counts(unreadable=counts.unreadable if counts else 0)
-    return counts
+    if old.floor is not None:
+        return {key: cursor[key] for key in (_OLDER, _AGED) if key in cursor}
+    unreadable = Counts.load(cursor[_OLDER]).unreadable if _OLDER in cursor else 0
+    return {_OLDER: Counts([Bucket(FIRST_SLICE)], old.width, unreadable).dump()}
+
+
+def _is_unnoted(cursor: Cursor, look: Look) -> bool:
+    """Tell whether the older rows have yet to be noted, in slices of the present width."""
+    older, head = (look.moves.get(key, cursor.get(key)) for key in (_OLDER, _HEAD))
+    if head == cursor[_HEAD] or not head:  # most looks, which need not parse the buckets
+        return not older
+    return not older or json.loads(head)[0] != Counts.load(older).width
+
+
+def _end_of_older(cursor: Cursor) -> tuple[int, int | None]:
+    """Give the width of the slices, and the first that looks may yet read."""
+    head = _Head(*json.loads(cursor[_HEAD]))
+    return head.width, _reaching(head, json.loads(cursor.get(_OPEN, "{}")).values()).floor
+
+
+def _rescaled(end: int | None, width: int, new_width: int) -> int | None:
+    return None if end is None else -(-end * width // new_width)
 
 
 async def _span(
@@ -336,13 +423,15 @@ async def _span(
     return span_over(bounds, stamps.target.is_mysql_instant, again)
 
 
-def _first_new(each: _Slice, before: str | None, newest: Newest | None) -> Bound | None:
+def _first_new(
+    stamps: Stamps, each: _Slice, before: str | None, newest: Newest | None
+) -> Bound | None:
     """Return a slice's first row after `newest`, if it has gained none up to there."""
     if not each.split or not newest:
         return None
     earlier, first = each.split
     # A float may compare as greater than its own text.
-    if first[1] == newest.value or (earlier and _has_gained(before, earlier)):
+    if first[1] == newest.value or (earlier and _has_gained(stamps, before, earlier)):
         return None
     return first
 
@@ -428,7 +517,8 @@ def _joined(parts: Mapping[bool, Sequence[Any]]) -> _Slice:
     split = None
     if True in parts:
         split = (_digest([first]) if False in parts else None, (last[4], last[5]))
-    return _Slice(_digest(list(parts.values())), (first[4], first[5]), (last[6], last[7]), split)
+    digest = _digest(list(parts.values()))
+    return _Slice(digest, (first[4], first[5]), (last[6], last[7]), split)
 
 
 def _digest(rows: _Rows) -> str:
@@ -437,8 +527,10 @@ def _digest(rows: _Rows) -> str:
     return f"{count} {checksum} {','.join(sorted(hashes.split(',')))}"
 
 
-def _has_gained(before: str | None, after: str) -> bool:
+def _has_gained(stamps: Stamps, before: str | None, after: str) -> bool:
     if before is None or before == after:
         return before is None
     were, are = (digest.rpartition(" ")[2] for digest in (before, after))
-    return not (were and are) or bool(Counter(are.split(",")) - Counter(were.split(",")))
+    if not (were and are):
+        return True
+    return bool(stamps.target.gained(Counter(were.split(",")), Counter(are.split(","))))

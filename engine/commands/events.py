@@ -92,6 +92,8 @@ async def _once_watching(name: Name, result: Result, session: Session) -> Result
         health, report = await listener.status()
         if health is Health.BROKEN:
             notices = [*notices, f"It cannot watch yet: {report.error}"]
+        elif health is Health.STARTING:
+            notices = [*notices, "It is still at its first look. SHOW EVENTS says when it watches."]
         elif health is Health.NODE_AWAY:
             notices = [*notices, f'It cannot watch until node "{listener.node}" has joined.']
     return replace(result, notices=notices)

@@ -64,7 +64,7 @@ def withhold(run: Run, tally: Tally) -> list[Write]:
     flow, verdict = tally.flow, tally.verdict()
     ran = {key for key in flow.members if tally.status(key) is Status.SUCCEEDED}
     readers = readers_of(flow).event & ran
-    if verdict.unsettled or is_repeatable(flow, readers, ran):
+    if verdict.unsettled or is_repeatable(flow, readers, ran, tally.hidden):
         return []
     return [
         write

@@ -170,6 +170,12 @@ class Listener:
             # A table must be noted at once, or what changes before its first window would be lost.
             if every or (isinstance(watcher, TableWatcher) and not self.cursor):
                 await self._look()
+            if (
+                isinstance(watcher, TableWatcher)
+                and watcher.is_starting
+                and watcher is self._watcher
+            ):
+                await self._look()
             took = time.monotonic() - began
             await self._tell()
             if watcher is not self._watcher:

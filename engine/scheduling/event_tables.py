@@ -54,7 +54,7 @@ class TableSource:
             self._dialect = connection.dialect
             key = tuple(map(quote, table.primary_key))
             if connection.dialect == "sqlite" and await _has_rowid(connection, table):
-                key = ("rowid",)
+                key = ("rowid",)  # any other column may hold any value
             return Target(connection.dialect, table.name.sql, quote(column), kind, key)
 
     async def fetch(self, sql: str) -> Sequence[Sequence[Any]]:

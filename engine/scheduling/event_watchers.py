@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
+from engine.catalog.event_sources import source_of
 from engine.config.load import Config
 from engine.config.watched import names_a_stage, stage_at
 from engine.model.errors import HeadraceError
@@ -13,6 +14,7 @@ from engine.model.objects import Entry
 from engine.model.paths import locate
 from engine.runs.environment import Environment
 from engine.scheduling.event_buckets import objects_of, unreachable
+from engine.scheduling.event_hashes import StoredHashes
 from engine.scheduling.event_tables import TableSource
 from watchers.base import Watcher, WatchError
 from watchers.folder import FolderWatcher
@@ -58,7 +60,8 @@ def watcher_of(entry: Entry[EventDef], env: Environment, scans: Turns) -> Watche
     event, config = entry.definition, env.config
     if event.table:
         source = TableSource(partial(env.warehouse, event.warehouse), event.table, event.column)
-        return TableWatcher(source, event.lookback, env.clock.now, zone_of(event, config))
+        hashes = StoredHashes(env.store, source_of(entry, config))
+        return TableWatcher(source, hashes, event.lookback, env.clock.now, zone_of(event, config))
     is_declared = entry.from_config or names_a_stage(event.path)
     guard = None if is_declared else _confinement(event, config)
     selection = selection_of(event, config)

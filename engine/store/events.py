@@ -23,6 +23,9 @@ NOBODY = ""
 NOT_DONE = "replace(done_by, ?, '') = done_by"
 
 _ROWS_AT_ONCE = 200
+#: Begins the slot of a page of row hashes. Those are too large to be loaded with the cursor.
+_PAGE = "page"
+_PAGES = "source = ? AND slot >= ? AND slot < ?"
 
 
 def digest(text: str) -> str:
@@ -30,8 +33,24 @@ def digest(text: str) -> str:
 
 
 async def read_cursor(store: Store, source: str) -> dict[str, str]:
-    rows = await store.read("SELECT key, value FROM event_cursors WHERE source = ?", source)
-    return {row["key"]: row["value"] for row in rows}
+    sql = f"SELECT key, value FROM event_cursors WHERE source = ? AND slot NOT LIKE '{_PAGE}%'"
+    return {row["key"]: row["value"] for row in await store.read(sql, source)}
+
+
+async def read_pages(store: Store, source: str, start: str, end: str) -> list[str]:
+    sql = f"SELECT value FROM event_cursors WHERE {_PAGES}"
+    return [row["value"] for row in await store.read(sql, source, _PAGE + start, _PAGE + end)]
+
+
+def replace_pages(source: str, start: str, end: str, page: str) -> Iterator[Write]:
+    """Nothing is added for an event that has been dropped."""
+    yield Write(f"DELETE FROM event_cursors WHERE {_PAGES}", (source, _PAGE + start, _PAGE + end))
+    if page:
+        yield Write(
+            "INSERT INTO event_cursors SELECT source, ?, '', ? FROM event_sources WHERE source = ? "
+            "ON CONFLICT DO NOTHING",
+            (_PAGE + start, page, source),
+        )
 
 
 def open_source(source: str) -> Write:

@@ -42,6 +42,29 @@ async def test_new_equal_and_late_rows_each_start_a_run(inbox):
     assert summary.replace("T", " ") == "rows from 2026-03-01 09:58:00 to 2026-03-01 09:58:00"
 
 
+@pytest.mark.slow
+async def test_an_append_is_given_a_backdated_row_and_nothing_for_a_purge(
+    serve, dialect, postgres, monkeypatch
+):
+    state = f'state = "{postgres.new_database()}"' if dialect == "postgresql" else ""
+    service = await serve(service=state)
+    monkeypatch.setattr("watchers.table.rest_after", lambda *_: 0)
+    await service.sql(ORDERS)
+    for number in (2, 3, 4, 5, 9):
+        await order(service, number, f"0{number}:00:00")
+    await watch(service)
+    await service.restart()
+    await service.sql("DELETE FROM orders WHERE at < '2026-03-01 03:30:00'")
+    await order(service, 1, "04:30:00")
+    assert await got(service, 1) == [1]
+    await service.sql("DROP TASK t; DROP EVENT e")
+
+    async def is_forgotten():
+        return not await service.env.store.read("SELECT 1 FROM event_cursors")
+
+    await eventually(is_forgotten)
+
+
 async def test_a_stop_amid_ten_thousand_rows_of_one_time_loses_none(service, connection):
     half = (
         "WITH RECURSIVE s(n) AS (SELECT {0} UNION ALL SELECT n + 1 FROM s WHERE n < {0} + 4999) "

@@ -46,7 +46,7 @@ async def test_an_open_transaction_holds_the_bound_until_it_ends(
             await session.commit()
             assert await orders.given() == {number}
     assert await orders.given() is None
-    assert len(orders.cursor) == 4
+    assert len(orders.cursor.keys() - {"aged"}) == 4
 
 
 @on_postgres
@@ -138,7 +138,7 @@ async def test_a_task_in_another_zone_is_given_the_bounds_of_a_timestamp_in_its_
     await service.sql(
         "CREATE TABLE orders (id integer, at timestamp(6) NULL); CREATE TABLE got (id integer);"
         "CREATE EVENT e ON TABLE orders (at) EVERY = '20ms';"
-        + COPY.replace("EVENT = e", "EVENT = e TIMEZONE = 'Asia/Shanghai'")
+        + COPY.replace("EVENT = e", "EVENT = e TIMEZONE = 'Etc/GMT-8'")
         + "; INSERT INTO orders VALUES (1, '2026-03-01 10:00:00.123457')"
     )
     await service.runs("t")

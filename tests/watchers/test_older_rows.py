@@ -1,6 +1,7 @@
 """Rows that a look at the newest would miss: old timestamps, and text in mixed forms."""
 
 import json
+import random
 
 import pytest
 
@@ -10,11 +11,13 @@ from tests.watchers.test_table import (  # noqa: F401 (fixtures)
     T,
     address,
     column,
+    each_column,
     iso,
     orders,
     shared_database,
 )
 from watchers import older_rows
+from watchers import table as table_module
 from watchers.base import WatchError
 from watchers.changes import Span, merge
 
@@ -62,14 +65,238 @@ async def test_the_count_waits_its_time(orders):
     assert [await orders.given(), await counted(orders)] == [None, {2}]
 
 
-async def test_only_the_newest_rows_of_a_large_table_are_counted(orders, monkeypatch):
-    monkeypatch.setattr(older_rows, "MAX_ROWS", 10)
-    await orders.put(*((n, T - n * DAY) for n in range(20)))
+@pytest.fixture
+def small_steps(monkeypatch):
+    monkeypatch.setattr(older_rows, "BUCKET_ROWS", 10)
+    monkeypatch.setattr(older_rows, "OTHER_BUCKETS", 2)
+
+
+def counts(orders):
+    return older_rows.Counts.load(orders.cursor["older"])
+
+
+async def a_round(orders):
+    """Count until every row has had its turn, and return all the ids that were given."""
+    given = set()
+    for _ in range(2):  # the first may have been under way
+        given |= await counted(orders) or set()
+        while counts(orders).place is not None:
+            given |= await counted(orders) or set()
+    return given
+
+
+async def delete(orders, where):
+    await orders.connection.execute(f"DELETE FROM orders WHERE {where}")
+
+
+@everywhere
+@each_column
+@pytest.mark.slow
+async def test_the_counts_go_round_a_large_table_in_steps(orders, column, small_steps, monkeypatch):
+    await orders.put(*((n, T - n * 100 * DAY) for n in range(100, 0, -1)), (200, T))
     await orders.given()
-    await orders.put((20, T - 5 * DAY - 12 * HOUR), (21, T - 15 * DAY - 12 * HOUR))
-    assert await counted(orders) == {20}
-    await orders.connection.execute("DELETE FROM orders WHERE id BETWEEN 1 AND 8")
-    assert await counted(orders) is None, "rows that come within reach are not new"
+    assert await a_round(orders) == set()
+    read = []
+    monkeypatch.setattr(table_module, "rest_after", lambda rows, *_, **__: read.append(rows) or 0)
+    for n, age in ((-1, 5_050), (-2, 9_950), (-3, 12_000)):
+        await orders.put((n, T - age * DAY))
+        given = await a_round(orders)
+        assert n in given
+        # As text, the digits of a time before 2001 sort after all others.
+        assert given == {n} or (column == "digits" and age > 9_000)
+    assert max(read) < 60
+    await delete(orders, "id BETWEEN 56 AND 100")
+    assert await a_round(orders) == set(), "a purge"
+    await orders.put(*((n, T + n) for n in range(1, 50, 3)))
+    assert await a_round(orders) == set(range(1, 50, 3)), "updates that renew old rows"
+
+
+KEYS = {
+    "number": "id integer PRIMARY KEY",
+    "text": "code varchar(12) PRIMARY KEY",
+    "none": "code varchar(12)",
+}
+
+
+@everywhere
+@pytest.mark.parametrize("key", KEYS)
+@pytest.mark.slow
+async def test_random_changes_give_each_new_row_and_losses_give_none(orders, small_steps, key):
+    chance, ids, times = random.Random(5), list(range(1_000)), list(range(HOUR, 90 * DAY, HOUR))
+    chance.shuffle(ids)
+    chance.shuffle(times)
+    execute, rows, owed = orders.connection.execute, {}, set()
+    await execute("DROP TABLE orders")
+    more = "" if key == "number" else ", id integer"
+    await execute(f"CREATE TABLE orders ({KEYS[key]}, at {orders.type}{more})")
+
+    async def insert(at):
+        rows[n := ids.pop()] = at
+        await execute(f"INSERT INTO orders VALUES ({n}, {orders.stamp(at)}{more and f', {n}'})")
+        return n
+
+    async def lose():
+        """Purge the oldest, delete one and renew one, which is returned."""
+        cut, (gone, renewed) = sorted(rows.values())[1], chance.sample(sorted(rows)[2:], 2)
+        orders.now += 1
+        rows[renewed] = orders.now
+        await execute(f"UPDATE orders SET at = {orders.stamp(orders.now)} WHERE id = {renewed}")
+        await delete(orders, f"at < {orders.stamp(cut)} OR id = {gone}")
+        for n in [n for n, at in rows.items() if at < cut or n == gone]:
+            del rows[n]
+        return renewed
+
+    for at in (T, *(T - times.pop() for _ in range(100))):
+        await insert(at)
+    await orders.given()
+    for _ in range(25):
+        owed |= {await lose(), await insert(T - times.pop())}
+        if chance.random() < 0.2:
+            orders.restart(chance.choice([0, 300, HOUR, 5 * DAY]))
+        owed -= await chance.choice([counted, type(orders).given])(orders) or set()
+    assert owed & rows.keys() <= await a_round(orders) | (await orders.given() or set())
+    for _ in range(12):
+        renewed = await lose()
+        assert await counted(orders) == {renewed}
+    assert await a_round(orders) == set()
+    assert sum(map(len, orders.pages.values())) / 8 == sum(
+        each.rows for each in counts(orders).buckets
+    )
+
+
+@everywhere
+async def test_a_range_that_lost_more_rows_than_it_gained_gives_just_the_new(orders):
+    await orders.put(*((n, T - DAY - n * 60) for n in range(10, 20)), (20, T))
+    await orders.given()
+    await delete(orders, "id > 15 AND id < 20")
+    await orders.put((1, T - DAY - 12 * 60 - 30))
+    assert await counted(orders) == {1}
+
+
+@everywhere
+@pytest.mark.slow
+async def test_an_old_row_is_given_however_soon_it_follows_the_first_look(orders, small_steps):
+    await orders.put(*((n, T - n * DAY) for n in range(1, 40)))
+    await orders.given()
+    await orders.put((0, T - 35 * DAY - HOUR))
+    assert await a_round(orders) == {0}
+
+
+@pytest.mark.parametrize("lookback", [0, 3 * HOUR])
+async def test_a_new_lookback_gives_the_old_rows_that_no_count_had_reached(orders, lookback):
+    await orders.put((3, T - DAY), (4, T - 200), (5, T))
+    await orders.given()
+    await orders.put((1, T - 2 * DAY))
+    orders.restart(lookback)
+    assert await orders.given() == {1}
+    await orders.put((2, T - 3 * DAY))
+    assert await a_round(orders) == {2}
+
+
+@on_servers
+@pytest.mark.parametrize("age", [0, DAY])
+async def test_with_no_key_fewer_rows_of_one_time_may_be_other_rows(orders, age):
+    await orders.connection.execute("DROP TABLE orders")
+    await orders.connection.execute(f"CREATE TABLE orders (id integer, at {orders.type})")
+    add, at = "INSERT INTO orders VALUES ", orders.stamp(T - age)
+    await orders.connection.execute(f"{add} (1, {at}), (2, {at}), (3, {orders.stamp(T + 60)})")
+    await orders.given()
+    await delete(orders, "id < 3")
+    await orders.connection.execute(f"{add} (4, {at})")
+    assert await counted(orders) == {4}
+
+
+async def test_a_range_whose_hashes_do_not_add_up_is_given_whole_once(orders):
+    await orders.put((1, T - 3 * DAY), (2, T - 2 * DAY), (3, T - DAY), (4, T))
+    await orders.given()
+    await orders.put((5, T - 4 * DAY))
+    orders.now += HOUR
+    await orders.watcher.look(orders.cursor)  # a crash before its commit
+    assert [await counted(orders), await counted(orders)] == [{1, 2, 3, 5}, None]
+
+
+@everywhere
+@pytest.mark.slow
+async def test_a_slice_too_large_to_list_fires_in_doubt(orders, small_steps, monkeypatch):
+    monkeypatch.setattr(older_rows, "MAX_HASHES", 15)
+    await orders.put(*((n, T - DAY * (2 + n // 20)) for n in range(40)), (40, T - DAY), (41, T))
+    await orders.given()
+    await delete(orders, "id = 0")
+    assert await a_round(orders) == set(range(1, 20))
+    await delete(orders, "id < 40")
+    assert await a_round(orders) == set(), "a purge"
+
+
+async def test_a_row_that_comes_as_its_slice_grows_old_is_given(orders):
+    await orders.put((1, T))
+    await orders.given()
+    await orders.put((2, T + 600))
+    fetch = orders.source.fetch
+
+    async def overtaken(sql):
+        if sql.startswith("SELECT count(*), min(n)"):
+            await orders.put((3, T + 1))
+        return await fetch(sql)
+
+    orders.source.fetch = overtaken
+    assert await orders.given() >= {2, 3}
+
+
+async def test_an_old_row_and_a_new_one_do_not_give_all_between_them(orders):
+    await orders.put((1, T - DAY), (2, T))
+    await orders.given()
+    await orders.put((3, T - 2 * DAY), (4, T + 1))
+    assert (await counted(orders), orders.look.again_in) == ({4}, 0)
+    orders.restart()
+    assert [await orders.given(), await orders.given()] == [{3}, None]
+
+
+async def test_the_counts_outlast_more_new_slices_than_a_look_reads(orders, monkeypatch):
+    monkeypatch.setattr(table_module, "MAX_SLICES", 5)
+    await orders.put((1, T - 2 * DAY))
+    await orders.given()
+    await orders.put((2, T - 3 * DAY), *((n, T - n * HOUR) for n in range(3, 20)))
+    assert await orders.given() >= set(range(3, 20))
+    assert await a_round(orders) == {2}
+
+
+@on_servers
+async def test_a_new_primary_key_hides_no_row(orders):
+    await orders.put((1, T - DAY), (2, T))
+    await orders.given()
+    drop = "PRIMARY KEY" if orders.connection.dialect == "mysql" else "CONSTRAINT orders_pkey"
+    await orders.connection.execute(f"ALTER TABLE orders DROP {drop}")
+    await delete(orders, "id = 1")
+    await orders.connection.execute(f"INSERT INTO orders VALUES (3, {orders.stamp(T - 2 * DAY)})")
+    orders.restart()
+    assert 3 in await a_round(orders)
+
+
+@everywhere
+@pytest.mark.parametrize("column", ["timestamptz", "text"])
+@pytest.mark.slow
+async def test_random_old_rows_are_all_given_and_the_cursor_stays_small(orders, small_steps):
+    chance, owed = random.Random(3), set()
+    await orders.put(*((n, T - chance.randrange(90 * DAY)) for n in range(80)), (80, T))
+    await orders.given()
+    for n in range(81, 140):
+        await delete(orders, f"id IN ({chance.randrange(80)}, {chance.randrange(80)})")
+        await orders.put((n, chance.choice([orders.now, T - chance.randrange(99 * DAY)])))
+        owed = (owed | {n}) - (await chance.choice([counted, type(orders).given])(orders) or set())
+        assert len(counts(orders).buckets) <= 2 * 8 + 3
+    assert owed <= await a_round(orders) | (await orders.given() or set())
+    assert await a_round(orders) == set()
+
+
+@everywhere
+@pytest.mark.parametrize("column", ["text"])
+async def test_a_value_that_is_no_time_is_found_wherever_it_sorts(orders, small_steps):
+    await orders.put(*((n, T - n * DAY) for n in range(40)))
+    await orders.given()
+    await a_round(orders)
+    await put_text(orders, (40, "15/01/2027"))
+    with pytest.raises(WatchError, match='such as "15/01/2027"'):
+        await a_round(orders)
 
 
 @on_servers

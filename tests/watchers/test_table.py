@@ -41,6 +41,17 @@ IN_MYSQL = {
 each_column = pytest.mark.parametrize("column", COLUMNS)
 
 
+class Pages(dict):
+    async def read(self, start, end):
+        return b"".join(page for key, page in self.items() if start <= key < end)
+
+    async def replace(self, start, end, page):
+        for key in [key for key in self if start <= key < end]:
+            del self[key]
+        if page:
+            self[start] = page
+
+
 class Watched:
     def __init__(self, warehouse, connection, column):
         self.connection = connection
@@ -48,11 +59,13 @@ class Watched:
             column
         ]
         self.source = TableSource(lambda: warehouse, TableName("orders"), "at")
-        self.now, self.cursor = T + HOUR, {}
+        self.now, self.cursor, self.pages = T + HOUR, {}, Pages()
         self.restart()
 
     def restart(self, lookback=300, zone=UTC):
-        self.watcher = TableWatcher(self.source, lookback * SECOND, lambda: self.now * SECOND, zone)
+        self.watcher = TableWatcher(
+            self.source, self.pages, lookback * SECOND, lambda: self.now * SECOND, zone
+        )
 
     async def put(self, *rows, on=None):
         values = ", ".join(f"({n}, {'NULL' if at is None else self.stamp(at)})" for n, at in rows)
@@ -65,6 +78,8 @@ class Watched:
         """Look, and return the ids that a body finds between the bounds, or None for silence."""
         self.look = await self.watcher.look(self.cursor)
         advance(self.cursor, self.look.moves)
+        if self.watcher.is_starting:
+            return await self.given()
         if not (span := self.look.change):
             return None
         low, high = (self.connection.literal(bound[1]) for bound in (span.low, span.high))
@@ -281,7 +296,8 @@ async def test_a_dropped_column_is_an_error_until_it_is_back(orders):
 
 @everywhere
 @pytest.mark.parametrize("column", ["timestamptz", "text", "milliseconds", "digits"])
-async def test_polls_use_the_index_whose_lack_is_warned_of(orders, dialect):
+async def test_polls_use_the_index_whose_lack_is_warned_of(orders, dialect, monkeypatch):
+    monkeypatch.setattr("watchers.older_rows.BUCKET_ROWS", 50)
     warning = await orders.source.missing_index()
     await orders.connection.execute(warning.partition("Add one: ")[2])
     assert await orders.source.missing_index() is None
@@ -293,12 +309,14 @@ async def test_polls_use_the_index_whose_lack_is_warned_of(orders, dialect):
     orders.source.fetch = lambda sql: asked.append(sql) or fetch(sql)
     await orders.given()
     await orders.given()
+    orders.now += 60  # for a further step of the count
+    await orders.given()
+    orders.watcher._count_due += HOUR * SECOND
+    await orders.given()
     before = len(asked)
     await orders.given()
     assert [sql[:8] for sql in asked[before:]] == ["SELECT 1"], "a quiet table is only probed"
     for sql in asked:
-        if "_rows" in sql or sql.endswith("GROUP BY 1"):
-            continue  # the count of the older rows reads all of so small a table
         explain = "EXPLAIN QUERY PLAN" if dialect == "sqlite" else "EXPLAIN"
         plan = str(await orders.connection.fetch(f"{explain} {sql}"))
         assert "'t', 'ALL'" not in plan
