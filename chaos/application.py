@@ -58,16 +58,9 @@ class Application:
 
     @asynccontextmanager
     async def _connected(self) -> AsyncIterator[Connection]:
-        """Wait for the server. A statement that fails ends the block."""
-        while True:
-            try:
-                connection = await self._database.warehouse().open()
-                break
-            except WarehouseError:
-                await asyncio.sleep(0.25)
+        """A statement that fails ends the block."""
+        connection = await self._open()
         try:
-            if connection.dialect == "postgresql":  # a role with no rights in Headrace's schema
-                await connection.execute("SET ROLE application")
             yield connection
         except ConnectionLost:
             pass
@@ -75,6 +68,21 @@ class Application:
             self.refused.append(error.message)
         finally:
             await connection.close()
+
+    async def _open(self) -> Connection:
+        """Wait for the server, which may go again before the session is set up."""
+        while True:
+            try:
+                connection = await self._database.warehouse().open()
+            except WarehouseError:
+                await asyncio.sleep(0.25)
+                continue
+            try:
+                if connection.dialect == "postgresql":  # a role with no rights in Headrace's schema
+                    await connection.execute("SET ROLE application")
+                return connection
+            except ConnectionLost:
+                await connection.close()
 
     async def _run(self, connection: Connection, *statements: str) -> None:
         for sql in statements:

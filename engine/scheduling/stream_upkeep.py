@@ -1,6 +1,7 @@
 """Look after streams between their consumers' runs: schema changes, space, staleness, stages."""
 
 import asyncio
+import time
 import zlib
 from collections import defaultdict
 from contextlib import suppress
@@ -9,7 +10,7 @@ from functools import partial
 
 import anyio.to_thread
 import structlog
-from anyio.abc import TaskStatus
+from anyio.abc import TaskGroup, TaskStatus
 
 from engine.catalog.catalog import Change
 from engine.config.stages import bucket_of
@@ -29,10 +30,20 @@ from engine.runs.conversation import streams_in, usable_stage
 from engine.runs.environment import Environment
 from engine.runs.parts import Part
 from engine.runs.runner import Runner
-from engine.streams import directory, ownership, postgres_idle, registry, sqlite_audit, unattended
+from engine.streams import (
+    directory,
+    ownership,
+    postgres_idle,
+    postgres_tally,
+    registry,
+    sqlite_audit,
+    unattended,
+)
 from engine.streams.directory import ListedFile
 from engine.streams.follow import follow
-from engine.streams.layout import stream_id
+from engine.streams.layout import Layout, stream_id
+from engine.streams.postgres import PostgresCapture
+from engine.streams.sqlite import SqliteCapture
 from engine.streams.status import status
 
 ROUND_SECONDS = 5.0
@@ -98,13 +109,17 @@ class StreamUpkeep(Part):
         #: By key, the version at which a stream was last found sound.
         self._sound_at: dict[str, object] = {}
         self._served: set[tuple[str, str]] = set()
+        #: The keys of the streams whose audit is running or waits for its warehouse's turn.
+        self._auditing: set[str] = set()
+        self._audit_turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._group: TaskGroup
         self._changed = asyncio.Event()
 
     async def run(self, task_status: TaskStatus[None]) -> None:
         self.env.catalog.subscribe(self._notice)
         task_status.started()
         # asyncio's own group cancels once, which is lost if an error in a clean-up replaces it.
-        async with anyio.create_task_group() as group:
+        async with anyio.create_task_group() as self._group:
             while True:
                 self._changed.clear()
                 streams = self.env.catalog.of(STREAM)
@@ -114,7 +129,7 @@ class StreamUpkeep(Part):
                     for duty in ("upkeep", "folders", "buckets") if stream.stage else ("upkeep",):
                         if (round_ := (stream.warehouse.casefold(), duty)) not in self._served:
                             self._served.add(round_)
-                            group.start_soon(self._go_round, *round_)
+                            self._group.start_soon(self._go_round, *round_)
                 for key in self._stale.keys() - streams.keys():
                     self.problems.pop(key, None)
                     self._listings.pop(key, None)
@@ -216,13 +231,37 @@ class StreamUpkeep(Part):
             )
         if not entry.layout.service:
             await ownership.claim(stream, connection, self.env.store.id, is_new=False)
-        found = await follow(entry.capture, entry.layout, seconds=0)
-        await entry.capture.tidy(_WORTH_TIDYING)
+        capture, layout, key = entry.capture, entry.layout, stream.name.key
+        found = await follow(capture, layout, seconds=0)
+        if isinstance(capture, SqliteCapture):
+            await sqlite_audit.check(capture, layout, time.monotonic())
+        await capture.tidy(_WORTH_TIDYING)
         if not stream.stage:
-            self.problems.pop(stream.name.key, None)
-        if connection.dialect == "postgresql":
-            return postgres_idle.is_at_rest(entry.layout, found)
-        return not found.behind
+            self.problems.pop(key, None)
+        if found.behind or not isinstance(capture, PostgresCapture):
+            return not found.behind
+        if found.shape and await postgres_tally.is_due(capture, layout, time.time_ns() // 1_000):
+            if key not in self._auditing:
+                self._auditing.add(key)
+                self._group.start_soon(self._audit, stream, layout)
+            return False
+        return postgres_idle.is_at_rest(layout, found)
+
+    async def _audit(self, stream: StreamDef, layout: Layout) -> None:
+        """A PostgreSQL table's scan may take minutes, so the rounds do not wait for it."""
+        try:
+            async with (
+                self._audit_turns[stream.warehouse.casefold()],
+                self.env.warehouse(stream.warehouse).connect() as connection,
+            ):
+                capture = PostgresCapture(connection, stream_id(stream.name))
+                await postgres_tally.check(capture, layout, time.time_ns() // 1_000)
+        except HeadraceError as error:
+            log.debug("stream audit failed", stream=str(stream.name), error=error.message)
+        except Exception:  # one stream's fault must not stop the service
+            log.exception("internal error", stream=str(stream.name))
+        finally:
+            self._auditing.remove(stream.name.key)
 
     async def _list(self, buckets: bool, stream: StreamDef) -> None:
         entry = self.env.catalog.get(STAGE, stream.stage) if stream.stage else None

@@ -8,7 +8,7 @@ from typing import ClassVar, TypeVar
 from engine.executors.base import LOCK_TIMED_OUT, Connection
 from engine.model.errors import WarehouseError
 from engine.model.names import TableName
-from engine.streams.layout import HEAD, ONCE, Field, Layout, Shape
+from engine.streams.layout import HEAD, NO_BOUND, ONCE, Field, Layout, Shape
 
 T = TypeVar("T")
 
@@ -178,6 +178,10 @@ class AtomicCapture(Capture):
     async def claim(self, upto: int | None) -> str:
         # A stream that still has its initial rows to show is already bounded to those.
         return str(upto or await self.cut())
+
+    def bound(self) -> str:
+        """Give SQL over the stream's row in the registry, for the `_n` at which its view ends."""
+        return f"coalesce(upto, {NO_BOUND})"
 
     @abstractmethod
     async def cut(self) -> str:

@@ -72,7 +72,7 @@ async def consume_streams(streams: Iterable[StreamDef], connection: Connection) 
         recent = sorted({*entry.recent, *(row[0] for row in latest)}, reverse=True)[:REMEMBERED]
         version = entry.version + (int(latest[0][1]) if latest else 0)
         if isinstance(capture, PostgresCapture):
-            await postgres_tally.note_consumed(capture, entry.layout, entry.upto)
+            await postgres_tally.note_consumed(capture, entry.layout, capture.taken(entry.upto))
         await capture.remove_taken(entry.upto)
         await registry.update(
             capture,

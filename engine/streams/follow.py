@@ -1,15 +1,12 @@
 """Bring a stream's change table, triggers and view into line with its table."""
 
-import time
 from contextlib import nullcontext
 
 from engine.model.errors import HeadraceError
 from engine.streams import (
     mysql_follow,
     postgres_follow,
-    postgres_tally,
     registry,
-    sqlite_audit,
     sqlite_follow,
 )
 from engine.streams.capture import Capture
@@ -45,23 +42,15 @@ async def examine(capture: Capture, layout: Layout) -> Survey:
 
 
 async def follow(capture: Capture, layout: Layout, seconds: float = PATIENCE) -> Survey:
-    """Rebuild whatever is out of date, and say how things stood.
-
-    The upkeep, for which nobody waits, gives no `seconds`. It alone audits whole tables.
-    """
+    """Rebuild whatever is out of date, and say how things stood."""
     if isinstance(capture, PostgresCapture):
-        found = await postgres_follow.follow(capture, layout, seconds)
-        if found.shape and not (seconds or found.behind):
-            await postgres_tally.check(capture, layout, time.time_ns() // 1_000)
-        return found
+        return await postgres_follow.follow(capture, layout, seconds)
     found = await survey(capture, layout)
     # An old snapshot does not show the changes that were committed since.
     if found.behind and not await capture.sees_snapshot():
         await capture.reshaping(lambda: rebuild(capture, layout.name), seconds)
         if isinstance(capture, SqliteCapture):
             await sqlite_follow.settle(capture, lambda: rebuild(capture, layout.name))
-    if isinstance(capture, SqliteCapture) and not seconds:
-        await sqlite_audit.check(capture, layout, time.monotonic())
     return found
 
 

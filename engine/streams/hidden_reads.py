@@ -2,24 +2,43 @@
 
 The statement's text does not lead to such a read, so `indirect` cannot find it. PostgreSQL counts
 the scans that a statement made, and SQLite lists the triggers that a statement would fire.
+Code that commits on PostgreSQL cannot be undone afterwards, so there the stream's view stops it.
 """
 
 import json
-import re
 import uuid
-from collections.abc import AsyncIterator, Collection, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
-from functools import lru_cache
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
+from contextlib import (
+    AbstractAsyncContextManager,
+    asynccontextmanager,
+    contextmanager,
+    nullcontext,
+    suppress,
+)
+from functools import lru_cache, partial
 from itertools import pairwise
 from typing import NamedTuple
 
 from engine.executors.base import Connection
-from engine.language.lexer import Kind, Token
+from engine.language.lexer import Token
 from engine.model.errors import HeadraceError, WarehouseError
 from engine.model.streams import StreamDef
 from engine.streams import mysql_hidden_reads
-from engine.streams.indirect import Code, find_read, reached, read_code, unconsumed
+from engine.streams.indirect import (
+    Code,
+    find_read,
+    reached,
+    read_code,
+    refuse_indirect_reads,
+    runs_code,
+    unconsumed,
+)
 from engine.streams.layout import stream_id
+from engine.streams.postgres import READS_NO_STREAM, REFUSED_READ
+from engine.streams.resolving import in_database
+
+#: Wraps the sending of a statement. It takes the statement's text, and yields the text to send.
+Guard = Callable[[str], AbstractAsyncContextManager[str]]
 
 # Names are compared as text, since to_regclass fails for a role that may not use the schema.
 _COUNTERS = """
@@ -29,8 +48,21 @@ _COUNTERS = """
               AND pg_stat_get_xact_numscans(oid) > 0),
            (SELECT sum(pg_stat_get_xact_tuples_inserted(oid) + pg_stat_get_xact_tuples_updated(oid)
                        + pg_stat_get_xact_tuples_deleted(oid))
-            FROM pg_catalog.pg_class WHERE $2 AND relkind = 'r'),
-           EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgdeferrable AND NOT tgisinternal)
+            FROM pg_catalog.pg_class
+            WHERE $2 AND (SELECT pg_current_xact_id_if_assigned()) IS NOT NULL AND relkind = 'r'),
+           EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgdeferrable AND NOT tgisinternal),
+           current_setting('track_counts')::boolean
+"""
+_HAS_WRITTEN = """
+    SELECT FROM pg_catalog.pg_locks JOIN pg_catalog.pg_class c ON c.oid = relation
+    WHERE pid = pg_backend_pid() AND relkind IN ('r', 'p', 'f', 'v') AND mode LIKE '%ExclusiveLock'
+      AND relnamespace <> to_regnamespace('headrace') LIMIT 1
+"""
+_HAS_WRITTEN_ELSEWHERE = """
+    SELECT FROM pg_catalog.pg_foreign_table WHERE ftrelid IN (
+        SELECT relation FROM pg_catalog.pg_locks
+        WHERE pid = pg_backend_pid() AND mode = 'RowExclusiveLock'
+    ) LIMIT 1
 """
 _LOCKED_VIEWS = """
     SELECT relname FROM pg_catalog.pg_locks JOIN pg_catalog.pg_class c ON c.oid = relation
@@ -45,34 +77,40 @@ _TRIGGERS = """
 class _Counters(NamedTuple):
     #: By name, how often this session has scanned each change table.
     scans: dict[str, int]
-    #: The number of rows written to any table, if that was asked for.
+    #: The number of rows written to any table, if that was asked for. The sum takes a scan of the
+    #: catalog, so it is also None while the transaction has no id, and so has written nothing.
     written: int | None
     has_deferred_triggers: bool
+    #: False if track_counts is off, so that `scans` and `written` stand still.
+    are_kept: bool
 
 
 class HiddenReads:
     """Guards the statements of one connection."""
 
-    def __init__(self, connection: Connection, *, has_streams: bool) -> None:
+    def __init__(self, connection: Connection, warehouse: str) -> None:
         self._connection = connection
-        #: The service has some. On MySQL a statement can reach those of another database.
-        self._has_streams = has_streams
+        self._warehouse = warehouse.casefold()
+        #: The other warehouses' streams when we last looked, and those of them in this database.
+        self._others: list[StreamDef] = []
+        self._beside: list[StreamDef] = []
         #: The streams that a deferred trigger must not read when the open transaction commits.
         self._at_commit: dict[str, StreamDef] = {}
 
-    @asynccontextmanager
-    async def refusing(
-        self, codes: Sequence[Code], text: str, streams: Sequence[StreamDef]
-    ) -> AsyncIterator[None]:
-        """Wrap a statement, given with the code that it reaches. Nothing consumes `streams`."""
-        dialect = self._connection.dialect if streams else None
-        if dialect == "sqlite" and codes[0].writing:
-            await _refuse_triggers(self._connection, text, streams)
-        guard = self._on_postgres(codes, streams) if dialect == "postgresql" else nullcontext()
-        if self._connection.dialect == "mysql" and (streams or self._has_streams):
-            guard = mysql_hidden_reads.refusing(self._connection, codes, streams)
-        async with guard:
-            yield
+    async def guard(
+        self, tokens: Sequence[Token], known: Sequence[StreamDef], consumed: Collection[str]
+    ) -> Guard:
+        """Refuse a statement whose text leads to a read, and otherwise give what to send it in.
+
+        `known` has all the service's streams, and `consumed` the keys of those that the
+        transaction will consume.
+        """
+        if not (known and runs_code(tokens, self._connection.dialect)):
+            return nullcontext
+        here = await self._here(known)
+        unread = [each for each in here if each.name.key not in consumed]
+        codes = await refuse_indirect_reads(tokens, self._connection, here, unread)
+        return partial(self._refusing, codes, unread)
 
     async def before_commit(self, consumed: Collection[str]) -> None:
         """Fire deferred triggers while a refusal can still undo the transaction."""
@@ -82,28 +120,49 @@ class HiddenReads:
                 await self._connection.execute("SET CONSTRAINTS ALL IMMEDIATE")
             self._at_commit = {}
 
-    def _on_postgres(
-        self, codes: Sequence[Code], streams: Sequence[StreamDef]
-    ) -> AbstractAsyncContextManager[None]:
-        _, tokens, is_write = codes[0]
+    async def _here(self, known: Sequence[StreamDef]) -> list[StreamDef]:
+        """URLs cannot say which warehouses share a database, since a pooler may rename it."""
+        others = [each for each in known if each.warehouse.casefold() != self._warehouse]
+        if others != self._others:
+            self._beside = await in_database(others, self._connection) if others else []
+            self._others = others
+        return [s for s in known if s.warehouse.casefold() == self._warehouse] + self._beside
+
+    @asynccontextmanager
+    async def _refusing(
+        self, codes: Sequence[Code], streams: Sequence[StreamDef], text: str
+    ) -> AsyncIterator[str]:
+        connection = self._connection
+        if connection.dialect == "mysql":  # there it can reach the streams of another database
+            async with mysql_hidden_reads.refusing(connection, codes, streams):
+                yield text
+        elif connection.dialect == "postgresql" and streams:
+            async with self._on_postgres(codes, streams, text) as marked:
+                yield marked
+        else:
+            if streams and codes[0].writing:
+                await _refuse_triggers(connection, text, streams)
+            yield text
+
+    @asynccontextmanager
+    async def _on_postgres(
+        self, codes: Sequence[Code], streams: Sequence[StreamDef], text: str
+    ) -> AsyncIterator[str]:
+        tokens, is_write = codes[0].tokens, codes[0].writing
         if tokens[0].word == "TRUNCATE":  # capturing it scans the change tables of its own streams
             named, is_write = {token.value.casefold() for token in tokens}, True
             streams = [s for s in streams if not s.table or s.table.name.casefold() not in named]
-        if not (is_write or codes[1:] or tokens[0].word == "EXECUTE"):
-            return nullcontext()
         if self._connection.in_transaction:
-            return self._counting(streams, is_write=is_write)
-        if tokens[0].word in ("CALL", "DO") and any(_may_commit(each.tokens) for each in codes):
-            _refuse_mentions(codes, streams)
-            return nullcontext()
-        return self._alone(streams, is_write=is_write)
-
-    @asynccontextmanager
-    async def _alone(self, streams: Sequence[StreamDef], *, is_write: bool) -> AsyncIterator[None]:
-        async with self._connection.transaction():
             async with self._counting(streams, is_write=is_write):
-                yield
-            await self.before_commit(())
+                yield text
+        elif tokens[0].word in ("CALL", "DO") and any(_may_commit(each.tokens) for each in codes):
+            with _explaining_refusal(streams):
+                yield f"{text}\n{READS_NO_STREAM}"
+        else:
+            async with self._connection.transaction():
+                async with self._counting(streams, is_write=is_write):
+                    yield text
+                await self.before_commit(())
 
     @asynccontextmanager
     async def _counting(
@@ -120,19 +179,34 @@ class HiddenReads:
         before = await count()
         yield
         after = await count()
-        if after.has_deferred_triggers:
+        if is_counted := before.are_kept and after.are_kept:
+            wrote = is_write or after.written != before.written
+            if wrote and not is_write and before.written is None:  # FOR UPDATE takes an id too
+                wrote = bool(await connection.fetch(_HAS_WRITTEN))
+            suspects = [tables[n] for n, _ in sorted(after.scans.items() - before.scans.items())]
+            if suspects and not wrote:  # nothing counts the rows written to a foreign table
+                wrote = bool(await connection.fetch(_HAS_WRITTEN_ELSEWHERE))
+        else:  # locks are all there is to go by, and they may be those of earlier statements
+            wrote, suspects = bool(await connection.fetch(_HAS_WRITTEN)), list(streams)
+        if wrote and after.has_deferred_triggers:
             self._at_commit |= {each.name.key: each for each in streams}
-        scanned = [tables[name] for name, _ in sorted(after.scans.items() - before.scans.items())]
-        if not scanned or not (is_write or after.written != before.written):
+        if not (wrote and suspects):
             return
         # The trigger that captures a TRUNCATE scans the change table too, but not through the view.
         locked = {name for (name,) in await connection.fetch(_LOCKED_VIEWS)}
-        for stream in scanned:
+        for stream in suspects:
             if stream.view and stream.view.name in locked:
                 # A user's transaction must fail as after any error, or it could still commit.
                 with suppress(WarehouseError):
                     await connection.execute("SELECT 1 / 0")
-                raise unconsumed(stream, "a trigger, a routine or prepared SQL")
+                if is_counted:
+                    raise unconsumed(stream, "a trigger, a routine or prepared SQL")
+                raise HeadraceError(
+                    f'this transaction writes, and reads stream "{stream.name}" without consuming '
+                    "it. As track_counts is off, Headrace cannot tell whether one statement does "
+                    "both, and so would write the stream's rows again next time. Turn track_counts "
+                    f"on, or give the task CONSUMES = ({stream.name})."
+                )
 
 
 def _may_commit(tokens: Sequence[Token]) -> bool:
@@ -143,21 +217,24 @@ def _may_commit(tokens: Sequence[Token]) -> bool:
     )
 
 
-def _refuse_mentions(codes: Sequence[Code], streams: Sequence[StreamDef]) -> None:
-    """Code that commits cannot be undone afterwards, so it is judged by its strings."""
-    if codes[0].tokens[0].word == "DO":  # its string is the next of the codes
-        codes = codes[1:]
-    tokens = [token for each in codes for token in each.tokens]
-    if any(token.word == "EXECUTE" for token in tokens):
-        strings = " ".join(token.value for token in tokens if token.kind is Kind.STRING)
+@contextmanager
+def _explaining_refusal(streams: Sequence[StreamDef]) -> Iterator[None]:
+    try:
+        yield
+    except WarehouseError as error:
         for stream in streams:
-            name = re.escape(stream.view.name if stream.view else stream.name.name)
-            if re.search(rf"(?<![\w%$]){name}(?!\w)", strings, re.IGNORECASE):
+            if f"{REFUSED_READ}{stream_id(stream.name)}" in error.message:
                 raise HeadraceError(
-                    f'stream "{stream.name}" is named in SQL that a routine builds as text, where '
-                    "it would not be consumed. Take COMMIT and ROLLBACK out of the routine, and "
-                    f"call it in a task with CONSUMES = ({stream.name})."
-                )
+                    f'stream "{stream.name}" is read inside code that commits, where it would not '
+                    "be consumed, so the code was stopped there. Take COMMIT and ROLLBACK out of "
+                    f"it, and run it in a task with CONSUMES = ({stream.name})."
+                ) from None
+        if REFUSED_READ in error.message:
+            raise HeadraceError(
+                "this code commits, and reads a stream of another Headrace service, which it "
+                "cannot consume. It was stopped there. Run it in that service."
+            ) from None
+        raise
 
 
 async def _refuse_triggers(connection: Connection, text: str, streams: Sequence[StreamDef]) -> None:

@@ -4,13 +4,15 @@ Nothing would consume the stream, so the next run would write the same rows agai
 on a guess could lose rows, since a routine may not reach the branch that reads it.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from engine.executors.base import Connection
+from engine.language import mysql
 from engine.language.lexer import Kind, Source, Token, tokenize
 from engine.model.errors import HeadraceError
+from engine.model.names import TableName
 from engine.model.streams import StreamDef
 from engine.streams.references import table_names, writes
 
@@ -41,11 +43,15 @@ _DEFINITIONS = {
         FROM information_schema.routines
         WHERE routine_schema = DATABASE() AND routine_name IN ({routines})""",
 }
-_RUNS_CODE = frozenset({"CALL", "DO", "SELECT", "WITH"})
+_RUNS_CODE = frozenset(
+    "CALL DO EXECUTE EXPLAIN FETCH LOAD MOVE SELECT TABLE TRUNCATE VALUES WITH (".split()  # noqa: SIM905
+)
 _VERBS = frozenset({"INSERT", "UPDATE", "DELETE", "MERGE", "REPLACE"})
 #: These stand before a bracket without being a routine. Leaving them out spares most look-ups.
+#: On MySQL a look-up would also change what FOUND_ROWS() gives.
 _NO_ROUTINES = frozenset(
-    "AND AS CAST COALESCE COUNT EXISTS FROM IN MAX MIN NOT ON OR OVER SUM USING VALUES".split()  # noqa: SIM905
+    """AND AS CAST COALESCE COUNT EXISTS FOUND_ROWS FROM IN MAX MIN NOT ON OR OVER SUM USING
+    VALUES""".split()  # noqa: SIM905
 )
 
 
@@ -54,27 +60,47 @@ class Code(NamedTuple):
     place: str
     tokens: Sequence[Token]
     #: It writes, or what uses it does.
-    writing: bool
+    writing: bool = False
+    #: On MySQL, the database that its names are in, if not the session's.
+    schema: str | None = None
+
+    def reads(self) -> list[Sequence[Token]]:
+        """List the names of the tables that it reads."""
+        parts = groupby(self.tokens, lambda token: token.word == ";")
+        return [name for ends, part in parts if not ends for name in table_names(list(part))]
+
+    def tables(self) -> list[TableName]:
+        return [self.named(parts) for parts in self.reads() if parts[0].word != "DUAL"]
+
+    def named(self, parts: Sequence[Token]) -> TableName:
+        return TableName(parts[-1].value, parts[-2].value if parts[1:] else self.schema)
+
+
+def runs_code(tokens: Sequence[Token], dialect: str) -> bool:
+    """Say whether a statement evaluates anything now, unlike a CREATE VIEW or a COMMIT."""
+    if tokens[0].word in _RUNS_CODE or writes(tokens):
+        return True
+    return dialect == "mysql" and (tokens[0].word == "SET" or mysql.may_commit(tokens))
 
 
 async def refuse_indirect_reads(
     tokens: Sequence[Token],
     connection: Connection,
-    streams: Mapping[str, StreamDef],
-    consumed: Collection[str],
+    streams: Iterable[StreamDef],
+    at_risk: Sequence[StreamDef],
 ) -> list[Code]:
     """Give the statement and the code that it reaches.
 
-    `consumed` has the keys of the streams that the transaction will consume.
+    `at_risk` has those of the `streams` that the transaction will not consume.
     """
     codes = [Code("", tokens, writes(tokens))]
-    at_risk = [each for each in streams.values() if each.name.key not in consumed]
-    if not at_risk or not (codes[0].writing or tokens[0].word in _RUNS_CODE):
+    # An EXPLAIN may run nothing.
+    if not at_risk or (tokens[0].word == "EXPLAIN" and not codes[0].writing):
         return codes
     if tokens[0].word == "DO":
         blocks = (token.value for token in tokens if token.kind is Kind.STRING)
-        codes += [read_code("the DO block", text, writing=False) for text in blocks]
-    codes = await reached(codes, connection, streams.values())
+        codes += [read_code("the DO block", text) for text in blocks]
+    codes = await reached(codes, connection, streams)
     if refusal := find_read(codes, at_risk):
         raise refusal
     return codes
@@ -88,7 +114,8 @@ async def reached(
     found = list(codes)
     seen: set[tuple[str, bool]] = set()
     for code in found:  # it grows meanwhile
-        tables = [parts for parts in _tables(code) if parts[-1].value.casefold() not in views]
+        read = code.reads() if code.writing else []
+        tables = [parts for parts in read if parts[-1].value.casefold() not in views]
         wanted = {"view": tables, "routine": list(calls(code.tokens))}
         for place, text in await _definitions(connection, wanted):
             if (text, code.writing) not in seen:
@@ -100,7 +127,7 @@ async def reached(
 def find_read(codes: Iterable[Code], streams: Sequence[StreamDef]) -> HeadraceError | None:
     """Give the refusal for the first that writes and reads a stream, the user's statement aside."""
     for code in codes:
-        tables = _tables(code) if code.place else []
+        tables = code.reads() if code.place and code.writing else []
         for stream in streams:
             view = stream.view
             if view and any(_means(parts, view.schema, view.name, True) for parts in tables):
@@ -116,7 +143,7 @@ def unconsumed(stream: StreamDef, place: str) -> HeadraceError:
     )
 
 
-def read_code(place: str, text: str, *, writing: bool) -> Code:
+def read_code(place: str, text: str, *, writing: bool = False) -> Code:
     try:
         tokens = list(tokenize(Source(text)))
     except HeadraceError:  # it is in another language
@@ -126,12 +153,6 @@ def read_code(place: str, text: str, *, writing: bool) -> Code:
         for (before, verb), after in zip(pairwise([*tokens[:1], *tokens]), tokens[1:], strict=False)
     )
     return Code(place, tokens, writing or any(verbs))
-
-
-def _tables(code: Code) -> list[Sequence[Token]]:
-    """List the tables that it reads in order to write."""
-    parts = groupby(code.tokens if code.writing else (), lambda token: token.word == ";")
-    return [name for ends, part in parts if not ends for name in table_names(list(part))]
 
 
 def calls(tokens: Sequence[Token]) -> Iterator[Sequence[Token]]:

@@ -108,7 +108,8 @@ async def install(
     installed = await capture.reshaping(work, PATIENCE)
     if finish:
         installed = replace(installed, discarded=await finish())
-    await _settle(capture, stream)
+    if gap := await _settle(capture, stream):
+        installed = replace(installed, warnings=[*installed.warnings, f"It is stale: {gap}"])
     return installed
 
 
@@ -177,12 +178,16 @@ async def accept_gap(stream: StreamDef, connection: Connection) -> None:
     await _settle(capture, stream)
 
 
-async def _settle(capture: Capture, stream: StreamDef) -> None:
+async def _settle(capture: Capture, stream: StreamDef) -> str | None:
+    """Take the sums that later audits compare. Give the reason if that made the stream stale."""
     if isinstance(capture, SqliteCapture):
         await sqlite_follow.settle(capture, lambda: rebuild(capture, str(stream.name)))
     elif isinstance(capture, PostgresCapture):
         layout = (await registry.get(capture, stream.name)).layout
-        await postgres_tally.check(capture, layout, time.time_ns() // 1_000)
+        if not layout.interrupted:
+            await postgres_tally.start(capture, layout, time.time_ns() // 1_000)
+            return (await registry.get(capture, stream.name)).layout.gap
+    return None
 
 
 def _view_name(stream: StreamDef) -> TableName:

@@ -107,7 +107,7 @@ async def storage_ids(session: MysqlConnection, table: TableName) -> str | None:
     """Give text that changes when a table or a partition is truncated, dropped or rebuilt."""
     named = TableName(table.name, table.schema or session.database)
     found = await table_numbers(session, [named], is_mariadb=session.is_mariadb)
-    numbers = sorted((number,) for each in found.values() for number in each)
+    numbers = sorted(number for each in found.values() for number in each)
     return str(hash(tuple(numbers))) if numbers else None
 
 

@@ -5,19 +5,33 @@ that lock for one with the stream's id, by whichever trigger, routine or view it
 view must not raise an error instead: MariaDB crashes when it runs such a stored statement again.
 """
 
+import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, nullcontext
 
 from engine.executors.base import Connection
+from engine.executors.mysql import MysqlConnection
 from engine.language import mysql
-from engine.model.errors import HeadraceError
+from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError
 from engine.model.streams import StreamDef
-from engine.streams.indirect import Code, calls, unconsumed
+from engine.streams.indirect import Code, unconsumed
 from engine.streams.layout import stream_id
 from engine.streams.mysql_locks import afterwards
-from engine.streams.mysql_reach import reach
+from engine.streams.mysql_reach import Reach, reach
 from engine.streams.mysql_view import WRITING, read_lock
-from engine.streams.statements import HAS_DATA
+
+#: These count the statements inside routines and triggers too.
+_WRITES_SO_FAR = """
+    SHOW SESSION STATUS WHERE Variable_name IN ('Com_create_table', 'Com_create_temporary_table',
+        'Com_delete', 'Com_delete_multi', 'Com_insert', 'Com_insert_select', 'Com_load',
+        'Com_replace', 'Com_replace_select', 'Com_update', 'Com_update_multi')
+"""
+_CHANGE_TABLE = re.compile(r"_headrace_stream_(\w+)_changes")
+_PLACES = "a trigger, a routine, a view or prepared SQL"
+
+
+class RefusedTooLate(HeadraceError):
+    """What the statement wrote could not be undone, so a retry would write it again."""
 
 
 @asynccontextmanager
@@ -25,23 +39,67 @@ async def refusing(
     connection: Connection, codes: Sequence[Code], streams: Sequence[StreamDef]
 ) -> AsyncIterator[None]:
     """Wrap a statement, given with the code that it reaches. Nothing consumes `streams`."""
-    if not await _writes(codes, connection):
-        yield
-        return
     tokens = codes[0].tokens
+    is_write = codes[0].writing or tokens[0].word == "LOAD"
+    runs_others = mysql.may_commit(tokens)
+    may_commit = (runs_others or mysql.commits(tokens)) and not connection.forbids_commits
+    if may_commit or not (is_write or runs_others):
+        found = await reach([tokens], connection, into_reads=True)
+        if may_commit and (is_write or found.written):
+            _refuse_beforehand(found, streams)
+        if not (is_write or runs_others or found.written or found.is_partial):
+            yield
+            return
+    before = None if is_write else await connection.fetch(_WRITES_SO_FAR)
     [(_, autocommits)] = await connection.fetch(f"SELECT GET_LOCK({WRITING}, 0), @@autocommit")
-    may_commit = mysql.commits(tokens) or mysql.may_commit(tokens)
-    is_alone = autocommits and not (connection.in_transaction or may_commit)
+
+    async def check() -> None:
+        if await _release(connection, WRITING):
+            return
+        refusal = await _refusal(connection, codes, streams)
+        if refusal and (is_write or before != await connection.fetch(_WRITES_SO_FAR)):
+            if await _undo(connection, may_commit=may_commit):
+                raise refusal
+            raise RefusedTooLate(
+                f"{refusal.message} It has committed some of its writes, or made them in a table "
+                "that cannot roll back. Look for repeated rows before you run it again."
+            )
+
+    # A procedure is left to commit as it goes, but EXECUTE runs a single statement.
+    can_wrap = not may_commit or tokens[0].word == "EXECUTE"
+    is_alone = autocommits and can_wrap and not connection.in_transaction
     async with _one_transaction(connection) if is_alone else nullcontext():
         try:
+            if may_commit:
+                await connection.execute("SAVEPOINT headrace_guard")
             yield
-        except BaseException:
+        except BaseException as error:
             async with afterwards(connection, f"DO RELEASE_LOCK({WRITING})"):
+                if may_commit and isinstance(error, WarehouseError) and not connection.is_closed:
+                    await check()
                 raise
-        was_read = not await _release(connection, WRITING)
-        if was_read and (refusal := await _refusal(connection, codes, streams)):
-            await connection.rollback()
-            raise refusal
+        await check()
+
+
+def _refuse_beforehand(found: Reach, streams: Sequence[StreamDef]) -> None:
+    for token in (token for code in found.codes if code.place for token in code.tokens):
+        if table := _CHANGE_TABLE.fullmatch(token.value):
+            stream = next((each for each in streams if stream_id(each.name) == table[1]), None)
+            raise unconsumed(stream, _PLACES) if stream else _of_another_database()
+
+
+async def _undo(connection: Connection, *, may_commit: bool) -> bool:
+    """Roll back, and say whether that undid the whole statement. A commit ends any savepoint."""
+    is_whole = True
+    try:
+        if may_commit:
+            await connection.execute("ROLLBACK TO headrace_guard")
+    except ConnectionLost:
+        raise
+    except WarehouseError:
+        is_whole = False
+    await connection.rollback()
+    return is_whole and not (isinstance(connection, MysqlConnection) and connection.kept_writes)
 
 
 async def _release(connection: Connection, lock: str) -> bool:
@@ -66,22 +124,14 @@ async def _refusal(
 ) -> HeadraceError | None:
     for stream in streams:
         if await _release(connection, read_lock(stream_id(stream.name))):
-            return unconsumed(stream, "a trigger, a routine, a view or prepared SQL")
+            return unconsumed(stream, _PLACES)
     if any(token.word == "RELEASE_ALL_LOCKS" for code in codes for token in code.tokens):
         return None
+    return _of_another_database()
+
+
+def _of_another_database() -> HeadraceError:
     return HeadraceError(
         "this statement reads a stream of another database, which it cannot consume, so its rows "
         "would be written again next time. Run it in that database's warehouse."
     )
-
-
-async def _writes(codes: Sequence[Code], connection: Connection) -> bool:
-    tokens = codes[0].tokens
-    if any(token.word in HAS_DATA for token in tokens):  # it reads the view, and takes no rows
-        return False
-    if any(code.writing for code in codes):
-        return True
-    if not (mysql.may_commit(tokens) or codes[1:] or any(parts[1:] for parts in calls(tokens))):
-        return False
-    found = await reach([tokens], connection)
-    return found.is_partial or bool(found.written)

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 from engine.executors.base import Connection
 from engine.language.lexer import Token
 from engine.language.mysql_targets import written_tables
 from engine.model.names import TableName
-from engine.streams.indirect import calls, read_code
-from engine.streams.references import table_names
+from engine.streams.indirect import Code, calls, read_code
 
 CANNOT_ROLL_BACK = """engine <> 'InnoDB'
     AND engine IN (SELECT engine FROM information_schema.engines WHERE transactions = 'NO')"""
@@ -46,22 +45,6 @@ _EVENTS = {
 }
 
 
-class Code(NamedTuple):
-    tokens: Sequence[Token]
-    #: What it is, as a message names it. Empty for the user's own statement.
-    place: str = ""
-    #: The database that its names are in, if not the session's.
-    schema: str | None = None
-
-    def tables(self) -> list[TableName]:
-        """List the tables that it reads."""
-        statements = (list(s) for ends, s in groupby(self.tokens, _is_end) if not ends)
-        return [self.named(parts) for each in statements for parts in table_names(each)]
-
-    def named(self, parts: Sequence[Token]) -> TableName:
-        return TableName(parts[-1].value, parts[-2].value if parts[1:] else self.schema)
-
-
 class _Lookup(NamedTuple):
     query: str
     name: TableName
@@ -85,7 +68,7 @@ async def reach(
 ) -> Reach:
     """Take one round trip for each depth. With `into_reads`, views that are only read count too."""
     found = Reach()
-    wanted = [each for tokens in statements for each in _enter(Code(tokens), found, into_reads)]
+    wanted = [each for tokens in statements for each in _enter(Code("", tokens), found, into_reads)]
     asked: set[_Lookup] = set()
     while lookups := [each for each in dict.fromkeys(wanted) if each not in asked]:
         asked.update(lookups)
@@ -99,9 +82,7 @@ async def reach(
                 wanted.append(lookup._replace(query=_VIEW))
             elif kind in ("view", "routine", *lookup.events):
                 place = f'{"trigger" if kind in _EVENTS else kind} "{name}"'
-                code = Code(
-                    read_code(place, text or "", writing=False).tokens, place, lookup.name.schema
-                )
+                code = read_code(place, text or "")._replace(schema=lookup.name.schema)
                 wanted += _enter(code, found, into_reads)
                 # Which table of a join is written depends on the columns.
                 if kind == "view" and lookup.events and len(tables := set(code.tables())) == 1:
@@ -153,7 +134,3 @@ def _query(lookups: Sequence[_Lookup], connection: Connection) -> str:
         f"SELECT {number}, {each.query.format(*place(each.name))}"
         for number, each in enumerate(lookups)
     )
-
-
-def _is_end(token: Token) -> bool:
-    return token.word == ";"

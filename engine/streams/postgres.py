@@ -18,6 +18,10 @@ from engine.streams.postgres_audit import CLAIMED
 
 #: A stream's `upto` from when its triggers are in place until it has the rows that it starts with.
 UNFINISHED = -1
+#: A stream's view fails in a statement that ends with this. The error quotes `REFUSED_READ` and
+#: the stream's id. A setting would not do: a pooler may run each statement in another session.
+READS_NO_STREAM = "/* headrace: reads no stream */"
+REFUSED_READ = "headrace-unconsumed:"
 
 _HOLDER = """
     SELECT relname, nspname FROM pg_trigger JOIN pg_class c ON c.oid = tgrelid
@@ -86,7 +90,7 @@ class PostgresCapture(AtomicCapture):
             await self.run(f"LOCK {table}")
 
     async def lock_entry(self) -> bool:
-        """An UPDATE would change the row's `xmin`, by which `postgres_audit` dates the last use."""
+        """An UPDATE would change the row's `xmin`, which `postgres_idle` takes for a change."""
         return bool(await self.connection.execute(f"SELECT FROM {self.this_stream} FOR UPDATE"))
 
     async def create_changes(self, layout: Layout) -> None:
@@ -143,6 +147,12 @@ class PostgresCapture(AtomicCapture):
         if upto == UNFINISHED:
             raise unfinished()
         return await super().claim(upto)
+
+    def bound(self) -> str:
+        return (
+            f"CASE WHEN right(current_query(), {len(READS_NO_STREAM)}) = '{READS_NO_STREAM}'"
+            f" THEN CAST('{REFUSED_READ}' || id AS bigint) ELSE {super().bound()} END"
+        )
 
     async def cut(self) -> str:
         if await self.sees_snapshot():

@@ -37,9 +37,11 @@ _DIGEST = """(record) RETURNS text LANGUAGE plpgsql STABLE PARALLEL SAFE
     SET TimeZone = 'UTC' SET DateStyle = 'ISO' SET IntervalStyle = 'postgres'
     SET extra_float_digits = 1 SET bytea_output = 'hex' AS 'BEGIN RETURN md5($1::text); END'
 """
-# For `postgres_tally`. The row with no hint has the sums of the consumed images. The other has what
-# the last audit found, so that an audit and a consumer never write the same row.
-_TALLY = "total int8, checksum int8, columns text, hint text, due_at int8"
+# For `postgres_tally`. The row with no hint has the sums of the consumed images, and the highest
+# slot that one had as text. The other has what the last audit found, so that an audit and a
+# consumer never write the same row.
+_TALLY = """sums jsonb DEFAULT '{}', hint text, due_at int8 DEFAULT 0, wasted float8 DEFAULT 0,
+    doubted int[] DEFAULT '{}', guessed int[] DEFAULT '{}', widest int"""
 _STRAYS = """
     SELECT format('%I.%I', nspname, relname)
     FROM pg_trigger JOIN pg_class c ON c.oid = tgrelid JOIN pg_namespace n ON n.oid = relnamespace
@@ -139,8 +141,9 @@ async def create_helpers(capture: Capture) -> None:
             grants = await capture.connection.fetch(_SAME_GRANTS, capture.changes, table)
             await capture.run(*(grant for (grant,) in grants))
     tally = capture.own("tally")
-    await capture.run(f"DELETE FROM {tally}; INSERT INTO {tally} VALUES (0, 0)")
     await capture.run(
+        f"INSERT INTO {tally} (hint) SELECT unnest(ARRAY[NULL, ''])"
+        f" WHERE NOT EXISTS (TABLE {tally})",
         f"CREATE OR REPLACE FUNCTION {capture.own('give_way')}(oid[]) RETURNS boolean"
         f" LANGUAGE plpgsql AS {capture.connection.literal(GIVE_WAY)}",
         f"CREATE OR REPLACE FUNCTION {capture.own('digest')}{_DIGEST}",

@@ -6,28 +6,22 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from engine.model.errors import WarehouseError
+from engine.model.names import quote
 from engine.streams import postgres_attach
 from engine.streams.capture import Capture, onlooking
 from engine.streams.layout import COUNTED, FORMAT, Field, Layout, Shape
-from engine.streams.postgres_catalog import Facts, facts_of, readable
+from engine.streams.postgres_catalog import Facts, facts_of, readable, stored_fields
 from engine.streams.postgres_locks import giving_way, reading
-from engine.streams.postgres_triggers import UNSEEN_BY_TRUNCATE, WRITERS
+from engine.streams.postgres_triggers import UNSEEN_BY_TRUNCATE, printed
 from engine.streams.whereabouts import TRIGGERS_WERE_MISSING
 
 #: A consumer outside a snapshot subtracts this from the `_n` of the changes that it claims.
 CLAIMED = 2**62
+#: How the codes of the errors begin that a cast of a waiting value may raise.
+NO_SUCH_CAST = ("22", "23", "42846", "42704")
 #: The OID of no object.
 _NONE = "0"
-# The columns of table $1 after number $2 whose addition may have rewritten it. Of one that was
-# dropped again, the catalog no longer says.
-_REWRITING_COLUMNS = r"""
-    SELECT 1 FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
-    WHERE attrelid = $1::text::oid AND attnum > $2 AND NOT atthasmissing AND (
-        attisdropped OR attidentity <> '' OR attgenerated = 's'
-        OR EXISTS (SELECT FROM pg_type WHERE oid = atttypid AND typtype = 'd')
-        OR EXISTS (SELECT FROM regexp_matches(adbin::text, 'funcid (\d+)', 'g') AS called
-                   JOIN pg_proc p ON p.oid = called[1]::oid AND provolatile = 'v'))
-"""
 
 
 @dataclass(frozen=True)
@@ -189,7 +183,7 @@ def plain_gap(capture: Capture, drift: Drift) -> str | None:
         return "a value of an enum was renamed, which changed rows without being captured"
     for slot, formula in before.formulas.items():
         if now.formulas.get(slot, formula).digest != formula.digest:
-            return _rewritten([drift.origins[slot]])
+            return rewritten(drift.origins[slot])
     return None
 
 
@@ -228,7 +222,7 @@ def trigger_gap(drift: Drift) -> str | None:
 
 async def hidden_gap(capture: Capture, drift: Drift, *, in_snapshot: bool) -> str | None:
     """Find a reason that takes a look at the rows. Counts can be compared only in a snapshot."""
-    reason = await _rewrite_gap(capture, drift) or await _restored_twice(capture, drift)
+    reason = await _new_column_gap(capture, drift) or await _restored_twice(capture, drift)
     if in_snapshot:
         reason = reason or await _noted_gap(capture) or await _partition_gap(capture, drift)
     return reason or await _crash_gap(capture, drift)
@@ -256,74 +250,78 @@ async def has_evidence(capture: Capture, drift: Drift) -> bool:
     return await _crash_gap(capture, drift) is not None
 
 
-def _rewritten(fields: list[Field]) -> str:
-    return f'ALTER TABLE rewrote column "{fields[0].name}", so changed values may be missing'
+def rewritten(each: Field) -> str:
+    return f'ALTER TABLE rewrote column "{each.name}", so changed values may be missing'
 
 
-async def _rewrite_gap(capture: Capture, drift: Drift) -> str | None:
-    """Find an ALTER .. TYPE that may have changed values. The catalog does not keep its USING.
+async def suspects(capture: Capture, drift: Drift) -> list[Field]:
+    """List the columns whose values an ALTER .. TYPE may have changed, for `postgres_tally`.
 
-    One that kept the type still touches the column, makes its default, indexes and constraints
-    anew, and leaves a new file. Where a rename or a lost filler explains the touch, and the column
-    has none of those, it is suspected only of a rewrite that no new column explains.
+    The catalog does not keep its USING. It shows a new file and a changed entry for the column, as
+    it does after a rename and a new column with a volatile default. Only a default, an index or a
+    constraint that was not made anew rules it out.
     """
-    fetch = capture.connection.fetch
-    if drift.old.inserts_only or not (drift.rewritten and (drift.touched or drift.retyped)):
-        return None
-    notes = capture.own("notes")
-    kept = {note for (note,) in await fetch(f"SELECT kept FROM {notes} WHERE kept IS NOT NULL")}
-    if retyped := [each for each in drift.retyped if drift.transition(each) not in kept]:
-        return f"{_rewritten(retyped)}. If it only widened the type, none are"
-    suspects, likely = [], []
-    for each in drift.touched:
-        had, has = (set(at.columns[each.slot].dependents) for at in (drift.before, drift.now))
-        if drift.transition(each) not in kept and not had & has:
-            suspects.append(each)
-            likely += [each] if (had and has) or each in drift.unexplained else []
-    if not likely and (not suspects or await _new_column_rewrote(capture, drift)):
-        return None
-    was_rewritten = await _was_rewritten(capture, drift, suspects)
-    if was_rewritten or (likely and was_rewritten is None):
-        return _rewritten(likely or suspects)
-    return None
-
-
-async def _new_column_rewrote(capture: Capture, drift: Drift) -> bool:
-    return bool(
-        await capture.connection.fetch(_REWRITING_COLUMNS, drift.shape.identity, drift.before.slots)
+    if drift.old.inserts_only or not drift.rewritten:
+        return []
+    if not drift.same_table or drift.old.format < FORMAT:  # no earlier entries to compare
+        return drift.retyped
+    notes = await capture.connection.fetch(
+        f"SELECT kept FROM {capture.own('notes')} WHERE kept IS NOT NULL"
     )
+    before, now = drift.before.columns, drift.now.columns
+    return [
+        each
+        for each in drift.touched
+        if (drift.transition(each),) not in notes
+        and not set(before[each.slot].dependents) & set(now[each.slot].dependents)
+    ]
 
 
-async def _was_rewritten(capture: Capture, drift: Drift, touched: list[Field]) -> bool | None:
-    """Tell ALTER TABLE's new file from that of TRUNCATE or VACUUM FULL. None if nothing shows it.
+async def _new_column_gap(capture: Capture, drift: Drift) -> str | None:
+    """Find a new column that was written and then rewritten. It has no sums to compare yet.
 
-    ALTER TABLE gives every row its transaction's id, so a row that is older than the stream rules
-    it out. An id proves it if it is on the catalog's entries too, or if it is later than the
-    stream's last use and yet recorded no change. A TRUNCATE notes the ids that it removes.
+    Without a USING, the table holds every row that the images since its addition have left.
     """
-    before, now, notes = drift.before, drift.now, capture.own("notes")
-    fetch, born = capture.connection.fetch, (now.origin or "").partition(":")[2]
-    truncated = await fetch(f"SELECT 1 FROM {notes} WHERE n IS NOT NULL LIMIT 1")
-    proven = False
-    async with _glance(capture, drift.shape):
-        for oid in drift.rewritten:
-            rows = await readable(capture.connection, drift.shape, oid)
-            altering = [now.tables[oid].xmin, *(now.columns[each.slot].xmin for each in touched)]
-            [(older, by_alter)] = await fetch(
-                f"""SELECT bool_or(present AND age('{born}'::xid) BETWEEN 0 AND age(id)),
-                    bool_or(id::text = ANY ($1::text[]) OR (
-                        age(id) BETWEEN 0 AND (SELECT age(xmin) FROM {capture.this_stream})
-                        AND id NOT IN (SELECT DISTINCT xmin FROM {capture.changes})))
-                FROM (SELECT writer, false FROM {notes} WHERE writer IS NOT NULL
-                      {f"UNION SELECT *, true FROM ({WRITERS % rows}) AS w" if rows else ""}
-                ) AS writers (id, present)""",
-                [] if truncated else altering,
+    shape, fetch, fields = drift.shape, capture.connection.fetch, stored_fields(drift.shape)
+    if drift.old.inserts_only or not (drift.same_table and drift.rewritten):
+        return None
+    steady = [
+        each
+        for each in fields
+        if each.slot in drift.origins.keys() - drift.old.as_text and each not in drift.retyped
+    ]
+    key = shape.key_fields if set(shape.key_fields) <= set(steady) else []
+    for added in (each for each in fields if each.slot not in drift.origins):
+        images = f"{capture.changes} WHERE cardinality(_loose) >= {added.slot}"
+        if not await fetch(f"SELECT 1 FROM {images} LIMIT 1"):
+            continue
+        if not await readable(capture.connection, shape, shape.identity):
+            return rewritten(added)
+        theirs = {each: f"r.{quote(each.name)}" for each in [*(key or steady), added]}
+        ours = {each: f"_loose[{each.slot}]::{each.type}" for each in theirs}
+        ours_printed = ", ".join(map(printed, ours.values()))
+        nearby = "true"
+        if key:  # lets the table's index find the rows
+            nearby = (
+                f"({', '.join(theirs[f] for f in key)}) IN"
+                f" (SELECT {', '.join(ours[f] for f in key)} FROM {images})"
             )
-            if older:
-                break
-            has_new_toast = _NONE not in (before.tables[oid].toast, now.tables[oid].toast)
-            proven |= bool(by_alter) or has_new_toast
-    return False if older else proven or None
+        yielding = giving_way(capture.own("give_way"), shape)
+        try:
+            async with capture.connection.transaction(), _glance(capture, shape):
+                lost = await fetch(
+                    f"SELECT {ours_printed} FROM {images} AND {yielding}"
+                    f" GROUP BY {ours_printed} HAVING sum(_sign) > 0"
+                    f" EXCEPT SELECT {', '.join(map(printed, theirs.values()))}"
+                    f" FROM {shape.table.sql} r WHERE {yielding} AND {nearby} LIMIT 1"
+                )
+        except WarehouseError as error:
+            if not (error.code or "").startswith(NO_SUCH_CAST):
+                raise
+            return rewritten(added)
+        if lost:
+            return rewritten(added)
+    return None
 
 
 async def _restored_twice(capture: Capture, drift: Drift) -> str | None:

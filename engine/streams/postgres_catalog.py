@@ -28,8 +28,8 @@ _FIELDS = """
     SELECT json_agg(json_build_array(attnum, attname, declared,
         format_type(type, CASE WHEN typcategory IN ('S', 'V') THEN -1 ELSE modifier END),
         ARRAY(SELECT oid || ':' || enumlabel FROM pg_enum WHERE enumtypid IN (type, typelem)),
-        is_virtual, EXISTS (SELECT FROM pg_type e WHERE e.oid IN (type, y.typelem)
-                            AND (e.typtype = 'c' OR e.typtype = 'b' AND e.typname ~ '^(money|reg)'))
+        is_virtual,
+        EXISTS (SELECT FROM pg_type e WHERE e.oid IN (type, y.typelem) AND e.typtype = 'c')
         ) ORDER BY attnum)::text
     FROM typed JOIN pg_type y ON y.oid = type AND typtype <> 'd'
 """
@@ -54,7 +54,6 @@ _TABLE = f"""
         json_build_object(
         'origin', (SELECT concat(oid, ':', xmin) FROM pg_type
                    WHERE oid = (SELECT reltype FROM pg_class WHERE oid = to_regclass($2))),
-        'slots', t.relnatts,
         'has_parent', EXISTS (SELECT FROM pg_inherits WHERE inhrelid = t.oid),
         'tables', (
             SELECT json_object_agg(c.oid, json_build_array(
@@ -141,8 +140,6 @@ class Facts:
 
     #: Identifies the stream's own change table, so it differs once the database is restored.
     origin: str | None
-    #: How many columns the table has ever had.
-    slots: int
     has_parent: bool
     tables: dict[str, Part]
     columns: dict[int, Attribute]
@@ -151,8 +148,8 @@ class Facts:
     #: Each label of the columns' enums, after its OID.
     labels: tuple[str, ...] = ()
     formulas: dict[int, Formula] = field(default_factory=dict)
-    #: The slots whose values may print differently later, as a composite does once it is altered.
-    unsteady: tuple[int, ...] = ()
+    #: The slots of a composite type, or of an array of one.
+    composites: tuple[int, ...] = ()
 
     @property
     def leaves(self) -> dict[str, Part]:
@@ -192,6 +189,8 @@ class Progress:
     converted: int = 0
     #: Nothing is left to do to the triggers or to the change table's columns.
     settled: bool = False
+    #: The triggers have missed a replica's writes at some time since the last audit.
+    audited: bool = False
 
 
 _FACTS, _PROGRESS = TypeAdapter(Facts), TypeAdapter(Progress)
@@ -221,7 +220,7 @@ async def inspect(
     facts = replace(
         facts,
         labels=tuple(sorted({label for row in rows for label in row[4]})),
-        unsteady=tuple(row[0] for row in rows if row[6]),
+        composites=tuple(row[0] for row in rows if row[6]),
         formulas={slot: Formula(digest, sql, tuple(ins)) for slot, digest, sql, ins in formulas},
     )
     fields = tuple(Field(*row[:4]) for row in rows)

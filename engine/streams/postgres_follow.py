@@ -18,7 +18,6 @@ from engine.streams.layout import FORMAT, Layout, Shape
 from engine.streams.postgres import UNFINISHED, PostgresCapture, unfinished
 from engine.streams.postgres_audit import Drift
 from engine.streams.postgres_catalog import (
-    Progress,
     facts_of,
     progress_of,
     recording,
@@ -101,8 +100,8 @@ async def accept_gap(capture: PostgresCapture, name: str, seconds: float) -> Non
     async def work() -> None:
         await _present(capture, name)
         layout = (await registry.get(capture, name)).layout
+        layout = await postgres_tally.forget(capture, layout)
         await registry.save(capture, replace(layout, interrupted=False, gap=None))
-        await postgres_tally.forget(capture)
 
     entry = await registry.get(capture, name)
     if entry.upto == UNFINISHED:
@@ -187,8 +186,10 @@ async def _present(capture: PostgresCapture, name: str) -> None:
     if not layout.interrupted:
         gap = await audit.hidden_gap(capture, drift, in_snapshot=in_snapshot)
         layout = layout.with_gap(gap) if gap else layout
+    suspects = await audit.suspects(capture, drift)
     await audit.start_again(capture, drift.now, in_snapshot=in_snapshot)
-    facts, progress = drift.now, replace(progress_of(old), settled=False)
+    facts = drift.now
+    progress = replace(progress_of(old), settled=False, audited=postgres_tally.seeks_replicas(old))
     if not in_snapshot and found.shape.identity not in facts.leaves:  # partitions are uncounted
         facts = replace(facts, tables=drift.before.tables, triggers=drift.before.triggers)
     layout = recording(layout, facts, progress)
@@ -198,6 +199,7 @@ async def _present(capture: PostgresCapture, name: str) -> None:
         async with capture.without_view(old, renamed):
             layout = await images.convert(capture, drift, layout.following(renamed))
             await show(capture, layout)
+        await postgres_tally.carry(capture, drift, layout, suspects)
     await registry.save(capture, layout)
 
 
@@ -208,16 +210,18 @@ async def _settle(capture: PostgresCapture, name: str) -> None:
         return
     if gap := audit.trigger_gap(drift):
         layout = layout.with_gap(gap)
-    if not postgres_tally.is_needed(layout):  # a new partition's trigger may make it needed again
-        await postgres_tally.forget(capture)
     fields, present = stored_fields(shape), await images.columns_of(capture)
     wanted = {each.column: each.type for each in fields}
     edits = [f"DROP {column}" for column, kind in present.items() if wanted.get(column) != kind]
     edits += [
         f"ADD {column} {kind}" for column, kind in wanted.items() if present.get(column) != kind
     ]
-    progress = Progress(
-        tuple(each.slot for each in fields), await images.last_number(capture), settled=True
+    progress = replace(
+        progress_of(layout),
+        stored=tuple(each.slot for each in fields),
+        converted=await images.last_number(capture),
+        settled=True,
+        audited=postgres_tally.seeks_replicas(layout),
     )
     layout = recording(layout, facts_of(layout.shape), progress)
     async with capture.without_view(layout, {}) if edits else nullcontext():

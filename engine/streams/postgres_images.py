@@ -11,7 +11,7 @@ from engine.model.errors import WarehouseError
 from engine.model.names import quote
 from engine.streams.capture import Capture
 from engine.streams.layout import Field, Layout
-from engine.streams.postgres_audit import Drift
+from engine.streams.postgres_audit import NO_SUCH_CAST, Drift
 from engine.streams.postgres_catalog import (
     facts_of,
     progress_of,
@@ -33,7 +33,6 @@ _FILLERS = """
     WHERE attrelid = $2::text::oid AND adbin::text LIKE '{CONST %' AND $3
     ORDER BY 3
 """
-_NO_SUCH_CAST = ("22", "23", "42846", "42704")
 _AROUND_A_RESTORE = "its table's columns changed around a restore, so values may be missing"
 
 
@@ -52,6 +51,14 @@ async def last_number(capture: Capture) -> int:
         f"SELECT CASE WHEN is_called THEN last_value ELSE 0 END FROM {SEQUENCE}"
     )
     return int(number)
+
+
+async def fillers_of(capture: Capture, drift: Drift) -> dict[str, str]:
+    """Give, by name, SQL for a column's value in the rows that are older than it, unless NULL."""
+    found = await capture.connection.fetch(
+        _FILLERS, list(drift.now.leaves), drift.shape.identity, bool(drift.refiled)
+    )
+    return {name: value for name, value, _ in found}
 
 
 async def convert(capture: Capture, drift: Drift, layout: Layout) -> Layout:
@@ -113,11 +120,7 @@ async def _is_ambiguous(capture: Capture, drift: Drift, misnumbered: str) -> boo
 
 async def _texts(capture: Capture, drift: Drift, misnumbered: str) -> dict[Field, str]:
     """Give SQL for each column's value in an image, as text."""
-    present, texts = await columns_of(capture), {}
-    found = await capture.connection.fetch(
-        _FILLERS, list(drift.now.leaves), drift.shape.identity, bool(drift.refiled)
-    )
-    fillers = {name: value for name, value, _ in found}
+    present, fillers, texts = await columns_of(capture), await fillers_of(capture, drift), {}
     for each in stored_fields(drift.shape):
         origin = drift.origins.get(each.slot)
         filler = "NULL" if origin else printed(fillers.get(each.name, "NULL"))
@@ -143,7 +146,7 @@ async def _fitted(capture: Capture, drift: Drift, each: Field, text: str) -> str
                     f"SELECT count(({candidate})::{each.type}) FROM {capture.changes}"
                 )
         except WarehouseError as error:
-            if not (error.code or "").startswith(_NO_SUCH_CAST):
+            if not (error.code or "").startswith(NO_SUCH_CAST):
                 raise
         else:
             return candidate

@@ -13,7 +13,7 @@ import anyio
 
 from engine.executors.base import CLEANUP_SECONDS, LOCK_TIMED_OUT
 from engine.model.errors import HeadraceError, WarehouseError
-from engine.streams import directory, registry
+from engine.streams import directory, postgres_tally, registry
 from engine.streams import postgres_attach as attach
 from engine.streams.capture import in_use
 from engine.streams.follow import PATIENCE
@@ -170,6 +170,13 @@ async def _fill(
         )
     discarded = await past.count() if old else 0
     await fill_from(capture, layout, origin)
+    if source and not layout.inserts_only:
+        # A replaced stream has left its tally to its successor.
+        owner = PostgresCapture(capture.connection, source.capture.id.removesuffix("_past"))
+        left_out = f"{source.capture.changes} WHERE NOT ({origin.where})"
+        await postgres_tally.inherit(capture, source.layout, owner, left_out)
+    else:
+        await postgres_tally.forget(capture, layout)
     if not old:
         return 0
     await capture.run(f"DROP TABLE {past.changes}; DELETE FROM {past.this_stream}")

@@ -33,12 +33,18 @@ _LOOK_EVERY_MICROSECONDS = 100_000
 _LOCKS_HERE = """pg_locks WHERE locktype = 'relation'
     AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"""
 _HELD_ALONE = f"{_LOCKS_HERE} AND pid = pg_backend_pid() AND mode = 'AccessExclusiveLock'"
+_MARK = 0x68647263
+#: Marks a transaction that only scans, and gives way. Waiting for its end could take minutes, so
+#: `await_turn` does not.
+WILL_GIVE_WAY = f"pg_try_advisory_xact_lock_shared({_MARK}, {_MARK})"
 _HOLDERS = f"""
     SELECT virtualtransaction FROM {_LOCKS_HERE} AND pid IS DISTINCT FROM pg_backend_pid()
     AND relation = ANY (ARRAY(
         SELECT CASE WHEN name ~ '^[0-9]+$' THEN name::oid ELSE to_regclass(name)::oid END
         FROM unnest($1::text[]) name))
     AND granted AND mode <> ALL ($2::text[])
+    EXCEPT SELECT virtualtransaction FROM pg_locks
+    WHERE locktype = 'advisory' AND classid = {_MARK} AND objid = {_MARK}
 """
 #: The body of a function that fails if someone waits for us to release one of the tables in $1.
 #: That would not help where the user's own transaction has the table to itself.
@@ -155,10 +161,14 @@ def racing_ddl() -> Iterator[None]:
         raise
 
 
-def giving_way(function: str, shape: Shape) -> str:
-    """Give a condition that holds for every row, and now and then calls the `GIVE_WAY` function."""
-    tables = ",".join(facts_of(shape).tables)
+def giving_way(function: str, shape: Shape, *others: str) -> str:
+    """Give a condition that holds for every row, and now and then calls the `GIVE_WAY` function.
+
+    `others` names tables of ours that the statement reads too.
+    """
+    tables = f"'{{{','.join(facts_of(shape).tables)}}}'::oid[]"
+    tables += "".join(f" || '{each}'::regclass::oid" for each in others)
     return (
         f"CASE WHEN {NOW} < current_setting('{_NEXT_LOOK}')::bigint THEN true"
-        f" ELSE {function}('{{{tables}}}') END"
+        f" ELSE {function}({tables}) END"
     )

@@ -1,116 +1,252 @@
-"""Notice a replica's writes on PostgreSQL, where the table's owner has not had them captured.
+"""Notice rows that changed on PostgreSQL with no trigger firing: by a rewrite, or by a replica.
 
-The table's row count and checksum, less those of the waiting and the consumed images, never change
-while every write is recorded. Checking that takes a scan. So it is done only once the server's
-statistics count writes that made no images, as a statement that failed does too.
+The table's row count and checksums, less those of the waiting and the consumed images, never change
+while every write is recorded. Checking that takes a scan. So it is done only after a rewrite that
+may have had a USING, or, where the triggers miss a replica's writes, once the server's statistics
+count writes that made no images, as a statement that failed does too.
 """
 
-import hashlib
+import json
 import time
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
+from engine.executors.base import CONFLICTS, LOCK_TIMED_OUT
+from engine.model.errors import ConnectionLost, WarehouseError
 from engine.model.names import quote
 from engine.model.time import SECOND
+from engine.streams import postgres_sums as checksums
 from engine.streams import registry
+from engine.streams.capture import in_use
 from engine.streams.layout import FORMAT, Field, Layout
 from engine.streams.postgres import PostgresCapture
 from engine.streams.postgres_attach import for_the_owner, hidden_rows
-from engine.streams.postgres_audit import Drift
-from engine.streams.postgres_catalog import facts_of, stored_fields
-from engine.streams.postgres_locks import giving_way, reading, settings, unless_in_use
-from engine.streams.postgres_triggers import PORTABLE_TEXT
+from engine.streams.postgres_audit import Drift, rewritten
+from engine.streams.postgres_catalog import facts_of, progress_of, recording, stored_fields
+from engine.streams.postgres_images import fillers_of
+from engine.streams.postgres_locks import (
+    WILL_GIVE_WAY,
+    giving_way,
+    racing_ddl,
+    reading,
+    settings,
+    unless_in_use,
+)
+from engine.streams.postgres_sums import SETTINGS, Term, hashed, name_of, names, slots_of, terms
 
-#: A scan of more would hold its snapshot, and so keep VACUUM from its work, for too long.
-_MOST_BYTES = 2**30
+#: For one audit, with its attempts that gave way. A scan's snapshot keeps VACUUM from its work.
+_MOST_SECONDS = 600
+#: An attempt that gives way sooner has only waited for a lock, and is not counted.
+_BRIEF_SECONDS = 1
 _REST_FACTOR = 200
-_PRINTING = {**PORTABLE_TEXT, "TimeZone": "UTC", "bytea_output": "hex"}
+#: A larger table's first sums are left to the service, unless they are needed to notice replicas.
+_SUMMED_AT_ONCE_BYTES = 16 * 2**20
 
 _UNRECORDED = (
     "rows of its table came, went or changed with no trigger firing, as under "
-    "session_replication_role = replica. To capture such writes, have its owner run: "
+    "session_replication_role = replica"
 )
+_UNAUDITED = (
+    "its table cannot be audited for writes under session_replication_role = replica, because "
+)
+_TOO_SLOW = "the scan takes too long, or keeps having to give way to DDL"
+
+#: By the names that `terms` gives. None stands for a sum that could not be measured.
+Sums = dict[str, int | None]
 
 
-class _Sums(NamedTuple):
-    #: None for a table that could not be read whole.
-    total: int | None
-    checksum: int | None
-    #: Identifies the columns for which the checksum holds.
-    columns: str
+class _Audit(NamedTuple):
+    """What the next audit compares, as the last one left it and `carry` has kept it since."""
+
+    sums: Sums
+    #: Empty until the first audit.
+    hint: str = ""
+    due_at: int = 0
+    #: Seconds spent since then on attempts that gave way.
+    wasted: float = 0
+    #: The slots whose values a rewrite may have changed.
+    doubted: Sequence[int] = ()
+    #: The slots of new or retyped columns whose sums may differ though nothing was missed.
+    guessed: Sequence[int] = ()
 
 
-async def note_consumed(capture: PostgresCapture, layout: Layout, upto: int | None) -> None:
+def is_needed(layout: Layout) -> bool:
+    return layout.format == FORMAT and (not layout.inserts_only or seeks_replicas(layout))
+
+
+def seeks_replicas(layout: Layout) -> bool:
+    return layout.format == FORMAT and (_misses_replicas(layout) or progress_of(layout).audited)
+
+
+async def note_consumed(capture: PostgresCapture, layout: Layout, images: str) -> None:
+    """`images` is a FROM and its WHERE."""
     if is_needed(layout):
-        async with settings(capture.connection, _PRINTING):
+        async with settings(capture.connection, SETTINGS):
             await capture.run(
-                f"UPDATE {capture.own('tally')} SET total = total + n, checksum = checksum + digest"
-                f" FROM {_image_sums(capture, layout, capture.taken(upto))} AS taken"
+                f"UPDATE {capture.own('tally')} SET sums = ("
+                " SELECT jsonb_object_agg(name, coalesce((sums ->> name)::numeric, 0) + taken)"
+                f" FROM unnest({names(layout)}, {_image_sums(capture, layout, images)})"
+                " AS each (name, taken)),"
+                f" widest = greatest(widest, (SELECT max(cardinality(_loose)) FROM {images}))"
                 " WHERE hint IS NULL"
             )
 
 
-async def check(capture: PostgresCapture, layout: Layout, now: int) -> None:
-    """Audit the table if that is due, or measure it for the first time."""
-    if layout.interrupted or not is_needed(layout):
-        return
-    tally, facts = capture.own("tally"), facts_of(layout.shape)
-    # Any change gives a column a new xmin, so an earlier value of this never comes back.
-    versions = sorted((slot, each.xmin) for slot, each in facts.columns.items())
-    columns = hashlib.sha256(repr(versions).encode()).hexdigest()
-    [(hint, is_sound)] = await capture.connection.fetch(
-        f"SELECT found, EXISTS (SELECT FROM {tally} WHERE hint IS NOT NULL"
-        f" AND (due_at > {now} OR (hint, columns) = (found, '{columns}')))"
-        f" FROM ({_hint(capture, layout)}) AS statistics (found)"
+async def inherit(
+    capture: PostgresCapture, layout: Layout, source: PostgresCapture, left_out: str
+) -> None:
+    """Go on with the sums of the stream whose images were copied, so that its doubts are settled.
+
+    `left_out` gives those that were not copied. Both streams have the layout's columns.
+    """
+    await capture.run(
+        f"UPDATE {capture.own('tally')} AS ours SET (sums, doubted, guessed, widest) = ("
+        f" SELECT sums, doubted, guessed, widest FROM {source.own('tally')}"
+        " WHERE (hint IS NULL) = (ours.hint IS NULL))"
     )
-    if is_sound or not await _is_current(capture, layout):
+    await _store(capture, (await _last(capture))._replace(hint="", due_at=0))
+    await note_consumed(capture, layout, left_out)
+
+
+async def carry(
+    capture: PostgresCapture, drift: Drift, layout: Layout, suspects: Collection[Field]
+) -> None:
+    """Keep the sums through a change of columns. `suspects` are those that may have been rewritten.
+
+    Every row that is older than a new column has the same value in it. So that column's sums are
+    multiples of others, and take no scan.
+    """
+    if not is_needed(layout):
         return
+    tally, last = capture.own("tally"), await _last(capture, lock=True)
+    [(consumed, widest)] = await capture.connection.fetch(
+        f"SELECT min(sums::text), coalesce(max(widest), 0) FROM {tally} WHERE hint IS NULL"
+    )
+    origins = {
+        slot: origin
+        for slot, origin in drift.origins.items()
+        if drift.same_table or not checksums.OID_ALIAS.fullmatch(origin.type)
+    }
+    added = [each for each in hashed(layout) if each.slot not in drift.origins]
+    multiples = await _filler_hashes(capture, drift, layout, added)
+
+    def carried(sums: Sums) -> Sums:
+        def total(term: Term) -> int | None:
+            if slots_of(term) <= origins.keys():
+                earlier = tuple(tuple(origins[each.slot] for each in group) for group in term)
+                return sums.get(name_of(earlier))
+            rest = total(term[:-1]) if term[-1] in multiples else None
+            return None if rest is None else rest * multiples[term[-1]]
+
+        found = {name: total(term) for name, term in terms(layout).items()}
+        return {name: each for name, each in found.items() if each is not None}
+
+    sums = carried(last.sums)
+    doubted = {slot for slot, origin in drift.origins.items() if origin.slot in last.doubted}
+    doubted |= {each.slot for each in suspects}
+    if drift.restored:  # the catalog no longer shows what was done before the dump
+        doubted |= {each.slot for each in hashed(layout) if each.column in sums}
+    guessed = {slot for slot, origin in origins.items() if origin.slot in last.guessed}
+    guessed |= {f.slot for f in drift.retyped if not checksums.hash_alike(drift.origins[f.slot], f)}
+    # A rewrite may have computed a column, and a consumer may have taken values of it unsummed.
+    guessed |= {each.slot for each in added if drift.refiled or each.slot <= widest}
+    await _store(capture, last._replace(sums=sums, doubted=[*doubted], guessed=[*guessed]))
+    await capture.connection.execute(
+        f"UPDATE {tally} SET sums = $1::text::jsonb, widest = 0 WHERE hint IS NULL",
+        json.dumps(carried(json.loads(consumed or "{}"))),
+    )
+
+
+async def is_due(capture: PostgresCapture, layout: Layout, now: int) -> bool:
+    """One last audit for replicas is due as soon as the owner has enabled the triggers."""
+    if layout.interrupted or not is_needed(layout):
+        return False
+    return _owner_has_acted(layout) or bool(
+        await capture.connection.fetch(
+            f"SELECT 1 FROM {capture.own('tally')} WHERE hint IS NOT NULL"
+            f" AND (cardinality(doubted || guessed) > 0 OR due_at <= {now}"
+            f" AND NOT (sums ?& {names(layout)} AND hint = ({_hint(capture, layout)})))"
+        )
+    )
+
+
+async def start(capture: PostgresCapture, layout: Layout, now: int) -> None:
+    """Measure the table, unless an earlier audit has."""
+    if not is_needed(layout) or (await _last(capture)).hint:
+        return
+    [(size,)] = await capture.connection.fetch(
+        f"SELECT coalesce(sum(pg_table_size(part)), 0) FROM {_parts(layout)}"
+    )
+    if seeks_replicas(layout) or size <= _SUMMED_AT_ONCE_BYTES:
+        await check(capture, layout, now)
+
+
+async def check(capture: PostgresCapture, layout: Layout, now: int) -> None:
+    """Audit the table if that is due. If it must be audited and cannot be, the stream is stale."""
+    layout = (await registry.get(capture, layout.name)).layout
+    if not (await is_due(capture, layout, now) and await _is_current(capture, layout)):
+        return
+    [(hint,)] = await capture.connection.fetch(_hint(capture, layout))
+    last, began = await _last(capture), time.monotonic()
+    outcome = await _attempt(capture, layout, _MOST_SECONDS - last.wasted)
+    took = time.monotonic() - began
+    due_at = now + int(took * _REST_FACTOR * SECOND)
 
     async def record() -> None:
-        if not await _is_current(capture, layout):  # DDL came between the snapshot and the lock
-            return
-        before = await capture.connection.fetch(
-            f"DELETE FROM {tally} WHERE hint IS NOT NULL RETURNING total, checksum, columns"
-        )
-        await capture.connection.execute(
-            f"INSERT INTO {tally} VALUES ($1, $2, $3, $4, $5)", *found, hint, due_at
-        )
-        if before and _differs(_Sums(*before[0]), found, inserts_only=layout.inserts_only):
-            held = (await registry.hold(capture, layout.name)).layout
-            await registry.save(
-                capture, held.with_gap(_UNRECORDED + for_the_owner(capture.id, held))
-            )
+        with racing_ddl():
+            if not await registry.find(capture):
+                return
+            before = await _last(capture, lock=True)
+            # DDL may have come between the snapshot and the lock.
+            if outcome is None or not await _is_current(capture, layout):
+                if took > _BRIEF_SECONDS:
+                    await _store(capture, before._replace(wasted=before.wasted + took))
+                return
+            sums, gap = _judge(capture, layout, before, outcome, hint)
+            await _store(capture, _Audit(sums, hint, due_at))
+            if gap or _owner_has_acted(layout):
+                await _conclude(capture, layout, gap)
 
     with unless_in_use():
-        began = time.monotonic()
-        found = await capture.reshaping(
-            lambda: _measure(capture, layout, columns), 0, snapshot=True
-        )
-        due_at = now + int((time.monotonic() - began) * _REST_FACTOR * SECOND)
-        await capture.reshaping(record, 1)
+        await capture.reshaping(record, max(took, 1))
 
 
-async def forget(capture: PostgresCapture) -> None:
-    """Have the next audit take the table as it then is."""
-    await capture.run(f"DELETE FROM {capture.own('tally')} WHERE hint IS NOT NULL")
+async def forget(capture: PostgresCapture, layout: Layout) -> Layout:
+    """Have the next audit, if one is needed, take the table as it then is."""
+    await _store(capture, _Audit({}))
+    return layout if layout.format < FORMAT else _replicas_ruled_out(layout)
 
 
-def is_needed(layout: Layout) -> bool:
-    if layout.format < FORMAT:
-        return False
+def _replicas_ruled_out(layout: Layout) -> Layout:
+    return recording(layout, facts_of(layout.shape), replace(progress_of(layout), audited=False))
+
+
+def _misses_replicas(layout: Layout) -> bool:
     facts = facts_of(layout.shape)
     return any(t.enabled == "O" and t.table in facts.tables for t in facts.triggers.values())
 
 
+def _owner_has_acted(layout: Layout) -> bool:
+    return seeks_replicas(layout) and not _misses_replicas(layout)
+
+
 def _hint(capture: PostgresCapture, layout: Layout) -> str:
     """Give a query for text that stays the same while each write makes its images."""
+    if not seeks_replicas(layout):
+        return "SELECT 'captured'"
     writes = "pg_stat_get_tuples_inserted(part)"
     if not layout.inserts_only:
         writes += " + 2 * pg_stat_get_tuples_updated(part) + pg_stat_get_tuples_deleted(part)"
     return (
         f"SELECT concat_ws(':', sum({writes}) - pg_stat_get_tuples_inserted("
         f"'{capture.changes}'::regclass), sum(pg_relation_filenode(part)::int8))"
-        f" FROM unnest('{{{','.join(facts_of(layout.shape).leaves)}}}'::oid[]) AS part"
+        f" FROM {_parts(layout)}"
     )
+
+
+def _parts(layout: Layout) -> str:
+    return f"unnest('{{{','.join(facts_of(layout.shape).leaves)}}}'::oid[]) AS part"
 
 
 async def _is_current(capture: PostgresCapture, layout: Layout) -> bool:
@@ -119,48 +255,114 @@ async def _is_current(capture: PostgresCapture, layout: Layout) -> bool:
     return bool(drift and not (drift.reshaped or drift.touched))
 
 
-def _differs(before: _Sums, now: _Sums, *, inserts_only: bool) -> bool:
-    if before.total is None or now.total is None:
-        return False
-    if inserts_only:  # it does not record the rows that go
-        return now.total > before.total
-    return now.total != before.total or (now.columns == before.columns and now != before)
+async def _last(capture: PostgresCapture, *, lock: bool = False) -> _Audit:
+    for sums, *rest in await capture.connection.fetch(
+        f"SELECT sums::text, hint, due_at, wasted, doubted, guessed FROM {capture.own('tally')}"
+        f" WHERE hint IS NOT NULL {'FOR UPDATE' if lock else ''}"
+    ):
+        return _Audit(json.loads(sums), *rest)
+    return _Audit({})
 
 
-async def _measure(capture: PostgresCapture, layout: Layout, columns: str) -> _Sums:
-    """Give the table's sums less those of all images."""
+async def _store(capture: PostgresCapture, audit: _Audit) -> None:
+    await capture.connection.execute(
+        f"UPDATE {capture.own('tally')} SET (sums, hint, due_at, wasted, doubted, guessed)"
+        " = ($1::text::jsonb, $2, $3, $4, $5, $6) WHERE hint IS NOT NULL",
+        json.dumps(audit.sums),
+        *audit[1:],
+    )
+
+
+async def _filler_hashes(
+    capture: PostgresCapture, drift: Drift, layout: Layout, added: list[Field]
+) -> dict[tuple[Field, ...], int]:
+    """Hash the value that each new column has in older rows."""
+    if not added:
+        return {}
+    fillers = await fillers_of(capture, drift)
+    digests = [
+        checksums.digest(layout, each, f"({fillers.get(each.name, 'NULL')})::{each.type}")
+        for each in added
+    ]
+    async with settings(capture.connection, SETTINGS):
+        [found] = await capture.connection.fetch(f"SELECT {', '.join(digests)}")
+    return {(each,): digest for each, digest in zip(added, found, strict=True)}
+
+
+def _judge(
+    capture: PostgresCapture, layout: Layout, before: _Audit, outcome: Sums | str, hint: str
+) -> tuple[Sums, str | None]:
+    """Give the sums for the next audit to compare, and any reason for staleness."""
+    excused = set(before.guessed) - set(before.doubted)
+    slots = {name: slots_of(term) for name, term in terms(layout).items()}
+    known = {name: None if slots[name] & excused else before.sums.get(name) for name in slots}
+    doubted = [each for each in stored_fields(layout.shape) if each.slot in before.doubted]
+    statements = for_the_owner(capture.id, layout)
+    advice = f". To capture such writes, have its owner run: {statements}" if statements else ""
+    if isinstance(outcome, str):
+        # With the same hint, the audit was not wanted for a replica's writes.
+        if seeks_replicas(layout) and hint != before.hint:
+            return known, _UNAUDITED + outcome + advice
+        return known, f"{rewritten(doubted[0])}. It was not audited: {outcome}" if doubted else None
+    surpluses = {
+        name: found - earlier
+        for name, found in outcome.items()
+        if found is not None and (earlier := known[name]) is not None
+    }
+    # An append-only stream does not record the rows that go.
+    off = [name for name, each in surpluses.items() if (each > 0 if layout.inserts_only else each)]
+    suspects = [f for f in doubted if f.column in off or f.column not in surpluses]
+    suspects += [f for f in doubted if any(f.slot in slots[name] for name in off)]
+    if suspects:
+        return outcome, rewritten(suspects[0])
+    return outcome, _UNRECORDED + advice if off and seeks_replicas(layout) else None
+
+
+async def _conclude(capture: PostgresCapture, audited: Layout, gap: str | None) -> None:
+    """Make the stream stale, or else stop seeking replicas, now that their writes are captured."""
+    layout = (await registry.hold(capture, audited.name)).layout
+    await registry.save(capture, layout.with_gap(gap) if gap else _replicas_ruled_out(layout))
+
+
+async def _attempt(capture: PostgresCapture, layout: Layout, seconds: float) -> Sums | str | None:
+    """Give the sums, or why they cannot be measured, or None if the scan had to give way."""
+    if seconds <= 0:
+        return _TOO_SLOW
+    try:
+        return await capture.reshaping(lambda: _measure(capture, layout, seconds), 0, snapshot=True)
+    except ConnectionLost:
+        raise
+    except WarehouseError as error:
+        if error.code in (LOCK_TIMED_OUT, *CONFLICTS):
+            return None
+        return f"the scan did not finish: {error.message.splitlines()[0].rstrip('.')}"
+
+
+async def _measure(capture: PostgresCapture, layout: Layout, seconds: float) -> Sums | str:
+    """Give the table's sums less those of all images, or why its rows cannot be read."""
     connection, shape = capture.connection, layout.shape
-    async with reading(connection, shape), settings(connection, _PRINTING):
-        [(size,)] = await connection.fetch(
-            "SELECT sum(pg_table_size(part)) FROM unnest($1::text[]::oid[]) AS part",
-            list(facts_of(shape).leaves),
+    async with reading(connection, shape), settings(connection, SETTINGS):
+        if (await registry.get(capture, layout.name)).layout != layout:
+            raise in_use()
+        if await hidden_rows(connection, shape):
+            return "row-level security or a missing grant hides rows from the warehouse's role"
+        await connection.fetch(
+            f"SELECT {WILL_GIVE_WAY}, set_config(name, least(nullif(setting::int, 0),"
+            f" {int(seconds * 1000) + 1})::text, true) FROM pg_settings"
+            " WHERE name = 'statement_timeout'"
         )
-        if (size or 0) > _MOST_BYTES or layout.as_text or await hidden_rows(connection, shape):
-            return _Sums(None, None, columns)
-        values = [f"r.{quote(each.name)}" for each in _hashed(layout)]
-        yielding = giving_way(capture.own("give_way"), shape)
-        [(total, checksum)] = await connection.fetch(
-            "SELECT (t.n - w.n - total)::int8, (t.digest - w.digest - checksum)::int8"
-            f" FROM {_sums('1', values, f'{shape.table.sql} AS r WHERE {yielding}')} AS t,"
-            f" {_image_sums(capture, layout, f'{capture.changes} WHERE {yielding}')} AS w,"
-            f" {capture.own('tally')} WHERE hint IS NULL"
+        values = {each: f"r.{quote(each.name)}" for each in hashed(layout)}
+        yielding = giving_way(capture.own("give_way"), shape, capture.changes)
+        found = await connection.fetch(
+            "SELECT name, (present - waiting - coalesce((sums ->> name)::numeric, 0))::text"
+            f" FROM unnest({names(layout)},"
+            f" {checksums.sums(layout, '1', values, f'{shape.table.sql} AS r WHERE {yielding}')},"
+            f" {_image_sums(capture, layout, f'{capture.changes} WHERE {yielding}')}"
+            f") AS each (name, present, waiting), {capture.own('tally')} WHERE hint IS NULL"
         )
-    return _Sums(total, checksum, columns)
-
-
-def _hashed(layout: Layout) -> list[Field]:
-    unsteady = facts_of(layout.shape).unsteady
-    fields = [] if layout.inserts_only else stored_fields(layout.shape)
-    return [each for each in fields if each.slot not in unsteady]
+    return {name: int(total) for name, total in found}
 
 
 def _image_sums(capture: PostgresCapture, layout: Layout, images: str) -> str:
-    return _sums("_sign", [capture.value(each, layout) for each in _hashed(layout)], images)
-
-
-def _sums(sign: str, values: list[str], rows: str) -> str:
-    digest = f'hashtext(ROW({", ".join(values)})::text COLLATE "C")::int8'
-    return (
-        f"(SELECT coalesce(sum({sign}), 0) AS n, coalesce(sum({sign} * {digest}), 0) AS digest"
-        f" FROM {rows})"
-    )
+    values = {each: capture.value(each, layout) for each in hashed(layout)}
+    return checksums.sums(layout, "_sign", values, images)

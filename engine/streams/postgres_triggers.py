@@ -17,18 +17,13 @@ NOW = "(date_part('epoch', clock_timestamp()) * 1000000)::bigint"
 #: Text written under these reads back the same in any session.
 PORTABLE_TEXT = {"DateStyle": "ISO", "IntervalStyle": "iso_8601", "extra_float_digits": "3"}
 
-# A note is of one of six kinds.
+# A note is of one of five kinds.
 # part, file, net, emptied   a partition that we have yet to count gained `net` rows
 # n, seen                    statement `n` was a TRUNCATE; if in a snapshot, it saw version `seen`
 # file alone                 images were written by the slots of a restored table
 # gap                        why changes were not recorded
 # kept                       a change of a column kept its values: see `postgres_retyping`
-# writer                     a transaction whose id was on rows that a TRUNCATE removed
-NOTES = (
-    "part oid, file oid, net int8, emptied bool, n int8, seen int8, gap text, kept text, writer xid"
-)
-#: Gives the transaction ids on the first rows of what `rows_of` names.
-WRITERS = "SELECT DISTINCT xmin FROM (SELECT r.xmin FROM %s LIMIT 1000) AS first_rows"
+NOTES = "part oid, file oid, net int8, emptied bool, n int8, seen int8, gap text, kept text"
 UNSEEN_BY_TRUNCATE = "a TRUNCATE removed rows that its transaction's snapshot did not show"
 _UNREADABLE = "it was truncated, and the warehouse's role could not read all of its rows"
 
@@ -263,7 +258,6 @@ def _truncate(capture: Capture, layout: Layout, fits: str) -> str:
                 ELSE 'INSERT INTO {changes} ({HEAD}, _loose) SELECT $1, $2, -1, {PLAIN}, ' || texts
                 END || ' FROM ' || part_rows USING n, instant;
             GET DIAGNOSTICS removed = ROW_COUNT;
-            EXECUTE format('INSERT INTO {notes} (writer) {WRITERS}', part_rows);
             IF part <> TG_RELID THEN
                 INSERT INTO {notes} (part, file, net, emptied) VALUES (part, file, -removed, true);
             END IF;

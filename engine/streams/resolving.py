@@ -5,21 +5,25 @@ what the session's schemas make it mean.
 """
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
-from urllib.parse import urlsplit
 
 from engine.executors.base import Connection
 from engine.language.cursor import Cursor
 from engine.language.lexer import Source, Token
 from engine.model.names import Name, TableName
 from engine.model.streams import StreamDef
-from engine.model.warehouses import WarehouseDef
 from engine.streams import registry
 from engine.streams.layout import stream_id
 from engine.streams.references import references, table_names
 
 #: These may concern a stream without naming it.
 RESHAPING = frozenset({"ALTER", "CREATE", "DROP", "RENAME"})
+_OWN_TABLES = {
+    "sqlite": "SELECT name FROM sqlite_master WHERE name",
+    "postgresql": """SELECT relname FROM pg_catalog.pg_class
+        WHERE relnamespace = to_regnamespace('headrace') AND relname""",
+    "mysql": """SELECT table_name FROM information_schema.tables
+        WHERE table_schema = DATABASE() AND table_name""",
+}
 
 
 async def streams_for(
@@ -39,14 +43,12 @@ async def streams_for(
     return streams
 
 
-def database_of(warehouse: WarehouseDef) -> object:
-    """Give what is equal for warehouses that may name one database, or None if only workers know.
-
-    The host is left out, since a server has many names, and may be behind a pooler.
-    """
-    if isinstance(warehouse.address, Path):
-        return warehouse.address
-    return (warehouse.dialect, urlsplit(warehouse.address).path) if warehouse.address else None
+async def in_database(streams: Sequence[StreamDef], connection: Connection) -> list[StreamDef]:
+    """Pick those that are in this database. A login that may not read the registry can ask too."""
+    tables = {registry.capture_of(connection, s.name).own_name("changes").name: s for s in streams}
+    listed = ", ".join(map(connection.literal, tables))
+    found = await connection.fetch(f"{_OWN_TABLES[connection.dialect]} IN ({listed})")
+    return [tables[name] for (name,) in found]
 
 
 def as_table(parts: Sequence[Token]) -> TableName:

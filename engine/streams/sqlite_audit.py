@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from engine.executors.base import Connection
-from engine.model.errors import WarehouseError
 from engine.model.names import quote
 from engine.streams import registry, sqlite_tally
 from engine.streams.capture import have_rows
@@ -93,10 +92,6 @@ async def audit(capture: SqliteCapture, *, again: bool) -> bool:
             names = [name for name in tally.consumed if again or name not in tally.base]
             found = await _measure(capture, entry.layout, tally, names) if names else {}
     except _Outdated:
-        return False
-    except WarehouseError as error:
-        if error.code != "SQLITE_BUSY":
-            raise
         return False
     surpluses = [found[name] - tally.base[name] for name in names if name in tally.base]
     # An append-only stream does not record the rows that go.

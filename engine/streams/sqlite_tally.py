@@ -5,7 +5,6 @@ images and of the consumed ones never changes. `sqlite_audit` checks that.
 """
 
 import uuid
-import zlib
 from collections import Counter
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +13,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from engine.executors.base import Connection
+from engine.executors.sqlite import CHECKSUM
 from engine.streams.capture import Capture
 from engine.streams.layout import Field, Layout
 from engine.streams.sqlite_triggers import GENERATED, joined, parameters
@@ -21,7 +21,7 @@ from engine.streams.sqlite_triggers import GENERATED, joined, parameters
 #: Stands for the number of rows. Each checksum goes by its column's name in the change table.
 ROWS = "rows"
 
-#: About how much text one query hashes. SQLite has no hash function, so Python does that.
+#: About how much text one query hashes.
 _BATCH_BYTES = 1_000_000
 _BYTES_PER_VALUE = 16
 #: Comes between the values of a batch. A value that holds it is hashed in pieces, which is as good.
@@ -59,8 +59,7 @@ async def write(capture: Capture, tally: Tally) -> None:
 async def start(capture: Capture, layout: Layout, origins: Mapping[Field, Field]) -> None:
     """Make the tally fit a layout. It keeps the sums of the columns that `origins` continues."""
     shape, old = layout.shape, await read(capture) if origins else None
-    # An append-only stream records no updates, and a worker would have to send every value.
-    has_checksums = not (layout.inserts_only or capture.connection.is_remote)
+    has_checksums = not layout.inserts_only  # which records no updates
     stored = [each for each in shape.fields if not each.declared.endswith(GENERATED)]
     consumed = dict.fromkeys([ROWS, *(each.column for each in stored if has_checksums)], 0)
     base = {}
@@ -112,9 +111,9 @@ async def batch_sums(
     sizes += [f"ifnull(length({each}), 0) * {len(columns)}" for each in key if columns]
     size = joined([*sizes, str(_BYTES_PER_VALUE * (len(columns) + 1))], "+")
     prefix = "".join(f"quote({each}) || " for each in key)
-    texts = "".join(
-        f", CAST(group_concat({prefix}CASE typeof({each}) WHEN 'blob' THEN {each} || 'b'"
-        f" ELSE quote({each}) END, {_SEPARATOR}) AS BLOB)"
+    checksums = "".join(
+        f", {CHECKSUM}(CAST(group_concat({prefix}CASE typeof({each}) WHEN 'blob' THEN {each} || 'b'"
+        f" ELSE quote({each}) END, {_SEPARATOR}) AS BLOB), CAST({_SEPARATOR} AS BLOB))"
         for each in columns.values()
     )
     place: Sequence[Any] = ()
@@ -130,15 +129,15 @@ async def batch_sums(
         end = ends[0] if ends else ()
         until = f"({ordered}) <= ({parameters(len(place) + 1, len(order))})" if end else "1"
         sums = Counter[str]()
-        for factor, count, separator, *values in await connection.fetch(
-            f"SELECT {sign or 1}, count(*), CAST({_SEPARATOR} AS BLOB){texts} FROM {table}"
+        for factor, count, *values in await connection.fetch(
+            f"SELECT {sign or 1}, count(*){checksums} FROM {table}"
             f" WHERE {after} AND {until} AND {where}{f' GROUP BY {sign}' if sign else ''}",
             *place,
             *end,
         ):
             sums[ROWS] += factor * count
-            for name, text in zip(columns, values, strict=True):
-                sums[name] += factor * sum(map(zlib.crc32, (text or b"").split(separator)))
+            for name, checksum in zip(columns, values, strict=True):
+                sums[name] += factor * checksum
         yield sums
         if not (place := end):
             return

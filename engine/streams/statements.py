@@ -11,9 +11,11 @@ from engine.language.cursor import parse_name
 from engine.language.habits import Edit
 from engine.language.lexer import Kind, Source, Token, tokenize
 from engine.model.errors import ConnectionLost, HeadraceError, NotFound, did_you_mean
+from engine.model.names import TableName
 from engine.model.streams import StreamDef
 from engine.streams import mysql_statements, pairing, postgres_retyping, registry
 from engine.streams.follow import follow, table_is_gone
+from engine.streams.indirect import runs_code
 from engine.streams.references import references
 from engine.streams.resolving import RESHAPING
 
@@ -28,12 +30,6 @@ _PATIENCE = 2
 
 def needs_care(tokens: Sequence[Token]) -> bool:
     return any(token.word in _NOTABLE for token in tokens)
-
-
-def asked_about(tokens: Sequence[Token], streams: Mapping[str, StreamDef]) -> set[str]:
-    """Give the keys of the streams that a statement's stream_has_data calls name."""
-    calls = _has_data_calls(tokens) if streams else ()
-    return {parse_name(text.value).key for _, text, _ in calls}
 
 
 @asynccontextmanager
@@ -55,6 +51,7 @@ async def running(
         *table.edits,
         *habits.mend(tokens, connection.dialect),
         *_names(tokens, streams, connection),
+        *await _answers(tokens, streams, connection),
     ]
     if not connection.in_transaction or connection.dialect == "sqlite":
         for stream in {reference.stream for reference in read}:
@@ -78,7 +75,7 @@ async def running(
 def _names(
     tokens: Sequence[Token], streams: Mapping[str, StreamDef], connection: Connection
 ) -> Iterator[Edit]:
-    """Spell streams as the warehouse knows them, and answer stream_has_data."""
+    """Spell streams as the warehouse knows them."""
     for stream, first, last in references(tokens, streams) if streams else ():
         if stream.view and first is not last:
             yield Edit(first.start, last.end, connection.spell(stream.view))
@@ -87,13 +84,35 @@ def _names(
             for token, dot in pairwise(tokens):
                 if token.value.casefold() == last.value.casefold() and dot.word == ".":
                     yield Edit(token.start, token.end, _in_its_case(token, stream.view.name))
+
+
+async def _answers(
+    tokens: Sequence[Token], streams: Mapping[str, StreamDef], connection: Connection
+) -> list[Edit]:
+    """Answer stream_has_data first, or the statement would count as one that reads the stream."""
+    edits = []
     for function, text, closer in _has_data_calls(tokens):
         asked = streams.get(parse_name(text.value).key)
         if asked is None or asked.view is None:
             hint = did_you_mean(text.value, [str(each.name) for each in streams.values()])
             raise NotFound(f'stream "{text.value}" does not exist in this warehouse.{hint}')
-        view = connection.spell(asked.view)
-        yield Edit(function.start, closer.end, f"EXISTS (SELECT 1 FROM {view})")
+        source = connection.spell(asked.view)
+        if runs_code(tokens, connection.dialect):  # a view's definition must ask anew each time
+            has_rows = await _has_rows(asked.view, connection)
+            source = f"(SELECT 1) AS one WHERE {int(has_rows)} = 1"
+        edits.append(Edit(function.start, closer.end, f"EXISTS (SELECT 1 FROM {source})"))
+    return edits
+
+
+async def _has_rows(view: TableName, connection: Connection) -> bool:
+    """On PostgreSQL the view's lock is given back, since `hidden_reads` may take it for a read."""
+    keeps_lock = connection.dialect == "postgresql" and connection.in_transaction
+    if keeps_lock:
+        await connection.execute("SAVEPOINT headrace_ask")
+    [(has_rows,)] = await connection.fetch(f"SELECT EXISTS (SELECT 1 FROM {view.sql})")
+    if keeps_lock:
+        await connection.execute("ROLLBACK TO headrace_ask; RELEASE headrace_ask")
+    return bool(has_rows)
 
 
 def _has_data_calls(tokens: Sequence[Token]) -> Iterator[tuple[Token, Token, Token]]:

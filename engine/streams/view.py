@@ -5,7 +5,7 @@ from engine.model.names import quote
 from engine.model.streams import StreamMode
 from engine.streams import pairing
 from engine.streams.capture import AtomicCapture, Capture
-from engine.streams.layout import HEAD, NO_BOUND, UPDATE, Layout
+from engine.streams.layout import HEAD, UPDATE, Layout
 from engine.streams.mysql import MysqlCapture
 
 _SNOWFLAKE = ("metadata$action", pairing.IS_UPDATE, pairing.ROW_ID)
@@ -44,7 +44,7 @@ def _query(capture: AtomicCapture, layout: Layout) -> str:
     listed = ", ".join(each.column for each in fields)
     values = ", ".join(f"{capture.value(each, layout)} AS {each.column}" for each in fields)
     # A consumer sets `upto` inside its own transaction, which holds the view still for it alone.
-    bound = f"(SELECT coalesce(upto, {NO_BOUND}) FROM {capture.this_stream})"
+    bound = f"(SELECT {capture.bound()} FROM {capture.this_stream})"
     pending = f"(SELECT {HEAD}, {values} FROM {capture.changes} WHERE _n < {bound}) AS pending"
     if layout.mode is StreamMode.CDC:
         return (

@@ -9,6 +9,7 @@ SETUP = """
     CREATE STREAM s ON TABLE t; INSERT INTO t VALUES (1);
 """
 COPY = "INSERT INTO {db}.got SELECT id FROM {db}.s"
+FUNCTION = f"CREATE FUNCTION f() RETURNS INTEGER DETERMINISTIC BEGIN {COPY}; RETURN 1; END"
 WAYS = {
     "a trigger": (
         f"CREATE TABLE ping (n INTEGER); CREATE TRIGGER r AFTER INSERT ON ping FOR EACH ROW {COPY}",
@@ -32,10 +33,21 @@ WAYS = {
         f"CREATE FUNCTION {{db}}_far.f() RETURNS INTEGER DETERMINISTIC BEGIN {COPY}; RETURN 1; END",
         "SELECT {db}_far.f()",
     ),
+    "a view's function": (
+        f"{FUNCTION}; CREATE VIEW near AS SELECT f() AS n; CREATE VIEW far AS SELECT n FROM near",
+        "SELECT * FROM far",
+    ),
+    "a variable's value": (FUNCTION, "SET @n = f()"),
+    "a procedure's trigger": (
+        f"CREATE TABLE ping (n INTEGER); CREATE TRIGGER r AFTER INSERT ON ping FOR EACH ROW {COPY};"
+        " CREATE PROCEDURE p() INSERT INTO ping VALUES (1)",
+        "CALL p()",
+    ),
 }
 
 
 @pytest.mark.parametrize("way", WAYS)
+@pytest.mark.slow
 async def test_it_is_refused_until_the_task_consumes_the_stream(service, connection, way):
     code, body = (sql.format(db=connection.database) for sql in WAYS[way])
     await service.sql(SETUP)
@@ -43,14 +55,60 @@ async def test_it_is_refused_until_the_task_consumes_the_stream(service, connect
     await service.sql(f"CREATE TASK job AS {body}")
     with pytest.raises(HeadraceError, match=r'stream "s" is read inside .* CONSUMES'):
         await service.sql(body)
-    # A procedure commits as it goes unless it is in a transaction, so it was refused too late.
-    assert await service.column("SELECT id FROM got") == [1] * body.startswith("CALL")
+    # A procedure commits as it goes unless it is in a transaction, so text is refused too late.
+    assert await service.column("SELECT id FROM got") == [1] * (way == "text")
     await service.sql("DELETE FROM got")
     assert "CONSUMES = (s)" in (await service.run("job"))["message"]
     assert await service.column("SELECT id FROM got") == []
     await service.sql("ALTER TASK job SET CONSUMES = (s); EXECUTE TASK job AWAIT")
     await service.sql("EXECUTE TASK job AWAIT")
     assert await service.column("SELECT id FROM got") == [1]
+
+
+@pytest.mark.parametrize("then", ["", "; SELECT * FROM missing"])
+async def test_a_write_that_stays_stops_its_flow(service, connection, then):
+    await service.sql(SETUP)
+    await connection.execute(WAYS["text"][0].replace("EXECUTE q", f"EXECUTE q{then}"))
+    await service.sql(
+        "CREATE TASK job AUTOCOMMIT = TRUE RETRIES = 2 RETRY_DELAY = '0s' AS CALL p('s')"
+    )
+    run = await service.run("job")
+    assert run["status"] == "FAILED"
+    assert await service.column("SELECT id FROM got") == [1]
+    assert "CONSUMES = (s)" in run["message"]
+    assert "has committed" in run["message"]
+    assert "must be repaired first" in (await service.run("job"))["message"]
+    await service.sql(
+        "DELETE FROM got; CREATE OR ALTER TASK job AS INSERT INTO got SELECT id FROM s;"
+        "EXECUTE TASK job RETRY LAST AWAIT; EXECUTE TASK job AWAIT"
+    )
+    assert await service.column("SELECT id FROM got") == [1]
+
+
+async def test_a_write_that_cannot_roll_back_is_said_to_stay(service, connection):
+    await service.sql(f"{SETUP} ALTER TABLE got ENGINE = MyISAM")
+    code, body = (sql.format(db=connection.database) for sql in WAYS["a trigger"])
+    await connection.execute(code)
+    with pytest.raises(HeadraceError, match="cannot roll back"):
+        await service.sql(body)
+
+
+async def test_a_prepared_statement_is_undone_if_it_writes(service):
+    await service.sql(f"{SETUP} PREPARE q FROM 'SELECT id FROM s'; EXECUTE q")
+    with pytest.raises(HeadraceError, match="is read inside") as refusal:
+        await service.sql("PREPARE q FROM 'INSERT INTO got SELECT id FROM s'; EXECUTE q")
+    assert "has committed" not in refusal.value.message
+    await service.sql("PREPARE q FROM 'INSERT INTO got VALUES (7)'; EXECUTE q; ROLLBACK")
+    assert await service.column("SELECT id FROM got") == [7]
+
+
+async def test_found_rows_is_that_of_the_users_last_query(service):
+    await service.sql(
+        f"""{SETUP} INSERT INTO t VALUES (2), (3);
+        SELECT SQL_CALC_FOUND_ROWS id FROM t LIMIT 1; SELECT FOUND_ROWS() INTO @n;
+        INSERT INTO got VALUES (@n)"""
+    )
+    assert await service.column("SELECT id FROM got") == [3]
 
 
 async def test_reads_that_write_nothing_go_on_between_writes(service):

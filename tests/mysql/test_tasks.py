@@ -185,7 +185,7 @@ async def test_a_system_value_stays_a_value_in_any_mode(service, connection, mod
 async def test_a_time_zone_applies_to_its_task_alone(service):
     await service.sql(
         """CREATE TABLE t (at DATETIME); CREATE TASK utc AS INSERT INTO t VALUES (FROM_UNIXTIME(0));
-        CREATE TASK job TIMEZONE = 'Asia/Shanghai' AS INSERT INTO t VALUES (FROM_UNIXTIME(0));
+        CREATE TASK job TIMEZONE = 'Etc/GMT-8' AS INSERT INTO t VALUES (FROM_UNIXTIME(0));
         EXECUTE TASK job AWAIT; EXECUTE TASK utc AWAIT"""
     )
     assert await service.column("SELECT hour(at) FROM t ORDER BY 1") == [0, 8]

@@ -88,7 +88,7 @@ class Churn:
         self.log.append("-- consume")
         db, names = self.db, ["id", *self.columns]
         changes = await db.take(f"{self.listed}, metadata$action, metadata$isupdate")
-        reason = (await status(db.streams["s"], db.ours, 0)).stale_reason
+        reason = await self.stale_reason()
         source = [dict(zip(names, row, strict=True)) for row in await self.source(self.listed)]
         if reason:
             assert self._may_be_stale, reason
@@ -100,6 +100,9 @@ class Churn:
             self._apply([(dict(zip(names, row, strict=False)), *row[-2:]) for row in changes])
             assert _counted(self.mirror) == _counted(source), changes
         self._may_be_stale, self.recent = False, set()
+
+    async def stale_reason(self):
+        return (await status(self.db.streams["s"], self.db.ours, 0)).stale_reason
 
     def _apply(self, changes):
         """With a key, do as the usual MERGE does. Without one, remove equal rows."""

@@ -1,6 +1,8 @@
 """What the tests of capture on PostgreSQL share."""
 
-from engine.streams import registry
+import time
+
+from engine.streams import postgres_tally, registry, sqlite_audit
 from engine.streams.follow import follow
 from engine.streams.status import status
 
@@ -17,17 +19,24 @@ async def entry_of(db, name="s"):
     return await registry.get(registry.capture_of(db.ours, stream.name), stream.name)
 
 
-async def look(db, name="s"):
+async def look(db, name="s", *, audit=True):
     """Do what the service does every few seconds."""
     entry = await entry_of(db, name)
     await follow(entry.capture, entry.layout, seconds=0)
+    if db.ours.dialect == "sqlite":
+        await sqlite_audit.check(entry.capture, entry.layout, time.monotonic())
+    elif db.ours.dialect == "postgresql" and audit:
+        await postgres_tally.check(entry.capture, entry.layout, time.time_ns() // 1_000)
 
 
 async def staleness(db, name="s"):
-    """Give the reason, which must be the same before and after the stream has followed."""
+    """Give the reason. Following must not change it, though an audit may then find one."""
     reason = (await status(db.streams[name], db.ours, 0)).stale_reason
-    await look(db, name)
+    await look(db, name, audit=False)
     assert (await status(db.streams[name], db.ours, 0)).stale_reason == reason
+    if db.ours.dialect == "postgresql" and not reason:
+        await look(db, name)
+        reason = (await status(db.streams[name], db.ours, 0)).stale_reason
     return reason or ""
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from engine.model.errors import HeadraceError
-from tests.support.marks import on_postgres, on_sqlite
+from tests.support.marks import everywhere, on_postgres, on_sqlite
 
 SETUP = """
     CREATE TABLE t (id INTEGER PRIMARY KEY); CREATE TABLE seen (id INTEGER);
@@ -72,15 +72,96 @@ async def test_a_trigger_that_is_deferred(service):
 
 
 @on_postgres
-async def test_a_procedure_may_commit_unless_its_text_names_a_stream(service):
+async def test_a_procedure_may_commit_unless_it_reads_a_stream(service):
     await service.sql(
-        f"""{SETUP}; CREATE PROCEDURE take(source text) LANGUAGE plpgsql AS
-        $$ BEGIN EXECUTE format('INSERT INTO seen SELECT id FROM %s', source); COMMIT; END $$;
-        CALL take('t')"""
+        f"""{SETUP}; {ROUTINES}; CREATE TRIGGER f AFTER INSERT ON kicks EXECUTE FUNCTION fire();
+        CREATE PROCEDURE commits(letter int, note text) LANGUAGE plpgsql AS $$ BEGIN
+            COMMIT; EXECUTE 'INSERT INTO seen SELECT id FROM ' || chr(letter); COMMIT;
+        END $$;
+        CALL commits(ascii('t'), 's')"""
     )
-    with pytest.raises(HeadraceError, match="builds as text"):
-        await service.sql("CALL take('s')")
+    for write in ("CALL commits(115, '')", f"DO $$ BEGIN {KICK}; COMMIT; END $$"):
+        with pytest.raises(HeadraceError, match=r"code that commits.* CONSUMES = \(s\)"):
+            await service.sql(write)
     assert await service.column("SELECT id FROM seen") == [1]
+    assert await service.column("SELECT id FROM s") == [1]
+
+
+@on_postgres
+@pytest.mark.slow
+async def test_a_query_that_writes_without_naming_a_function(service):
+    await service.sql(
+        f"""{SETUP}; CREATE FUNCTION f(int) RETURNS int LANGUAGE sql AS '{TAKE} RETURNING id';
+        CREATE VIEW near AS SELECT f(0); CREATE VIEW far AS SELECT * FROM near;
+        CREATE OPERATOR ### (FUNCTION = f, RIGHTARG = int)"""
+    )
+    with pytest.raises(HeadraceError, match=REFUSAL):
+        await service.sql("BEGIN; DECLARE c CURSOR FOR TABLE far; FETCH c; COMMIT")
+    writes = ["SELECT * FROM far", "TABLE far", "VALUES (### 1)", "EXPLAIN ANALYZE TABLE far"]
+    await refused_unless_consumed(service, writes)
+
+
+@on_postgres
+@pytest.mark.slow
+async def test_a_query_that_writes_only_a_foreign_table(service, postgres):
+    database = await service.value("SELECT current_database()")
+    await service.sql(
+        f"""{SETUP}; {ROUTINES}; CREATE EXTENSION postgres_fdw;
+        CREATE SERVER self FOREIGN DATA WRAPPER postgres_fdw
+            OPTIONS (host '127.0.0.1', port '{postgres.port}', dbname '{database}');
+        CREATE FOREIGN TABLE far (id INTEGER) SERVER self OPTIONS (table_name 'seen');
+        DO $$ BEGIN CREATE USER MAPPING FOR PUBLIC SERVER self OPTIONS (user 'postgres'); END $$"""
+    )
+    assert await service.column("SELECT id FROM s EXCEPT SELECT id FROM far") == [1]
+    write = "SELECT run('INSERT INTO far SELECT id FROM s RETURNING id')"
+    await refused_unless_consumed(service, [write])
+
+
+@everywhere
+@pytest.mark.slow
+async def test_asking_whether_it_has_data_hides_no_read(service, connection, dialect):
+    await service.sql(f"{SETUP}; CREATE VIEW waits AS SELECT stream_has_data('s') AS answer")
+    asking = "INSERT INTO kicks SELECT id FROM t WHERE stream_has_data('s')"
+    await service.sql(asking)
+    action = f"BEGIN {TAKE}; END"
+    if dialect == "postgresql":
+        await service.sql(ROUTINES)
+        action = "EXECUTE FUNCTION fire()"
+    await connection.execute(f"CREATE TRIGGER f AFTER INSERT ON kicks FOR EACH ROW {action}")
+    assert await service.value("SELECT answer FROM waits")
+    await refused_unless_consumed(service, [asking])
+    assert await service.column("SELECT id FROM kicks") == [1, 1]
+    assert not await service.value("SELECT answer FROM waits")
+
+
+@on_postgres
+async def test_a_read_is_noticed_where_the_server_counts_no_scans(service):
+    await service.sql(
+        f"""{SETUP}; {ROUTINES}; CREATE TRIGGER f AFTER INSERT ON kicks EXECUTE FUNCTION fire();
+        CREATE TABLE other (id INTEGER); CREATE CONSTRAINT TRIGGER g AFTER DELETE ON other
+        INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION fire()"""
+    )
+    blind = "BEGIN; SET LOCAL track_counts = off"
+    for write in (KICK, "CALL take('s')", f"SELECT * FROM s; {KICK}"):
+        with pytest.raises(HeadraceError, match=r"track_counts is off.* CONSUMES = \(s\)"):
+            await service.sql(f"{blind}; {write}; COMMIT")
+        await service.sql("ROLLBACK")
+    await service.sql(
+        f"""{blind}; SELECT run('SELECT id FROM s'); COMMIT;
+        {blind}; INSERT INTO other SELECT 1 WHERE stream_has_data('s'); CALL take('other'); COMMIT;
+        {blind}; {TAKE}; {KICK}; COMMIT"""
+    )
+    assert await service.column("SELECT id FROM seen") == [1, 1, 1]
+
+
+@on_postgres
+async def test_a_return_value_that_writes(service):
+    await service.sql(
+        f"""{SETUP}; {ROUTINES};
+        CREATE TASK job AS CALL SYSTEM$SET_RETURN_VALUE(run('{TAKE} RETURNING id'))"""
+    )
+    assert "CONSUMES = (s)" in (await service.run("job"))["message"]
+    assert await service.column("SELECT id FROM seen") == []
 
 
 @on_postgres
@@ -94,7 +175,7 @@ async def test_a_read_that_writes_nothing_is_neither_refused_nor_consumed(servic
         END"""
     )
     assert (await service.run("peek"))["status"] == "SUCCEEDED"
-    assert await service.column("SELECT id FROM s") == [1]
+    assert await service.column("SELECT id FROM t WHERE id IN (SELECT id FROM s) FOR UPDATE") == [1]
     await service.sql(
         """BEGIN ISOLATION LEVEL REPEATABLE READ; DO 'BEGIN TRUNCATE t; END';
         SELECT * FROM s; TRUNCATE t; COMMIT"""

@@ -37,12 +37,30 @@ async def test_it_is_consumed_through_another_warehouse_on_its_database(serve, a
         await service.sql("USE WAREHOUSE etl; INSERT INTO seen SELECT id FROM near")
 
 
+@everywhere
+async def test_a_hidden_read_is_refused_whatever_the_url_calls_the_database(
+    serve, address, dialect, tmp_path
+):
+    alias = tmp_path / "alias.db" if dialect == "sqlite" else address
+    if dialect != "sqlite":
+        server, _, name = address.rpartition("/")
+        alias = f"{server}/%{ord(name[0]):x}{name[1:]}"
+    else:
+        alias.symlink_to(address)
+    other = f"[warehouses.etl]\n{url_line(alias)}"
+    service = await serve(service='default_warehouse = "main"', more=other)
+    await service.sql(f"{SETUP}; CREATE VIEW near AS SELECT id FROM s")
+    with pytest.raises(HeadraceError, match=r"is read inside .* CONSUMES = \(s\)"):
+        await service.sql("USE WAREHOUSE etl; INSERT INTO seen SELECT id FROM near")
+
+
 async def test_a_table_of_its_name_in_another_database_is_left_alone(serve, tmp_path):
     other = f"[warehouses.other]\n{url_line(tmp_path / 'other.db')}"
     service = await serve(service='default_warehouse = "main"', more=other)
     await service.sql(SETUP)
     await service.sql(
-        f"USE WAREHOUSE other; CREATE TABLE s (id INTEGER); CREATE TABLE seen (id INTEGER); {TAKE}"
+        f"""USE WAREHOUSE other; CREATE TABLE s (id INTEGER); CREATE TABLE seen (id INTEGER);
+        {TAKE}; CREATE VIEW near AS SELECT id FROM s; INSERT INTO seen SELECT id FROM near"""
     )
     assert await service.column("SELECT id FROM s") == [1]
 

@@ -3,8 +3,8 @@
 import pytest
 
 from tests.streams import churn as shared
-from tests.streams.churn import COLUMNS, DML, IDS, Churn
-from tests.streams.postgres_cases import look
+from tests.streams.churn import COLUMNS, DML, IDS
+from tests.streams.postgres_cases import look, staleness
 from tests.support.marks import on_postgres
 
 pytestmark = on_postgres
@@ -15,6 +15,12 @@ seeds = pytest.mark.parametrize(
 keyed_or_not = pytest.mark.parametrize("keyed", [True, False])
 #: Three ids go to each of these partitions, or else to the default one.
 RANGES = range(0, IDS - 3, 3)
+
+
+class Churn(shared.Churn):
+    async def stale_reason(self):
+        """Only an audit tells a USING from a harmless rewrite."""
+        return await staleness(self.db)
 
 
 async def upkeep(churn):
@@ -60,13 +66,29 @@ async def retype(churn):
     churn.excuse()
 
 
-async def rewrite(churn):
-    """The upkeep looks before DML can replace every row, which the manual says may hide this."""
-    column = churn.random.choice(churn.columns)
-    await churn.write(f"ALTER TABLE t ALTER {column} TYPE INTEGER USING {column} + 1")
-    for _ in range(2):
-        await churn.random.choice([*COLUMNS, truncate, vacuum_full])(churn)
+async def add_volatile_column(churn):
+    """A row that went before has NULL in it, and a mirror with no key must find that row."""
+    name, value = churn.new_name(), 7 if churn.keyed else None
+    default = f"nullif({value or 0} + floor(random()), 0)"
+    await churn.write(f"ALTER TABLE t ADD {name} INTEGER DEFAULT {default}")
+    await churn.write(f"ALTER TABLE t ALTER {name} DROP DEFAULT")
+    churn.columns.append(name)
+    for row in churn.mirror:
+        row[name] = value
     await upkeep(churn)
+
+
+async def turn_over(churn):
+    await churn.write("UPDATE t SET id = id")
+
+
+async def rewrite(churn):
+    column = churn.random.choice(churn.columns)
+    await upkeep(churn)  # or the column may be new, and its values no change
+    await churn.write(f"ALTER TABLE t ALTER {column} TYPE INTEGER USING 3 - {column}")
+    for _ in range(2):
+        covers = [*COLUMNS, truncate, vacuum_full, add_volatile_column, turn_over]
+        await churn.random.choice(covers)(churn)
     churn.excuse()
 
 
@@ -139,6 +161,7 @@ async def truncate_partition(churn):
 
 
 ORDINARY = [*DML, *COLUMNS, upkeep, truncate, merge, write_as_replica, vacuum_full]
+ORDINARY += [add_volatile_column, turn_over]
 
 
 def partitioned(churn):

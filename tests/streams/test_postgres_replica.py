@@ -1,11 +1,13 @@
 """A replica's writes to a table that another role owns make the stream stale."""
 
+import asyncio
 from itertools import count
 
 import pytest
 
+from engine.scheduling import stream_upkeep
 from engine.streams import postgres_idle, postgres_tally
-from engine.streams.lifecycle import accept_gap
+from engine.streams.lifecycle import accept_gap, install, uninstall
 from engine.streams.postgres_attach import for_the_owner
 from tests.streams.churn import COLUMNS, DML, Churn
 from tests.streams.postgres_cases import (
@@ -18,6 +20,7 @@ from tests.streams.postgres_cases import (
 )
 from tests.streams.test_postgres_churn import truncate, vacuum_full
 from tests.support.marks import on_postgres
+from tests.support.service import eventually
 
 pytestmark = on_postgres
 
@@ -81,6 +84,220 @@ async def test_a_later_partition_is_audited_again(db):
     assert not await audited(db)
     await as_replica(db, "TRUNCATE high")
     assert "no trigger firing" in await audited(db)
+
+
+async def owner_acts(db):
+    entry = await entry_of(db)
+    await db.write(for_the_owner(entry.capture.id, entry.layout))
+
+
+@pytest.mark.parametrize("is_missed", [False, True])
+async def test_a_last_audit_follows_the_owners_statement(db, is_missed):
+    await separate_roles(db, *TABLE)
+    await db.stream()
+    if is_missed:
+        await as_replica(db, "UPDATE t SET v = 'B' WHERE id = 2")
+    await owner_acts(db)
+    await db.write("ALTER TABLE t ADD x INTEGER", "DELETE FROM t WHERE id = 1")
+    await db.take("id")
+    assert ("no trigger firing" in await audited(db)) is is_missed
+    if is_missed:
+        await accept_gap(db.streams["s"], db.ours)
+    assert not postgres_tally.seeks_replicas((await entry_of(db)).layout)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("change", "values"),
+    [
+        *(
+            (change, "CASE v WHEN 'a' THEN 'b' WHEN 'b' THEN 'a' ELSE v END")
+            for change in ("RENAME n TO m", "ADD x INTEGER", "DROP n")
+        ),
+        ("ADD x INTEGER DEFAULT 1", "upper(v)"),
+        ("DROP n", "NULL"),
+        ("ALTER n TYPE NUMERIC(9, 2)", "upper(v)"),
+    ],
+)
+async def test_a_change_of_columns_hides_no_update(db, change, values):
+    await separate_roles(db, *TABLE, "ALTER TABLE t ADD n NUMERIC(5, 2) DEFAULT 1")
+    await db.stream()
+    await as_replica(db, f"UPDATE t SET v = {values}")
+    await db.write(f"ALTER TABLE t {change}")
+    assert "no trigger firing" in await audited(db)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_missed", [False, True])
+@pytest.mark.parametrize(
+    ("change", "update"),
+    [
+        ("ADD x INTEGER", "x = 1"),
+        ("ADD x DATE DEFAULT now(); ALTER TABLE t ALTER x DROP DEFAULT", "x = NULL"),
+        ("ADD x TEXT[] DEFAULT '{a,b}'", "x = '{a}'"),
+        ("ALTER v TYPE VARCHAR", "v = 'z'"),
+        ("ALTER n TYPE NUMERIC(9, 2)", "n = 2"),
+    ],
+)
+async def test_a_new_or_retyped_column_is_audited_from_the_start(db, change, update, is_missed):
+    await separate_roles(db, *TABLE, "ALTER TABLE t ADD n NUMERIC(5, 2) DEFAULT 1")
+    await db.stream()
+    await db.write("INSERT INTO t VALUES (4, 'd'), (5, 'e')")
+    await db.take("id")
+    await db.write("DELETE FROM t WHERE id = 4", f"ALTER TABLE t {change}")
+    await db.write(f"UPDATE t SET {update} WHERE id = 1")
+    await as_replica(db, f"UPDATE t SET {update if is_missed else 'v = v'} WHERE id = 2")
+    await db.take("id")
+    assert ("no trigger firing" in await audited(db)) is is_missed
+
+
+@pytest.mark.slow
+async def test_columns_that_come_back_to_what_they_were_are_not_taken_for_a_change(db):
+    await separate_roles(db, *TABLE)
+    await db.stream()
+    for changes in [("ALTER v TYPE VARCHAR", "ALTER v TYPE TEXT"), ("ADD x INTEGER", "DROP x")]:
+        for change in changes:
+            await db.write(f"ALTER TABLE t {change}", "UPDATE t SET v = v || '!'")
+            await db.take("id")
+        assert not await audited(db), changes
+
+
+@pytest.mark.parametrize(("kind", "value"), [("MONEY", "'2'"), ("REGCLASS[]", "'{t}'")])
+async def test_money_and_oid_aliases_are_compared(db, kind, value):
+    await separate_roles(db, *TABLE, f"ALTER TABLE t ADD x {kind}")
+    await db.stream()
+    await db.write(f"UPDATE t SET x = {value} WHERE id = 1")
+    await db.take("id")
+    await db.write("ALTER TABLE t RENAME TO u")
+    await look(db)
+    await as_replica(db, "UPDATE u SET x = x")
+    assert not await audited(db)
+    await as_replica(db, "UPDATE u SET x = NULL")
+    assert "no trigger firing" in await audited(db)
+
+
+@pytest.mark.parametrize(("kind", "value"), [("pair", "(1, 'a')"), ("pair[]", """'{"(1,a)"}'""")])
+async def test_composites_are_compared_though_their_type_grows(db, kind, value):
+    pair = "CREATE TYPE pair AS (a INTEGER, b TEXT)"
+    await separate_roles(db, *TABLE, pair, f"ALTER TABLE t ADD x {kind}")
+    await db.stream()
+    await db.write(f"UPDATE t SET x = {value} WHERE id = 1")
+    await db.take("id")
+    await db.write(
+        "ALTER TYPE pair ADD ATTRIBUTE c TEXT", "ALTER TYPE pair RENAME ATTRIBUTE a TO z"
+    )
+    await as_replica(db, "UPDATE t SET x = x")
+    assert not await audited(db)
+    await as_replica(db, "UPDATE t SET x = NULL")
+    assert "no trigger firing" in await audited(db)
+
+
+async def test_it_is_stale_if_row_level_security_prevents_an_audit(db):
+    await separate_roles(db, *TABLE, "SELECT pg_stat_force_next_flush()")
+    stream = await db.stream()
+    await db.write("ALTER TABLE t ENABLE ROW LEVEL SECURITY", "DELETE FROM t WHERE id = 1")
+    assert not await audited(db)
+    await as_replica(db, "DELETE FROM t")
+    assert "cannot be audited" in await audited(db)
+    await accept_gap(stream, db.ours)
+    reason = await audited(db)
+    assert "row-level security" in reason
+    await db.write(reason.partition("run: ")[2])
+    await accept_gap(stream, db.ours)
+    assert not await audited(db)
+
+
+@pytest.fixture
+async def endless(db, monkeypatch):
+    """A scan of table t takes minutes from when the function that this gives is called."""
+    await separate_roles(db, *TABLE, "INSERT INTO t SELECT generate_series(4, 9999)")
+    real = postgres_tally.giving_way
+    return lambda: monkeypatch.setattr(
+        postgres_tally, "giving_way", lambda *a: f"{real(*a)} AND pg_sleep(0.01) IS NOT NULL"
+    )
+
+
+async def scanning(db, warehouse):
+    """Start an audit on a connection of its own, and give its task once it reads the table."""
+
+    async def audit():
+        async with warehouse.connect() as connection:
+            entry = await entry_of(db)
+            capture = type(entry.capture)(connection, entry.capture.id)
+            await postgres_tally.check(capture, entry.layout, next(_days))
+
+    await cause_an_audit(db)
+    await db.write("SELECT pg_stat_force_next_flush(); RESET ROLE")
+    task = asyncio.ensure_future(audit())
+    asleep = "wait_event = 'PgSleep' AND datname = current_database()"
+    await eventually(lambda: db.app.fetch(f"SELECT 1 FROM pg_stat_activity WHERE {asleep}"))
+    return task
+
+
+@pytest.mark.parametrize("limit", ["ours", "the role's"])
+async def test_it_is_stale_from_the_start_if_an_audit_takes_too_long(
+    db, endless, monkeypatch, limit
+):
+    endless()
+    if limit == "ours":
+        monkeypatch.setattr(postgres_tally, "_MOST_SECONDS", 0.2)
+    else:
+        await db.ours.execute("SET statement_timeout = 500")
+    stream = await db.stream()
+    assert "cannot be audited" in await staleness(db)
+    await uninstall(stream, db.ours)
+    assert any("cannot be audited" in each for each in (await install(stream, db.ours)).warnings)
+
+
+@pytest.mark.slow
+async def test_it_is_stale_if_audits_keep_giving_way(db, warehouse, endless, monkeypatch):
+    await db.stream()
+    endless()
+    monkeypatch.setattr(postgres_tally, "_BRIEF_SECONDS", 0)
+    for attempt in range(2):
+        task = await scanning(db, warehouse)
+        await db.write("BEGIN; LOCK t; COMMIT")
+        await task
+        [(wasted,)] = await db.app.fetch(
+            f"SELECT max(wasted) FROM {(await entry_of(db)).capture.own('tally')}"
+        )
+        assert wasted > 0, attempt
+    monkeypatch.setattr(postgres_tally, "_MOST_SECONDS", wasted)
+    assert "cannot be audited" in await audited(db)
+
+
+@pytest.mark.slow
+async def test_a_stream_can_be_dropped_during_an_audit(db, warehouse, endless):
+    stream = await db.stream()
+    endless()
+    task = await scanning(db, warehouse)
+    await uninstall(stream, db.ours)
+    await task
+    assert not await db.app.fetch("SELECT 1 FROM headrace.streams")
+
+
+async def test_a_long_audit_holds_up_no_other_streams_upkeep(serve, connection, monkeypatch):
+    began = asyncio.Event()
+
+    async def is_due(*args):
+        return True
+
+    async def check(*args):
+        began.set()
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr(stream_upkeep, "ROUND_SECONDS", 0.01)
+    monkeypatch.setattr(stream_upkeep, "_REST_FACTOR", 0)
+    service = await serve()
+    await service.sql("CREATE TABLE t (id INTEGER); CREATE STREAM s ON TABLE t")
+    monkeypatch.setattr(postgres_tally, "is_due", is_due)
+    monkeypatch.setattr(postgres_tally, "check", check)
+    monkeypatch.setattr(postgres_tally, "start", is_due)  # or CREATE STREAM would wait for it
+    await service.sql("CREATE STREAM other ON TABLE t")
+    await began.wait()
+    await connection.execute("ALTER TABLE t ADD x INTEGER")
+    followed = "SELECT 1 FROM pg_attribute WHERE attrelid = 'other'::regclass AND attname = 'x'"
+    await eventually(lambda: connection.fetch(followed))
 
 
 async def test_an_append_only_stream_is_stale_for_rows_that_came(db):

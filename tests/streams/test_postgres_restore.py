@@ -69,6 +69,18 @@ async def test_a_column_that_may_have_been_renamed_around_a_restore_is_reported(
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("value", ["v", "upper(v)"])
+async def test_a_restore_hides_no_rewrite(db, restored, value):
+    await db.write("CREATE TABLE t (gone TEXT, id INTEGER, v TEXT, r REGCLASS DEFAULT 't')")
+    await db.write("ALTER TABLE t DROP gone", "INSERT INTO t VALUES (1, 'a')")
+    await db.stream()
+    await db.write("INSERT INTO t VALUES (2, 'b')")
+    await db.take("id")
+    await db.write("DELETE FROM t WHERE id = 1", f"ALTER TABLE t ALTER v TYPE TEXT USING {value}")
+    assert ('rewrote column "v"' in await staleness(restored())) is (value != "v")
+
+
+@pytest.mark.slow
 async def test_a_table_that_is_restored_alone_makes_the_stream_stale(stocked, address):
     db = stocked
     await db.stream()

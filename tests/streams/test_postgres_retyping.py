@@ -7,9 +7,14 @@ import pytest
 from engine.language.lexer import Source, tokenize
 from engine.language.retyping import Retyping, read_retyping
 from engine.model.errors import WarehouseError
+from engine.model.names import Name
+from engine.streams import postgres_tally
+from engine.streams.consume import consume_streams, open_streams
 from engine.streams.lifecycle import accept_gap, uninstall
-from tests.streams.postgres_cases import PARTITIONED, staleness
+from engine.streams.starting import Start
+from tests.streams.postgres_cases import PARTITIONED, look, separate_roles, staleness
 from tests.support.marks import on_postgres
+from tests.support.service import eventually
 
 
 @pytest.mark.parametrize(
@@ -99,6 +104,7 @@ async def test_a_truncate_or_a_vacuum_is_not_taken_for_a_rewrite(db):
     ]:
         await db.write(*statements)
         assert not await staleness(db), statements
+    await db.write("INSERT INTO t VALUES (2)")
     await db.write("ALTER TABLE t ALTER v TYPE TEXT USING upper(v)", "TRUNCATE t")
     assert 'rewrote column "v"' in await staleness(db)
 
@@ -147,9 +153,151 @@ async def test_a_rewrite_is_not_hidden_by_a_rename_and_other_ddl(db, columns, co
 
 
 @on_postgres
-async def test_a_column_that_keeps_its_constraint_was_not_rewritten(db):
-    statements = ["ALTER TABLE t ALTER v SET DEFAULT 1", VOLATILE]
-    assert not await is_stale_after(db, "v INTEGER UNIQUE", statements)
+@pytest.mark.slow
+@pytest.mark.parametrize("table", ["plain", "partitioned", "another role's"])
+@pytest.mark.parametrize("renamed", [False, True])
+@pytest.mark.parametrize(
+    "cover", [VOLATILE, "UPDATE t SET id = id", "ALTER TABLE t ADD x INT; ALTER TABLE t DROP x"]
+)
+async def test_a_rewrite_that_the_catalog_hides_is_noticed(db, cover, renamed, table):
+    create = ["CREATE TABLE t (id INTEGER)"]
+    if table == "partitioned":
+        create = [f"{create[0]} PARTITION BY RANGE (id)", "CREATE TABLE p PARTITION OF t DEFAULT"]
+    await (separate_roles(db, *create) if table == "another role's" else db.write(*create))
+    await db.stream()
+    await db.write("INSERT INTO t VALUES (1), (2)")
+    for column, rewrite in [("u", "VACUUM FULL t"), ("v", USING.format("v", "v"))]:
+        await db.write(f"ALTER TABLE t ADD {column} INTEGER DEFAULT 7")
+        await db.write(
+            f"ALTER TABLE t ALTER {column} DROP DEFAULT", "ALTER TABLE t DROP IF EXISTS r"
+        )
+        await db.take("id")
+        await db.write(rewrite, *[f"ALTER TABLE t RENAME {column} TO {column}2"] * renamed, cover)
+        await db.take("id")
+        reason = await staleness(db)
+        assert 'rewrote column "v' in reason if column == "v" else not reason
+
+
+@on_postgres
+@pytest.mark.slow
+@pytest.mark.parametrize("key", ["", ", PRIMARY KEY (id)", ", gone INT, PRIMARY KEY (id, k)"])
+async def test_so_is_one_that_only_makes_values_change_places(db, key):
+    swap = "ALTER TABLE t ALTER v TYPE INTEGER USING 3 - v; ALTER TABLE t DROP IF EXISTS gone"
+    assert await is_stale_after(db, f"v INTEGER, k SERIAL{key}", [swap, RENAME, VOLATILE])
+
+
+@on_postgres
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("change", "is_stale"),
+    [
+        ("v TYPE BIGINT, ALTER id TYPE SMALLINT", False),
+        ("v TYPE INTEGER USING v + 0", False),
+        ("v TYPE BIGINT USING v + 4294967296", True),
+        ("v TYPE BOOLEAN USING v::boolean", True),
+        ("v TYPE INTEGER USING nullif(v, 2)", True),
+    ],
+)
+async def test_another_clients_rewrite_is_judged_by_the_values(db, change, is_stale):
+    assert await is_stale_after(db, "v INTEGER", [f"ALTER TABLE t ALTER {change}"]) is is_stale
+
+
+@on_postgres
+@pytest.mark.slow
+@pytest.mark.parametrize("key", ["", ", PRIMARY KEY (id)"])
+@pytest.mark.parametrize(
+    ("change", "is_stale"),
+    [
+        ("ALTER x TYPE TEXT USING x || '!'", True),
+        ("ALTER x TYPE BOOLEAN USING x = '2'", True),
+        ("ALTER x TYPE INTEGER USING x::int", False),
+        ("ADD r FLOAT DEFAULT random()", False),
+    ],
+)
+async def test_a_column_that_is_added_filled_and_rewritten_at_once(db, key, change, is_stale):
+    migration = ["ALTER TABLE t ADD x TEXT", "UPDATE t SET x = id", f"ALTER TABLE t {change}"]
+    later = "UPDATE t SET v = 5 WHERE id = 1"
+    assert await is_stale_after(db, f"v INTEGER{key}", [*migration, later]) is is_stale
+
+
+@on_postgres
+@pytest.mark.slow
+@pytest.mark.parametrize("column", ["v INTEGER", "v INTEGER UNIQUE"])
+async def test_with_no_sums_only_the_catalog_can_rule_a_rewrite_out(db, monkeypatch, column):
+    monkeypatch.setattr(postgres_tally, "_SUMMED_AT_ONCE_BYTES", -1)
+    assert await is_stale_after(db, column, [RENAME, VOLATILE]) is ("UNIQUE" not in column)
+
+
+@on_postgres
+@pytest.mark.slow
+async def test_a_rewrite_that_cannot_be_audited_makes_it_stale(stocked, monkeypatch):
+    await stocked.stream()
+    monkeypatch.setattr(postgres_tally, "_MOST_SECONDS", 0)
+    await stocked.write("ALTER TABLE t ALTER id TYPE BIGINT")
+    assert "It was not audited: the scan takes too long" in await staleness(stocked)
+
+
+@on_postgres
+@pytest.mark.slow
+async def test_the_service_sums_a_large_table_and_audits_its_rewrite(
+    serve, connection, monkeypatch
+):
+    monkeypatch.setattr(postgres_tally, "_SUMMED_AT_ONCE_BYTES", -1)
+    monkeypatch.setattr("engine.scheduling.stream_upkeep.ROUND_SECONDS", 0.01)
+    monkeypatch.setattr("engine.scheduling.stream_upkeep._REST_FACTOR", 0)
+    service = await serve()
+    await service.sql(
+        "CREATE TABLE t (v INT); INSERT INTO t VALUES (1); CREATE STREAM s ON TABLE t"
+    )
+    [(stream,)] = await connection.fetch("SELECT id FROM headrace.streams")
+    summed = f"SELECT 1 FROM headrace.stream_{stream}_tally WHERE hint <> ''"
+    await eventually(lambda: connection.fetch(summed))
+    await connection.execute(f"{USING.format('v', 'v')}; {RENAME}; {VOLATILE}")
+    stale = "SELECT 1 FROM headrace.streams s WHERE s::text LIKE '%rewrote column%'"
+    await eventually(lambda: connection.fetch(stale))
+
+
+@on_postgres
+@pytest.mark.slow
+async def test_changes_of_columns_cause_no_scan(stocked, monkeypatch):
+    db = stocked
+    monkeypatch.setattr(postgres_tally, "_REST_FACTOR", 0)
+    await db.stream()
+    monkeypatch.delattr(postgres_tally, "_measure")
+    for change in ["ADD x INTEGER DEFAULT 7", "RENAME x TO y", "ALTER v TYPE VARCHAR", "DROP y"]:
+        await db.write(f"ALTER TABLE t {change}", "UPDATE t SET v = v || '!'")
+        assert not await staleness(db), change
+
+
+@on_postgres
+@pytest.mark.slow
+@pytest.mark.parametrize("value", ["v", "upper(v)"])
+@pytest.mark.parametrize(("name", "start"), [("copy", Start(Name("s"))), ("s", Start(version=3))])
+async def test_a_stream_that_starts_from_another_settles_its_doubts(stocked, name, start, value):
+    db = stocked
+    await db.stream()
+    await db.write("INSERT INTO t VALUES (4, 'd')", "DELETE FROM t WHERE id = 1")
+    await db.write(
+        "DELETE FROM t WHERE id = 2", f"ALTER TABLE t ALTER v TYPE TEXT USING {value} || ''"
+    )
+    await db.stream(name, mode="cdc", start=start)
+    assert ('rewrote column "v"' in await staleness(db, name)) is (value != "v")
+
+
+@on_postgres
+@pytest.mark.slow
+async def test_values_of_a_column_that_were_consumed_before_it_was_followed_are_no_change(stocked):
+    db = stocked
+    streams = [await db.stream()]
+    async with db.ours.transaction():
+        await db.ours.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        await open_streams(streams, db.ours)
+        await db.ours.execute("ALTER TABLE t ADD x INTEGER; UPDATE t SET x = 1")
+        await db.ours.execute(f"UPDATE headrace.streams SET upto = {2**60}")
+        await consume_streams(streams, db.ours)
+    await look(db)
+    await db.write("ALTER TABLE t RENAME x TO y", VOLATILE)
+    assert not await staleness(db)
 
 
 @on_postgres

@@ -19,6 +19,7 @@ MISSING = (
 _CONFIG = """
 [databases]
 * = host=127.0.0.1 port={server_port}
+{alias}
 
 [pgbouncer]
 listen_addr = 127.0.0.1
@@ -49,14 +50,20 @@ class PgBouncer:
 
 
 @contextmanager
-def running_pgbouncer(server_port, pool_mode="transaction", **settings):
-    """Run one for the length of the block. `settings` are those of pgbouncer.ini."""
+def running_pgbouncer(server_port, pool_mode="transaction", alias_for=None, **settings):
+    """Run one for the length of the block. `settings` are those of pgbouncer.ini.
+
+    The database `alias_for` can also be reached by the name "alias".
+    """
     pooler = PgBouncer(server_port)
     with tempfile.TemporaryDirectory(prefix="headrace-pgbouncer-") as name:
         folder = Path(name)
         folder.chmod(0o755)
         (folder / "users.txt").write_text('"postgres" ""\n')
-        config = _CONFIG.format(server_port=server_port, port=pooler.port, folder=folder)
+        alias = f"alias = host=127.0.0.1 port={server_port} dbname={alias_for}" if alias_for else ""
+        config = _CONFIG.format(
+            server_port=server_port, port=pooler.port, folder=folder, alias=alias
+        )
         config += "".join(f"{k} = {v}\n" for k, v in (settings | {"pool_mode": pool_mode}).items())
         (folder / "pgbouncer.ini").write_text(config)
         user = ["--user", "nobody"] if os.geteuid() == 0 else []  # it refuses to run as root

@@ -1,0 +1,98 @@
+"""The checksums of a PostgreSQL table's rows, or of a stream's images, as SQL."""
+
+import re
+from collections.abc import Mapping
+
+from engine.streams.layout import Field, Layout
+from engine.streams.postgres_catalog import facts_of, stored_fields
+from engine.streams.postgres_triggers import PORTABLE_TEXT
+
+#: A row's share of a sum: the product of the hashes of these groups of columns.
+Term = tuple[tuple[Field, ...], ...]
+
+#: Values must be hashed under these settings. Compiling a wide table's sums would take seconds.
+SETTINGS = {**PORTABLE_TEXT, "TimeZone": "UTC", "bytea_output": "hex", "jit": "off"}
+#: A value of these types is an OID, which a restore changes.
+OID_ALIAS = re.compile(
+    r"reg(class|collation|config|dictionary|namespace|oper|operator|proc|procedure|role|type)"
+    r"(\[\])?"
+)
+_PRINTED = "hashtext(format('%L', {}) COLLATE \"C\")"
+#: By type, how to hash a value without printing it.
+_HASHES = {
+    "(small|big)int|integer": "hashint8(({})::int8)",
+    "text|character varying": 'hashtext(({})::text COLLATE "C")',
+    "uuid": "uuid_hash({})",
+    "timestamp.* zone|bytea": "hash_array(ARRAY[{}])",
+    # These print by the locale, or by the names of other objects.
+    rf"money(\[\])?|{OID_ALIAS.pattern}": _PRINTED.format("record_send(ROW({}))"),
+}
+
+
+def hashed(layout: Layout) -> list[Field]:
+    fields = [] if layout.inserts_only else stored_fields(layout.shape)
+    return [each for each in fields if each.slot not in layout.as_text]
+
+
+def terms(layout: Layout) -> dict[str, Term]:
+    """List the sums by name: of rows, of each column, and of each column times the primary key.
+
+    The last kind shows values that have changed places among rows. Without a key the first column
+    stands in, and whole rows are summed too. Only that sum ends with a change to any column.
+    """
+    fields = tuple(hashed(layout))
+    key = tuple(each for each in fields if each.slot in layout.shape.key)
+    anchor = key or fields[:1]
+    found: list[Term] = [(), *(((each,),) for each in fields)]
+    found += [(anchor, (each,)) for each in fields if each not in anchor]
+    found += [(key or fields,)] if fields else []
+    return {name_of(each): each for each in found}
+
+
+def name_of(term: Term) -> str:
+    return "*".join(".".join(each.column for each in group) for group in term) or "rows"
+
+
+def slots_of(term: Term) -> set[int]:
+    return {each.slot for group in term for each in group}
+
+
+def names(layout: Layout) -> str:
+    return f"'{{{','.join(terms(layout))}}}'::text[]"
+
+
+def sums(layout: Layout, sign: str, values: Mapping[Field, str], rows: str) -> str:
+    """Give SQL for an array of the sums of `rows`, in the order of `terms`."""
+
+    def factor(group: tuple[Field, ...]) -> str:
+        columns = ", ".join(each.column for each in group)
+        # hash_array alone is linear, so it would miss values that change places.
+        return f"hashint4(hash_array(ARRAY[{columns}]))" if group[1:] else columns
+
+    totals = (
+        f"coalesce(sum({' * '.join(['_sign', *map(factor, each)])}), 0)"
+        for each in terms(layout).values()
+    )
+    digests = [f"{digest(layout, each, value)} AS {each.column}" for each, value in values.items()]
+    # OFFSET keeps the planner from hashing a value again for each sum.
+    return (
+        f"(SELECT ARRAY[{', '.join(totals)}] FROM (SELECT"
+        f" {', '.join([f'{sign}::int8 AS _sign', *digests])} FROM {rows} OFFSET 0) AS rows)"
+    )
+
+
+def digest(layout: Layout, each: Field, value: str) -> str:
+    if each.slot in facts_of(layout.shape).composites:
+        # ADD ATTRIBUTE changes no row, but every value then prints with one more comma.
+        value = f"regexp_replace(({value})::text, ',+[)]', ')', 'g')"
+    return f"coalesce({(_hash_of(each) or _PRINTED).format(value)}, 1)"
+
+
+def hash_alike(old: Field, new: Field) -> bool:
+    """Say whether a value surely keeps its hash if it is kept through a change of type."""
+    kinds = {_hash_of(each) or re.sub(r"\(\d+,", "(", each.type) for each in (old, new)}
+    return len(kinds) == 1
+
+
+def _hash_of(each: Field) -> str | None:
+    return next((sql for kind, sql in _HASHES.items() if re.fullmatch(kind, each.type)), None)
