@@ -5,8 +5,6 @@ import signal
 import sys
 from argparse import Namespace
 
-_COLLECT_SECONDS = 30
-
 
 def run(args: Namespace) -> int:
     # By default SIGHUP ends a process, and importing the service takes long enough to meet one.
@@ -15,20 +13,14 @@ def run(args: Namespace) -> int:
     # By default, thousands of waiting runs are gone through many times.
     gc.set_threshold(50_000, 10, 2)
 
-    import asyncio
-
     import uvloop
 
     from engine.cli.lifecycle import serve
     from engine.cli.logs import configure_logging
-
-    def collect() -> None:
-        # With those thresholds, a quiet service would keep some garbage for an hour.
-        gc.collect(1)
-        asyncio.get_running_loop().call_later(_COLLECT_SECONDS, collect)
+    from engine.cli.memory import release_regularly
 
     async def main() -> None:
-        asyncio.get_running_loop().call_later(_COLLECT_SECONDS, collect)
+        release_regularly()
         await serve(args.config)
 
     gc.freeze()  # what was imported stays for good, so no collection need go through it
