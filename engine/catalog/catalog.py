@@ -115,7 +115,7 @@ class Catalog(Objects):
     def flow(self, root: str) -> Flow:
         if root not in self._flows:
             entries = (self.of(TASK)[key] for key in self.forest.reach([root]))
-            self._flows[root] = Flow([Member(e.definition, e.owner, e.active) for e in entries])
+            self._flows[root] = Flow([Member.of(entry) for entry in entries])
         return self._flows[root]
 
     def edit(

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from engine.language.body import Body, parse_body
 from engine.model.errors import HeadraceError
-from engine.model.objects import Principal
+from engine.model.objects import Entry, Principal
 from engine.model.tasks import TaskDef
 from engine.store.objects import adapter
 from triggers.predecessor import Graph
@@ -19,6 +19,14 @@ class Member:
     definition: TaskDef
     owner: Principal
     active: bool
+    #: It is suspended, and its flow need not stop to keep the rows that are staged for it.
+    goes_without: bool = False
+
+    @classmethod
+    def of(cls, entry: Entry[TaskDef]) -> "Member":
+        # One that was created suspended has never had any rows.
+        agreed = "goes_without" in entry.marks or "suspended_at" not in entry.marks
+        return cls(entry.definition, entry.owner, entry.active, agreed and not entry.active)
 
 
 class Flow:

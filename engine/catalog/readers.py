@@ -26,6 +26,10 @@ class Readers(NamedTuple):
     def tasks(self) -> frozenset[str]:
         return self.window | self.event
 
+    @property
+    def ranged(self) -> frozenset[str]:
+        return self.window | self.bounds
+
     def scopes(self, scope: str | None) -> dict[str, str | None]:
         """Return the scope of each task's window in a run. None is one window for all runs."""
         return {task: scope if task in self.by_config else None for task in sorted(self.window)}

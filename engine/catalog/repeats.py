@@ -5,7 +5,8 @@ only staged, in a table that the next run empties, for another that has not had 
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -13,13 +14,18 @@ from engine.catalog.catalog import Catalog
 from engine.catalog.flow import Flow
 from engine.catalog.readers import readers_of, upstream
 from engine.language.lexer import Source, tokenize
-from engine.language.writes import RETURN_VALUE, Effect, Write, names_in, writes_of
+from engine.language.writes import ANY_TABLE, RETURN_VALUE, Effect, Write, names_in, writes_of
 from engine.model.errors import HeadraceError
 from engine.model.runs import Status
 from engine.model.schedules import Overlap, Schedule
+from engine.model.tasks import TASK
 
 _FILLS = (Effect.APPENDS, Effect.ADDS_UP, Effect.MERGES, Effect.LOGS)
 
+#: By task, what the triggers and functions that its body sets off write.
+Hidden = Mapping[str, Sequence[Write]]
+
+_NONE: Hidden = MappingProxyType({})
 _known: WeakKeyDictionary[Flow, dict[str, list[Write]]] = WeakKeyDictionary()
 
 
@@ -30,17 +36,23 @@ class Verdict(NamedTuple):
     again: frozenset[str] = frozenset()
     #: One for which neither that nor going on is known to be right, so the flow must stop.
     unsettled: str | None = None
-    #: A suspended task that will not get the rows that were staged for it.
-    deprived: str | None = None
+    #: The trigger or the function whose writes have a part in that.
+    via: str | None = None
+    #: Suspended tasks whose staged rows, or those of a task after them, cannot be staged again.
+    deprived: frozenset[str] = frozenset()
 
 
 class _Work:
     """What some tasks of a flow wrote, given all those that `ran` with them."""
 
-    def __init__(self, flow: Flow, tasks: Iterable[str], ran: Collection[str]) -> None:
+    def __init__(
+        self, flow: Flow, tasks: Iterable[str], ran: Collection[str], hidden: Hidden = _NONE
+    ) -> None:
         self._flow = flow
-        self._own = [write for key in tasks for write in _writes(flow, key)]
-        self._all = [write for key in ran for write in _writes(flow, key)]
+        self._own, self._all = (
+            [write for key in keys for write in (*written_by(flow, key), *hidden.get(key, ()))]
+            for keys in (tasks, ran)
+        )
         self._filled = _tables(self._all, *_FILLS)
         self._namesakes: defaultdict[str, set[str]] = defaultdict(set)
         for table in self._filled:
@@ -59,8 +71,15 @@ class _Work:
         return added <= self._renewed and not _tables(self._own, Effect.UNKNOWN)
 
     @property
+    def via(self) -> str | None:
+        added = (w for w in self._own if w.effect in (Effect.APPENDS, Effect.ADDS_UP))
+        return min((w.via for w in added if w.via and w.table not in self._renewed), default=None)
+
+    @property
     def only_staged(self) -> bool:
-        return all(w.table in self._emptied or w.effect is Effect.LOGS for w in self._own)
+        named = (write for write in self._own if not write.via)
+        staged = all(w.table in self._emptied or w.effect is Effect.LOGS for w in named)
+        return staged and not self.via
 
     def keeps_all_for(self, waiting: Collection[str]) -> bool:
         """Tell whether all that the waiting tasks may need is still there after the next run."""
@@ -68,18 +87,20 @@ class _Work:
         read = self._meant_by(name for write in self._all for name in write.reads)
         return not (
             _tables(self._all, Effect.UNKNOWN)
+            # Code that cannot be read may be what fills a table that is only seen to be emptied.
+            or (ANY_TABLE in self._filled and self._emptied - self._filled)
             or self._staged - read - {RETURN_VALUE}
             or any(map(self.staged_for, waiting))
         )
 
     def staged_for(self, task: str) -> set[str]:
-        writes = _writes(self._flow, task)
+        writes = written_by(self._flow, task)
         if _tables(writes, Effect.UNKNOWN):
             return self._staged
         return self._meant_by(name for write in writes for name in write.reads) & self._staged
 
     def emptied_by(self, task: str) -> set[str]:
-        return self._meant_by(_tables(_writes(self._flow, task), Effect.EMPTIES))
+        return self._meant_by(_tables(written_by(self._flow, task), Effect.EMPTIES))
 
     def was_declined_by(self, task: str) -> bool:
         """Tell whether a task's WHEN has looked at the staged rows."""
@@ -99,7 +120,11 @@ class _Work:
 
 
 def judge(
-    flow: Flow, statuses: Mapping[str, Status | None], in_doubt: Collection[str] = ()
+    flow: Flow,
+    statuses: Mapping[str, Status | None],
+    in_doubt: Collection[str] = (),
+    hidden: Hidden = _NONE,
+    suspended: Collection[str] = (),
 ) -> Verdict:
     """`in_doubt` has the failed tasks that may have committed. No status counts as a failure."""
     readers = readers_of(flow).tasks
@@ -109,30 +134,47 @@ def judge(
     skipped = flow.graph.parents.keys() - ran - missed
     for key in sorted(set(in_doubt) - {flow.finalizer}):
         is_fed = readers & upstream(flow, [key])
-        if is_fed and not _Work(flow, [key], {*ran, key}).is_repeatable:
-            return Verdict(unsettled=key)
+        if is_fed and not (work := _Work(flow, [key], {*ran, key}, hidden)).is_repeatable:
+            return Verdict(unsettled=key, via=work.via)
     again: set[str] = set()
-    if missed and flow.finalizer in ran and _Work(flow, [flow.finalizer], ran).is_repeatable:
-        again.add(flow.finalizer)
+    last = flow.finalizer
+    if missed and last in ran and _Work(flow, [last], ran, hidden).is_repeatable:
+        again.add(last)
     if above := readers & ran & upstream(flow, missed):
         fed = flow.graph.downstream(above) & ran
-        if (work := _Work(flow, fed, ran)).is_repeatable:
+        if (work := _Work(flow, fed, ran, hidden)).is_repeatable:
             again |= fed
         elif not work.keeps_all_for(missed):
-            return Verdict(unsettled=min(above))
-    deprived = None
-    if above := readers & ran & upstream(flow, skipped):
+            return Verdict(unsettled=min(above), via=work.via)
+    off = _with_orphans(flow, skipped.intersection(suspended), skipped)
+    if above := readers & ran & upstream(flow, skipped - off):
         below = flow.graph.downstream(above)
-        work = _Work(flow, below & ran, ran)
-        waiting = set(filter(work.staged_for, below & skipped))
-        suspended = {key for key in waiting if not flow.members[key].active}
+        work = _Work(flow, below & ran, ran, hidden)
+        is_unused = work.only_staged and any(map(work.staged_for, (below & skipped) - off))
         # Tasks that take turns by WHEN would otherwise keep the input from ever moving on.
-        unused = waiting and work.only_staged and not any(map(work.was_declined_by, below - ran))
-        if unused or (suspended and work.is_repeatable):
+        if is_unused and not any(map(work.was_declined_by, below - ran)):
+            again |= below & ran
+    deprived: set[str] = set()
+    if above := (readers & ran & upstream(flow, off)) - again:
+        below = flow.graph.downstream(above)
+        work = _Work(flow, below & ran, ran, hidden)
+        waiting = set(filter(work.staged_for, below & off))
+        if waiting and work.is_repeatable:
             again |= below & ran
         else:
-            deprived = min(suspended, default=None)
-    return Verdict(frozenset(again & readers), deprived=deprived)
+            deprived = upstream(flow, waiting) & off.intersection(suspended)
+    return Verdict(frozenset(again & readers), deprived=frozenset(deprived))
+
+
+def _with_orphans(flow: Flow, suspended: Collection[str], skipped: Collection[str]) -> set[str]:
+    """Add the tasks that were skipped since no predecessor was left to start them."""
+    found, off = list(suspended), set(suspended)
+    for key in found:  # it grows meanwhile
+        for child in flow.graph.children[key]:
+            if child in skipped and child not in off and off.issuperset(flow.graph.parents[child]):
+                found.append(child)
+                off.add(child)
+    return off
 
 
 class Staging(NamedTuple):
@@ -155,36 +197,52 @@ def staging(flow: Flow, ran: Collection[str], waiting: Collection[str]) -> Stagi
     return Staging(first, min(gone or needed), bool(gone)) if needed else None
 
 
-def is_repeatable(flow: Flow, readers: Collection[str], ran: Collection[str]) -> bool:
+def is_repeatable(
+    flow: Flow, readers: Collection[str], ran: Collection[str], hidden: Hidden = _NONE
+) -> bool:
     """Tell whether those that `ran` could be given the input of `readers` again, to no effect."""
     fed = flow.graph.downstream(set(readers) - {flow.finalizer}) | set(readers)
-    return _Work(flow, fed.intersection(ran), ran).is_repeatable
+    return _Work(flow, fed.intersection(ran), ran, hidden).is_repeatable
 
 
-def overlap_of(catalog: Catalog, schedule: Schedule) -> Overlap:
-    """Runs that overlap have ranges that overlap, so those that would repeat rows take turns."""
+def overlap_of(catalog: Catalog, schedule: Schedule, *, unasked: bool = False) -> Overlap:
+    """Runs that overlap have ranges that overlap, so those that would repeat rows take turns.
+
+    The root's mark has the warehouses' answer for a version of the flow, from its latest run's
+    start. `unasked` stands for the answer until there is one.
+    """
     if schedule.overlap is Overlap.NONE:
         return Overlap.NONE
     flow = catalog.flow(schedule.flow.key)
-    ranged = readers_of(flow).window | readers_of(flow).bounds
-    if ranged and not is_repeatable(flow, ranged, flow.members):
-        return Overlap.NONE
-    return schedule.overlap
+    if not readers_of(flow).ranged:
+        return schedule.overlap
+    answers = catalog.of(TASK)[schedule.flow.key].marks.get("may_overlap", {})
+    is_safe = answers.get(flow.version, unasked) and may_overlap(flow)
+    return schedule.overlap if is_safe else Overlap.NONE
+
+
+def may_overlap(flow: Flow, hidden: Hidden = _NONE) -> bool:
+    return is_repeatable(flow, readers_of(flow).ranged, flow.members, hidden)
+
+
+def deleted_from(flow: Flow) -> set[str]:
+    writes = (write for key in flow.members for write in written_by(flow, key))
+    return _tables(writes, Effect.EMPTIES, Effect.REPLACES, Effect.DELETES)
 
 
 def appended_to(flow: Flow, task: str) -> str | None:
     """Name a table that is sure to get the rows within an event's bounds as often as they come."""
-    writes = [write for key in flow.members for write in _writes(flow, key)]
+    writes = [write for key in flow.members for write in written_by(flow, key)]
     if _tables(writes, Effect.UNKNOWN):
         return None
-    cleared = _tables(writes, Effect.EMPTIES, Effect.REPLACES, Effect.DELETES)
-    direct = {write.table for write in _writes(flow, task) if "system$event" in write.reads}
+    cleared = deleted_from(flow)
+    direct = {write.table for write in written_by(flow, task) if "system$event" in write.reads}
     sources = {"system$event"} | (direct & _tables(writes, Effect.EMPTIES))
     below = flow.graph.downstream({task} - {flow.finalizer}) | {task}
     appended = (
         write.table
         for key in below
-        for write in _writes(flow, key)
+        for write in written_by(flow, key)
         if write.effect is Effect.APPENDS and write.table not in cleared and write.reads & sources
     )
     return min(appended, default=None)
@@ -194,7 +252,7 @@ def _tables(writes: Iterable[Write], *effects: Effect) -> set[str]:
     return {write.table for write in writes if write.effect in effects}
 
 
-def _writes(flow: Flow, task: str) -> list[Write]:
+def written_by(flow: Flow, task: str) -> list[Write]:
     known = _known.setdefault(flow, {})
     if task not in known:
         try:

@@ -159,7 +159,8 @@ async def _waiting(task: TaskDef, root: Entry[TaskDef], session: Session) -> Asy
     store, key = session.env.store, task.name.key
     schedules = session.catalog.schedules_of(root.name.key)
     if block := await flow_blocks.standing(store, root.name.key):
-        yield f"Its flow does not run until run {block.run_id} is repaired: {block.reason}"
+        until = " or its warehouse answers" if block.is_provisional else ""
+        yield f"Its flow does not run until run {block.run_id} is repaired{until}: {block.reason}"
     for schedule in schedules:
         if line := await session.part(Events).left_over(schedule):
             yield line
@@ -168,7 +169,7 @@ async def _waiting(task: TaskDef, root: Entry[TaskDef], session: Session) -> Asy
             f"It, or a task that it stages rows for, was skipped for {summarize(missed)}, which "
             "its next run is given too."
         )
-    if any(overlap_of(session.catalog, each) is not each.overlap for each in schedules):
+    if any(overlap_of(session.catalog, s, unasked=True) is not s.overlap for s in schedules):
         yield (
             "Its flow's runs take turns whatever OVERLAP_POLICY says, since two at once would "
             "write the same rows twice. With upserts they could overlap."

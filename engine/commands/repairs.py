@@ -60,6 +60,7 @@ async def _alter(statement: AlterRun, session: Session) -> Result:
     else:
         run, forced = await repair.force(runner, old, user, statement.task, statement.comment)
         also = [insert(forced)]
+        await repair.note_forced(runner, run, statement.task)
     run = replace(run, comment=statement.comment)
     return await _start_repair(old, run, session, statement.wait, also)
 

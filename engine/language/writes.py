@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from enum import Enum, auto
-from itertools import pairwise, takewhile
+from itertools import groupby, pairwise, takewhile
 from typing import NamedTuple
 
 from engine.language.body import Body, SetReturnValue
@@ -12,6 +12,8 @@ from engine.language.sql import Sql
 
 #: Stands for a task's return value, as if it were a table that the function of this name reads.
 RETURN_VALUE = "system$get_predecessor_return_value"
+#: Stands for the table of a write whose code cannot be read.
+ANY_TABLE = ""
 
 _ROUTINES = ("CALL", "DO", "EXECUTE", "BEGIN", "COPY", "LOAD")
 _VERBS = ("INSERT", "REPLACE", "UPDATE", "MERGE", "DELETE")
@@ -56,6 +58,12 @@ class Write(NamedTuple):
     table: str = ""
     #: Every other name in the statement, spelled likewise.
     reads: frozenset[str] = frozenset()
+    #: The kinds of trigger that it fires on its table, such as INSERT.
+    events: frozenset[str] = frozenset()
+    #: What its statement may call, spelled as `table` is.
+    functions: frozenset[str] = frozenset()
+    #: The trigger or the function that makes it, as a message names that. Empty for a body's own.
+    via: str = ""
 
 
 def writes_of(body: Body) -> list[Write]:
@@ -67,11 +75,52 @@ def writes_of(body: Body) -> list[Write]:
             found.append(Write(Effect.MERGES, str(statement.table).casefold()))
         elif isinstance(statement, SetReturnValue):
             tokens = statement.expression.tokens
-            found.append(Write(Effect.LOGS, RETURN_VALUE, names_in(tokens)))
+            called = functions_in(tokens)
+            found.append(Write(Effect.LOGS, RETURN_VALUE, names_in(tokens), functions=called))
             found += [Write(Effect.EMPTIES, RETURN_VALUE)] if _has_bounds(tokens) else []
         else:
             found.append(Write(Effect.UNKNOWN))
     return found
+
+
+def writes_in_code(tokens: Sequence[Token] | None) -> Iterator[Write]:
+    """Read the code of a trigger or a routine, whichever of its branches may run."""
+    if tokens is None or any(token.word == "EXECUTE" for token in tokens):
+        yield Write(Effect.APPENDS, ANY_TABLE)
+    cleared: set[str] = set()
+    for _, part in groupby(tokens or (), lambda token: token.word == ";"):
+        statement = list(part)
+        words = ["", *(token.word for token in statement), "("]
+        starts = [
+            at
+            for at, (before, word, after) in enumerate(
+                zip(words, words[1:], words[2:], strict=False)
+            )
+            if word in (*_VERBS, "TRUNCATE")
+            and before not in ("FOR", "KEY", "OR", ".")
+            and after not in ("(", "SET")
+            and "MERGE" not in words[: at + 1]
+        ]
+        for start, end in pairwise([*starts, len(statement)]):
+            for write in _statement(statement[start:end]):
+                # To delete a row and insert it anew is an upsert.
+                if write.table in cleared and write.effect is Effect.LOGS:
+                    yield write._replace(effect=Effect.MERGES, events=write.events | {"DELETE"})
+                else:
+                    yield write
+                cleared |= {write.table} if write.effect is Effect.DELETES else set()
+
+
+def functions_in(tokens: Sequence[Token]) -> frozenset[str]:
+    """Return the names that may be those of a user's routines."""
+    found = set()
+    for at, (token, after) in enumerate(pairwise([*tokens, None])):
+        first = at - 2 if at > 1 and tokens[at - 1].word == "." else at
+        before = tokens[first - 1].word if first else ""
+        is_called = before == "CALL" or (after and after.word == "(" and before != "INTO")
+        if is_called and token and token.word not in _NO_ROUTINES:
+            found.add(_name_at(tokens, first))
+    return frozenset(name for name in found if name and not name.startswith("system$"))
 
 
 def names_in(tokens: Sequence[Token]) -> frozenset[str]:
@@ -87,11 +136,14 @@ def _statement(tokens: Sequence[Token]) -> Iterator[Write]:
     for start, end in pairwise([*starts, len(tokens)]):
         yield from _change(tokens[start:end], tokens[: starts[0]], names_in(tokens))
     if first == "TRUNCATE" or words[:2] == ["DROP", "TABLE"]:
-        yield from (Write(Effect.EMPTIES, name) for name in names_in(_from_table(tokens)))
+        for name in names_in(_from_table(tokens)):
+            yield Write(Effect.EMPTIES, name, events=frozenset({first}))
     elif first == "CREATE" and "TABLE" in words[:5] and "SELECT" in words:
         table = _name_at(_from_table(tokens), 0)
         yield Write(Effect.EMPTIES, table)
-        yield Write(Effect.APPENDS, table, names_in(tokens) - {table})
+        yield Write(
+            Effect.APPENDS, table, names_in(tokens) - {table}, functions=functions_in(tokens)
+        )
     elif first == "CREATE" and words[1:2] in (["TEMP"], ["TEMPORARY"]):
         yield Write(Effect.EMPTIES, _name_at(_from_table(tokens), 0))
     elif first in _ROUTINES or (first in ("SELECT", "WITH") and not starts and _calls(tokens)):
@@ -123,7 +175,11 @@ def _change(
             yield Write(Effect.EMPTIES, table)  # it writes this run's bounds over the last one's
     else:
         effect = Effect.APPENDS if has_query else Effect.LOGS
-    yield Write(effect, table, names - {table})
+    events = {verb, *words} & {"INSERT", "UPDATE", "DELETE"}
+    if "REPLACE" in (token.word for token in tokens[:3]):
+        events |= {"INSERT", "DELETE"}
+    called = functions_in([*queries, *tokens])
+    yield Write(effect, table, names - {table}, frozenset(events), called)
 
 
 def _from_table(tokens: Sequence[Token]) -> Sequence[Token]:

@@ -11,6 +11,8 @@ from engine.model.schedules import Overlap
 SYSTEM = "system"
 #: The SQLSTATE of a commit that went unanswered.
 UNANSWERED = "08007"
+#: The error code of a write that read a stream without consuming it, and could not be undone.
+ROWS_KEPT = "ROWS_KEPT"
 
 
 def deep_merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:

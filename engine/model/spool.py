@@ -1,7 +1,9 @@
 """Hold a result that may be too large for memory, until its client has read it."""
 
 import os
+import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import IO
@@ -12,6 +14,8 @@ from engine.model.errors import WarehouseError
 MAX_SPOOLED_BYTES = 4 << 30
 
 IN_MEMORY_BYTES = 256 << 10
+#: Freeing a file takes up to a third of a second for each GB, which would hold up the event loop.
+_CLOSED_IN_PLACE_BYTES = 16 << 20
 _on_disk: dict[int, int] = {}
 
 
@@ -55,8 +59,15 @@ class Spool:
 
     def close(self) -> None:
         _on_disk.pop(id(self), None)
-        if self._file:
-            with suppress(OSError):  # it tries again to write what a full disk refused
-                self._file.close()
+        file, self._file = self._file, None
+        if file and self.size > _CLOSED_IN_PLACE_BYTES and not sys.is_finalizing():
+            threading.Thread(target=_discard, args=[file], daemon=True).start()
+        elif file:
+            _discard(file)
 
     __del__ = close
+
+
+def _discard(file: IO[bytes]) -> None:
+    with suppress(OSError):  # it tries again to write what a full disk refused
+        file.close()

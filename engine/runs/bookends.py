@@ -120,9 +120,12 @@ def never_ran(run: Run) -> Attempt:
     )
 
 
-async def end(runner: "Runner", run: Run, attempts: Sequence[Attempt]) -> Run:
+async def end(
+    runner: "Runner", run: Run, attempts: Sequence[Attempt], first: Sequence[Write]
+) -> Run:
+    """Store a run's result, in one commit with `first`."""
     env = runner.env
-    writes = [update(run, "status", "end_time", "message")]
+    writes = [*first, update(run, "status", "end_time", "message")]
     if run.version is None and not run.continues:
         writes.append(insert(never_ran(run)))
     if run.status is Status.SUCCEEDED and not is_backfilling(run):
@@ -137,6 +140,7 @@ async def end(runner: "Runner", run: Run, attempts: Sequence[Attempt]) -> Run:
         try:
             writes += await hook.ending(run, attempts)
         except StateUnavailable:
+            env.store.submit(first, patient=True)
             raise
         except Exception:
             log.exception("internal error", run_id=run.id)

@@ -5,8 +5,16 @@ Streams that they read are consumed, and files that they load are purged, when t
 
 import asyncio
 import random
-from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Collection,
+    Iterable,
+    Iterator,
+    Sequence,
+)
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -20,6 +28,7 @@ from engine.gates.evaluate import evaluate
 from engine.language import mysql
 from engine.language.conditions import parse_condition
 from engine.language.copy import CopyInto
+from engine.language.lexer import Source, tokenize
 from engine.language.sql import Sql, SystemCall
 from engine.language.timing import parse_zone
 from engine.loading import record_upkeep
@@ -36,13 +45,13 @@ from engine.model.streams import StreamDef
 from engine.model.tasks import TaskDef
 from engine.runs import mysql_rules
 from engine.runs.surroundings import Rights, Surroundings
-from engine.runs.work import Skipped
+from engine.runs.work import RowsKept, Skipped
 from engine.streams.consume import consume_streams, open_streams, prepare_streams
 from engine.streams.hidden_reads import HiddenReads
-from engine.streams.indirect import read_code, refuse_indirect_reads
+from engine.streams.mysql_hidden_reads import RefusedTooLate
 from engine.streams.references import streams_read
-from engine.streams.resolving import database_of, streams_for
-from engine.streams.statements import asked_about, needs_care, running
+from engine.streams.resolving import streams_for
+from engine.streams.statements import needs_care, running
 from watchers.objects import Admits
 
 System = Callable[[str, Sequence[Any]], Awaitable[Any]]
@@ -69,14 +78,12 @@ def streams_in(env: Surroundings, warehouse: str) -> dict[str, StreamDef]:
     return {key: each for key, each in streams if each.warehouse.casefold() == warehouse.casefold()}
 
 
-def _streams_beside(env: Surroundings, warehouse: str) -> dict[str, StreamDef]:
-    """Give the streams of the other warehouses whose URLs name the same database."""
-    if len(env.config.warehouses) < 2 or not env.catalog.of(STREAM):
-        return {}
-    places = {key: database_of(each) for key, each in env.config.warehouses.items()}
-    here = places.pop(warehouse.casefold(), None)
-    others = (key for key, place in places.items() if here and place == here)
-    return {key: each for other in others for key, each in streams_in(env, other).items()}
+@contextmanager
+def _without_retry() -> Iterator[None]:
+    try:
+        yield
+    except RefusedTooLate as refusal:
+        raise RowsKept(refusal.message) from None
 
 
 def usable_stage(env: Surroundings, entry: Entry[StageDef]) -> StageDef:
@@ -119,7 +126,7 @@ class Conversation:
         self._zone = zone_of(task, env)
         self._opened: dict[str, StreamDef] = {}
         self._outer_savepoint: str | None = None
-        self._hidden_reads = HiddenReads(connection, has_streams=bool(env.catalog.of(STREAM)))
+        self._hidden_reads = HiddenReads(connection, warehouse)
 
     def gate_context(self, access: Rights) -> GateContext:
         env = self._env
@@ -143,7 +150,7 @@ class Conversation:
 
     async def streams_for(self, sql: Sql) -> dict[str, StreamDef]:
         """Give this database's streams, by the keys of the names that mean them in `sql`."""
-        known = [entry.definition for entry in self._env.catalog.of(STREAM).values()]
+        known = self._known_streams()
         return (
             await streams_for(sql.tokens, self.connection, self.warehouse, known) if known else {}
         )
@@ -170,22 +177,20 @@ class Conversation:
         streams = await self.streams_for(sql)
         read = streams_read(sql.tokens, streams)
         consumed = {*self._held(), *(each.name.key for each in read)}
-        guarded = _streams_beside(self._env, self.warehouse) | streams
-        codes = await refuse_indirect_reads(sql.tokens, connection, guarded, consumed)
-        exempt = consumed | asked_about(sql.tokens, streams)
-        unread = [each for each in guarded.values() if each.name.key not in exempt]
+        guard = await self._hidden_reads.guard(sql.tokens, self._known_streams(), consumed)
         if connection.dialect == "mysql":
             holds = bool(self._opened) and connection.in_transaction
             mysql_rules.check_streams(sql, connection, reads=bool(read), holds=holds)
 
         async def send(text: str) -> Result:
-            async with self._hidden_reads.refusing(codes, text, unread):
-                return await self._send(text, limit)
+            with _without_retry():
+                async with guard(text) as guarded:
+                    return await self._send(guarded, limit)
 
         async def execute() -> Result:
             await self.open(read)
-            if truncated := await record_upkeep.truncate(sql.tokens, connection):
-                return truncated
+            if supplied := await record_upkeep.run_own(sql.tokens, connection):
+                return supplied
             async with record_upkeep.keeping_record(sql.tokens, connection):
                 if not needs_care(sql.tokens):
                     return await send(text)
@@ -246,18 +251,22 @@ class Conversation:
         )
         # A load fires the triggers that any insert does.
         insert = f"INSERT INTO {quote(statement.table.name)} DEFAULT VALUES"
-        codes, held = [read_code("", insert, writing=True)], self._held()
-        guarded = _streams_beside(env, self.warehouse) | streams_in(env, self.warehouse)
-        unread = [each for key, each in guarded.items() if key not in held]
-        async with (
-            self._hidden_reads.refusing(codes, insert, unread),
-            self.connection.transaction(),
-        ):
+        async with self.guarding(insert), self.connection.transaction():
             loaded = await copy_into(statement, self.connection, context)
         if is_alone:
             return await self._purged(loaded.purge, loaded.result)
         self.purge += loaded.purge
         return loaded.result
+
+    @asynccontextmanager
+    async def guarding(self, text: str) -> AsyncIterator[None]:
+        """Refuse the hidden reads of streams in a block that runs SQL like `text` for the user."""
+        known = self._known_streams()
+        tokens = list(tokenize(Source(text))) if known else []
+        guard = await self._hidden_reads.guard(tokens, known, self._held())
+        with _without_retry():
+            async with guard(text):
+                yield
 
     def as_understood(self, sql: Sql) -> Sql:
         """Read a statement's strings and comments again as this warehouse will."""
@@ -270,6 +279,9 @@ class Conversation:
         if not sql.calls:
             return sql.text
         return sql.filled([await self._literal(call) for call in sql.calls])
+
+    def _known_streams(self) -> list[StreamDef]:
+        return [entry.definition for entry in self._env.catalog.of(STREAM).values()]
 
     def _held(self) -> Collection[str]:
         """Give the keys of the streams that the open transaction will consume."""

@@ -11,6 +11,7 @@ import structlog
 from engine.catalog.catalog import Catalog
 from engine.catalog.flow import Flow
 from engine.catalog.readers import readers_of
+from engine.catalog.repeats import Hidden
 from engine.model.errors import HeadraceError
 from engine.model.runs import Attempt, Run, Status
 from engine.model.tasks import TASK
@@ -48,6 +49,8 @@ class Driver:
         self.changed = asyncio.Event()
         #: The attempts that are open, by task key.
         self.work: dict[str, Work] = {}
+        #: What its tasks' triggers and functions write, if a hook asked before it started.
+        self.hidden_writes: Hidden = {}
         self._runner = runner
         self._env = runner.env
         self._status = run.status
@@ -55,6 +58,8 @@ class Driver:
         self._tally: Tally | None = None
         self._warnings = RunWarnings(run.id)
         self._writing = 0
+        #: The last attempt's result, if it is to share the commit of the run's end.
+        self._last_result: Sequence[Write] = ()
 
     @property
     def tally(self) -> Tally:
@@ -83,7 +88,7 @@ class Driver:
     async def drive(self) -> None:
         """Called again, it goes on from what the state holds."""
         run, recovered = self.run, self.run.version is not None
-        self.work, self._status = {}, run.status
+        self.work, self._status, self._last_result = {}, run.status, ()
         self._warnings = RunWarnings(run.id)
         writes: list[Write] = []
         if recovered:
@@ -105,7 +110,7 @@ class Driver:
         known = await attempts_of(self._env.store, run.id) if recovered or run.continues else []
         pauses = partial(_has_breakpoint, self._env.catalog)
         tally = self._tally = Tally(run, flow, known, pauses, keys_for(run, flow, self._env.config))
-        tally.cancelled_by = self._cancelled_by
+        tally.cancelled_by, tally.hidden = self._cancelled_by, self.hidden_writes
         unfinished = [attempt for attempt in tally.latest.values() if not attempt.status.is_final]
         works = [self._open(run, flow, tally, attempt, recovered=True) for attempt in unfinished]
         new = tally.begin(self._env.clock.now())
@@ -117,9 +122,11 @@ class Driver:
         status, message = tally.result()
         if status is Status.SUCCEEDED and (deprived := repetition.deprivation(run, tally)):
             await self._commit(self._warnings.add(*deprived), self.run)
-        elif message and (reason := repetition.unsettled(run, tally)):
-            message += f"\nThe flow does not run again until this run is repaired: {reason}"
-        await self.end(status, message or self._warnings.summary())
+        if status.is_failure:
+            await repetition.ask_warehouses(self._env, run, tally)
+            if message and (reason := repetition.unsettled(run, tally)):
+                message += f"\nThe flow does not run again until this run is repaired: {reason}"
+        await self.end(status, message or self._warnings.summary(), self._last_result)
 
     def cancel(self, by: str, also: Sequence[Write] = ()) -> asyncio.Future[None]:
         """Stop its tasks. A finalizer that has not begun still runs."""
@@ -148,12 +155,12 @@ class Driver:
             work.release()
         await self._commit([*also, *(update(work.attempt, "status") for work in own)], self.run)
 
-    async def end(self, status: Status, message: str | None) -> None:
+    async def end(self, status: Status, message: str | None, first: Sequence[Write] = ()) -> None:
         self._status = status
         attempts = list(self._tally.latest.values()) if self._tally else []
         by, now = self._cancelled_by, self._env.clock.now()
         run = replace(self.run, status=status, message=message, cancelled_by=by, end_time=now)
-        self.publish(await bookends.end(self._runner, run, attempts))
+        self.publish(await bookends.end(self._runner, run, attempts, first))
 
     def publish(self, run: Run) -> None:
         self.run = run
@@ -180,6 +187,11 @@ class Driver:
             new = tally.finish(attempt, self._env.clock.now())
             ready = [self._open(self.run, flow, tally, a) for a in new if not a.status.is_final]
             writes = [update(attempt, *columns), *map(insert, new), *outcome.writes, *warned]
+            # After a crash before the run's end is stored, only a receipt gives this result.
+            has_receipt = attempt.status is Status.SUCCEEDED and not attempt.unguarded
+            if has_receipt and not (self.work or new or starts or warned):
+                self._last_result = writes
+                return
             is_root = attempt.task_key == self.run.flow_key
             # Other nodes need to know, for ALLOW_CHILD_OVERLAP.
             changes_run = warned or (is_root and self._env.node.shared)

@@ -226,7 +226,8 @@ class Execution:
                 text = await conversation.filled(conversation.as_understood(expression))
                 kind = "CHAR" if conversation.connection.dialect == "mysql" else "TEXT"
                 cast = f"SELECT CAST({text} AS {kind})"
-                [(value,)] = (await conversation.connection.query(cast, 1)).rows
+                async with conversation.guarding(cast):
+                    [(value,)] = (await conversation.connection.query(cast, 1)).rows
                 if value and len(value.encode()) > MAX_RETURN_VALUE_BYTES:
                     raise HeadraceError(
                         f"a return value has at most {MAX_RETURN_VALUE_BYTES:,} bytes."

@@ -146,10 +146,10 @@ class Performance:
         async with warehouse.connect() as connection:
             self._session = connection.session_id
             connection.may_open = script.access.may_open
+            await connection.configure(self._settings())
             conversation = Conversation(
                 script.env, warehouse.name, connection, script.values, script.task
             )
-            await connection.configure(self._settings())
             await sizing.apply(size, warehouse.definition, connection)
             # Before the gate, which an earlier try that committed may itself have closed.
             if self.guarded and tried and await self._look(connection):

@@ -2,7 +2,8 @@
 
 Its `carried` has an entry for each task that it takes over (status, return_value, the run_id in
 which that happened, forced_by), and for each that it resumes (the receipt to look for,
-`failed` if it is among those to be repaired, and `in_doubt` if it may have committed).
+`failed` if it is among those to be repaired, and `in_doubt` if it may have committed). One that
+was skipped as suspended has `suspended`, or `deprived` if it failed for the rows staged for it.
 """
 
 from dataclasses import replace
@@ -13,10 +14,12 @@ from engine.catalog.readers import scope_of
 from engine.model.errors import HeadraceError, NotFound, did_you_mean
 from engine.model.ids import new_id
 from engine.model.names import Name
+from engine.model.objects import Principal
 from engine.model.runs import UNANSWERED, Attempt, RetryType, Run, Status, Trigger, deep_merge
 from engine.model.tasks import TASK
 from engine.runs.bookends import is_backfilling
 from engine.runs.repair_rules import obstacle
+from engine.runs.tally import ROWS_STAGED, SUSPENDED
 from engine.runs.windows import with_present_window
 from engine.store.runs import attempts_of, find_runs
 
@@ -77,10 +80,12 @@ async def force(
             "so it cannot be forced.",
             near=[task.name],
         )
-    below = set() if task.key == flow.finalizer else flow.graph.downstream([task.key])
+    # What follows a task that stays suspended is skipped, as in any other run.
+    stays_off = "deprived" in states[task.key] and not flow.members[task.key].active
+    below = set() if task.key == flow.finalizer or stays_off else flow.graph.downstream([task.key])
     kept = {k for k in flow.graph.parents if k not in below or _status(states, k) == "SUCCEEDED"}
     # The row below says the same, but `obstacle` has only the run to go by.
-    carried = _carry(flow, states, kept) | {task.key: {"forced": True}}
+    carried = _carry(flow, states, kept) | {task.key: {"forced": True, "stays_off": stays_off}}
     run = await _continue(runner, old, flow, executor, RetryType.FORCE_SUCCESS, carried)
     now = run.create_time
     forced = Attempt(
@@ -99,6 +104,14 @@ async def force(
         forced_by=executor,
     )
     return run, forced
+
+
+async def note_forced(runner: "Runner", run: Run, task: Name) -> None:
+    """Once a suspended task has been forced to go without staged rows, later runs do not stop."""
+    if run.carried[task.key]["stays_off"]:
+        async with runner.env.catalog.edit(Principal(run.executor)) as edit:
+            if not edit.require(TASK, task).active:
+                edit.mark(TASK, task, goes_without=True)
 
 
 async def refuse_if_continued(runner: "Runner", old: Run) -> None:
@@ -126,6 +139,8 @@ async def _read(runner: "Runner", old: Run) -> tuple[Flow, _States]:
             "forced_by": attempt.forced_by,
             "receipt": None if attempt.status is Status.SUCCEEDED else attempt.receipt,
             "in_doubt": attempt.error_code == UNANSWERED or before.get("in_doubt"),
+            "suspended": attempt.message == SUSPENDED or None,
+            "deprived": attempt.error_code == ROWS_STAGED or None,
         }
         states[attempt.task_key] = {key: value for key, value in state.items() if value is not None}
     await refuse_if_continued(runner, old)

@@ -12,7 +12,7 @@ from engine.model.tasks import TASK
 from engine.runs.bookends import is_backfilling
 from engine.runs.environment import Environment
 from engine.runs.receipt_keys import is_pruned
-from engine.runs.repetition import blocked
+from engine.runs.repetition import block_on
 from engine.runs.windows import start_given
 from engine.store import task_windows
 from engine.store.store import Store
@@ -46,8 +46,10 @@ async def obstacle(runner: "Runner", run: Run) -> str | None:
     decisions = _foresee(run, flow)
     if reason := _skips(run, flow, decisions, catalog):
         return reason
-    if reason := _forgotten(run, flow, runner.env) or await blocked(runner.env.store, run):
+    if reason := _forgotten(run, flow, runner.env):
         return reason
+    if block := await block_on(runner.env.store, run):
+        return block.refusal
     if run.retry_type is RetryType.REDO:
         return None
     tasks = [each.task for each in decisions if each.verdict is Verdict.RUN]

@@ -2,11 +2,13 @@
 
 from contextlib import suppress
 
+from engine.catalog.readers import readers_of
 from engine.catalog.repeats import appended_to
 from engine.model.errors import HeadraceError, WarehouseError
 from engine.model.names import TableName
 from engine.model.results import RunWarning
-from engine.model.runs import Attempt, RetryType, Run, Status
+from engine.model.runs import ROWS_KEPT, Attempt, RetryType, Run, Status
+from engine.runs import hidden_writes
 from engine.runs.bookends import is_backfilling
 from engine.runs.environment import Environment
 from engine.runs.tally import Tally
@@ -21,30 +23,44 @@ _COMMITTED_IN = """WHERE id IN (
 )"""
 
 
+async def ask_warehouses(env: Environment, run: Run, tally: Tally) -> None:
+    """Learn what a failed run's triggers and functions wrote. Its verdict is final after this."""
+    if is_backfilling(run):
+        return
+    readers, tasks = readers_of(tally.flow).tasks, tally.may_have_committed()
+    if readers & tasks and not tally.verdict().unsettled:
+        tally.take_in(*await hidden_writes.find(env, tally.flow, tasks))
+
+
 def unsettled(run: Run, tally: Tally) -> str | None:
     """Say why a run that has ended must be repaired before the next."""
-    if is_backfilling(run) or not (key := tally.verdict().unsettled):
+    if is_backfilling(run):
         return None
-    name = tally.flow.task(key).name
+    if kept := next((a for a in tally.latest.values() if a.error_code == ROWS_KEPT), None):
+        return f'task "{kept.task}" wrote rows of a stream that it did not consume.'
+    if not (key := tally.verdict().unsettled):
+        return None
+    name, via = tally.flow.task(key).name, tally.verdict().via
+    if tally.was_answered is False:
+        return (
+            f'the warehouse could not be asked whether task "{name}" fires a trigger that would '
+            "write its rows again. Each run asks anew."
+        )
+    repeat = f"a fresh run could write its rows again{f' through {via}' if via else ''}"
     if tally.status(key) is not Status.SUCCEEDED:
-        return f'task "{name}" may have committed, so a fresh run could write its rows again.'
+        return f'task "{name}" may have committed, so {repeat}.'
     return (
-        f'task "{name}" has committed, so a fresh run could write its rows again, or replace '
-        "rows that it staged for a task that has not had them."
+        f'task "{name}" has committed, so {repeat}, or replace rows that it staged for a task '
+        "that has not had them."
     )
 
 
-async def blocked(store: Store, run: Run) -> str | None:
-    """Say why a run must wait for another's repair."""
+async def block_on(store: Store, run: Run) -> flow_blocks.Block | None:
+    """Find the failed run for whose repair this one must wait."""
     if is_backfilling(run) or run.retry_type is RetryType.REDO:
         return None
     block = await flow_blocks.standing(store, run.flow_key)
-    if block is None or block.group_id == run.group_id:
-        return None
-    return (
-        f"run {block.run_id} must be repaired first: {block.reason} "
-        f"To resume it: ALTER RUN '{block.run_id}' RETRY"
-    )
+    return block if block and block.group_id != run.group_id else None
 
 
 async def refuse_to_append_twice(env: Environment, values: RunValues) -> None:
@@ -86,8 +102,9 @@ def _order(value: str | float) -> tuple[bool, str | float]:
 
 
 def deprivation(run: Run, tally: Tally) -> tuple[Attempt, list[RunWarning]] | None:
-    key = None if is_backfilling(run) else tally.verdict().deprived
-    if key not in tally.latest:
+    """Warn of a suspended task for which the flow does not stop."""
+    deprived = () if is_backfilling(run) else tally.verdict().deprived & tally.latest.keys()
+    if not (key := min(deprived, default=None)):
         return None
     name = tally.flow.task(key).name
     message = (

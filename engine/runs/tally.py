@@ -9,8 +9,14 @@ from engine.catalog.flow import Flow
 from engine.catalog.readers import readers_of
 from engine.model.ids import new_id
 from engine.model.runs import Attempt, Run, Status
+from engine.runs.bookends import is_backfilling
 from engine.runs.receipt_keys import ReceiptKeys
 from triggers.predecessor import Decision, Progress, Verdict
+
+#: The message of a task that is skipped for that reason.
+SUSPENDED = "it is suspended"
+#: The error code of a suspended task that fails, so that its flow stops and keeps its rows.
+ROWS_STAGED = "ROWS_STAGED"
 
 _ENDINGS = {
     Status.FAILED: "failed",
@@ -36,6 +42,10 @@ class Tally:
         self.cancelled_by = run.cancelled_by
         self._run = run
         self.flow = flow
+        self.hidden: repeats.Hidden = {}
+        #: Whether the warehouses answered as the run ended. None if they have not been asked.
+        self.was_answered: bool | None = None
+        self._verdict: repeats.Verdict | None = None
         self._root = flow.root.name.key
         self._pauses = pauses
         self._receipt_keys = receipt_keys
@@ -73,7 +83,7 @@ class Tally:
 
     def finish(self, attempt: Attempt, now: int) -> list[Attempt]:
         key = attempt.task_key
-        self.latest[key] = attempt
+        self.latest[key], self._verdict = attempt, None
         self._open.remove(key)
         if attempt.is_in_doubt:
             self._in_doubt.add(key)
@@ -111,14 +121,30 @@ class Tally:
         """Say, once it has ended, which tasks are given the run's window or changes again."""
         if not readers_of(self.flow).tasks:
             return repeats.Verdict()
-        statuses = {key: self.status(key) for key in self.flow.members}
-        in_doubt = {key for key in self._in_doubt if statuses[key] is not Status.SUCCEEDED}
-        return repeats.judge(self.flow, statuses, in_doubt)
+        if self._verdict is None:
+            statuses = {key: self.status(key) for key in self.flow.members}
+            in_doubt = {key for key in self._in_doubt if statuses[key] is not Status.SUCCEEDED}
+            suspended = set(filter(self._was_suspended, statuses))
+            self._verdict = repeats.judge(self.flow, statuses, in_doubt, self.hidden, suspended)
+        return self._verdict
+
+    def may_have_committed(self) -> set[str]:
+        ran = {key for key in self.flow.members if self.status(key) is Status.SUCCEEDED}
+        return ran | self._in_doubt
+
+    def take_in(self, hidden: repeats.Hidden, was_answered: bool) -> None:
+        self.hidden, self.was_answered, self._verdict = hidden, was_answered, None
+
+    def _was_suspended(self, task: str) -> bool:
+        if attempt := self.latest.get(task):
+            return attempt.message == SUSPENDED
+        return "suspended" in self._run.carried.get(task, {})
 
     def _holds(self, attempt: Attempt) -> bool:
         in_graph = attempt.task_key != self.flow.finalizer
         failed = attempt.status is Status.FAILED and attempt.retryable
-        return failed and in_graph and attempt.round < self._rounds
+        has_run = attempt.error_code != ROWS_STAGED
+        return failed and in_graph and has_run and attempt.round < self._rounds
 
     def _follow(self, decisions: Iterable[Decision], now: int) -> list[Attempt]:
         new = []
@@ -136,9 +162,28 @@ class Tally:
         return new
 
     def _if_quiet(self, now: int) -> list[Attempt]:
-        """Once nothing is open: retry the graph or, if it is through, run its finalizer."""
         if self._open:
             return []
+        new = self._wind_up(now)
+        if self._open or not readers_of(self.flow).tasks or is_backfilling(self._run):
+            return new
+        # As with any task that fails before it has had its staged rows, the flow then stops.
+        deprived = sorted(self.verdict().deprived)
+        return new + [self._fail(k, now) for k in deprived if not self.flow.members[k].goes_without]
+
+    def _fail(self, key: str, now: int) -> Attempt:
+        name, run = self.flow.task(key).name.sql, self._run.id
+        message = (
+            "it was suspended, and the next run would replace the rows that were staged for it or "
+            "a task after it. To stage them again would repeat other rows. To pass them on: "
+            f"ALTER TASK {name} RESUME; ALTER RUN '{run}' RETRY. To go without such rows for as "
+            f"long as it stays suspended: ALTER RUN '{run}' FORCE SUCCESS {name}"
+        )
+        fields = {"message": message, "error_code": ROWS_STAGED}
+        return self._add(key, now, status=Status.FAILED, end_time=now, **fields)
+
+    def _wind_up(self, now: int) -> list[Attempt]:
+        """Once nothing is open: retry the graph or, if it is through, run its finalizer."""
         held, self._held = self._held, []
         if held and not self.cancelled_by:
             self._round += 1
@@ -150,12 +195,12 @@ class Tally:
         if self.status(self._root) is Status.SKIPPED:
             return [*new, self._close(key, now, Status.SKIPPED, "the root was skipped")]
         if not self.flow.members[key].active:
-            return [*new, self._close(key, now, Status.SKIPPED, "it is suspended")]
+            return [*new, self._close(key, now, Status.SKIPPED, SUSPENDED)]
         return [*new, self._add(key, now)]
 
     def _reason(self, verdict: Verdict, parent: str | None) -> str:
         if parent is None:
-            return "it is suspended"
+            return SUSPENDED
         if parent not in self.flow.members:
             return f'its predecessor "{parent}" is in another flow'
         ending = _ENDINGS.get(self.status(parent) or Status.SKIPPED, "did not succeed")
@@ -175,6 +220,7 @@ class Tally:
             pauses = before is None and self._pauses(key)
             fields["status"] = Status.PAUSED if pauses else Status.SCHEDULED
             self._open.add(key)
+        self._verdict = None
         self.latest[key] = attempt = Attempt(
             id=attempt_id,
             run_id=self._run.id,

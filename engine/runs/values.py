@@ -72,8 +72,7 @@ class RunValues:
             # MySQL reads the bounds of a TIMESTAMP in the zone of the task's own session.
             for key, widest in (("from", min), ("to", max)):
                 at = round(seconds[key] * SECOND)
-                # The clocks may change about then, and a server may know only the present offset.
-                near = (at - HOUR, at + HOUR, self.run.start_time or at)
+                near = [at - HOUR, at + HOUR]  # the clocks may change about then
                 offset = widest(to_datetime(t, self.zone).utcoffset() or timedelta() for t in near)
                 event[key] = f"{to_datetime(at) + offset:%Y-%m-%d %H:%M:%S.%f}"
         return event

@@ -7,6 +7,7 @@ from engine.catalog.readers import readers_of
 from engine.model.runs import Run, Status
 from engine.runs.tally import Tally
 from engine.store import task_windows
+from engine.store.base import Write
 from engine.store.store import Store
 from engine.store.task_windows import Start
 
@@ -38,7 +39,18 @@ async def with_present_window(store: Store, run: Run, flow: Flow) -> Run:
     return await with_own_windows(store, replace(run, previous_id=group, previous_time=time), flow)
 
 
-def dealt_with(tally: Tally) -> set[str]:
+def next_starts(run: Run, tally: Tally) -> list[Write]:
+    """Return the writes that move or hold the windows of a run that has ended."""
+    moved, end = _dealt_with(tally), (run.group_id, run.scheduled_time)
+    return [
+        task_windows.advance(task, scope or "", end, run.end_time or 0)
+        if task in moved
+        else task_windows.hold(task, scope or "", start_given(run, task))
+        for task, scope in readers_of(tally.flow).scopes(run.window_scope).items()
+    ]
+
+
+def _dealt_with(tally: Tally) -> set[str]:
     """Return the tasks whose windows move on as a run ends."""
     if (verdict := tally.verdict()).unsettled:
         return set()

@@ -15,7 +15,7 @@ from engine.model.errors import (
     StateUnavailable,
 )
 from engine.model.results import RunWarning
-from engine.model.runs import UNANSWERED, Attempt, Status
+from engine.model.runs import ROWS_KEPT, UNANSWERED, Attempt, Status
 from engine.model.time import MILLISECOND, SECOND, format_duration
 from engine.runs.environment import Environment
 from engine.store.base import Write
@@ -27,6 +27,12 @@ log = structlog.get_logger()
 
 class OutcomeUnknown(HeadraceError):
     """The body may have taken effect, and no receipt can say. It is never retried unasked."""
+
+
+class RowsKept(OutcomeUnknown):
+    """The body wrote a stream's rows without consuming them, and so would every later run."""
+
+    code = ROWS_KEPT
 
 
 class Stopped(HeadraceError):

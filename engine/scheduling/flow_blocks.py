@@ -1,14 +1,22 @@
-"""Keep a flow from running while a fresh run could repeat or lose the rows of a failed one."""
+"""Keep a flow from running while a fresh run could repeat or lose the rows of another."""
 
 from collections.abc import Sequence
 
 from engine.catalog.readers import readers_of
+from engine.model.kinds import STREAM
 from engine.model.runs import Attempt, Run
 from engine.runs import repetition
 from engine.runs.parts import Part
-from engine.scheduling import forgotten_runs
+from engine.runs.tally import Tally
+from engine.runs.windows import next_starts
+from engine.scheduling import event_gaps, forgotten_runs
 from engine.store import events, flow_blocks
 from engine.store.base import Write
+from engine.store.runs import attempts_of, find_runs
+
+_LAST_STARTED = """
+    WHERE flow_key = ? AND id >= ? AND group_id = ? AND version IS NOT NULL ORDER BY id DESC LIMIT 1
+"""
 
 
 class FlowBlocks(Part):
@@ -16,18 +24,51 @@ class FlowBlocks(Part):
         if run.continues:  # a repair has rules of its own
             return None
         flow = self.env.catalog.flow(run.flow_key)
-        if readers_of(flow).tasks:
-            reason = await repetition.blocked(self.env.store, run)
-            if reason := reason or await forgotten_runs.take_in(self.env, run, flow):
-                return reason
+        reads_input = bool(readers_of(flow).tasks)
+        if (reads_input or self._has_mysql_streams()) and (block := await self._block_on(run)):
+            return block.refusal
+        if reads_input and (reason := await forgotten_runs.take_in(self.env, run, flow)):
+            return reason
         return await forgotten_runs.may_have_run(self.env, run, flow)
 
     async def ending(self, run: Run, attempts: Sequence[Attempt]) -> Sequence[Write]:
         if not run.status.is_failure:
             is_lifted = run.continues and run.version
             return [flow_blocks.lift(run), events.release_refused(run)] if is_lifted else ()
-        reason = attempts and repetition.unsettled(run, self.runner.drivers[run.id].tally)
-        return [flow_blocks.block(run, reason)] if reason else ()
+        if not attempts:
+            return ()
+        tally = self.runner.drivers[run.id].tally
+        if not (reason := repetition.unsettled(run, tally)):
+            return ()
+        return [flow_blocks.block(run, reason, is_provisional=tally.was_answered is False)]
+
+    def _has_mysql_streams(self) -> bool:
+        """Only MySQL can keep a write that read a stream without consuming it."""
+        dialects = (each.dialect for each in self.env.config.warehouses.values())
+        return bool(self.env.catalog.of(STREAM)) and "mysql" in dialects
+
+    async def _block_on(self, run: Run) -> flow_blocks.Block | None:
+        block = await repetition.block_on(self.env.store, run)
+        if not (block and block.is_provisional):
+            return block
+        await self._ask_again(run.flow_key, block)
+        return await repetition.block_on(self.env.store, run)
+
+    async def _ask_again(self, flow_key: str, block: flow_blocks.Block) -> None:
+        """Judge the run that blocks a flow, whose warehouse was away when it ended."""
+        store = self.env.store
+        for run in await find_runs(store, _LAST_STARTED, flow_key, *[block.group_id] * 2):
+            if not run.status.is_failure:  # a repair is under way
+                return
+            flow = await self.runner.versions.load(run.version or "")
+            attempts = await attempts_of(store, run.id, logs=False)
+            tally = Tally(run, flow, attempts, pauses=lambda task: False)
+            await repetition.ask_warehouses(self.env, run, tally)
+            if not (reason := repetition.unsettled(run, tally)):
+                settled = [*next_starts(run, tally), *event_gaps.withhold(run, tally)]
+                await store.write(*settled, flow_blocks.lift(run), events.release_refused(run))
+            elif tally.was_answered is not False:
+                await store.write(flow_blocks.block(run, reason))
 
 
 PARTS = [FlowBlocks]

@@ -19,7 +19,7 @@ from engine.model.errors import HeadraceError
 from engine.model.ids import id_floor
 from engine.model.runs import Run, Status
 from engine.model.time import to_datetime
-from engine.runs import receipts
+from engine.runs import hidden_writes, receipts
 from engine.runs.bookends import is_backfilling
 from engine.runs.environment import Environment
 from engine.runs.mysql_rules import forced_autocommit
@@ -46,13 +46,16 @@ async def take_in(env: Environment, run: Run, flow: Flow) -> str | None:
     readers, now = readers_of(flow), env.clock.now()
     writes: list[Write] = []
     reason = None
+    hidden, _ = await hidden_writes.find(env, flow, {key for _, ran in forgotten for key in ran})
+    suspended = {key for key, member in flow.members.items() if not member.active}
     for (end, scope), ran in forgotten:
         # A task with no receipt was skipped, or it failed. To be safe, it counts as failed.
         statuses = {
             key: Status.SUCCEEDED if key in ran else None if member.active else Status.SKIPPED
             for key, member in flow.members.items()
         }
-        verdict, start = judge(flow, statuses), (f"{run.flow_key} at {end}", end)
+        verdict = judge(flow, statuses, (), hidden, suspended)
+        start = (f"{run.flow_key} at {end}", end)
         writes += [
             task_windows.advance(task, own or "", start, now)
             for task, own in readers.scopes(scope).items()
@@ -61,7 +64,7 @@ async def take_in(env: Environment, run: Run, flow: Flow) -> str | None:
         forgot = (
             f"{_RESTORED}, which lacks a run at {to_datetime(end, env.config.service.timezone)}"
         )
-        if not is_repeatable(flow, readers.event & ran, ran):
+        if not is_repeatable(flow, readers.event & ran, ran, hidden):
             reason = (
                 f"{forgot}. The event's changes since the backup come again, and would be written "
                 "twice. Delete the rows that they gave, or write them by an upsert."

@@ -7,7 +7,7 @@ from engine.catalog.readers import readers_of, scope_of
 from engine.model.runs import Attempt, Run, Status
 from engine.runs.bookends import is_backfilling
 from engine.runs.parts import Part
-from engine.runs.windows import dealt_with, start_given, with_own_windows
+from engine.runs.windows import next_starts, with_own_windows
 from engine.store import task_windows
 from engine.store.base import Write
 from engine.store.runs import update
@@ -33,13 +33,7 @@ class TaskWindows(Part):
         tally = self.runner.drivers[run.id].tally
         if not (readers := readers_of(tally.flow)).window:
             return ()
-        moved, end = dealt_with(tally), (run.group_id, run.scheduled_time)
-        writes = [
-            task_windows.advance(task, scope or "", end, run.end_time or 0)
-            if task in moved
-            else task_windows.hold(task, scope or "", start_given(run, task))
-            for task, scope in readers.scopes(run.window_scope).items()
-        ]
+        writes = next_starts(run, tally)
         if run.window_scope is None:
             return writes
         # A schedule with another CONFIG must not start from this run's success.

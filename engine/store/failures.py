@@ -17,7 +17,13 @@ _BY_FLOW = """
         SELECT flow_key, count(*) AS failures, max(id) AS last_failure FROM failures
         GROUP BY flow_key
     ) failing
-    JOIN failures ON failures.id = failing.last_failure JOIN runs ON runs.id = failures.run_id
+    JOIN failures ON failures.id = failing.last_failure
+    -- The runs since one that blocks its flow have failed without starting.
+    JOIN runs ON runs.id = coalesce((
+        SELECT max(r.id) FROM flow_blocks b
+        JOIN runs r ON r.flow_key = b.flow_key AND r.id >= b.group_id AND r.group_id = b.group_id
+        WHERE b.flow_key = failing.flow_key AND b.lifted = 0 AND r.end_time IS NOT NULL
+    ), failures.run_id)
     ORDER BY failures.id DESC
 """
 # It had this run's CONFIG, or someone tried the flow by hand, and may never do so again.

@@ -8,16 +8,18 @@ from engine.store.store import Store
 
 # Once a run from that line on has succeeded, the input is dealt with whatever a REDO does.
 _BLOCK = """
-    INSERT INTO flow_blocks SELECT ?, ?, ?, 0 WHERE NOT EXISTS (
+    INSERT INTO flow_blocks SELECT ?, ?, ?, 0, ? WHERE NOT EXISTS (
         SELECT 1 FROM runs WHERE flow_key = ? AND id >= ? AND status = 'SUCCEEDED'
         AND backfill IS NULL AND coalesce(window_scope, '') = ?
     )
     ON CONFLICT (flow_key) DO UPDATE
-    SET group_id = excluded.group_id, reason = excluded.reason, lifted = 0
+    SET group_id = excluded.group_id, reason = excluded.reason, lifted = 0,
+        provisional = excluded.provisional
     WHERE flow_blocks.lifted = 1
+       OR (flow_blocks.provisional = 1 AND flow_blocks.group_id = excluded.group_id)
 """
 _STANDING = """
-    SELECT b.group_id, r.id, b.reason FROM flow_blocks b
+    SELECT b.group_id, r.id, b.reason, b.provisional FROM flow_blocks b
     JOIN runs r ON r.flow_key = b.flow_key AND r.id >= b.group_id AND r.group_id = b.group_id
     WHERE b.flow_key = ? AND b.lifted = 0 ORDER BY r.id DESC LIMIT 1
 """
@@ -28,11 +30,20 @@ class Block(NamedTuple):
     #: The latest run of that line, from which a repair starts.
     run_id: str
     reason: str
+    #: A warehouse could not be asked. Its answer may lift the block with no repair.
+    is_provisional: bool
+
+    @property
+    def refusal(self) -> str:
+        return (
+            f"run {self.run_id} must be repaired first: {self.reason} "
+            f"To resume it: ALTER RUN '{self.run_id}' RETRY"
+        )
 
 
-def block(run: Run, reason: str) -> Write:
+def block(run: Run, reason: str, *, is_provisional: bool = False) -> Write:
     line = (run.flow_key, run.group_id)
-    return Write(_BLOCK, (*line, reason, *line, run.window_scope or ""))
+    return Write(_BLOCK, (*line, reason, int(is_provisional), *line, run.window_scope or ""))
 
 
 def lift(run: Run) -> Write:

@@ -53,7 +53,7 @@ def run_facts(script: Script, values: RunValues) -> dict[str, Any]:
     }
 
 
-def definitions(script: Script, warehouse: str) -> dict[str, Any]:
+def definitions(script: Script) -> dict[str, Any]:
     """Give the fields of a Job that stand in for the catalog and for the owner's grants."""
     access, statements = script.access, [step.statement for step in script.body.steps]
 
@@ -62,14 +62,15 @@ def definitions(script: Script, warehouse: str) -> dict[str, Any]:
 
     stages = [each.stage for each in statements if isinstance(each, CopyInto)]
     flows = [each.name for each in statements if isinstance(each, ExecuteTask)]
-    home = warehouse.casefold()
+    streams = script.env.catalog.of(STREAM)
     return {
-        # A stream of another warehouse may be in the same database, and must then be consumed.
+        # A trigger or a routine may read any of them, even one of another warehouse.
         "streams": [
-            entry
-            for entry in script.env.catalog.of(STREAM).values()
-            if entry.name.name.casefold() in script.task.body.casefold()
-            or (entry.definition.warehouse.casefold() == home and access.sees(STREAM.name, entry))
+            replace(entry, definition=replace(entry.definition, comment=None, start=None))
+            for entry in streams.values()
+        ],
+        "unseen_streams": [
+            k for k, entry in streams.items() if not access.sees(STREAM.name, entry)
         ],
         "stages": visible(STAGE) if stages else [],
         "formats": visible(FILE_FORMAT) if stages else [],

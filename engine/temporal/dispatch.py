@@ -135,7 +135,7 @@ class RoutedWork(SqlWork):
             project=service.project,
             zone=service.timezone.key,
             **briefing.run_facts(script, self._values),
-            **briefing.definitions(script, warehouse.name),
+            **briefing.definitions(script),
         )
 
     async def _send(self, job: Job, warehouse: QueuedWarehouse) -> None:

@@ -40,10 +40,13 @@ class _Excerpt:
                 raise problem.error()
 
     def sees(self, kind: str, entry: Entry[Any]) -> bool:
-        return True
+        return kind != STREAM.name or entry.name.key not in self.job.unseen_streams
 
     def find(self, kind: ObjectKind[D], name: Name) -> Entry[D]:
-        return self.catalog.require(kind, name, self.sees)
+        entry = self.catalog.get(kind, name)
+        if entry and self.sees(kind.name, entry):
+            return entry
+        raise self.catalog.not_found(kind, name, self.sees)
 
     def may_open(self, resolved: Path) -> bool:
         return self.job.opens_files and is_allowed(self.config, resolved)

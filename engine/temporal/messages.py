@@ -53,8 +53,10 @@ class Job:
     #: The task itself and then, if it asks what they returned, its predecessors with no bodies.
     members: Sequence[Member]
     returned: Mapping[str, str] = field(default_factory=dict)
-    #: Those that its owner may see.
     streams: Sequence[Entry[StreamDef]] = ()
+    #: The keys of the streams that its owner may not see.
+    unseen_streams: Sequence[str] = ()
+    #: Those that its owner may see.
     stages: Sequence[Entry[StageDef]] = ()
     formats: Sequence[Entry[FileFormatDef]] = ()
     #: Why it may not use a stage or start a flow that it names, by the key of either.

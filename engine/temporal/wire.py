@@ -19,7 +19,7 @@ from engine.executors.rows import Rows
 from engine.model.errors import ConnectionLost, Forbidden, HeadraceError, NotFound, WarehouseError
 from engine.model.names import TableName
 from engine.model.results import Result
-from engine.runs.work import OutcomeUnknown, Skipped, Stopped
+from engine.runs.work import OutcomeUnknown, RowsKept, Skipped, Stopped
 from engine.store.objects import adapter
 
 #: Temporal refuses a payload of over 2 MiB.
@@ -30,7 +30,10 @@ _PLAIN, _COMPRESSED = b"json/plain", b"json/zlib"
 _T = TypeVar("_T")
 _adapter: Callable[[Any], TypeAdapter[Any]] = adapter
 
-_ERRORS = (ConnectionLost, WarehouseError, Forbidden, NotFound, OutcomeUnknown, Skipped, Stopped)
+_ERRORS = (
+    *(ConnectionLost, WarehouseError, Forbidden, NotFound),
+    *(RowsKept, OutcomeUnknown, Skipped, Stopped),
+)
 _RECORDS = {kind.__name__: kind for kind in (Column, Result, Table, TableName)}
 # A datetime is a date too, so it comes first.
 _SCALARS: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {

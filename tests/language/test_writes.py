@@ -1,7 +1,8 @@
 import pytest
 
 from engine.language.body import parse_body
-from engine.language.writes import RETURN_VALUE, writes_of
+from engine.language.lexer import Source, tokenize
+from engine.language.writes import RETURN_VALUE, writes_in_code, writes_of
 
 START = "SYSTEM$TASK_RUNTIME_INFO('LAST_SUCCESSFUL_TASK_GRAPH_ORIGINAL_SCHEDULED_TIMESTAMP')"
 COPY = "INSERT INTO t SELECT * FROM s"
@@ -42,4 +43,24 @@ COPY = "INSERT INTO t SELECT * FROM s"
 )
 def test_what_a_statement_does(sql, expected):
     writes = writes_of(parse_body(sql, autocommit=False))
+    assert ", ".join(f"{write.effect.name} {write.table}" for write in writes) == expected
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("#variable_conflict use_column\n<<l>> DECLARE r t%ROWTYPE; BEGIN NEW.a := $1; END", ""),
+        ("BEGIN SELECT replace(a, 'x', '') INTO r FROM t FOR UPDATE; END", ""),
+        (f"IF TG_OP = 'DELETE' THEN TRUNCATE u; ELSE {COPY}; END IF", "EMPTIES u, APPENDS t"),
+        (f"{COPY} ON CONFLICT (id) DO UPDATE SET n = t.n + 1", "ADDS_UP t"),
+        (f"{COPY} ON DUPLICATE KEY UPDATE n = 1", "MERGES t"),
+        ("INSERT OR REPLACE INTO t VALUES (NEW.id)", "MERGES t"),
+        ("DELETE FROM t WHERE id = OLD.id; INSERT INTO t VALUES (1)", "DELETES t, MERGES t"),
+        ("INSERT INTO t VALUES (1); DELETE FROM t WHERE age > 9", "LOGS t, DELETES t"),
+        ("MERGE INTO t USING s ON a = b WHEN MATCHED THEN DELETE", "MERGES t"),
+        ("BEGIN EXECUTE built; END", "APPENDS "),
+    ],
+)
+def test_what_the_code_of_a_trigger_does(code, expected):
+    writes = writes_in_code(list(tokenize(Source(code))))
     assert ", ".join(f"{write.effect.name} {write.table}" for write in writes) == expected

@@ -1,7 +1,8 @@
 import pytest
 
-from engine.model.errors import HeadraceError
+from engine.model.errors import HeadraceError, StateUnavailable
 from engine.runs import receipts, sql_work
+from engine.runs.hooks import RunHook
 from tests.support.flows import ran, task, tasks
 from tests.support.latch import Latch
 from tests.support.marks import on_postgres
@@ -144,3 +145,18 @@ async def test_runs_ride_out_a_loss_of_the_state_database(serve, proxy, latch):
     proxy.down = False
     assert (await service.runs("a"))[0]["status"] == "SUCCEEDED"
     assert await ran(service) == "a b"
+
+
+@pytest.mark.parametrize("option", ["", "AUTOCOMMIT = TRUE"])
+async def test_the_last_task_keeps_its_result_if_its_run_cannot_be_ended(service, option):
+    class FailsOnce(RunHook):
+        async def ending(self, run, attempts):
+            hooks.remove(self)
+            raise StateUnavailable("the state is away.")
+
+    hooks = service.service.runner.hooks
+    hooks.append(FailsOnce())
+    await service.sql(task(f"a {option}"))
+    assert (await service.run("a"))["status"] == "SUCCEEDED"
+    assert await service.column("SHOW HISTORY FOR TASK a", "rows_affected") == [1]
+    assert await ran(service) == "a"

@@ -6,8 +6,9 @@ from contextlib import suppress
 import pytest
 
 from engine.model.errors import HeadraceError
+from engine.store import failures
 from tests.runs.test_windows import INFO, an_hour_on
-from tests.support.flows import FAIL, MEND, tasks
+from tests.support.flows import FAIL, MEND, ran, tasks
 from tests.support.marks import everywhere, on_postgres, on_sqlite
 from tests.support.service import ManualClock
 
@@ -163,15 +164,66 @@ async def test_rows_that_a_when_turned_away_are_not_staged_again(service, below)
     assert await facts(service, "staging") == [14]
 
 
+SHARED = [("a", STAGE), ("b AFTER a", TAKE), ("c AFTER a", UPSERT)]
+
+
 @on_sqlite
-async def test_a_suspended_task_that_must_go_without_staged_rows_is_a_warning(service):
-    await service.sql(tasks(("a", STAGE), ("b AFTER a", TAKE), ("c AFTER a", UPSERT)))
+@pytest.mark.parametrize(
+    "flow",
+    [
+        SHARED,
+        [("a TASK_AUTO_RETRY_ATTEMPTS = 2", STAGE), *SHARED[1:], "z FINALIZE = a"],
+        [*SHARED[:2], "c AFTER a", ("d AFTER c", UPSERT)],
+        [*SHARED, ("d AFTER b", FAIL)],
+    ],
+    ids=["its own", "retried", "those of one after it", "another has failed"],
+)
+async def test_a_flow_stops_to_keep_rows_for_a_suspended_task(service, flow):
+    await service.sql(f"{tasks(*flow)} ALTER TASK c SUSPEND")
+    first, second = [await an_hour_on(service) for _ in range(2)]
+    assert (await service.statuses(first["run_id"]))["c"] == "FAILED"
+    assert f"run {first['run_id']} must be repaired first" in second["message"]
+    assert [row["id"] for row in await failures.by_flow(service.env.store)] == [first["run_id"]]
+    with pytest.raises(HeadraceError, match="First: ALTER TASK c RESUME"):
+        await service.sql("EXECUTE TASK a RETRY LAST")
+    await service.sql(f"{MEND}; ALTER TASK c RESUME; EXECUTE TASK a RETRY LAST AWAIT")
+    await an_hour_on(service)
+    assert await facts(service) == await facts(service, "keyed") == [13, 14, 15]
+
+
+@on_sqlite
+async def test_a_repair_keeps_rows_for_a_task_that_has_since_been_resumed(service):
+    await service.sql(tasks(SHARED[0], ("b AFTER a", f"{FAIL}; {TAKE}"), SHARED[2]))
     await service.sql("ALTER TASK c SUSPEND")
+    await an_hour_on(service)
+    await service.sql(f"{MEND}; ALTER TASK c RESUME")
+    with pytest.raises(HeadraceError, match='task "c" failed: it was suspended'):
+        await service.sql("EXECUTE TASK a RETRY LAST AWAIT")
+    await service.sql("EXECUTE TASK a RETRY LAST AWAIT")
+    assert await facts(service) == await facts(service, "keyed") == [13]
+
+
+@on_sqlite
+async def test_a_suspended_task_that_is_forced_goes_without_until_it_is_resumed(service):
+    await service.sql(f"{tasks(*SHARED, 'd AFTER c')} ALTER TASK c SUSPEND")
+    message = (await an_hour_on(service))["message"]
+    await service.sql(message.partition("stays suspended: ")[2].partition("\n")[0] + " AWAIT")
+    await service.restart()
     run = await an_hour_on(service)
     assert (run["status"], run["warnings"]) == ("SUCCEEDED", 1)
+    assert await ran(service) == "a a b b"
     await service.sql(run["message"].partition("Before the next run: ")[2] + " AWAIT")
-    await an_hour_on(service)
-    assert await facts(service) == await facts(service, "keyed") == [13, 14]
+    await service.sql("ALTER TASK c SUSPEND")
+    assert (await an_hour_on(service))["status"] == "FAILED"
+    assert (await facts(service), await facts(service, "keyed")) == ([13, 14, 15], [14])
+
+
+@on_sqlite
+async def test_a_task_that_was_created_suspended_does_not_stop_its_flow(serve):
+    service = await serve(clock=ManualClock(), service='dialect = "snowflake"')
+    await service.sql(f"{HOURS} {tasks(*SHARED)} ALTER TASK b RESUME")
+    run = await an_hour_on(service)
+    assert (run["status"], run["warnings"]) == ("SUCCEEDED", 1)
 
 
 @on_sqlite

@@ -188,6 +188,17 @@ async def test_twenty_tasks_due_together_share_two_connections(service, clock):
         assert (await service.runs(f"a{n}"))[0]["status"] == "SUCCEEDED"
 
 
+@on_postgres
+async def test_the_rest_of_a_burst_does_not_wait_for_slow_runs(service, clock, latch, monkeypatch):
+    monkeypatch.setattr("engine.scheduling.clock._TICKS_AT_ONCE", 2)
+    await service.sql("".join(task(f"a{n} SCHEDULE = '1 minute'", Latch.WAIT) for n in range(7)))
+    clock.advance("1m")
+    await count_reaches(service, 7)
+    await latch.open()
+    for n in range(7):
+        assert (await service.runs(f"a{n}"))[0]["status"] == "SUCCEEDED"
+
+
 @on_sqlite
 async def test_a_flow_is_made_ready_before_its_tick(service):
     await service.sql(task("a SCHEDULE = '10 minutes'"))

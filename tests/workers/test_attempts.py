@@ -83,6 +83,28 @@ async def test_streams_are_created_watched_and_consumed_through_workers(remote):
 
 
 @on_sqlite
+@pytest.mark.slow
+async def test_a_worker_guards_the_streams_of_other_warehouses(fleet, address):
+    await fleet.worker()
+    near = f'[warehouses.near]\nurl = "sqlite:///{address}"'
+    service = await fleet.service(service='default_warehouse = "near"', more=near)
+    await service.sql(
+        """CREATE TABLE src (id integer PRIMARY KEY); CREATE TABLE dst (id integer);
+        CREATE STREAM changes ON TABLE src; INSERT INTO src VALUES (1);
+        CREATE VIEW v AS SELECT id FROM changes;
+        CREATE TASK take WAREHOUSE = main AS INSERT INTO dst SELECT id FROM v"""
+    )
+    assert "CONSUMES = (changes)" in ((await service.run("take"))["message"] or "")
+    await service.sql(
+        """CREATE OR REPLACE TASK take WAREHOUSE = main AS BEGIN
+        INSERT INTO dst SELECT id FROM changes WHERE 0 = 1; INSERT INTO dst SELECT id FROM v; END"""
+    )
+    for _ in range(2):
+        assert (await service.run("take"))["status"] == "SUCCEEDED"
+    assert await service.column("SELECT id FROM dst") == [1]
+
+
+@on_sqlite
 async def test_copy_reads_the_folder_that_the_workers_config_gives(fleet, connection, tmp_path):
     (inbox := tmp_path / "far" / "drop").mkdir(parents=True)
     (inbox / "a.csv").write_text("1|x\n2|y\n")

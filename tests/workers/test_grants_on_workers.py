@@ -27,3 +27,19 @@ async def test_a_user_or_a_role_narrows_what_a_worker_does(remote):
         await remote.sql("USE ROLE r; COPY INTO t FROM @s")
     await remote.sql("GRANT USAGE ON STAGE s TO ROLE r; EXECUTE TASK load AWAIT")
     assert await remote.column("USE ROLE r; SELECT n FROM t") == [1]
+
+
+@pytest.mark.slow
+@on_sqlite
+async def test_a_stream_that_its_user_may_not_see_does_not_exist_for_a_gate(fleet, address):
+    await fleet.worker()
+    near = f'[warehouses.near]\nurl = "sqlite:///{address}"'
+    service = await fleet.service(service='default_warehouse = "near"', more=near)
+    await service.sql(
+        """CREATE TABLE t (id integer PRIMARY KEY); CREATE STREAM secret ON TABLE t;
+        CREATE USER low; CREATE ROLE r; GRANT ROLE r TO USER low;
+        GRANT USAGE ON WAREHOUSE main TO ROLE r;
+        CREATE TASK peek WAREHOUSE = main EXECUTE AS USER low
+        WHEN stream_has_data('sec' || 'ret') AS SELECT 1"""
+    )
+    assert 'stream "secret" does not exist' in (await service.run("peek"))["message"]

@@ -8,5 +8,7 @@ CREATE TABLE flow_blocks (
     flow_key TEXT PRIMARY KEY,
     group_id TEXT NOT NULL,
     reason TEXT NOT NULL,
-    lifted INTEGER NOT NULL
+    lifted INTEGER NOT NULL,
+    -- It stands only because a warehouse could not be asked, and the next run asks again.
+    provisional INTEGER NOT NULL
 );
