@@ -30,7 +30,8 @@ FIRST_SLICE = -(2**62)
 _LEAST_REST, _REST_PER_COUNT, _REST_PER_ROW = 60 * SECOND, 2 * SECOND, 2_000
 _HASH_RANGE = 2**32
 
-_Rows = Sequence[Sequence[Any]]
+Rows = Sequence[Sequence[Any]]
+Fetch = Callable[[str], Awaitable[Rows]]
 
 
 class HashStore(Protocol):
@@ -108,7 +109,7 @@ class Count:
 
     def __init__(
         self,
-        fetch: Callable[[str], Awaitable[_Rows]],
+        fetch: Fetch,
         hashes: HashStore,
         stamps: Stamps,
         width: int,
@@ -231,7 +232,7 @@ class Count:
             return start
         return min(first + 1, end - 1)  # the limit may have cut slice `first` short
 
-    async def _sums(self, start: int, end: int) -> _Rows:
+    async def _sums(self, start: int, end: int) -> Rows:
         return await self._fetch(self._stamps.sums(*self._range(start, end)))
 
     def _range(self, start: int, end: int) -> tuple[int | None, int, int, bool]:

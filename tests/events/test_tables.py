@@ -48,7 +48,7 @@ async def test_an_append_is_given_a_backdated_row_and_nothing_for_a_purge(
 ):
     state = f'state = "{postgres.new_database()}"' if dialect == "postgresql" else ""
     service = await serve(service=state)
-    monkeypatch.setattr("watchers.table.rest_after", lambda *_: 0)
+    monkeypatch.setattr("watchers.table_counts.rest_after", lambda *_: 0)
     await service.sql(ORDERS)
     for number in (2, 3, 4, 5, 9):
         await order(service, number, f"0{number}:00:00")

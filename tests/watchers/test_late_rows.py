@@ -13,7 +13,7 @@ from tests.events.test_tables import COPY
 from tests.support.marks import everywhere, on_mysql, on_postgres, on_servers
 from tests.support.process import config_text
 from tests.watchers.test_table import HOUR, T, Watched
-from watchers import table as table_module
+from watchers import table_slices
 
 pytestmark = pytest.mark.slow
 
@@ -72,7 +72,7 @@ async def test_a_transaction_that_has_yet_to_write_is_seen_with_no_grant(
 async def test_a_very_long_transaction_bounds_the_cursor_and_loses_nothing(
     warehouse, connection, monkeypatch
 ):
-    monkeypatch.setattr(table_module, "MAX_SLICES", 20)
+    monkeypatch.setattr(table_slices, "MAX_SLICES", 20)
     orders = await watched(warehouse, connection)
     await orders.given()
     async with warehouse.connect() as slow:

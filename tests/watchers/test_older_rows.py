@@ -16,8 +16,7 @@ from tests.watchers.test_table import (  # noqa: F401 (fixtures)
     orders,
     shared_database,
 )
-from watchers import older_rows
-from watchers import table as table_module
+from watchers import older_rows, table_counts, table_slices
 from watchers.base import WatchError
 from watchers.changes import Span, merge
 
@@ -97,7 +96,7 @@ async def test_the_counts_go_round_a_large_table_in_steps(orders, column, small_
     await orders.given()
     assert await a_round(orders) == set()
     read = []
-    monkeypatch.setattr(table_module, "rest_after", lambda rows, *_, **__: read.append(rows) or 0)
+    monkeypatch.setattr(table_counts, "rest_after", lambda rows, *_, **__: read.append(rows) or 0)
     for n, age in ((-1, 5_050), (-2, 9_950), (-3, 12_000)):
         await orders.put((n, T - age * DAY))
         given = await a_round(orders)
@@ -239,6 +238,7 @@ async def test_a_row_that_comes_as_its_slice_grows_old_is_given(orders):
         return await fetch(sql)
 
     orders.source.fetch = overtaken
+    orders.restart()
     assert await orders.given() >= {2, 3}
 
 
@@ -252,7 +252,7 @@ async def test_an_old_row_and_a_new_one_do_not_give_all_between_them(orders):
 
 
 async def test_the_counts_outlast_more_new_slices_than_a_look_reads(orders, monkeypatch):
-    monkeypatch.setattr(table_module, "MAX_SLICES", 5)
+    monkeypatch.setattr(table_slices, "MAX_SLICES", 5)
     await orders.put((1, T - 2 * DAY))
     await orders.given()
     await orders.put((2, T - 3 * DAY), *((n, T - n * HOUR) for n in range(3, 20)))

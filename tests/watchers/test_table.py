@@ -7,7 +7,7 @@ import pytest
 from engine.model.names import TableName
 from engine.scheduling.event_tables import TableSource
 from tests.support.marks import everywhere, on_postgres, on_sqlite
-from watchers import table as table_module
+from watchers import table_slices
 from watchers.base import SECOND, WatchError, advance
 from watchers.table import TableWatcher
 
@@ -225,7 +225,7 @@ async def test_local_time_to_the_east_does_not_grow_the_cursor(orders):
 
 
 async def test_a_backlog_of_more_slices_than_are_read_is_given_whole(orders, monkeypatch):
-    monkeypatch.setattr(table_module, "MAX_SLICES", 50)
+    monkeypatch.setattr(table_slices, "MAX_SLICES", 50)
     await orders.put((0, T - 2 * HOUR))
     await orders.given()
     await orders.put(*((n, T - 60 * n) for n in range(1, 100)))
@@ -311,7 +311,7 @@ async def test_polls_use_the_index_whose_lack_is_warned_of(orders, dialect, monk
     await orders.given()
     orders.now += 60  # for a further step of the count
     await orders.given()
-    orders.watcher._count_due += HOUR * SECOND
+    orders.watcher._counting._count_due += HOUR * SECOND
     await orders.given()
     before = len(asked)
     await orders.given()
