@@ -96,6 +96,8 @@ async def audit(capture: SqliteCapture, *, again: bool) -> bool:
     surpluses = [found[name] - tally.base[name] for name in names if name in tally.base]
     # An append-only stream does not record the rows that go.
     is_off = any(each > 0 if entry.layout.inserts_only else each for each in surpluses)
+    if not is_off and any(surpluses):
+        sqlite_tally.lower(capture, tally, found[ROWS])
     if is_off or len(surpluses) < len(names):
         async with capture.connection.transaction():
             if (current := await sqlite_tally.read(capture)) and current.id == tally.id:

@@ -40,13 +40,27 @@ class Tally:
 
 
 _TALLY = TypeAdapter(Tally)
+#: By stream, a tally's id and its base of rows, until the tally is next written.
+_lowered: dict[str, tuple[str, int]] = {}
 
 
 async def read(capture: Capture) -> Tally | None:
     if not await capture.connection.has_own_table(f"stream_{capture.id}_tally"):
         return None
     [(text,)] = await capture.connection.fetch(f"SELECT * FROM {capture.own('tally')}")
-    return _TALLY.validate_json(text)
+    tally = _TALLY.validate_json(text)
+    tally_id, rows = _lowered.get(capture.id, ("", 0))
+    if tally_id == tally.id:
+        tally.base[ROWS] = min(rows, tally.base.get(ROWS, rows))
+    return tally
+
+
+def lower(capture: Capture, tally: Tally, rows: int) -> None:
+    """Allow for the rows that have left an append-only stream's table, or they would hide new ones.
+
+    This writes nothing, so that watching a stream never takes the lock from the application.
+    """
+    _lowered[capture.id] = tally.id, rows
 
 
 async def write(capture: Capture, tally: Tally) -> None:

@@ -89,7 +89,20 @@ async def test_an_append_only_stream_is_stale_for_rows_that_came(stocked):
     )
     await db.take("id")
     assert not await audited(db)
-    await without_triggers(db, "INSERT INTO t VALUES (5, 'e'), (6, 'f')")
+    await without_triggers(db, "INSERT INTO t VALUES (5, 'e')")
+    assert UNRECORDED in await audited(db)
+    await accept_gap(db.streams["s"], db.ours)
+    assert not await audited(db)
+
+
+async def test_a_purge_hides_no_later_row_even_after_a_restart(stocked, monkeypatch):
+    db = stocked
+    await db.stream(mode="append_only")
+    await db.write("DELETE FROM t", "INSERT INTO t VALUES (4, 'd')")
+    assert not await audited(db)
+    await db.take("id")
+    monkeypatch.setattr(sqlite_tally, "_lowered", {})
+    await without_triggers(db, "INSERT INTO t VALUES (5, 'e')")
     assert UNRECORDED in await audited(db)
 
 
