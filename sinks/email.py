@@ -1,6 +1,7 @@
 """Email over SMTP, as text and HTML."""
 
 import re
+import secrets
 import ssl
 from contextlib import suppress
 from email.headerregistry import Address
@@ -182,6 +183,10 @@ def _mail(message: Message, sender: str, recipient: str) -> EmailMessage:
         mail.add_attachment(
             content, "text", "plain", filename=filename, params={"charset": "utf-8"}
         )
+    # Left to choose them, the library caches a regular expression for each mail's boundaries.
+    for part in mail.walk():
+        if part.is_multipart():
+            part.set_boundary(secrets.token_hex(16))
     return mail
 
 

@@ -14,19 +14,16 @@ _DECORATION = re.compile(r"[\s!\"$&-/:-@\[-`{-~\u2010-\u201f\u0300-\u036f\ufeff]
 _LONGEST = 200
 
 
-@lru_cache(maxsize=4_096)
 def _loose(name: str) -> str:
     """Make "Order Date", "order_date" and "OrderDate" the same, and "Société" "societe"."""
     letters = unicodedata.normalize("NFKD", name.casefold().lstrip("#"))
     return _DECORATION.sub("", letters) or name
 
 
-_SPELLINGS: tuple[Callable[[str], str], ...] = (
-    str,
-    str.casefold,
-    _loose,
-    lambda name: _loose(_UNIT.sub("", name)),
-)
+def _spellings() -> list[Callable[[str], str]]:
+    # A file's values are tried as names too, so the cache must not outlive its load.
+    loose = lru_cache(maxsize=4_096)(_loose)
+    return [str, str.casefold, loose, lambda name: loose(_UNIT.sub("", name))]
 
 
 class Names:
@@ -35,7 +32,7 @@ class Names:
     def __init__(self, wanted: Wanted) -> None:
         self._wanted = wanted
         self.mode: str | None = wanted.options.get("match_by_column_name")
-        spellings = _SPELLINGS[: 1 if self.mode == "CASE_SENSITIVE" else None]
+        spellings = _spellings()[: 1 if self.mode == "CASE_SENSITIVE" else None]
         self._tiers = [
             (spell, {spell(column): column for column in reversed(wanted.all_columns)})
             for spell in spellings
