@@ -1,8 +1,8 @@
 """One connection of asyncmy's, whose statements can be cancelled and whose errors are ours."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, Self, TypeVar
@@ -16,6 +16,7 @@ from asyncmy.protocol import FieldDescriptorPacket, MysqlPacket
 
 from engine.executors.base import CLEANUP_SECONDS
 from engine.executors.mysql_address import Address
+from engine.executors.mysql_intake import Intake
 from engine.executors.rows import Row, Rows, size_of
 from engine.model.errors import ConnectionLost, WarehouseError
 from engine.model.keepalives import Keepalives
@@ -74,6 +75,15 @@ def _read_time(text: Any) -> Any:
 
 
 class _Driver(Driver):
+    intake: Intake | None = None
+
+    async def _fill_buffer(self, need: int) -> None:
+        if self.intake:  # there is none during the login
+            self.intake.want(need)
+        await super()._fill_buffer(need)  # type: ignore[misc]
+        if self.intake:
+            self.intake.want(0)
+
     async def read_packet(self, packet_type: Any = MysqlPacket) -> Any:
         packet = await super().read_packet(packet_type)  # type: ignore[no-untyped-call]
         # The driver does not know MySQL 9's VECTOR, and would decode its bytes as ASCII.
@@ -113,6 +123,7 @@ class Wire:
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
                 await driver.connect()
+            driver.intake = Intake(driver._transport, driver._proto)
             Keepalives().apply(driver._transport.get_extra_info("socket"))
         except (OSError, RuntimeError, errors.Error) as error:
             greeted = getattr(driver, "server_capabilities", None)
@@ -193,8 +204,7 @@ class Wire:
             try:
                 answer.count += await self._drain(cursor, lambda row: rows.add(row, size_of(row)))
             except WarehouseError:
-                with self._not_reading():
-                    await self._kill()
+                await self._kill()
                 with suppress(errors.Error):  # what the server had sent before it stopped
                     while await self._drain(cursor, lambda row: None) or await cursor.nextset():
                         pass
@@ -208,21 +218,8 @@ class Wire:
             take(row)
             count += 1
             if not count % batch:  # the driver does not yield while it has bytes at hand
-                with self._not_reading():
-                    await pace.pause()
+                await pace.pause()
         return count
-
-    @contextmanager
-    def _not_reading(self) -> Iterator[None]:
-        """The driver takes in all that the server sends, whether or not anyone is asking for it."""
-        transport = self._driver._transport
-        if transport and not transport.is_closing():
-            transport.pause_reading()
-        try:
-            yield
-        finally:
-            if transport and not transport.is_closing():
-                transport.resume_reading()
 
     async def _finish(self, work: Coroutine[Any, Any, _T]) -> _T:
         """Cancelling the driver would only drop the connection, and the statement would go on."""
@@ -236,6 +233,7 @@ class Wire:
             raise self._translate(error) from None
         finally:
             self._is_busy = False
+            self._driver.intake.want(0)  # an idle connection must see the server close it
 
     async def _interrupt(self, task: "asyncio.Future[Any]") -> None:
         try:
