@@ -97,8 +97,8 @@ class Edit:
         if entry.active != active:
             self.put(kind, replace(entry, active=active))
             if active:
-                self.mark(kind, name, since=self.now, resumed_at=self.now)
-                self.mark(kind, name, suspended_reason=None, goes_without=None)
+                cleared = {"suspended_reason": None, "goes_without": None}
+                self.mark(kind, name, since=self.now, resumed_at=self.now, **cleared)
             else:
                 self.mark(kind, name, suspended_at=self.now, suspended_reason=reason)
 
