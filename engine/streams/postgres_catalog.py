@@ -191,6 +191,8 @@ class Progress:
     settled: bool = False
     #: The triggers have missed a replica's writes at some time since the last audit.
     audited: bool = False
+    #: The slots by which audits told rows apart before the last change of columns.
+    anchor: tuple[int, ...] = ()
 
 
 _FACTS, _PROGRESS = TypeAdapter(Facts), TypeAdapter(Progress)

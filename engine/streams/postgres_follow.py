@@ -24,6 +24,7 @@ from engine.streams.postgres_catalog import (
     stored_fields,
 )
 from engine.streams.postgres_locks import await_turn, may_block_writers, unless_in_use
+from engine.streams.postgres_verdict import seeks_replicas
 from engine.streams.postgres_views import define_formulas
 from engine.streams.view import create_view
 from engine.streams.whereabouts import Survey, find_table
@@ -189,7 +190,7 @@ async def _present(capture: PostgresCapture, name: str) -> None:
     suspects = await audit.suspects(capture, drift)
     await audit.start_again(capture, drift.now, in_snapshot=in_snapshot)
     facts = drift.now
-    progress = replace(progress_of(old), settled=False, audited=postgres_tally.seeks_replicas(old))
+    progress = replace(progress_of(old), settled=False, audited=seeks_replicas(old))
     if not in_snapshot and found.shape.identity not in facts.leaves:  # partitions are uncounted
         facts = replace(facts, tables=drift.before.tables, triggers=drift.before.triggers)
     layout = recording(layout, facts, progress)
@@ -199,7 +200,7 @@ async def _present(capture: PostgresCapture, name: str) -> None:
         async with capture.without_view(old, renamed):
             layout = await images.convert(capture, drift, layout.following(renamed))
             await show(capture, layout)
-        await postgres_tally.carry(capture, drift, layout, suspects)
+        layout = await postgres_tally.carry(capture, drift, layout, suspects)
     await registry.save(capture, layout)
 
 
@@ -221,7 +222,7 @@ async def _settle(capture: PostgresCapture, name: str) -> None:
         stored=tuple(each.slot for each in fields),
         converted=await images.last_number(capture),
         settled=True,
-        audited=postgres_tally.seeks_replicas(layout),
+        audited=seeks_replicas(layout),
     )
     layout = recording(layout, facts_of(layout.shape), progress)
     async with capture.without_view(layout, {}) if edits else nullcontext():

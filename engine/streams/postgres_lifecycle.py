@@ -174,7 +174,7 @@ async def _fill(
         # A replaced stream has left its tally to its successor.
         owner = PostgresCapture(capture.connection, source.capture.id.removesuffix("_past"))
         left_out = f"{source.capture.changes} WHERE NOT ({origin.where})"
-        await postgres_tally.inherit(capture, source.layout, owner, left_out)
+        await postgres_tally.inherit(capture, name, owner, source.layout, left_out)
     else:
         await postgres_tally.forget(capture, layout)
     if not old:

@@ -1,14 +1,16 @@
 """The checksums of a PostgreSQL table's rows, or of a stream's images, as SQL."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+from engine.model.names import quote
 from engine.streams.layout import Field, Layout
-from engine.streams.postgres_catalog import facts_of, stored_fields
+from engine.streams.postgres_catalog import facts_of, progress_of, stored_fields
 from engine.streams.postgres_triggers import PORTABLE_TEXT
 
+Group = tuple[Field, ...]
 #: A row's share of a sum: the product of the hashes of these groups of columns.
-Term = tuple[tuple[Field, ...], ...]
+Term = tuple[Group, ...]
 
 #: Values must be hashed under these settings. Compiling a wide table's sums would take seconds.
 SETTINGS = {**PORTABLE_TEXT, "TimeZone": "UTC", "bytea_output": "hex", "jit": "off"}
@@ -34,19 +36,45 @@ def hashed(layout: Layout) -> list[Field]:
     return [each for each in fields if each.slot not in layout.as_text]
 
 
-def terms(layout: Layout) -> dict[str, Term]:
-    """List the sums by name: of rows, of each column, and of each column times the primary key.
+def anchors(layout: Layout) -> list[Group]:
+    """List the groups of columns that may tell rows apart, the best first.
 
-    The last kind shows values that have changed places among rows. Without a key the first column
-    stands in, and whole rows are summed too. Only that sum ends with a change to any column.
+    That is the primary key, or else the whole row. A sum ends with a change to its columns, so the
+    former anchor is kept too, for a new column, and the first column, for a dropped one.
     """
     fields = tuple(hashed(layout))
-    key = tuple(each for each in fields if each.slot in layout.shape.key)
-    anchor = key or fields[:1]
+    key, former = (
+        tuple(each for each in fields if each.slot in slots)
+        for slots in (layout.shape.key, progress_of(layout).anchor)
+    )
+    return [each for each in ([key, former] if key else [fields, former, fields[:1]]) if each]
+
+
+def anchored(anchor: Group, fields: Sequence[Field]) -> list[Term]:
+    """List the sums that show values that have changed places among rows of different anchors."""
+    return [(anchor,), *((anchor, (each,)) for each in fields if each not in anchor)]
+
+
+def terms(layout: Layout) -> dict[str, Term]:
+    """List the sums by name: of rows, of each column, and of each column times an anchor."""
+    fields = hashed(layout)
     found: list[Term] = [(), *(((each,),) for each in fields)]
-    found += [(anchor, (each,)) for each in fields if each not in anchor]
-    found += [(key or fields,)] if fields else []
+    found += [term for anchor in anchors(layout) for term in anchored(anchor, fields)]
     return {name_of(each): each for each in found}
+
+
+def sharing(layout: Layout, anchor: Group, condition: str) -> str:
+    """Give a query for whether rows that differ agree in an anchor. `condition` is always true."""
+
+    def row_hash(group: Sequence[Field]) -> str:
+        columns = ", ".join(f"r.{quote(each.name)}" for each in group)
+        return f'hashtextextended(ROW({columns})::text COLLATE "C", 0)'
+
+    whole = row_hash(hashed(layout))
+    return (
+        f"SELECT 1 FROM {layout.shape.table.sql} AS r WHERE {condition} GROUP BY {row_hash(anchor)}"
+        f" HAVING min({whole}) <> max({whole}) OR NOT ({condition}) LIMIT 1"
+    )
 
 
 def name_of(term: Term) -> str:
@@ -64,7 +92,7 @@ def names(layout: Layout) -> str:
 def sums(layout: Layout, sign: str, values: Mapping[Field, str], rows: str) -> str:
     """Give SQL for an array of the sums of `rows`, in the order of `terms`."""
 
-    def factor(group: tuple[Field, ...]) -> str:
+    def factor(group: Group) -> str:
         columns = ", ".join(each.column for each in group)
         # hash_array alone is linear, so it would miss values that change places.
         return f"hashint4(hash_array(ARRAY[{columns}]))" if group[1:] else columns

@@ -10,7 +10,6 @@ import json
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from engine.executors.base import CONFLICTS, LOCK_TIMED_OUT
 from engine.model.errors import ConnectionLost, WarehouseError
@@ -21,9 +20,9 @@ from engine.streams import registry
 from engine.streams.capture import in_use
 from engine.streams.layout import FORMAT, Field, Layout
 from engine.streams.postgres import PostgresCapture
-from engine.streams.postgres_attach import for_the_owner, hidden_rows
-from engine.streams.postgres_audit import Drift, rewritten
-from engine.streams.postgres_catalog import facts_of, progress_of, recording, stored_fields
+from engine.streams.postgres_attach import hidden_rows
+from engine.streams.postgres_audit import Drift
+from engine.streams.postgres_catalog import facts_of, progress_of, recording
 from engine.streams.postgres_images import fillers_of
 from engine.streams.postgres_locks import (
     WILL_GIVE_WAY,
@@ -33,50 +32,41 @@ from engine.streams.postgres_locks import (
     settings,
     unless_in_use,
 )
-from engine.streams.postgres_sums import SETTINGS, Term, hashed, name_of, names, slots_of, terms
+from engine.streams.postgres_sums import (
+    SETTINGS,
+    Term,
+    hashed,
+    name_of,
+    names,
+    slots_of,
+    terms,
+)
+from engine.streams.postgres_verdict import (
+    Audit,
+    Scan,
+    Sums,
+    compared,
+    judge,
+    known_anchors,
+    misses_replicas,
+    seeks_replicas,
+)
 
 #: For one audit, with its attempts that gave way. A scan's snapshot keeps VACUUM from its work.
 _MOST_SECONDS = 600
 #: An attempt that gives way sooner has only waited for a lock, and is not counted.
 _BRIEF_SECONDS = 1
 _REST_FACTOR = 200
+#: A session may keep its writes from the server's statistics for a minute.
+_STATISTICS_LAG = 61 * SECOND
 #: A larger table's first sums are left to the service, unless they are needed to notice replicas.
 _SUMMED_AT_ONCE_BYTES = 16 * 2**20
 
-_UNRECORDED = (
-    "rows of its table came, went or changed with no trigger firing, as under "
-    "session_replication_role = replica"
-)
-_UNAUDITED = (
-    "its table cannot be audited for writes under session_replication_role = replica, because "
-)
 _TOO_SLOW = "the scan takes too long, or keeps having to give way to DDL"
-
-#: By the names that `terms` gives. None stands for a sum that could not be measured.
-Sums = dict[str, int | None]
-
-
-class _Audit(NamedTuple):
-    """What the next audit compares, as the last one left it and `carry` has kept it since."""
-
-    sums: Sums
-    #: Empty until the first audit.
-    hint: str = ""
-    due_at: int = 0
-    #: Seconds spent since then on attempts that gave way.
-    wasted: float = 0
-    #: The slots whose values a rewrite may have changed.
-    doubted: Sequence[int] = ()
-    #: The slots of new or retyped columns whose sums may differ though nothing was missed.
-    guessed: Sequence[int] = ()
 
 
 def is_needed(layout: Layout) -> bool:
     return layout.format == FORMAT and (not layout.inserts_only or seeks_replicas(layout))
-
-
-def seeks_replicas(layout: Layout) -> bool:
-    return layout.format == FORMAT and (_misses_replicas(layout) or progress_of(layout).audited)
 
 
 async def note_consumed(capture: PostgresCapture, layout: Layout, images: str) -> None:
@@ -94,7 +84,7 @@ async def note_consumed(capture: PostgresCapture, layout: Layout, images: str) -
 
 
 async def inherit(
-    capture: PostgresCapture, layout: Layout, source: PostgresCapture, left_out: str
+    capture: PostgresCapture, name: str, source: PostgresCapture, layout: Layout, left_out: str
 ) -> None:
     """Go on with the sums of the stream whose images were copied, so that its doubts are settled.
 
@@ -107,18 +97,20 @@ async def inherit(
     )
     await _store(capture, (await _last(capture))._replace(hint="", due_at=0))
     await note_consumed(capture, layout, left_out)
+    ours = (await registry.get(capture, name)).layout
+    await registry.save(capture, _with_anchor(ours, progress_of(layout).anchor))
 
 
 async def carry(
     capture: PostgresCapture, drift: Drift, layout: Layout, suspects: Collection[Field]
-) -> None:
+) -> Layout:
     """Keep the sums through a change of columns. `suspects` are those that may have been rewritten.
 
     Every row that is older than a new column has the same value in it. So that column's sums are
     multiples of others, and take no scan.
     """
     if not is_needed(layout):
-        return
+        return layout
     tally, last = capture.own("tally"), await _last(capture, lock=True)
     [(consumed, widest)] = await capture.connection.fetch(
         f"SELECT min(sums::text), coalesce(max(widest), 0) FROM {tally} WHERE hint IS NULL"
@@ -128,6 +120,9 @@ async def carry(
         for slot, origin in drift.origins.items()
         if drift.same_table or not checksums.OID_ALIAS.fullmatch(origin.type)
     }
+    slots = {origin: slot for slot, origin in origins.items()}
+    kept = (each for each in known_anchors(drift.old, last) if set(each) <= slots.keys())
+    layout = _with_anchor(layout, [slots[each] for each in next(kept, ())])
     added = [each for each in hashed(layout) if each.slot not in drift.origins]
     multiples = await _filler_hashes(capture, drift, layout, added)
 
@@ -156,6 +151,7 @@ async def carry(
         f"UPDATE {tally} SET sums = $1::text::jsonb, widest = 0 WHERE hint IS NULL",
         json.dumps(carried(json.loads(consumed or "{}"))),
     )
+    return layout
 
 
 async def is_due(capture: PostgresCapture, layout: Layout, now: int) -> bool:
@@ -166,7 +162,8 @@ async def is_due(capture: PostgresCapture, layout: Layout, now: int) -> bool:
         await capture.connection.fetch(
             f"SELECT 1 FROM {capture.own('tally')} WHERE hint IS NOT NULL"
             f" AND (cardinality(doubted || guessed) > 0 OR due_at <= {now}"
-            f" AND NOT (sums ?& {names(layout)} AND hint = ({_hint(capture, layout)})))"
+            f" AND (was_blind OR NOT sums ?& {names(layout)}"
+            f" OR hint <> ({_hint(capture, layout)})))"
         )
     )
 
@@ -189,9 +186,10 @@ async def check(capture: PostgresCapture, layout: Layout, now: int) -> None:
         return
     [(hint,)] = await capture.connection.fetch(_hint(capture, layout))
     last, began = await _last(capture), time.monotonic()
-    outcome = await _attempt(capture, layout, _MOST_SECONDS - last.wasted)
+    outcome = await _attempt(capture, layout, last)
     took = time.monotonic() - began
-    due_at = now + int(took * _REST_FACTOR * SECOND)
+    is_blind = isinstance(outcome, Scan) and outcome.is_blind and seeks_replicas(layout)
+    due_at = now + (_STATISTICS_LAG if is_blind else int(took * _REST_FACTOR * SECOND))
 
     async def record() -> None:
         with racing_ddl():
@@ -203,8 +201,8 @@ async def check(capture: PostgresCapture, layout: Layout, now: int) -> None:
                 if took > _BRIEF_SECONDS:
                     await _store(capture, before._replace(wasted=before.wasted + took))
                 return
-            sums, gap = _judge(capture, layout, before, outcome, hint)
-            await _store(capture, _Audit(sums, hint, due_at))
+            sums, gap = judge(capture.id, layout, before, outcome, hint)
+            await _store(capture, Audit(sums, hint, due_at, was_blind=is_blind))
             if gap or _owner_has_acted(layout):
                 await _conclude(capture, layout, gap)
 
@@ -214,7 +212,7 @@ async def check(capture: PostgresCapture, layout: Layout, now: int) -> None:
 
 async def forget(capture: PostgresCapture, layout: Layout) -> Layout:
     """Have the next audit, if one is needed, take the table as it then is."""
-    await _store(capture, _Audit({}))
+    await _store(capture, Audit({}))
     return layout if layout.format < FORMAT else _replicas_ruled_out(layout)
 
 
@@ -222,13 +220,13 @@ def _replicas_ruled_out(layout: Layout) -> Layout:
     return recording(layout, facts_of(layout.shape), replace(progress_of(layout), audited=False))
 
 
-def _misses_replicas(layout: Layout) -> bool:
-    facts = facts_of(layout.shape)
-    return any(t.enabled == "O" and t.table in facts.tables for t in facts.triggers.values())
+def _with_anchor(layout: Layout, slots: Sequence[int]) -> Layout:
+    progress = replace(progress_of(layout), anchor=tuple(slots))
+    return recording(layout, facts_of(layout.shape), progress)
 
 
 def _owner_has_acted(layout: Layout) -> bool:
-    return seeks_replicas(layout) and not _misses_replicas(layout)
+    return seeks_replicas(layout) and not misses_replicas(layout)
 
 
 def _hint(capture: PostgresCapture, layout: Layout) -> str:
@@ -255,19 +253,19 @@ async def _is_current(capture: PostgresCapture, layout: Layout) -> bool:
     return bool(drift and not (drift.reshaped or drift.touched))
 
 
-async def _last(capture: PostgresCapture, *, lock: bool = False) -> _Audit:
+async def _last(capture: PostgresCapture, *, lock: bool = False) -> Audit:
     for sums, *rest in await capture.connection.fetch(
-        f"SELECT sums::text, hint, due_at, wasted, doubted, guessed FROM {capture.own('tally')}"
-        f" WHERE hint IS NOT NULL {'FOR UPDATE' if lock else ''}"
+        "SELECT sums::text, hint, due_at, wasted, doubted, guessed, was_blind"
+        f" FROM {capture.own('tally')} WHERE hint IS NOT NULL {'FOR UPDATE' if lock else ''}"
     ):
-        return _Audit(json.loads(sums), *rest)
-    return _Audit({})
+        return Audit(json.loads(sums), *rest)
+    return Audit({})
 
 
-async def _store(capture: PostgresCapture, audit: _Audit) -> None:
+async def _store(capture: PostgresCapture, audit: Audit) -> None:
     await capture.connection.execute(
-        f"UPDATE {capture.own('tally')} SET (sums, hint, due_at, wasted, doubted, guessed)"
-        " = ($1::text::jsonb, $2, $3, $4, $5, $6) WHERE hint IS NOT NULL",
+        f"UPDATE {capture.own('tally')} SET ({', '.join(Audit._fields)})"
+        " = ($1::text::jsonb, $2, $3, $4, $5, $6, $7) WHERE hint IS NOT NULL",
         json.dumps(audit.sums),
         *audit[1:],
     )
@@ -289,47 +287,18 @@ async def _filler_hashes(
     return {(each,): digest for each, digest in zip(added, found, strict=True)}
 
 
-def _judge(
-    capture: PostgresCapture, layout: Layout, before: _Audit, outcome: Sums | str, hint: str
-) -> tuple[Sums, str | None]:
-    """Give the sums for the next audit to compare, and any reason for staleness."""
-    excused = set(before.guessed) - set(before.doubted)
-    slots = {name: slots_of(term) for name, term in terms(layout).items()}
-    known = {name: None if slots[name] & excused else before.sums.get(name) for name in slots}
-    doubted = [each for each in stored_fields(layout.shape) if each.slot in before.doubted]
-    statements = for_the_owner(capture.id, layout)
-    advice = f". To capture such writes, have its owner run: {statements}" if statements else ""
-    if isinstance(outcome, str):
-        # With the same hint, the audit was not wanted for a replica's writes.
-        if seeks_replicas(layout) and hint != before.hint:
-            return known, _UNAUDITED + outcome + advice
-        return known, f"{rewritten(doubted[0])}. It was not audited: {outcome}" if doubted else None
-    surpluses = {
-        name: found - earlier
-        for name, found in outcome.items()
-        if found is not None and (earlier := known[name]) is not None
-    }
-    # An append-only stream does not record the rows that go.
-    off = [name for name, each in surpluses.items() if (each > 0 if layout.inserts_only else each)]
-    suspects = [f for f in doubted if f.column in off or f.column not in surpluses]
-    suspects += [f for f in doubted if any(f.slot in slots[name] for name in off)]
-    if suspects:
-        return outcome, rewritten(suspects[0])
-    return outcome, _UNRECORDED + advice if off and seeks_replicas(layout) else None
-
-
 async def _conclude(capture: PostgresCapture, audited: Layout, gap: str | None) -> None:
     """Make the stream stale, or else stop seeking replicas, now that their writes are captured."""
     layout = (await registry.hold(capture, audited.name)).layout
     await registry.save(capture, layout.with_gap(gap) if gap else _replicas_ruled_out(layout))
 
 
-async def _attempt(capture: PostgresCapture, layout: Layout, seconds: float) -> Sums | str | None:
+async def _attempt(capture: PostgresCapture, layout: Layout, last: Audit) -> Scan | str | None:
     """Give the sums, or why they cannot be measured, or None if the scan had to give way."""
-    if seconds <= 0:
+    if last.wasted >= _MOST_SECONDS:
         return _TOO_SLOW
     try:
-        return await capture.reshaping(lambda: _measure(capture, layout, seconds), 0, snapshot=True)
+        return await capture.reshaping(lambda: _measure(capture, layout, last), 0, snapshot=True)
     except ConnectionLost:
         raise
     except WarehouseError as error:
@@ -338,9 +307,9 @@ async def _attempt(capture: PostgresCapture, layout: Layout, seconds: float) -> 
         return f"the scan did not finish: {error.message.splitlines()[0].rstrip('.')}"
 
 
-async def _measure(capture: PostgresCapture, layout: Layout, seconds: float) -> Sums | str:
+async def _measure(capture: PostgresCapture, layout: Layout, last: Audit) -> Scan | str:
     """Give the table's sums less those of all images, or why its rows cannot be read."""
-    connection, shape = capture.connection, layout.shape
+    connection, shape, seconds = capture.connection, layout.shape, _MOST_SECONDS - last.wasted
     async with reading(connection, shape), settings(connection, SETTINGS):
         if (await registry.get(capture, layout.name)).layout != layout:
             raise in_use()
@@ -360,7 +329,22 @@ async def _measure(capture: PostgresCapture, layout: Layout, seconds: float) -> 
             f" {_image_sums(capture, layout, f'{capture.changes} WHERE {yielding}')}"
             f") AS each (name, present, waiting), {capture.own('tally')} WHERE hint IS NULL"
         )
-    return {name: int(total) for name, total in found}
+        is_blind = await _is_blind(capture, layout, last, yielding)
+    return Scan({name: int(total) for name, total in found}, is_blind)
+
+
+async def _is_blind(capture: PostgresCapture, layout: Layout, last: Audit, yielding: str) -> bool:
+    """Sums by an anchor are exact if no different rows share it, or one column is left."""
+    fields = compared(layout, last)
+    if not (last.sums and fields[1:] and (last.doubted or seeks_replicas(layout))):
+        return False
+    for anchor in known_anchors(layout, last):
+        is_key = {each.slot for each in anchor} == set(layout.shape.key)
+        if is_key or len(fields) - len(anchor) <= 1:
+            return False
+        if not await capture.connection.fetch(checksums.sharing(layout, anchor, yielding)):
+            return False
+    return True
 
 
 def _image_sums(capture: PostgresCapture, layout: Layout, images: str) -> str:

@@ -9,6 +9,7 @@ from engine.scheduling import stream_upkeep
 from engine.streams import postgres_idle, postgres_tally
 from engine.streams.lifecycle import accept_gap, install, uninstall
 from engine.streams.postgres_attach import for_the_owner
+from engine.streams.postgres_verdict import seeks_replicas
 from tests.streams.churn import COLUMNS, DML, Churn
 from tests.streams.postgres_cases import (
     HIGH,
@@ -103,7 +104,7 @@ async def test_a_last_audit_follows_the_owners_statement(db, is_missed):
     assert ("no trigger firing" in await audited(db)) is is_missed
     if is_missed:
         await accept_gap(db.streams["s"], db.ours)
-    assert not postgres_tally.seeks_replicas((await entry_of(db)).layout)
+    assert not seeks_replicas((await entry_of(db)).layout)
 
 
 @pytest.mark.slow
@@ -149,6 +150,78 @@ async def test_a_new_or_retyped_column_is_audited_from_the_start(db, change, upd
     await as_replica(db, f"UPDATE t SET {update if is_missed else 'v = v'} WHERE id = 2")
     await db.take("id")
     assert ("no trigger firing" in await audited(db)) is is_missed
+
+
+KEYLESS = (
+    "CREATE TABLE t (id INTEGER, v TEXT, w TEXT, n INTEGER)",
+    "INSERT INTO t VALUES (1, 'a', 'x', 0), (1, 'b', 'y', 0); SELECT pg_stat_force_next_flush()",
+)
+SWAPPED = "translate(v, 'ab', 'ba')"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_missed", [False, True])
+@pytest.mark.parametrize(
+    "changes",
+    [
+        ["ADD x INTEGER"],
+        ["ADD x INTEGER DEFAULT 1", "RENAME n TO m", "ADD y TEXT"],
+        ["ADD x FLOAT8 DEFAULT random()", "ADD y TEXT"],
+        ["ADD x SERIAL PRIMARY KEY"],
+        ["ADD x INTEGER", "ADD y TEXT", "DROP x"],
+    ],
+)
+async def test_with_no_key_a_new_column_hides_no_swap(db, changes, is_missed):
+    await separate_roles(db, *KEYLESS)
+    await db.stream()
+    await as_replica(db, f"UPDATE t SET v = {SWAPPED if is_missed else 'v'}")
+    for change in changes:
+        await db.write(f"ALTER TABLE t {change}", "UPDATE t SET w = w || '!'")
+        await db.take("id")
+    reason = await audited(db)
+    assert "no trigger firing" in reason if is_missed else not reason
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dropped", ["id", "n"])
+@pytest.mark.parametrize("statistics", ["current", "late"])
+async def test_with_no_key_a_dropped_column_hides_no_swap(db, monkeypatch, dropped, statistics):
+    await separate_roles(db, *KEYLESS)
+    stream = await db.stream()
+    entry = await entry_of(db)
+    [(hint,)] = await db.ours.fetch(postgres_tally._hint(entry.capture, entry.layout))
+    await as_replica(db, f"UPDATE t SET v = {SWAPPED}")
+    await db.write(f"ALTER TABLE t DROP {dropped}")
+    if statistics == "late":
+        with monkeypatch.context() as patch:
+            patch.setattr(postgres_tally, "_hint", lambda *_: f"SELECT '{hint}'")
+            assert not await audited(db)
+    assert "nothing else tells its rows apart" in await audited(db)
+    await accept_gap(stream, db.ours)
+    await as_replica(db, "UPDATE t SET v = v")
+    assert not await audited(db)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("has_ids", [False, True])
+async def test_with_no_key_a_dropped_column_alone_is_no_cause_for_doubt(db, has_ids):
+    await separate_roles(db, *KEYLESS)
+    await db.stream()
+    await db.write(f"UPDATE t SET id = {2 if has_ids else 1} WHERE v = 'b'")
+    await db.write("INSERT INTO t SELECT * FROM t", "ALTER TABLE t DROP n", "VACUUM FULL t")
+    for may_fail in (has_ids, has_ids, True):
+        if may_fail:
+            await cause_an_audit(db)
+        assert not await audited(db)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("change", ["ADD x INTEGER", "DROP n"])
+async def test_with_no_key_a_change_of_columns_hides_no_swap_by_a_rewrite(db, change):
+    await db.write(*KEYLESS)
+    await db.stream()
+    await db.write(f"ALTER TABLE t {change}, ALTER v TYPE TEXT USING {SWAPPED}")
+    assert 'rewrote column "v"' in await audited(db)
 
 
 @pytest.mark.slow
@@ -346,12 +419,12 @@ async def test_no_type_or_setting_is_taken_for_a_change(db):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [0, 1])
-async def test_writes_and_changes_of_columns_never_make_it_stale(db, seed):
+@pytest.mark.parametrize(("seed", "keyed"), [(0, True), (1, True), (2, False), (3, False)])
+async def test_writes_and_changes_of_columns_never_make_it_stale(db, seed, keyed):
     async def audit(churn):
         await cause_an_audit(db)
         assert not await audited(db)
 
-    churn = Churn(db, seed)
+    churn = Churn(db, seed, keyed=keyed)
     await separate_roles(db, f"CREATE TABLE t {churn.definition()}")
     await churn.run([*DML, *COLUMNS, truncate, vacuum_full, audit, audit], 40, create=["SELECT"])
