@@ -21,7 +21,7 @@ from watchers.base import SECOND, Cursor, Look, WatchError
 from watchers.changes import Change
 from watchers.older_rows import HashStore, Rows
 from watchers.stamps import Newest, Spelling, Stamps, Target, spelling_of
-from watchers.table_counts import Counting, older_entries, untold
+from watchers.table_counts import Counting, no_older_rows, older_entries, untold
 from watchers.table_slices import (
     EASTMOST_OFFSET,
     HEAD,
@@ -40,7 +40,7 @@ from watchers.table_slices import (
 
 SLICES_IN_LOOKBACK = 64
 
-_NEWEST = "newest"
+_NEWEST, _STARTING = "newest", "starting"
 
 
 class OpenTransactions(NamedTuple):
@@ -83,8 +83,6 @@ class TableWatcher:
         clock: Callable[[], int],
         zone: tzinfo,
     ) -> None:
-        #: The next look is due at once. It may take long, so the first is stored before it.
-        self.is_starting = False
         self._first_notice: str | None = None
         self._source = source
         self._counting = Counting(source.fetch, hashes, clock)
@@ -96,23 +94,23 @@ class TableWatcher:
         self._stamps: Stamps | None = None
         self._quiet: _Quiet | None = None
 
-    def blank(self) -> dict[str, str]:
-        """Return a cursor to which every row is new, for a table that could not be noted."""
-        return {HEAD: Head(self._width).dump()}
+    def failed_start(self, cursor: Cursor) -> dict[str, str | None]:
+        """Give the moves after which all the rows that could not be noted are new."""
+        if not cursor:
+            return {HEAD: Head(self._width).dump()}
+        return {_STARTING: None, **no_older_rows(cursor)}
 
     async def look(self, cursor: Cursor) -> Look:
         if found := untold(cursor):
             return found
         try:
-            if self.is_starting and self._stamps and cursor:
-                self.is_starting = False
-                return await self._counting.add_to(
-                    self._stamps, cursor, Look(notice=self._first_notice)
-                )
+            if _STARTING in cursor:
+                return await self._note_older(cursor)
             look = await self._look_at_newest(cursor)
-            if not cursor:
-                self.is_starting, self._first_notice = self._stamps is not None, look.notice
-            elif self._stamps and self._counting.is_due(cursor, look):
+            if self._stamps and not cursor:
+                self._first_notice = look.notice
+                return replace(look, moves={**look.moves, _STARTING: "1"})
+            if self._stamps and self._counting.is_due(cursor, look):
                 return await self._counting.add_to(self._stamps, cursor, look)
             if self._counting.refusal:
                 raise WatchError(self._counting.refusal)
@@ -124,16 +122,25 @@ class TableWatcher:
                 await self._source.describe()
             raise
 
+    async def _note_older(self, cursor: Cursor) -> Look:
+        if (stamps := await self._inspected()) is None:
+            return Look(moves=self.failed_start(cursor))
+        look = Look(moves={_STARTING: None}, notice=self._first_notice)
+        return await self._counting.add_to(stamps, cursor, look)
+
+    async def _inspected(self) -> Stamps | None:
+        self._target = self._target or await self._source.describe()
+        self._stamps = self._stamps or await inspect(self._source, self._target)
+        return self._stamps
+
     async def _look_at_newest(self, cursor: Cursor) -> Look:
         quiet, self._quiet = self._quiet, None
         if quiet and quiet.cursor == cursor and await self._is_still(quiet):
             self._quiet = quiet
             return quiet.look
-        self._target = self._target or await self._source.describe()
-        self._stamps = self._stamps or await inspect(self._source, self._target)
-        if self._stamps is None:
-            return Look(moves={} if cursor else self.blank())
-        return await self._look(self._stamps, cursor)
+        if (stamps := await self._inspected()) is None:
+            return Look(moves={} if cursor else self.failed_start(cursor))
+        return await self._look(stamps, cursor)
 
     async def _is_still(self, quiet: _Quiet) -> bool:
         if quiet.awaited and not quiet.awaited <= (await self._source.open_transactions()).names:
@@ -248,6 +255,11 @@ class TableWatcher:
         # Two more, for the unreadable rows and for the slice that comes in two parts.
         sql = stamps.slices(head.since, head.width, table_slices.MAX_SLICES + 2, newest)
         return await self._source.fetch(sql)
+
+
+def is_starting(cursor: Cursor) -> bool:
+    """Say whether a look is due at once. The second may take long, so the first is stored."""
+    return not cursor or _STARTING in cursor
 
 
 async def inspect(source: Source, target: Target) -> Stamps | None:

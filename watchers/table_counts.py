@@ -125,6 +125,10 @@ def untold(cursor: Cursor) -> Look | None:
     return Look(changes.load(cursor[_FOUND]), {_FOUND: None}) if _FOUND in cursor else None
 
 
+def no_older_rows(cursor: Cursor) -> dict[str, str]:
+    return {_OLDER: Counts([Bucket(FIRST_SLICE)], _end_of_older(cursor)[0]).dump()}
+
+
 def older_entries(old: Head, cursor: Cursor) -> dict[str, str]:
     """While every slice is watched there are no older rows, whatever an earlier spelling gave."""
     if old.floor is not None:

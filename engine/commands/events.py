@@ -87,7 +87,8 @@ async def _once_watching(name: Name, result: Result, session: Session) -> Result
     """Answer after the first look, so that whatever the user changes next is a change."""
     notices = result.notices
     if listener := session.part(Events).listeners.get(name.key):
-        with anyio.move_on_after(FIRST_LOOK_SECONDS):
+        # Until a table's older rows have all been read, a backdated one would pass for one of them.
+        with anyio.move_on_after(None if listener.entry.definition.table else FIRST_LOOK_SECONDS):
             await listener.first_look()
         health, report = await listener.status()
         if health is Health.BROKEN:

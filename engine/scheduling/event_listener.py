@@ -23,7 +23,7 @@ from engine.store import events
 from watchers.base import Cursor, Look, WatchError, advance
 from watchers.changes import Files
 from watchers.kernel import Notifier
-from watchers.table import TableWatcher
+from watchers.table import TableWatcher, is_starting
 from watchers.turns import Turns
 from watchers.windows import Pace
 
@@ -168,13 +168,9 @@ class Listener:
                 await self._load()
             began = time.monotonic()
             # A table must be noted at once, or what changes before its first window would be lost.
-            if every or (isinstance(watcher, TableWatcher) and not self.cursor):
+            if every or self._is_starting():
                 await self._look()
-            if (
-                isinstance(watcher, TableWatcher)
-                and watcher.is_starting
-                and watcher is self._watcher
-            ):
+            if self._is_starting() and watcher is self._watcher:
                 await self._look()
             took = time.monotonic() - began
             await self._tell()
@@ -198,6 +194,9 @@ class Listener:
             lasts = pace.lasts if self.entry.active else None
             await self._env.clock.sleep_until(lasts and self._env.clock.now() + lasts, self._wake)
 
+    def _is_starting(self) -> bool:
+        return isinstance(self._watcher, TableWatcher) and is_starting(self.cursor)
+
     async def _look(self) -> None:
         watcher, look, error = self._watcher, Look(), None
         with anyio.CancelScope() as self._looking:
@@ -214,8 +213,8 @@ class Listener:
         if watcher is not self._watcher:
             return
         await anyio.lowlevel.checkpoint_if_cancelled()  # a dropped event must store nothing more
-        if error and isinstance(watcher, TableWatcher) and not self.cursor:
-            look = Look(moves=watcher.blank())
+        if error and isinstance(watcher, TableWatcher) and is_starting(self.cursor):
+            look = Look(moves=watcher.failed_start(self.cursor))
         version = self._version or 0
         writes = list(events.move_cursor(self.source, version, look.moves))
         if look.change:

@@ -1,8 +1,12 @@
+import asyncio
+
 import pytest
 
 from engine.model.errors import HeadraceError
 from tests.support.marks import on_postgres, on_sqlite
 from tests.support.service import ManualClock, eventually
+from watchers.base import WatchError
+from watchers.older_rows import Count
 
 ORDERS = "CREATE TABLE orders (id integer PRIMARY KEY, at timestamp); CREATE TABLE got (id integer)"
 COPY = """
@@ -40,6 +44,29 @@ async def test_new_equal_and_late_rows_each_start_a_run(inbox):
     assert await got(service, 3) == [4]
     summary = await service.value("SHOW EVENT HISTORY FOR e", "summary")
     assert summary.replace("T", " ") == "rows from 2026-03-01 09:58:00 to 2026-03-01 09:58:00"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fails", [False, True])
+async def test_a_backdated_row_that_follows_create_event_is_given(inbox, monkeypatch, fails):
+    note = Count.note
+
+    async def slow_note(count):
+        monkeypatch.setattr(Count, "note", note)
+        if fails:
+            raise WatchError("gone")
+        await asyncio.sleep(0.3)
+        return await note(count)
+
+    monkeypatch.setattr(Count, "note", slow_note)
+    monkeypatch.setattr("engine.commands.events.FIRST_LOOK_SECONDS", 0.01)
+    monkeypatch.setattr("watchers.table_counts.rest_after", lambda *_: 0)
+    service = inbox.service
+    await service.sql(ORDERS)
+    await order(service, 2, "09:00:00")
+    await watch(service)
+    await order(service, 1, "04:00:00")
+    assert await got(service, 1) == [1]
 
 
 @pytest.mark.slow

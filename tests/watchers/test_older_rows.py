@@ -17,7 +17,7 @@ from tests.watchers.test_table import (  # noqa: F401 (fixtures)
     shared_database,
 )
 from watchers import older_rows, table_counts, table_slices
-from watchers.base import WatchError
+from watchers.base import WatchError, advance
 from watchers.changes import Span, merge
 
 # ruff: noqa: F811 (fixtures)
@@ -179,6 +179,20 @@ async def test_an_old_row_is_given_however_soon_it_follows_the_first_look(orders
     await orders.given()
     await orders.put((0, T - 35 * DAY - HOUR))
     assert await a_round(orders) == {0}
+
+
+@everywhere
+@pytest.mark.slow
+@pytest.mark.parametrize(("fails", "then"), [(True, {1, 2}), (False, {2})])
+async def test_a_start_goes_on_after_a_restart_and_notes_nothing_if_it_fails(orders, fails, then):
+    await orders.put((1, T - 2 * DAY), (3, T))
+    advance(orders.cursor, (await orders.watcher.look({})).moves)
+    orders.restart()
+    if fails:
+        advance(orders.cursor, orders.watcher.failed_start(orders.cursor))
+    assert await orders.given() is None
+    await orders.put((2, T - DAY))
+    assert [await counted(orders), await counted(orders)] == [then, None]
 
 
 @pytest.mark.parametrize("lookback", [0, 3 * HOUR])

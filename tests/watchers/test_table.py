@@ -9,7 +9,7 @@ from engine.scheduling.event_tables import TableSource
 from tests.support.marks import everywhere, on_postgres, on_sqlite
 from watchers import table_slices
 from watchers.base import SECOND, WatchError, advance
-from watchers.table import TableWatcher
+from watchers.table import TableWatcher, is_starting
 
 T = 1_800_000_000
 HOUR = 3600
@@ -78,7 +78,7 @@ class Watched:
         """Look, and return the ids that a body finds between the bounds, or None for silence."""
         self.look = await self.watcher.look(self.cursor)
         advance(self.cursor, self.look.moves)
-        if self.watcher.is_starting:
+        if is_starting(self.cursor):
             return await self.given()
         if not (span := self.look.change):
             return None
