@@ -11,6 +11,7 @@ from engine.executors.base import Connection
 from engine.language.copy import CopyInto
 from engine.language.copy_options import INERT, check_marks
 from engine.language.cursor import parse_name
+from engine.loading.batches import Cells
 from engine.loading.constraints import Deferred, deferred_constraints
 from engine.loading.context import LoadContext, Loaded
 from engine.loading.file_load import Destination, FileLoad, Postponed
@@ -24,7 +25,7 @@ from engine.loading.sequences import advance_sequences
 from engine.loading.source import Source
 from engine.loading.storage import StagedFile, Storage
 from engine.loading.table_identity import note_load, record_of
-from engine.loading.table_summary import Summary, summarize
+from engine.loading.table_summary import Summary, after_load, summarize
 from engine.loading.tally import Status, Tally
 from engine.loading.targets import Kind, describe, is_empty
 from engine.loading.transfer import in_thread
@@ -139,6 +140,7 @@ class _Load:
         to.preview_size = int("".join(filter(str.isdigit, self._validation)) or 0)
         self._tallies: list[Tally] = []
         self._before: Summary | None = None
+        self._some_rows: Callable[[], Cells] | None = None
         self._room = _MAX_LISTED_ERRORS
         self._loaded_before = 0
         self._moves = 0
@@ -205,10 +207,11 @@ class _Load:
         loaded = sum(tally.rows_loaded for tally in self._tallies)
         replaced = sum(tally.rows_replaced for tally in self._tallies)
         if self._before and (loaded or replaced):
-            to = self._to
-            await note_load(
-                to.connection, to.plan.table, to.record, self._before, loaded - replaced
-            )
+            connection, table = self._to.connection, self._to.plan.table
+            # An older backup has most of the rows of a file that was only corrected.
+            new_rows = None if replaced else self._some_rows
+            summary = await after_load(connection, table, self._before, loaded - replaced, new_rows)
+            await note_load(connection, table, self._to.record, summary)
 
     def result(self, notices: Sequence[str]) -> Result:
         to = self._to
@@ -255,6 +258,7 @@ class _Load:
                     is_new = await load.run(is_known=is_known)
                     if tally.status in (Status.LOAD_FAILED, Status.LOAD_SKIPPED):
                         raise _Undo
+                self._some_rows = load.some_rows or self._some_rows
                 if load.purges:
                     self.to_purge.append(purge_item(self._storage, file, load.purges))
                 if not is_new:

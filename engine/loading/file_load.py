@@ -7,7 +7,7 @@ from engine.executors.base import Connection
 from engine.language.copy_select import Metadata
 from engine.loading import recognition
 from engine.loading.arrival import Arrival
-from engine.loading.batches import Contents
+from engine.loading.batches import Cells, Contents
 from engine.loading.constraints import Deferred
 from engine.loading.context import LoadContext
 from engine.loading.formats import open_contents
@@ -68,6 +68,7 @@ class FileLoad:
         self.purges: str | None = None
         #: Where the file was when it was loaded, if it has only been moved.
         self.moved_from: str | None = None
+        self.some_rows: Callable[[], Cells] | None = None
         self._to = to
         self._source = source
         self._tally = tally
@@ -178,6 +179,7 @@ class FileLoad:
             await (transfer.check() if only_checks else transfer.load(to.deferred))
         self._tally.notes += dict.fromkeys(contents.notes)
         to.written |= transfer.written
+        self.some_rows = transfer.some_rows
         return transfer.sample
 
     async def _waits_as_a_copy(self) -> bool:

@@ -128,8 +128,10 @@ async def trace(connection: Connection, table: Table, record: Record) -> Traced:
         if former := await _former_name(connection, table, None, now):
             return Traced(now.text, former)
         return Traced(now.text, is_new=now.is_empty, may_be_another=not now.is_empty)
-    if now is own or (own.era != now.era if own else await record.has_files()):
+    if now is own or (not own and await record.has_files()):
         return Traced(now.text)
+    if own and own.era != now.era:
+        return Traced(now.text, may_be_another=not now.is_empty, is_restored=True)
     is_new: bool | None = False
     if own and own.is_being_emptied:
         is_new = _was_emptied(own, now)
@@ -212,6 +214,10 @@ def _is_still(other: Identity, there: Identity, own: Identity | None) -> bool:
         return False
     has_our_rows = own is not None and own.same_rows(there) and not other.same_rows(there)
     return other.same_number(there) or not (_may_be_another(other, there) or has_our_rows)
+
+
+def era_of(table_id: str) -> int:
+    return Identity.parse(table_id).era
 
 
 async def name_of(connection: Connection, table_id: str, current_id: str) -> TableName | None:

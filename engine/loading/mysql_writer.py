@@ -75,7 +75,7 @@ def _check_offsets(plan: Plan, operands: str, zone: str) -> None:
 def _statements(plan: Plan, cells: Cells) -> Iterator[str]:
     names = ", ".join(map(mysql_text.name, cells.columns))
     head = f"INSERT INTO {mysql_text.table(plan.table.name)} ({names}) VALUES ("
-    columns = (map(_speller(plan.columns[name].kind), each) for name, each in cells.columns.items())
+    columns = (map(speller(plan.columns[name].kind), each) for name, each in cells.columns.items())
     rows: list[str] = []
     size = 0
     for row in map(",".join, zip(*columns, strict=True)):
@@ -87,7 +87,7 @@ def _statements(plan: Plan, cells: Cells) -> Iterator[str]:
     yield head + "),(".join(rows) + ")"
 
 
-def _speller(kind: Kind) -> Callable[[Any], str]:
+def speller(kind: Kind) -> Callable[[Any], str]:
     if kind in (Kind.INTEGER, Kind.BOOLEAN):  # in quotes, a BIT would get the digits' codes
         return lambda value: "NULL" if value is None else str(int(value))
     if kind is Kind.INSTANT:

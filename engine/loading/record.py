@@ -111,6 +111,8 @@ class Traced:
     is_new: bool = False
     #: It has rows, and may have taken the place of the table that this record was kept for.
     may_be_another: bool = False
+    #: The record itself was restored, so the id that it holds may now be any table's.
+    is_restored: bool = False
 
 
 class Unclear(HeadraceError):
@@ -298,6 +300,13 @@ async def open_record(connection: Connection, target: str) -> Record:
     if record.token == fresh:
         await record.migrate()
     return record
+
+
+async def stored_summary(connection: Connection, target: str) -> Summary:
+    """Read it without waiting for a load that has the record."""
+    query = f"SELECT summary FROM {connection.own_table(TABLES)} WHERE target = $1"
+    rows = await connection.fetch(query, target)
+    return Summary.parse(rows[0][0] if rows else "")
 
 
 async def forget(connection: Connection, target: str) -> None:

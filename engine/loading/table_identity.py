@@ -11,12 +11,14 @@ from engine.loading.record import (
     Record,
     Traced,
     Unclear,
+    find_table,
     how_to_confirm,
     open_record,
+    stored_summary,
     target_key,
 )
 from engine.loading.record_moves import follow, set_aside, set_copy_aside
-from engine.loading.table_summary import Summary, after_load, count, is_copy, summarize
+from engine.loading.table_summary import Summary, after_replacement, count, is_copy, summarize
 from engine.loading.targets import with_standard_types
 
 
@@ -51,9 +53,10 @@ async def record_of(
     if traced.may_be_another and await record.has_files():
         rows = await count(connection, table)
         if not trusts_rows:
-            await _check_copy(connection, table, traced.table_id, rows, record)
-        await set_copy_aside(connection, target, record)
-        summary = await summarize(connection, table, replace(summary, rows=rows))
+            await _check_copy(connection, table, traced, rows, record)
+        if not traced.is_restored:
+            await set_copy_aside(connection, target, record)
+        summary = await after_replacement(connection, table, rows, summary)
     elif not summary.columns and await record.has_files():  # 0.1.0 kept no summary
         known = Summary(await record.rows_loaded(), is_last_new=True)
         summary = await summarize(connection, table, known)
@@ -65,24 +68,48 @@ async def _trace(
     connection: Connection, table: Table, record: Record, notices: list[str]
 ) -> Traced:
     if connection.dialect == "mysql":
-        return await mysql_identity.trace(connection, table, record)
-    return await table_ids.trace(connection, table, record, notices)
+        traced = await mysql_identity.trace(connection, table, record)
+    else:
+        traced = await table_ids.trace(connection, table, record, notices)
+    if traced.former or record.table_id or not traced.table_id or await record.has_files():
+        return traced
+    return replace(traced, former=await _name_before_restore(connection, table, traced.table_id))
+
+
+async def _name_before_restore(connection: Connection, table: Table, table_id: str) -> str | None:
+    """Go by its first rows, since the ids in a restored record show no rename."""
+    era_of = (mysql_identity if connection.dialect == "mysql" else table_ids).era_of
+    stored = await connection.fetch(
+        f"SELECT target, table_id FROM {connection.own_table(TABLES)}"
+        f" WHERE table_id NOT IN ('', '{GONE}')"
+    )
+    restored = [str(name) for name, each in stored if era_of(each) != era_of(table_id)]
+    if not restored or not (own := await summarize(connection, table, Summary())).first:
+        return None
+    for name in restored:
+        if own.starts_like(await stored_summary(connection, name)):
+            there = await find_table(connection, name)
+            there = there and await with_standard_types(connection, there)
+            if not (there and own.starts_like(await summarize(connection, there, own))):
+                return name
+    return None
 
 
 async def _check_copy(
-    connection: Connection, table: Table, table_id: str, rows: int, record: Record
+    connection: Connection, table: Table, traced: Traced, rows: int, record: Record
 ) -> None:
     """Refuse a table that may lack rows of the one that the record was kept for."""
-    if record.table_id == GONE:
+    if record.table_id == GONE or traced.is_restored:
         name = None
     elif connection.dialect == "mysql":
-        name = await mysql_identity.name_of(connection, record.table_id, table_id)
+        name = await mysql_identity.name_of(connection, record.table_id, traced.table_id)
     else:
         name = await table_ids.name_of(connection, record.table_id)
     original = await connection.describe(name) if name else None
     original = original and await with_standard_types(connection, original)
     if not await is_copy(connection, table, rows, record.summary, original):
         changed = "replaced or altered" if connection.dialect == "mysql" else "replaced"
+        changed = f"restored or {changed}" if traced.is_restored else changed
         sought = f'of "{original.name}"' if original else "that it had at its last load"
         raise OtherRows(
             f'table "{table.name}" has been {changed}, and may lack some of the rows {sought}. '
@@ -92,15 +119,13 @@ async def _check_copy(
         )
 
 
-async def note_load(
-    connection: Connection, table: Table, record: Record, before: Summary, added: int
-) -> None:
+async def note_load(connection: Connection, table: Table, record: Record, summary: Summary) -> None:
     """Remember a table as a load leaves it. On MySQL its first rows are part of its identity."""
     table_id = record.table_id
     if connection.dialect == "mysql":
         head = await mysql_identity.head_of(connection, table)
         table_id = replace(mysql_identity.Identity.parse(table_id), head=head).text
-    await record.identify(table_id, await after_load(connection, table, before, added))
+    await record.identify(table_id, summary)
 
 
 async def catch_up(connection: Connection, table: Table, *, trusts_rows: bool) -> None:

@@ -43,9 +43,11 @@ async def trace(connection: Connection, table: Table, record: Record, notices: l
     others = f"SELECT target FROM {connection.own_table(TABLES)} WHERE table_id = $1"
     for (former,) in await connection.fetch(others, table_id):
         return Traced(table_id, former)
-    if record.table_id.partition(":")[0] not in (table_id.partition(":")[0], GONE):
+    if not record.table_id:
         return Traced(table_id)
     is_new = await is_empty(connection, table)
+    if era_of(record.table_id) not in (era_of(table_id), GONE):
+        return Traced(table_id, may_be_another=not is_new, is_restored=True)
     state = "It is empty, so its files load again" if is_new else "Its files stay loaded"
     notices.append(f'Table "{table.name}" has been replaced since its last load. {state}.')
     return Traced(table_id, is_new=is_new, may_be_another=not is_new)
@@ -58,6 +60,10 @@ async def identify(connection: Connection, table: Table) -> str:
     query = f"SELECT name {_MARKERS} AND tbl_name = $1 COLLATE NOCASE"
     rows = await connection.fetch(query, table.name.name)
     return f"marker:{rows[0][0]}" if rows else ""
+
+
+def era_of(table_id: str) -> str:
+    return table_id.partition(":")[0]
 
 
 async def name_of(connection: Connection, table_id: str) -> TableName | None:

@@ -2,14 +2,22 @@
 
 A load cannot afford to read its table, so it keeps a summary: a count of the rows, and hashes of
 the first and last of them. The warehouse computes the hashes, so that it can also search by them.
+
+Rows that others wrote could make up the count of a backup from before the latest load. So the
+summary also holds something that such a backup lacks: `is_last_new`, `loaded` or `checksum`.
 """
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+from anyio import to_thread
+
 from engine.executors.base import Column, Connection, Table
 from engine.executors.sqlite import CHECKSUM
+from engine.loading.batches import Cells
+from engine.loading.mysql_writer import speller
 from engine.loading.targets import Kind, kind_of, readable
 from engine.model.names import quote
 
@@ -18,6 +26,9 @@ _MAX_COUNTED = 10_000
 _FIRST_ROWS = 3
 _MAX_COLUMNS = 32
 _MAX_CHARACTERS = 200
+_PRIME = 2**31 - 1
+#: Values of these kinds have the same hash in a table as in a literal of no type.
+_PLAIN = (Kind.TEXT, Kind.INTEGER, Kind.DECIMAL, Kind.DATE, Kind.TIMESTAMP, Kind.INSTANT)
 # COPY may leave up to 64 empty pages at a table's end. A parent has its rows elsewhere.
 _LAST_PAGES = """
     ctid >= (SELECT format('(%s,0)', greatest(
@@ -35,8 +46,12 @@ class Summary:
     first: list[list[int]] = field(default_factory=list)
     #: The last row by primary key and the last in storage, as far as either is cheap to find.
     last: list[list[int]] = field(default_factory=list)
-    #: The latest load added one of `last`, so a backup from before that load lacks it.
+    #: The latest load added one of `last`, or every row.
     is_last_new: bool = False
+    #: Or else, by signature, the hashes of a row that it added.
+    loaded: dict[str, int] = field(default_factory=dict)
+    #: Or else the checksum of all the rows, if they could be read.
+    checksum: int | None = None
 
     @property
     def text(self) -> str:
@@ -45,6 +60,10 @@ class Summary:
     @classmethod
     def parse(cls, text: str) -> Self:
         return cls(**json.loads(text or "{}"))
+
+    def starts_like(self, other: "Summary") -> bool:
+        pairs = zip(self.first, other.first, strict=False)
+        return self.columns == other.columns and {a == b for a, b in pairs} == {True}
 
 
 async def summarize(connection: Connection, table: Table, known: Summary) -> Summary:
@@ -81,9 +100,33 @@ async def summarize(connection: Connection, table: Table, known: Summary) -> Sum
     )
 
 
-async def after_load(connection: Connection, table: Table, before: Summary, added: int) -> Summary:
-    after = await summarize(connection, table, replace(before, rows=before.rows + added))
-    return replace(after, is_last_new=any(row not in before.last for row in after.last))
+async def after_load(
+    connection: Connection,
+    table: Table,
+    before: Summary,
+    added: int,
+    new_rows: Callable[[], Cells] | None,
+) -> Summary:
+    """`new_rows` gives rows that the load added. It is None if the load also deleted some."""
+    after = await summarize(connection, table, Summary(before.rows + added))
+    if new_rows and (not before.first or any(row not in before.last for row in after.last)):
+        return replace(after, is_last_new=True)
+    if after.rows < _MAX_COUNTED:
+        return replace(after, checksum=await _checksum(connection, table, after))
+    if new_rows:
+        cells = await to_thread.run_sync(new_rows)
+        return replace(after, loaded=await _hash_first(connection, table, cells))
+    return after
+
+
+async def after_replacement(
+    connection: Connection, table: Table, rows: int, before: Summary
+) -> Summary:
+    """Take a table of so many `rows` as the measure of the next one."""
+    after = await summarize(connection, table, Summary(rows, is_last_new=before.is_last_new))
+    if after.is_last_new:
+        return after
+    return replace(after, checksum=await _checksum(connection, table, after))
 
 
 async def count(connection: Connection, table: Table, limit: int | None = None) -> int:
@@ -100,9 +143,54 @@ async def is_copy(
     if original and (current := await summarize(connection, original, summary)).first:
         has_ends = await _has_end_rows(connection, table, current)
         return has_ends and await _has_every_row(connection, table, original)
-    # Rows that the application wrote could make up the count of an older backup.
-    has_enough = rows >= summary.rows if summary.is_last_new else rows == summary.rows
-    return has_enough and await _has_end_rows(connection, table, summary)
+    if summary.is_last_new:
+        has_last_load = rows >= summary.rows
+    else:
+        has_last_load = rows == summary.rows and await _has_last_load(connection, table, summary)
+    return has_last_load and await _has_end_rows(connection, table, summary)
+
+
+async def _has_last_load(connection: Connection, table: Table, summary: Summary) -> bool:
+    if summary.checksum is not None:
+        return summary.checksum == await _checksum(connection, table, summary)
+    present, loaded = _hashes(connection, table), summary.loaded
+    matches = [f"{present[name]} = {each}" for name, each in loaded.items() if name in present]
+    query = f"SELECT 1 FROM {table.name.sql} WHERE {' AND '.join(matches)} LIMIT 1"
+    return 2 * len(matches) > len(loaded) and bool(await readable(connection, query))
+
+
+async def _checksum(connection: Connection, table: Table, summary: Summary) -> int | None:
+    """Give None if the table lacks one of the summary's columns, or may not be read."""
+    present = _hashes(connection, table)
+    if not set(summary.columns) <= present.keys():
+        return None
+    row = " + ".join(f"{n} * {present[each]}" for n, each in enumerate(summary.columns, 1))
+    # Without the square, values could change places among rows.
+    found = await readable(
+        connection,
+        f"SELECT coalesce(sum(h * h % {_PRIME}), 0)"
+        f" FROM (SELECT ({row}) % {_PRIME} AS h FROM {table.name.sql} LIMIT {2**62}) r",
+    )
+    return int(found[0][0]) if found else None
+
+
+async def _hash_first(connection: Connection, table: Table, cells: Cells) -> dict[str, int]:
+    """Hash a written row's values. The row itself could take a scan to find."""
+    literals = {}
+    for column in table.columns[:_MAX_COLUMNS]:
+        value, kind = cells.columns.get(column.name, [None])[0], kind_of(column.type)
+        if value in (None, ""):
+            continue
+        if connection.dialect == "postgresql":
+            literals[column] = f"CAST({connection.literal(str(value))} AS {column.type})"
+        elif kind in _PLAIN:
+            spell = speller(kind) if connection.dialect == "mysql" else connection.literal
+            literals[column] = spell(value)
+    hashes = ", ".join(_hash(connection, each) for each in literals)
+    values = ", ".join(f"{sql} AS {quote(each.name)}" for each, sql in literals.items())
+    found = literals and await readable(connection, f"SELECT {hashes} FROM (SELECT {values}) r")
+    signatures = (_signature(connection, each) for each in literals)
+    return dict(zip(signatures, map(int, found[0]), strict=True)) if found else {}
 
 
 async def _has_end_rows(connection: Connection, table: Table, summary: Summary) -> bool:
@@ -159,6 +247,8 @@ def _hash(connection: Connection, column: Column) -> str:
         value = f"UNIX_TIMESTAMP({value})" if kind is Kind.INSTANT else value
         if kind in (Kind.DECIMAL, Kind.FLOAT, Kind.INSTANT):
             value += " + 0e0"  # as a double, since their signatures leave out the precision
+        elif kind is Kind.TIMESTAMP:
+            value = f"TIMESTAMPDIFF(MICROSECOND, '1970-01-01', {value})"
         elif kind is Kind.TEXT:
             value = f"CONVERT({value} USING utf8mb4)"
         return f"coalesce(CRC32(LEFT({value}, {_MAX_CHARACTERS})), 0)"

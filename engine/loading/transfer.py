@@ -54,6 +54,8 @@ class Transfer:
     ) -> None:
         #: The columns that the file filled.
         self.written: set[str] = set()
+        #: Gives some of the rows that were written. Most loads never ask.
+        self.some_rows: Callable[[], Cells] | None = None
         #: Of all the file's rows, those up to `after_line` too.
         self.sample = Sample()
         self._connection = connection
@@ -80,6 +82,7 @@ class Transfer:
                 if not writer.blames_a_row(error, connection):
                     raise
             self._tally.restart()
+            self.some_rows = None
         self._deferred = deferred
         await self._write_in_batches()
 
@@ -160,6 +163,8 @@ class Transfer:
             if not writer.blames_a_row(error, self._connection):
                 raise
             return error
+        if write and done[0].lines:
+            self.some_rows = partial(done[0].part, 0, 1)
         if self._plan.computed:
             self._leave_out([problem for cells in done for problem in cells.problems])
         return done
@@ -217,6 +222,8 @@ class Transfer:
             nonlocal piece, refusal
             while piece and piece.columns == columns:
                 yield piece.data
+                if piece.data:
+                    self.some_rows = partial(piece.cells, delimiter)
                 self._progress()
                 try:
                     piece = await in_thread(next, pieces, None)

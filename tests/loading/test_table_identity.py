@@ -12,6 +12,7 @@ from engine.model.errors import ConnectionLost, HeadraceError
 from engine.model.names import TableName
 from tests.support.loading import ids, run_sql, table
 from tests.support.marks import everywhere, on_mysql, on_postgres, on_servers, on_sqlite
+from tests.upgrade.dumps import dump, restore
 
 pytestmark = pytest.mark.slow
 
@@ -208,7 +209,6 @@ async def test_rows_that_a_load_found_deleted_are_not_looked_for(inbox):
 
 
 @everywhere
-@sizes
 async def test_rows_that_were_replaced_or_rolled_back_are_not_looked_for(inbox):
     await inbox.create(f"{KEYED}, source TEXT")
     options = (
@@ -220,6 +220,86 @@ async def test_rows_that_were_replaced_or_rolled_back_are_not_looked_for(inbox):
     assert not await is_refused(inbox)
     await replace_by(inbox, "SELECT * FROM t WHERE id <> 5")
     assert await is_refused(inbox)
+
+
+@everywhere
+@sizes
+@pytest.mark.parametrize("corrected", ["1,a\n2,b\n3,y\n4,x\n5,e\n", "1,a\n2,b\n3,x\n4,y\n"])
+async def test_a_backup_from_before_a_correction_is_refused(inbox, corrected):
+    await inbox.create(f"{KEYED}, source TEXT")
+    for rows in ("1,a\n2,b\n3,x\n4,y\n5,e\n", corrected):
+        await elsewhere(
+            inbox, "DROP TABLE IF EXISTS backup; CREATE TABLE backup AS SELECT * FROM t"
+        )
+        inbox.drop("a.csv", f"id,name\n{rows}")
+        await inbox.copy("INCLUDE_METADATA = (source = METADATA$FILENAME) ON_CHANGE = REPLACE")
+    await replace_by(inbox, "SELECT * FROM backup")
+    assert await is_refused(inbox)
+
+
+@everywhere
+@sizes
+@pytest.mark.parametrize("is_older", [False, True])
+async def test_rows_of_others_do_not_make_up_for_a_load_that_added_no_last_row(
+    inbox, dialect, is_older
+):
+    columns = f"({KEYED}, at TIMESTAMP, price NUMERIC(9, 2), day DATE, seen TIMESTAMPTZ, f REAL)"
+    storage = {
+        "sqlite": f"{columns} WITHOUT ROWID",
+        "postgresql": f"{columns} PARTITION BY RANGE (id); CREATE TABLE p PARTITION OF t DEFAULT",
+        "mysql": columns.replace("TIMESTAMP,", "DATETIME(3),").replace("TZ", " NULL"),
+    }
+    await elsewhere(inbox, f"CREATE TABLE t {storage[dialect]}")
+    rest = """"é, ""$1"" \\'s",2026-01-02 10:00:00,1.5,2026-01-02,2026-01-02 10:00:00+03:00,1.1"""
+    for numbers in ([1, 2, 3, 9], [5, 6]):
+        inbox.drop(f"{numbers[0]}.csv", "".join(f"{n},{rest}\n" for n in numbers))
+        await inbox.copy()
+    if is_older:
+        await elsewhere(inbox, "UPDATE t SET id = id + 2 WHERE id IN (5, 6)")
+    await replace_by(inbox, "SELECT * FROM t")
+    assert await is_refused(inbox) == is_older
+
+
+async def dump_and_restore(inbox):
+    address = inbox.warehouse.definition.address
+    text = await asyncio.to_thread(dump, address)
+    if inbox.connection.dialect == "mysql":
+        await asyncio.sleep(1)  # for the server's own clock
+        ours = (f"_headrace_loaded_{each}" for each in ("files", "file_details", "tables"))
+        await elsewhere(inbox, f"DROP TABLE t, u, {', '.join(ours)}")
+    else:
+        await elsewhere(inbox, "DROP TABLE t, u; DROP SCHEMA headrace CASCADE")
+    await asyncio.to_thread(restore, text, address)
+
+
+@on_servers
+@pytest.mark.parametrize("client", [elsewhere, lambda inbox, sql: run_sql(inbox.connection, sql)])
+async def test_a_restored_record_follows_a_rename_and_not_a_copy(inbox, client):
+    await two_tables(inbox)
+    await dump_and_restore(inbox)
+    await elsewhere(inbox, "CREATE TABLE w AS SELECT * FROM u")
+    await client(inbox, "ALTER TABLE t RENAME TO v")
+    for name, files in {"v": ["b.csv"], "w": ["a.csv", "b.csv"], "u": ["a.csv"]}.items():
+        loaded = await inbox.copy(sql=f"COPY INTO {name} FROM @inbox")
+        assert [row["file"] for row in loaded] == files
+
+
+@on_servers
+@pytest.mark.parametrize("since", ["nothing", "emptied", "replaced", "swapped"])
+async def test_a_table_is_tested_after_a_restore_of_its_record(inbox, since):
+    await two_tables(inbox)
+    await dump_and_restore(inbox)
+    scripts = {
+        "emptied": "DELETE FROM t",
+        "replaced": f"{REMAKE}; INSERT INTO t VALUES (7, 'own')",
+        "swapped": SWAP,
+    }
+    await elsewhere(inbox, scripts.get(since, "SELECT 1"))
+    if since in ("replaced", "swapped"):
+        with pytest.raises(OtherRows, match="restored or replaced"):
+            await inbox.copy()
+        await run_sql(inbox.connection, CONFIRM)
+    assert [row["file"] for row in await inbox.copy()] == ["b.csv"]
 
 
 @everywhere
