@@ -302,13 +302,6 @@ async def open_record(connection: Connection, target: str) -> Record:
     return record
 
 
-async def stored_summary(connection: Connection, target: str) -> Summary:
-    """Read it without waiting for a load that has the record."""
-    query = f"SELECT summary FROM {connection.own_table(TABLES)} WHERE target = $1"
-    rows = await connection.fetch(query, target)
-    return Summary.parse(rows[0][0] if rows else "")
-
-
 async def forget(connection: Connection, target: str) -> None:
     """Clear a table's record."""
     if await connection.has_own_table(TABLES):

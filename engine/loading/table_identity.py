@@ -14,7 +14,6 @@ from engine.loading.record import (
     find_table,
     how_to_confirm,
     open_record,
-    stored_summary,
     target_key,
 )
 from engine.loading.record_moves import follow, set_aside, set_copy_aside
@@ -80,14 +79,14 @@ async def _name_before_restore(connection: Connection, table: Table, table_id: s
     """Go by its first rows, since the ids in a restored record show no rename."""
     era_of = (mysql_identity if connection.dialect == "mysql" else table_ids).era_of
     stored = await connection.fetch(
-        f"SELECT target, table_id FROM {connection.own_table(TABLES)}"
+        f"SELECT target, table_id, summary FROM {connection.own_table(TABLES)}"
         f" WHERE table_id NOT IN ('', '{GONE}')"
     )
-    restored = [str(name) for name, each in stored if era_of(each) != era_of(table_id)]
+    restored = {str(name): text for name, each, text in stored if era_of(each) != era_of(table_id)}
     if not restored or not (own := await summarize(connection, table, Summary())).first:
         return None
-    for name in restored:
-        if own.starts_like(await stored_summary(connection, name)):
+    for name, text in restored.items():
+        if own.starts_like(Summary.parse(text)):
             there = await find_table(connection, name)
             there = there and await with_standard_types(connection, there)
             if not (there and own.starts_like(await summarize(connection, there, own))):
