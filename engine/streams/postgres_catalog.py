@@ -7,7 +7,7 @@ row does, and a table's file number whenever it is truncated or rewritten.
 import json
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
@@ -248,6 +248,10 @@ def progress_of(layout: Layout) -> Progress:
 def recording(layout: Layout, facts: Facts, progress: Progress) -> Layout:
     details = (_FACTS.dump_json(facts).decode(), _PROGRESS.dump_json(progress).decode())
     return replace(layout, shape=replace(layout.shape, details=details))
+
+
+def with_progress(layout: Layout, **changes: Any) -> Layout:
+    return recording(layout, facts_of(layout.shape), replace(progress_of(layout), **changes))
 
 
 def stored_fields(shape: Shape) -> list[Field]:

@@ -22,6 +22,7 @@ from engine.streams.postgres_catalog import (
     progress_of,
     recording,
     stored_fields,
+    with_progress,
 )
 from engine.streams.postgres_locks import await_turn, may_block_writers, unless_in_use
 from engine.streams.postgres_verdict import seeks_replicas
@@ -217,14 +218,13 @@ async def _settle(capture: PostgresCapture, name: str) -> None:
     edits += [
         f"ADD {column} {kind}" for column, kind in wanted.items() if present.get(column) != kind
     ]
-    progress = replace(
-        progress_of(layout),
+    layout = with_progress(
+        layout,
         stored=tuple(each.slot for each in fields),
         converted=await images.last_number(capture),
         settled=True,
         audited=seeks_replicas(layout),
     )
-    layout = recording(layout, facts_of(layout.shape), progress)
     async with capture.without_view(layout, {}) if edits else nullcontext():
         if edits:
             await await_turn(capture.connection, [capture.changes], readers=True)

@@ -13,11 +13,10 @@ from engine.streams.capture import Capture
 from engine.streams.layout import Field, Layout
 from engine.streams.postgres_audit import NO_SUCH_CAST, Drift
 from engine.streams.postgres_catalog import (
-    facts_of,
     progress_of,
     readable,
-    recording,
     stored_fields,
+    with_progress,
 )
 from engine.streams.postgres_locks import giving_way, reading, settings
 from engine.streams.postgres_triggers import SEQUENCE, printed
@@ -65,12 +64,11 @@ async def convert(capture: Capture, drift: Drift, layout: Layout) -> Layout:
     """Convert the images if they need it, and give the layout by which to read them."""
     fields, present = stored_fields(layout.shape), await columns_of(capture)
     stored = tuple(each.slot for each in fields if present.get(each.column) == each.type)
-    progress = replace(progress_of(layout), stored=stored)
     doubtful = drift.values_in_doubt or bool(drift.old.as_text) or not drift.same_table
     if doubtful or drift.retyped or len(stored) < len(fields):
         layout = await _rewrite(capture, drift, layout, check_all=doubtful)
-        progress = replace(progress, converted=await last_number(capture))
-    return recording(layout, facts_of(layout.shape), progress)
+        layout = with_progress(layout, converted=await last_number(capture))
+    return with_progress(layout, stored=stored)
 
 
 async def _rewrite(capture: Capture, drift: Drift, layout: Layout, *, check_all: bool) -> Layout:

@@ -8,8 +8,7 @@ count writes that made no images, as a statement that failed does too.
 
 import json
 import time
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+from collections.abc import Collection
 
 from engine.executors.base import CONFLICTS, LOCK_TIMED_OUT
 from engine.model.errors import ConnectionLost, WarehouseError
@@ -22,7 +21,7 @@ from engine.streams.layout import FORMAT, Field, Layout
 from engine.streams.postgres import PostgresCapture
 from engine.streams.postgres_attach import hidden_rows
 from engine.streams.postgres_audit import Drift
-from engine.streams.postgres_catalog import facts_of, progress_of, recording
+from engine.streams.postgres_catalog import facts_of, progress_of, with_progress
 from engine.streams.postgres_images import fillers_of
 from engine.streams.postgres_locks import (
     WILL_GIVE_WAY,
@@ -98,7 +97,7 @@ async def inherit(
     await _store(capture, (await _last(capture))._replace(hint="", due_at=0))
     await note_consumed(capture, layout, left_out)
     ours = (await registry.get(capture, name)).layout
-    await registry.save(capture, _with_anchor(ours, progress_of(layout).anchor))
+    await registry.save(capture, with_progress(ours, anchor=progress_of(layout).anchor))
 
 
 async def carry(
@@ -122,7 +121,7 @@ async def carry(
     }
     slots = {origin: slot for slot, origin in origins.items()}
     kept = (each for each in known_anchors(drift.old, last) if set(each) <= slots.keys())
-    layout = _with_anchor(layout, [slots[each] for each in next(kept, ())])
+    layout = with_progress(layout, anchor=tuple(slots[each] for each in next(kept, ())))
     added = [each for each in hashed(layout) if each.slot not in drift.origins]
     multiples = await _filler_hashes(capture, drift, layout, added)
 
@@ -213,16 +212,7 @@ async def check(capture: PostgresCapture, layout: Layout, now: int) -> None:
 async def forget(capture: PostgresCapture, layout: Layout) -> Layout:
     """Have the next audit, if one is needed, take the table as it then is."""
     await _store(capture, Audit({}))
-    return layout if layout.format < FORMAT else _replicas_ruled_out(layout)
-
-
-def _replicas_ruled_out(layout: Layout) -> Layout:
-    return recording(layout, facts_of(layout.shape), replace(progress_of(layout), audited=False))
-
-
-def _with_anchor(layout: Layout, slots: Sequence[int]) -> Layout:
-    progress = replace(progress_of(layout), anchor=tuple(slots))
-    return recording(layout, facts_of(layout.shape), progress)
+    return layout if layout.format < FORMAT else with_progress(layout, audited=False)
 
 
 def _owner_has_acted(layout: Layout) -> bool:
@@ -290,7 +280,9 @@ async def _filler_hashes(
 async def _conclude(capture: PostgresCapture, audited: Layout, gap: str | None) -> None:
     """Make the stream stale, or else stop seeking replicas, now that their writes are captured."""
     layout = (await registry.hold(capture, audited.name)).layout
-    await registry.save(capture, layout.with_gap(gap) if gap else _replicas_ruled_out(layout))
+    await registry.save(
+        capture, layout.with_gap(gap) if gap else with_progress(layout, audited=False)
+    )
 
 
 async def _attempt(capture: PostgresCapture, layout: Layout, last: Audit) -> Scan | str | None:
