@@ -37,6 +37,12 @@ from engine.streams.view import checked_columns
 Finish = Callable[[], Awaitable[int]]
 
 _UNFINISHED = "its CREATE STREAM has not finished. If it was interrupted, run it again"
+# Counted after the first audit, the copied images would look like writes that were not recorded.
+_FLUSH_STATISTICS = """DO $$ BEGIN
+    IF to_regproc('pg_stat_force_next_flush') IS NOT NULL THEN  -- from PostgreSQL 15 on
+        PERFORM pg_stat_force_next_flush();
+    END IF;
+END $$"""
 
 
 async def begin(
@@ -170,6 +176,7 @@ async def _fill(
         )
     discarded = await past.count() if old else 0
     await fill_from(capture, layout, origin)
+    await capture.run(_FLUSH_STATISTICS)
     if source and not layout.inserts_only:
         # A replaced stream has left its tally to its successor.
         owner = PostgresCapture(capture.connection, source.capture.id.removesuffix("_past"))

@@ -216,6 +216,15 @@ async def test_with_no_key_a_dropped_column_alone_is_no_cause_for_doubt(db, has_
 
 
 @pytest.mark.slow
+async def test_initial_rows_are_not_taken_for_a_replicas_writes(db):
+    await separate_roles(db, *KEYLESS)
+    await db.stream(show_initial_rows=True)
+    await db.ours.execute("SELECT pg_stat_force_next_flush()")
+    await db.write("ALTER TABLE t DROP n")
+    assert not await audited(db)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["ADD x INTEGER", "DROP n"])
 async def test_with_no_key_a_change_of_columns_hides_no_swap_by_a_rewrite(db, change):
     await db.write(*KEYLESS)
