@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from engine.model.names import quote
+from engine.streams import postgres_pairs as pairs
 from engine.streams.layout import Field, Layout
 from engine.streams.postgres_catalog import facts_of, progress_of, stored_fields
 from engine.streams.postgres_triggers import PORTABLE_TEXT
@@ -40,14 +41,17 @@ def anchors(layout: Layout) -> list[Group]:
     """List the groups of columns that may tell rows apart, the best first.
 
     That is the primary key, or else the whole row. A sum ends with a change to its columns, so the
-    former anchor is kept too, for a new column, and the first column, for a dropped one.
+    former anchor is kept too, for a new column. For a dropped one there is the rest of the row
+    beside a key, or else the first column.
     """
     fields = tuple(hashed(layout))
     key, former = (
         tuple(each for each in fields if each.slot in slots)
         for slots in (layout.shape.key, progress_of(layout).anchor)
     )
-    return [each for each in ([key, former] if key else [fields, former, fields[:1]]) if each]
+    rest = tuple(each for each in fields if each not in key)
+    found = [key, former or rest] if key else [fields, former, fields[:1]]
+    return [each for each in found if each]
 
 
 def anchored(anchor: Group, fields: Sequence[Field]) -> list[Term]:
@@ -61,6 +65,11 @@ def terms(layout: Layout) -> dict[str, Term]:
     found: list[Term] = [(), *(((each,),) for each in fields)]
     found += [term for anchor in anchors(layout) for term in anchored(anchor, fields)]
     return {name_of(each): each for each in found}
+
+
+def pair_names(layout: Layout) -> tuple[str, ...]:
+    """List the sums of `postgres_pairs`. They cost more than the others, and a key does better."""
+    return pairs.NAMES if hashed(layout) and not layout.shape.key else ()
 
 
 def sharing(layout: Layout, anchor: Group, condition: str) -> str:
@@ -86,27 +95,26 @@ def slots_of(term: Term) -> set[int]:
 
 
 def names(layout: Layout) -> str:
-    return f"'{{{','.join(terms(layout))}}}'::text[]"
+    return f"'{{{','.join([*terms(layout), *pair_names(layout)])}}}'::text[]"
 
 
 def sums(layout: Layout, sign: str, values: Mapping[Field, str], rows: str) -> str:
-    """Give SQL for an array of the sums of `rows`, in the order of `terms`."""
+    """Give SQL for an array of the sums of `rows`, in the order of `names`."""
 
     def factor(group: Group) -> str:
         columns = ", ".join(each.column for each in group)
         # hash_array alone is linear, so it would miss values that change places.
         return f"hashint4(hash_array(ARRAY[{columns}]))" if group[1:] else columns
 
-    totals = (
-        f"coalesce(sum({' * '.join(['_sign', *map(factor, each)])}), 0)"
-        for each in terms(layout).values()
-    )
+    shares = [" * ".join(["_sign", *map(factor, each)]) for each in terms(layout).values()]
     digests = [f"{digest(layout, each, value)} AS {each.column}" for each, value in values.items()]
     # OFFSET keeps the planner from hashing a value again for each sum.
-    return (
-        f"(SELECT ARRAY[{', '.join(totals)}] FROM (SELECT"
-        f" {', '.join([f'{sign}::int8 AS _sign', *digests])} FROM {rows} OFFSET 0) AS rows)"
-    )
+    hashes = f"SELECT {', '.join([f'{sign}::int8 AS _sign', *digests])} FROM {rows} OFFSET 0"
+    if paired := pair_names(layout):
+        shares += [f"_sign * {each}" for each in paired]
+        hashes = pairs.with_totals([*values], hashes)
+    totals = (f"coalesce(sum({each}), 0)" for each in shares)
+    return f"(SELECT ARRAY[{', '.join(totals)}] FROM ({hashes}) AS rows)"
 
 
 def digest(layout: Layout, each: Field, value: str) -> str:

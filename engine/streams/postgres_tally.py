@@ -45,10 +45,12 @@ from engine.streams.postgres_verdict import (
     Scan,
     Sums,
     compared,
+    continued,
     judge,
     known_anchors,
     misses_replicas,
     seeks_replicas,
+    with_doubts,
 )
 
 #: For one audit, with its attempts that gave way. A scan's snapshot keeps VACUUM from its work.
@@ -56,8 +58,6 @@ _MOST_SECONDS = 600
 #: An attempt that gives way sooner has only waited for a lock, and is not counted.
 _BRIEF_SECONDS = 1
 _REST_FACTOR = 200
-#: A session may keep its writes from the server's statistics for a minute.
-_STATISTICS_LAG = 61 * SECOND
 #: A larger table's first sums are left to the service, unless they are needed to notice replicas.
 _SUMMED_AT_ONCE_BYTES = 16 * 2**20
 
@@ -89,12 +89,13 @@ async def inherit(
 
     `left_out` gives those that were not copied. Both streams have the layout's columns.
     """
+    columns = ", ".join([*Audit._fields, "widest"])
     await capture.run(
-        f"UPDATE {capture.own('tally')} AS ours SET (sums, doubted, guessed, widest) = ("
-        f" SELECT sums, doubted, guessed, widest FROM {source.own('tally')}"
+        f"UPDATE {capture.own('tally')} AS ours SET ({columns}) = ("
+        f" SELECT {columns} FROM {source.own('tally')}"
         " WHERE (hint IS NULL) = (ours.hint IS NULL))"
     )
-    await _store(capture, (await _last(capture))._replace(hint="", due_at=0))
+    await _store(capture, (await _last(capture))._replace(hint="", due_at=0, wasted=0))
     await note_consumed(capture, layout, left_out)
     ours = (await registry.get(capture, name)).layout
     await registry.save(capture, with_progress(ours, anchor=progress_of(layout).anchor))
@@ -114,14 +115,15 @@ async def carry(
     [(consumed, widest)] = await capture.connection.fetch(
         f"SELECT min(sums::text), coalesce(max(widest), 0) FROM {tally} WHERE hint IS NULL"
     )
-    origins = {
-        slot: origin
-        for slot, origin in drift.origins.items()
-        if drift.same_table or not checksums.OID_ALIAS.fullmatch(origin.type)
-    }
+    origins = continued(drift)
     slots = {origin: slot for slot, origin in origins.items()}
-    kept = (each for each in known_anchors(drift.old, last) if set(each) <= slots.keys())
-    layout = with_progress(layout, anchor=tuple(slots[each] for each in next(kept, ())))
+    kept = (
+        tuple(slots[each] for each in anchor)
+        for anchor in known_anchors(drift.old, last)
+        if set(anchor) <= slots.keys()
+    )
+    spare = (each for each in kept if set(each) != set(layout.shape.key))
+    layout = with_progress(layout, anchor=next(spare, ()))
     added = [each for each in hashed(layout) if each.slot not in drift.origins]
     multiples = await _filler_hashes(capture, drift, layout, added)
 
@@ -134,18 +136,11 @@ async def carry(
             return None if rest is None else rest * multiples[term[-1]]
 
         found = {name: total(term) for name, term in terms(layout).items()}
+        found |= {name: sums.get(name) for name in checksums.pair_names(layout)}
         return {name: each for name, each in found.items() if each is not None}
 
-    sums = carried(last.sums)
-    doubted = {slot for slot, origin in drift.origins.items() if origin.slot in last.doubted}
-    doubted |= {each.slot for each in suspects}
-    if drift.restored:  # the catalog no longer shows what was done before the dump
-        doubted |= {each.slot for each in hashed(layout) if each.column in sums}
-    guessed = {slot for slot, origin in origins.items() if origin.slot in last.guessed}
-    guessed |= {f.slot for f in drift.retyped if not checksums.hash_alike(drift.origins[f.slot], f)}
-    # A rewrite may have computed a column, and a consumer may have taken values of it unsummed.
-    guessed |= {each.slot for each in added if drift.refiled or each.slot <= widest}
-    await _store(capture, last._replace(sums=sums, doubted=[*doubted], guessed=[*guessed]))
+    last = last._replace(sums=carried(last.sums))
+    await _store(capture, with_doubts(last, drift, layout, suspects, widest))
     await capture.connection.execute(
         f"UPDATE {tally} SET sums = $1::text::jsonb, widest = 0 WHERE hint IS NULL",
         json.dumps(carried(json.loads(consumed or "{}"))),
@@ -161,7 +156,7 @@ async def is_due(capture: PostgresCapture, layout: Layout, now: int) -> bool:
         await capture.connection.fetch(
             f"SELECT 1 FROM {capture.own('tally')} WHERE hint IS NOT NULL"
             f" AND (cardinality(doubted || guessed) > 0 OR due_at <= {now}"
-            f" AND (was_blind OR NOT sums ?& {names(layout)}"
+            f" AND (cardinality(unsteady) > 0 OR NOT sums ?& {names(layout)}"
             f" OR hint <> ({_hint(capture, layout)})))"
         )
     )
@@ -187,8 +182,7 @@ async def check(capture: PostgresCapture, layout: Layout, now: int) -> None:
     last, began = await _last(capture), time.monotonic()
     outcome = await _attempt(capture, layout, last)
     took = time.monotonic() - began
-    is_blind = isinstance(outcome, Scan) and outcome.is_blind and seeks_replicas(layout)
-    due_at = now + (_STATISTICS_LAG if is_blind else int(took * _REST_FACTOR * SECOND))
+    due_at = now + int(took * _REST_FACTOR * SECOND)
 
     async def record() -> None:
         with racing_ddl():
@@ -201,7 +195,7 @@ async def check(capture: PostgresCapture, layout: Layout, now: int) -> None:
                     await _store(capture, before._replace(wasted=before.wasted + took))
                 return
             sums, gap = judge(capture.id, layout, before, outcome, hint)
-            await _store(capture, Audit(sums, hint, due_at, was_blind=is_blind))
+            await _store(capture, Audit(sums, hint, due_at))
             if gap or _owner_has_acted(layout):
                 await _conclude(capture, layout, gap)
 
@@ -245,7 +239,7 @@ async def _is_current(capture: PostgresCapture, layout: Layout) -> bool:
 
 async def _last(capture: PostgresCapture, *, lock: bool = False) -> Audit:
     for sums, *rest in await capture.connection.fetch(
-        "SELECT sums::text, hint, due_at, wasted, doubted, guessed, was_blind"
+        "SELECT sums::text, hint, due_at, wasted, doubted, guessed, unsteady, is_grave"
         f" FROM {capture.own('tally')} WHERE hint IS NOT NULL {'FOR UPDATE' if lock else ''}"
     ):
         return Audit(json.loads(sums), *rest)
@@ -255,7 +249,7 @@ async def _last(capture: PostgresCapture, *, lock: bool = False) -> Audit:
 async def _store(capture: PostgresCapture, audit: Audit) -> None:
     await capture.connection.execute(
         f"UPDATE {capture.own('tally')} SET ({', '.join(Audit._fields)})"
-        " = ($1::text::jsonb, $2, $3, $4, $5, $6, $7) WHERE hint IS NOT NULL",
+        " = ($1::text::jsonb, $2, $3, $4, $5, $6, $7, $8) WHERE hint IS NOT NULL",
         json.dumps(audit.sums),
         *audit[1:],
     )
@@ -328,7 +322,7 @@ async def _measure(capture: PostgresCapture, layout: Layout, last: Audit) -> Sca
 async def _is_blind(capture: PostgresCapture, layout: Layout, last: Audit, yielding: str) -> bool:
     """Sums by an anchor are exact if no different rows share it, or one column is left."""
     fields = compared(layout, last)
-    if not (last.sums and fields[1:] and (last.doubted or seeks_replicas(layout))):
+    if not (last.sums and fields[1:] and last.doubted and last.is_grave):
         return False
     for anchor in known_anchors(layout, last):
         is_key = {each.slot for each in anchor} == set(layout.shape.key)

@@ -1,12 +1,13 @@
 """Decide from two audits of a PostgreSQL table whether its stream has missed a change."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from engine.streams import postgres_pairs as pairs
 from engine.streams import postgres_sums as checksums
 from engine.streams.layout import FORMAT, Field, Layout
 from engine.streams.postgres_attach import for_the_owner
-from engine.streams.postgres_audit import rewritten
+from engine.streams.postgres_audit import Drift, rewritten
 from engine.streams.postgres_catalog import facts_of, progress_of, stored_fields
 from engine.streams.postgres_sums import Group, hashed, name_of, slots_of, terms
 
@@ -19,7 +20,7 @@ _UNAUDITED = (
 )
 _BLIND = "its columns or its key have changed, and nothing else tells its rows apart"
 
-#: By the names that `terms` gives. None stands for a sum that could not be measured.
+#: By the names that `postgres_sums` gives. None stands for a sum that could not be measured.
 Sums = dict[str, int | None]
 
 
@@ -36,8 +37,10 @@ class Audit(NamedTuple):
     doubted: Sequence[int] = ()
     #: The slots of new or retyped columns whose sums may differ though nothing was missed.
     guessed: Sequence[int] = ()
-    #: It was blind, and the statistics may not yet have shown a replica's writes from before it.
-    was_blind: bool = False
+    #: The slots of the columns that came or went, which the sums of pairs must leave out.
+    unsteady: Sequence[int] = ()
+    #: The doubt comes of a restore, or of a column that was altered and not only renamed.
+    is_grave: bool = False
 
     @property
     def excused(self) -> set[int]:
@@ -49,7 +52,7 @@ class Audit(NamedTuple):
 
 class Scan(NamedTuple):
     sums: Sums
-    #: Values may have changed places among rows with no sum of the last audit showing it.
+    #: The doubt is grave, and no sum of the last audit is sure to show values that changed places.
     is_blind: bool
 
 
@@ -80,6 +83,50 @@ def known_anchors(layout: Layout, last: Audit) -> list[Group]:
     ]
 
 
+def continued(drift: Drift) -> dict[int, Field]:
+    """For each slot whose sums can be carried, the column that it continues."""
+    return {
+        slot: origin
+        for slot, origin in drift.origins.items()
+        if drift.same_table or not checksums.OID_ALIAS.fullmatch(origin.type)
+    }
+
+
+def with_doubts(
+    last: Audit, drift: Drift, layout: Layout, suspects: Collection[Field], widest: int
+) -> Audit:
+    """Note what a change of columns leaves for the next audit to settle.
+
+    `last` has the sums as they were carried through it. A consumer may have taken values of the
+    slots up to `widest` without summing them.
+    """
+    fields, origins = hashed(layout), continued(drift)
+    added = [each for each in fields if each.slot not in drift.origins]
+    guessed = {slot for slot, origin in origins.items() if origin.slot in last.guessed}
+    doubted = {slot for slot, origin in drift.origins.items() if origin.slot in last.doubted}
+    altered = {f.slot for f in suspects if f in drift.retyped or f in drift.unexplained}
+    if any(drift.now.columns[each.slot].may_be_computed for each in added):
+        # Together with a rename, that leaves the traces of a USING. So only sums can show one.
+        suspects = [f for f in suspects if last.has(f.column) and f.slot not in guessed]
+    doubted |= altered | {each.slot for each in suspects}
+    if drift.restored:  # the catalog no longer shows what was done before the dump
+        doubted |= {each.slot for each in fields if last.has(each.column)}
+    guessed |= {f.slot for f in drift.retyped if not checksums.hash_alike(drift.origins[f.slot], f)}
+    # A rewrite may have computed a new column.
+    guessed |= {each.slot for each in added if drift.refiled or each.slot <= widest}
+    unsteady: set[int] = set()
+    if all(map(last.has, pairs.NAMES)):
+        earlier, later = ({each.slot for each in one} for one in (hashed(drift.old), fields))
+        steady = {slot for slot, origin in origins.items() if origin.slot == slot} & earlier & later
+        unsteady = ((earlier | later) - steady).union(last.unsteady)
+    return last._replace(
+        doubted=[*doubted],
+        guessed=[*guessed],
+        unsteady=[*unsteady],
+        is_grave=last.is_grave or drift.restored or bool(altered),
+    )
+
+
 def judge(
     stream_id: str, layout: Layout, before: Audit, outcome: Scan | str, hint: str
 ) -> tuple[Sums, str | None]:
@@ -87,14 +134,18 @@ def judge(
     excused = before.excused
     slots = {name: slots_of(term) for name, term in terms(layout).items()}
     known = {name: None if slots[name] & excused else before.sums.get(name) for name in slots}
+    left_out = excused | set(before.unsteady)
+    paired = {name: before.sums.get(name) for name in checksums.pair_names(layout)}
     doubted = [each for each in stored_fields(layout.shape) if each.slot in before.doubted]
     statements = for_the_owner(stream_id, layout)
     advice = f". To capture such writes, have its owner run: {statements}" if statements else ""
     if isinstance(outcome, str):
+        known |= dict.fromkeys(paired) if left_out else paired
         # With the same hint, the audit was not wanted for a replica's writes.
         if seeks_replicas(layout) and hint != before.hint:
             return known, _UNAUDITED + outcome + advice
         return known, f"{rewritten(doubted[0])}. It was not audited: {outcome}" if doubted else None
+    known |= paired
     surpluses = {
         name: found - earlier
         for name, found in outcome.sums.items()
@@ -102,15 +153,15 @@ def judge(
     }
     # An append-only stream does not record the rows that go.
     off = [name for name, each in surpluses.items() if (each > 0 if layout.inserts_only else each)]
+    off = [name for name in off if name not in paired]
+    has_moved = pairs.differ(surpluses, left_out)
     suspects = [f for f in doubted if f.column in off or f.column not in surpluses]
     suspects += [f for f in doubted if any(f.slot in slots[name] for name in off)]
+    suspects += [f for f in doubted if has_moved and f.slot not in left_out]
     if suspects:
         return outcome.sums, rewritten(suspects[0])
-    if off and seeks_replicas(layout):
+    if (off or has_moved) and seeks_replicas(layout):
         return outcome.sums, _UNRECORDED + advice
     if outcome.is_blind and doubted:
         return outcome.sums, f"{rewritten(doubted[0])}. It was not audited: {_BLIND}"
-    # New files alone, as after VACUUM FULL, move no values.
-    has_writes = seeks_replicas(layout) and hint.split(":")[0] != before.hint.split(":")[0]
-    is_unclear = has_writes and (outcome.is_blind or before.was_blind)
-    return outcome.sums, _UNAUDITED + _BLIND + advice if is_unclear else None
+    return outcome.sums, None

@@ -17,10 +17,11 @@ IDS = 12
 class Churn:
     """Table t has `id`, which is never repeated, and the integer `columns`."""
 
-    def __init__(self, db, seed, *, keyed=True):
+    def __init__(self, db, seed, *, keyed=True, has_id_first=True):
         self.db = db
         self.random = random.Random(seed)
         self.keyed = keyed
+        self.has_id_first = has_id_first
         self.columns = ["a", "b"]
         self.mirror = []
         #: Every statement so far, for the message of a failure.
@@ -44,7 +45,8 @@ class Churn:
 
     def definition(self):
         key = "id INTEGER PRIMARY KEY" if self.keyed else "id INTEGER"
-        return f"({', '.join([key, *(f'{name} INTEGER' for name in self.columns)])})"
+        columns = [f"{name} INTEGER" for name in self.columns]
+        return f"({', '.join([key, *columns] if self.has_id_first else [*columns, key])})"
 
     @property
     def listed(self):

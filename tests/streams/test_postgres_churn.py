@@ -175,7 +175,7 @@ def partitioned(churn):
 @keyed_or_not
 @pytest.mark.slow
 async def test_writes_and_changes_of_columns_never_make_it_stale(db, seed, keyed):
-    await Churn(db, seed, keyed=keyed).run(ORDINARY, 40)
+    await Churn(db, seed, keyed=keyed, has_id_first=keyed).run(ORDINARY, 40)
 
 
 @pytest.mark.slow

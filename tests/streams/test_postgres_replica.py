@@ -183,44 +183,124 @@ async def test_with_no_key_a_new_column_hides_no_swap(db, changes, is_missed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("dropped", ["id", "n"])
-@pytest.mark.parametrize("statistics", ["current", "late"])
-async def test_with_no_key_a_dropped_column_hides_no_swap(db, monkeypatch, dropped, statistics):
+@pytest.mark.parametrize("is_missed", [False, True])
+@pytest.mark.parametrize(
+    "changes",
+    [
+        ["DROP id"],
+        ["DROP n"],
+        ["DROP id, DROP n"],
+        ["DROP n", "ADD x INTEGER DEFAULT 1", "RENAME w TO z", "DROP id"],
+        ["DROP n", "ADD x FLOAT8 DEFAULT random()", "ALTER w TYPE VARCHAR"],
+        [f"ADD x{n} INTEGER DEFAULT {n}" for n in range(6)] + ["DROP n"],
+    ],
+)
+async def test_with_no_key_a_dropped_column_hides_no_swap(db, changes, is_missed):
     await separate_roles(db, *KEYLESS)
     stream = await db.stream()
-    entry = await entry_of(db)
-    [(hint,)] = await db.ours.fetch(postgres_tally._hint(entry.capture, entry.layout))
-    await as_replica(db, f"UPDATE t SET v = {SWAPPED}")
-    await db.write(f"ALTER TABLE t DROP {dropped}")
-    if statistics == "late":
-        with monkeypatch.context() as patch:
-            patch.setattr(postgres_tally, "_hint", lambda *_: f"SELECT '{hint}'")
-            assert not await audited(db)
-    assert "nothing else tells its rows apart" in await audited(db)
-    await accept_gap(stream, db.ours)
+    await as_replica(db, f"UPDATE t SET v = {SWAPPED if is_missed else 'v'}")
+    for change in changes:
+        await db.write(f"ALTER TABLE t {change}", "INSERT INTO t SELECT * FROM t LIMIT 1")
+        await db.take("v")
+    reason = await audited(db)
+    assert "no trigger firing" in reason if is_missed else not reason
+    if is_missed:
+        await accept_gap(stream, db.ours)
     await as_replica(db, "UPDATE t SET v = v")
     assert not await audited(db)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("has_ids", [False, True])
-async def test_with_no_key_a_dropped_column_alone_is_no_cause_for_doubt(db, has_ids):
-    await separate_roles(db, *KEYLESS)
+@pytest.mark.parametrize("is_missed", [False, True])
+@pytest.mark.parametrize("earlier", ["RENAME n TO m", "ADD x INTEGER", "DROP n"])
+async def test_a_dropped_key_hides_no_swap(db, earlier, is_missed):
+    await separate_roles(db, *KEYLESS, "ALTER TABLE t ADD k SERIAL PRIMARY KEY")
     await db.stream()
-    await db.write(f"UPDATE t SET id = {2 if has_ids else 1} WHERE v = 'b'")
-    await db.write("INSERT INTO t SELECT * FROM t", "ALTER TABLE t DROP n", "VACUUM FULL t")
-    for may_fail in (has_ids, has_ids, True):
-        if may_fail:
-            await cause_an_audit(db)
-        assert not await audited(db)
+    await db.write(f"ALTER TABLE t {earlier}")
+    assert not await audited(db)
+    await as_replica(db, f"UPDATE t SET v = {SWAPPED if is_missed else 'v'}")
+    await db.write("ALTER TABLE t DROP k")
+    reason = await audited(db)
+    assert "no trigger firing" in reason if is_missed else not reason
 
 
 @pytest.mark.slow
-async def test_initial_rows_are_not_taken_for_a_replicas_writes(db):
+async def test_the_widest_table_is_compared_after_a_drop(db):
+    columns = ", ".join(f"ADD x{n} BOOLEAN" for n in range(1500))
+    await separate_roles(db, *KEYLESS, f"ALTER TABLE t {columns}")
+    await db.stream()
+    await as_replica(db, f"UPDATE t SET v = {SWAPPED}")
+    await db.write("ALTER TABLE t DROP x1499, DROP n")
+    assert "no trigger firing" in await audited(db)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("extra", [0, 9])
+@pytest.mark.parametrize("dropped", ["id", "n"])
+@pytest.mark.parametrize("key", ["", "ADD PRIMARY KEY (id, n), ALTER n SET DEFAULT 0,"])
+@pytest.mark.parametrize("is_ours", [False, True])
+async def test_what_looks_like_an_unrecorded_write_is_no_cause_for_doubt_after_a_drop(
+    db, is_ours, key, dropped, extra
+):
+    others = [f"x{n}" for n in range(extra + 1)]
+    added = f"ALTER TABLE t {key} {', '.join(f'ADD {each} INTEGER' for each in others)}"
+    script = (*KEYLESS, "UPDATE t SET n = ascii(v)", added)
+    await (db.write(*script) if is_ours else separate_roles(db, *script))
+    await db.stream()
+    await cause_an_audit(db)
+    await db.write(
+        f"ALTER TABLE t {', '.join(f'DROP {each}' for each in [dropped, *others])}",
+        "ALTER TABLE t RENAME w TO z",
+        "ALTER TABLE t ADD y FLOAT8 DEFAULT random()",
+    )
+    assert not await audited(db)
+    await db.write("TRUNCATE t")
+    assert not await audited(db)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("has_ids", [False, True])
+async def test_a_retyped_column_beside_a_dropped_one_needs_rows_that_can_be_told_apart(db, has_ids):
+    await db.write(*KEYLESS, f"UPDATE t SET id = {2 if has_ids else 1} WHERE v = 'b'")
+    await db.stream()
+    await db.write("ALTER TABLE t DROP n, ALTER id TYPE BIGINT")
+    reason = await audited(db)
+    assert not reason if has_ids else "nothing else tells its rows apart" in reason
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("column", "retyping"),
+    [("v", "TYPE TEXT USING 'a'"), ("x", "TYPE INTEGER USING 0 - length(v)")],
+)
+@pytest.mark.parametrize(
+    ("change", "is_stale"),
+    [
+        ("RENAME {0} TO z; ALTER TABLE t ADD y FLOAT8 DEFAULT random()", False),
+        ("RENAME {0} TO z; ALTER TABLE t ADD y INTEGER GENERATED ALWAYS AS IDENTITY", False),
+        ("RENAME {0} TO z; ALTER TABLE t ALTER z {1}", True),
+        ("RENAME {0} TO z; ALTER TABLE t ADD y INTEGER, ALTER z {1}", True),
+        ("ADD y FLOAT8 DEFAULT random(), ALTER {0} {1}", True),
+    ],
+)
+async def test_before_its_first_audit_a_column_may_be_renamed_but_not_rewritten(
+    db, monkeypatch, column, retyping, change, is_stale
+):
+    await db.write(*TABLE)
+    if column == "v":
+        monkeypatch.setattr(postgres_tally, "_SUMMED_AT_ONCE_BYTES", 0)
+    await db.stream()
+    await db.write("ALTER TABLE t ADD x INTEGER GENERATED ALWAYS AS IDENTITY")
+    await db.take("id")
+    await db.write(f"ALTER TABLE t {change.format(column, retyping)}")
+    assert bool(await audited(db)) is is_stale
+
+
+async def test_initial_rows_cause_no_second_scan(db, monkeypatch):
     await separate_roles(db, *KEYLESS)
     await db.stream(show_initial_rows=True)
+    monkeypatch.delattr(postgres_tally, "_measure")
     await db.ours.execute("SELECT pg_stat_force_next_flush()")
-    await db.write("ALTER TABLE t DROP n")
     assert not await audited(db)
 
 
@@ -403,6 +483,8 @@ async def test_recorded_writes_cause_no_scan(db, monkeypatch):
     )
     await db.take("id")
     assert not await audited(db)
+    await db.write("ALTER TABLE t ADD x INTEGER")
+    assert not await audited(db)
 
 
 async def test_no_type_or_setting_is_taken_for_a_change(db):
@@ -434,6 +516,6 @@ async def test_writes_and_changes_of_columns_never_make_it_stale(db, seed, keyed
         await cause_an_audit(db)
         assert not await audited(db)
 
-    churn = Churn(db, seed, keyed=keyed)
+    churn = Churn(db, seed, keyed=keyed, has_id_first=keyed)
     await separate_roles(db, f"CREATE TABLE t {churn.definition()}")
     await churn.run([*DML, *COLUMNS, truncate, vacuum_full, audit, audit], 40, create=["SELECT"])
