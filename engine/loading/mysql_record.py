@@ -20,11 +20,10 @@ from engine.loading.record import (
     GONE,
     Record,
     Unclear,
-    find_table,
     forget,
     open_record,
 )
-from engine.loading.record_moves import note_drop, note_rename, set_aside
+from engine.loading.record_moves import dismiss, note_drop, note_rename, set_aside
 from engine.loading.table_identity import OtherRows, record_of
 from engine.loading.table_summary import summarize
 from engine.loading.targets import with_standard_types
@@ -158,9 +157,7 @@ async def _record_at_face_value(
     except OtherRows:
         raise
     except Unclear as doubt:
-        for name in doubt.names:
-            if not await find_table(connection, name):
-                await set_aside(connection, name)  # or it would raise the same doubt again
+        await dismiss(connection, doubt.names)
         return await open_record(connection, table.name.sql)
 
 

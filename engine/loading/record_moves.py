@@ -1,6 +1,7 @@
 """Move records between names, so that neither a renamed table nor its copy loses its files."""
 
 import uuid
+from collections.abc import Iterable
 
 from engine.executors.base import Connection
 from engine.loading import table_ids
@@ -64,6 +65,13 @@ async def set_aside(connection: Connection, target: str) -> None:
         await rename(connection, target, _aside(connection, target))
     else:
         await forget(connection, target)
+
+
+async def dismiss(connection: Connection, names: Iterable[str]) -> None:
+    """Set aside those of these records that have no table, so that they raise no more doubts."""
+    for name in names:
+        if not await find_table(connection, name):
+            await rename(connection, name, _aside(connection, name))
 
 
 async def set_copy_aside(connection: Connection, target: str, record: Record) -> None:

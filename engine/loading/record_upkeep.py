@@ -10,7 +10,7 @@ from engine.language.lexer import Source, Token
 from engine.loading import mysql_record
 from engine.loading.record import FILES, forget, target_key
 from engine.loading.record_moves import note_drop, note_rename, set_aside
-from engine.loading.table_identity import catch_up
+from engine.loading.table_identity import catch_up, confirm
 from engine.model.errors import HeadraceError, NotFound
 from engine.model.names import TableName
 from engine.model.results import Result
@@ -101,7 +101,7 @@ async def _confirm(name: TableName, connection: Connection) -> Result | None:
     if not await _has_record(connection) or not (table := await connection.describe(name)):
         return None
     async with connection.transaction():
-        await catch_up(connection, table, trusts_rows=True)
+        await confirm(connection, table)
     return Result(message="ALTER TABLE")
 
 

@@ -11,12 +11,12 @@ from engine.loading.record import (
     Record,
     Traced,
     Unclear,
-    find_table,
     how_to_confirm,
     open_record,
     target_key,
 )
-from engine.loading.record_moves import follow, set_aside, set_copy_aside
+from engine.loading.record_moves import dismiss, follow, set_aside, set_copy_aside
+from engine.loading.restored_records import name_before_restore
 from engine.loading.table_summary import Summary, after_replacement, count, is_copy, summarize
 from engine.loading.targets import with_standard_types
 
@@ -72,26 +72,7 @@ async def _trace(
         traced = await table_ids.trace(connection, table, record, notices)
     if traced.former or record.table_id or not traced.table_id or await record.has_files():
         return traced
-    return replace(traced, former=await _name_before_restore(connection, table, traced.table_id))
-
-
-async def _name_before_restore(connection: Connection, table: Table, table_id: str) -> str | None:
-    """Go by its first rows, since the ids in a restored record show no rename."""
-    era_of = (mysql_identity if connection.dialect == "mysql" else table_ids).era_of
-    stored = await connection.fetch(
-        f"SELECT target, table_id, summary FROM {connection.own_table(TABLES)}"
-        f" WHERE table_id NOT IN ('', '{GONE}')"
-    )
-    restored = {str(name): text for name, each, text in stored if era_of(each) != era_of(table_id)}
-    if not restored or not (own := await summarize(connection, table, Summary())).first:
-        return None
-    for name, text in restored.items():
-        if own.starts_like(Summary.parse(text)):
-            there = await find_table(connection, name)
-            there = there and await with_standard_types(connection, there)
-            if not (there and own.starts_like(await summarize(connection, there, own))):
-                return name
-    return None
+    return replace(traced, former=await name_before_restore(connection, table, traced.table_id))
 
 
 async def _check_copy(
@@ -137,5 +118,18 @@ async def catch_up(connection: Connection, table: Table, *, trusts_rows: bool) -
         table_id = await table_ids.identify(connection, table)
         if await connection.fetch(known, target_key(connection, table.name), table_id or "none"):
             table = await with_standard_types(connection, table)
-            with suppress(OtherRows):
+            with suppress(Unclear):
                 await record_of(connection, table, [], trusts_rows=trusts_rows)
+
+
+async def confirm(connection: Connection, table: Table) -> None:
+    """Take a user's word that the record under a table's name is its own. Not for MySQL."""
+    if table.is_view or not await connection.has_own_table(TABLES):
+        return
+    table = await with_standard_types(connection, table)
+    try:
+        await record_of(connection, table, [], trusts_rows=True)
+    except Unclear as doubt:
+        await dismiss(connection, doubt.names)
+        record = await open_record(connection, target_key(connection, table.name))
+        await record.identify(await table_ids.identify(connection, table))

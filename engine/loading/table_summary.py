@@ -61,6 +61,9 @@ class Summary:
     def parse(cls, text: str) -> Self:
         return cls(**json.loads(text or "{}"))
 
+    def has_columns_like(self, other: "Summary") -> bool:
+        return 2 * len(set(self.columns) & set(other.columns)) > len(other.columns)
+
     def starts_like(self, other: "Summary") -> bool:
         pairs = zip(self.first, other.first, strict=False)
         return self.columns == other.columns and {a == b for a, b in pairs} == {True}

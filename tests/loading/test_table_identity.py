@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 
 import pytest
 
@@ -280,8 +281,51 @@ async def test_a_restored_record_follows_a_rename_and_not_a_copy(inbox, client):
     await elsewhere(inbox, "CREATE TABLE w AS SELECT * FROM u")
     await client(inbox, "ALTER TABLE t RENAME TO v")
     for name, files in {"v": ["b.csv"], "w": ["a.csv", "b.csv"], "u": ["a.csv"]}.items():
-        loaded = await inbox.copy(sql=f"COPY INTO {name} FROM @inbox")
-        assert [row["file"] for row in loaded] == files
+        assert await files_loaded_into(inbox, name) == files
+
+
+async def files_loaded_into(inbox, name):
+    sql = f"COPY INTO {name} FROM @inbox FILE_FORMAT = (SKIP_HEADER = 1)"
+    return [row["file"] for row in await inbox.copy(sql=sql)]
+
+
+@on_servers
+@pytest.mark.parametrize(
+    "changes",
+    [
+        "UPDATE v SET name = 'changed'",
+        "DELETE FROM v",
+        "ALTER TABLE v RENAME COLUMN id TO a; ALTER TABLE v RENAME COLUMN name TO b",
+        f"UPDATE v SET name = 'changed'; CREATE TABLE t ({COLUMNS})",
+    ],
+)
+async def test_a_table_that_was_renamed_and_changed_around_a_restore_is_refused(inbox, changes):
+    await two_tables(inbox)
+    await dump_and_restore(inbox)
+    await elsewhere(inbox, f"ALTER TABLE t RENAME TO v; {changes}")
+    with pytest.raises(HeadraceError, match=r'may be the one that was loaded as \S*"t" before a'):
+        await files_loaded_into(inbox, "v")
+    await elsewhere(inbox, "DROP TABLE IF EXISTS t; ALTER TABLE v RENAME TO t")
+    for statement in (CONFIRM, "ALTER TABLE t RENAME TO v"):
+        await run_sql(inbox.connection, statement)
+    assert await files_loaded_into(inbox, "v") == ["b.csv"]
+
+
+@on_servers
+async def test_a_restored_record_with_no_table_raises_its_doubt_once(inbox):
+    await two_tables(inbox)
+    await dump_and_restore(inbox)
+    await elsewhere(
+        inbox,
+        "ALTER TABLE t RENAME TO v; CREATE TABLE unlike (a INTEGER, b TEXT);"
+        f" CREATE TABLE x ({COLUMNS}); CREATE TABLE y ({COLUMNS})",
+    )
+    assert await files_loaded_into(inbox, "unlike") == ["a.csv", "b.csv"]
+    with pytest.raises(HeadraceError, match="before a restore") as refusal:
+        await files_loaded_into(inbox, "x")
+    await run_sql(inbox.connection, re.findall("run (ALTER .*) through", str(refusal.value))[-1])
+    for name, files in {"x": ["a.csv", "b.csv"], "y": ["a.csv", "b.csv"], "v": ["b.csv"]}.items():
+        assert await files_loaded_into(inbox, name) == files
 
 
 @on_servers
