@@ -42,7 +42,7 @@ _DIGEST = """(record) RETURNS text LANGUAGE plpgsql STABLE PARALLEL SAFE
 # consumer never write the same row.
 _TALLY = """sums jsonb DEFAULT '{}', hint text, due_at int8 DEFAULT 0, wasted float8 DEFAULT 0,
     doubted int[] DEFAULT '{}', guessed int[] DEFAULT '{}', unsteady int[] DEFAULT '{}',
-    is_grave bool DEFAULT false, widest int"""
+    is_grave bool DEFAULT false, was_blind bool DEFAULT false, widest int"""
 _STRAYS = """
     SELECT format('%I.%I', nspname, relname)
     FROM pg_trigger JOIN pg_class c ON c.oid = tgrelid JOIN pg_namespace n ON n.oid = relnamespace

@@ -109,12 +109,6 @@ class Attribute(NamedTuple):
     #: The OIDs of its default, indexes and constraints. ALTER COLUMN .. TYPE makes them all anew.
     dependents: tuple[str, ...] = ()
 
-    @property
-    def may_be_computed(self) -> bool:
-        """Its addition may have rewritten the table: it has a default, or is an identity."""
-        is_required, has_default, *_ = self.settings.split(":")
-        return "t" in (is_required, has_default) and not self.has_filler
-
 
 class Trigger(NamedTuple):
     table: str

@@ -24,8 +24,10 @@ def _name(one: int, other: int) -> str:
     return f"_t{min(one, other)}*_t{max(one, other)}"
 
 
+_PAIRS = tuple(combinations_with_replacement(range(_TOTALS), 2))
+_SINGLES = tuple(f"_t{power}" for power in range(_TOTALS))
 #: The name of each sum, which is also the SQL for a row's share of it.
-NAMES = tuple(_name(*each) for each in combinations_with_replacement(range(_TOTALS), 2))
+NAMES = (*_SINGLES, *(_name(*each) for each in _PAIRS))
 
 
 def with_totals(fields: Sequence[Field], hashes: str) -> str:
@@ -38,10 +40,21 @@ def with_totals(fields: Sequence[Field], hashes: str) -> str:
     return f"SELECT *, {', '.join(map(total, range(_TOTALS)))} FROM ({hashes}) AS hashes OFFSET 0"
 
 
+def with_column(sums: Mapping[str, int], rows: int, slot: int, value: int) -> dict[str, int]:
+    """Give the sums of so many `rows` once each has the hash `value` in a new column."""
+    old = [sums[name] for name in _SINGLES]
+    gain = [pow(slot, power, _PRIME) * value for power in range(_TOTALS)]
+    growth = [each * rows for each in gain]
+    growth += [gain[a] * old[b] + gain[b] * old[a] + gain[a] * gain[b] * rows for a, b in _PAIRS]
+    return {name: (sums[name] + each) % _PRIME for name, each in zip(NAMES, growth, strict=True)}
+
+
+def can_leave_out(slots: Collection[int]) -> bool:
+    return len(slots) < _TOTALS
+
+
 def differ(surpluses: Mapping[str, int], left_out: Collection[int]) -> bool:
     """Say whether the sums' growth shows a change in the columns that are not `left_out`."""
-    if len(left_out) >= _TOTALS or not all(name in surpluses for name in NAMES):
-        return False
     coefficients = [1]
     for slot in left_out:  # multiplies the polynomial by (x - slot)
         coefficients = [

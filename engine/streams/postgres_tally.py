@@ -14,6 +14,7 @@ from engine.executors.base import CONFLICTS, LOCK_TIMED_OUT
 from engine.model.errors import ConnectionLost, WarehouseError
 from engine.model.names import quote
 from engine.model.time import SECOND
+from engine.streams import postgres_pairs as pairs
 from engine.streams import postgres_sums as checksums
 from engine.streams import registry
 from engine.streams.capture import in_use
@@ -58,6 +59,8 @@ _MOST_SECONDS = 600
 #: An attempt that gives way sooner has only waited for a lock, and is not counted.
 _BRIEF_SECONDS = 1
 _REST_FACTOR = 200
+#: A session may keep its writes from the server's statistics for a minute.
+_STATISTICS_LAG = 61 * SECOND
 #: A larger table's first sums are left to the service, unless they are needed to notice replicas.
 _SUMMED_AT_ONCE_BYTES = 16 * 2**20
 
@@ -95,7 +98,8 @@ async def inherit(
         f" SELECT {columns} FROM {source.own('tally')}"
         " WHERE (hint IS NULL) = (ours.hint IS NULL))"
     )
-    await _store(capture, (await _last(capture))._replace(hint="", due_at=0, wasted=0))
+    last = await _last(capture)
+    await _store(capture, last._replace(hint="", due_at=0, wasted=0, was_blind=False))
     await note_consumed(capture, layout, left_out)
     ours = (await registry.get(capture, name)).layout
     await registry.save(capture, with_progress(ours, anchor=progress_of(layout).anchor))
@@ -127,6 +131,8 @@ async def carry(
     added = [each for each in hashed(layout) if each.slot not in drift.origins]
     multiples = await _filler_hashes(capture, drift, layout, added)
 
+    pair_names = checksums.pair_names(layout)
+
     def carried(sums: Sums) -> Sums:
         def total(term: Term) -> int | None:
             if slots_of(term) <= origins.keys():
@@ -136,7 +142,10 @@ async def carry(
             return None if rest is None else rest * multiples[term[-1]]
 
         found = {name: total(term) for name, term in terms(layout).items()}
-        found |= {name: sums.get(name) for name in checksums.pair_names(layout)}
+        paired = {n: each for n in pair_names if (each := sums.get(n)) is not None}
+        for (new,), value in multiples.items() if paired else ():
+            paired = pairs.with_column(paired, found["rows"] or 0, new.slot, value)
+        found |= paired
         return {name: each for name, each in found.items() if each is not None}
 
     last = last._replace(sums=carried(last.sums))
@@ -156,7 +165,7 @@ async def is_due(capture: PostgresCapture, layout: Layout, now: int) -> bool:
         await capture.connection.fetch(
             f"SELECT 1 FROM {capture.own('tally')} WHERE hint IS NOT NULL"
             f" AND (cardinality(doubted || guessed) > 0 OR due_at <= {now}"
-            f" AND (cardinality(unsteady) > 0 OR NOT sums ?& {names(layout)}"
+            f" AND (was_blind OR cardinality(unsteady) > 0 OR NOT sums ?& {names(layout)}"
             f" OR hint <> ({_hint(capture, layout)})))"
         )
     )
@@ -182,7 +191,8 @@ async def check(capture: PostgresCapture, layout: Layout, now: int) -> None:
     last, began = await _last(capture), time.monotonic()
     outcome = await _attempt(capture, layout, last)
     took = time.monotonic() - began
-    due_at = now + int(took * _REST_FACTOR * SECOND)
+    is_blind = isinstance(outcome, Scan) and outcome.is_blind and seeks_replicas(layout)
+    due_at = now + (_STATISTICS_LAG if is_blind else int(took * _REST_FACTOR * SECOND))
 
     async def record() -> None:
         with racing_ddl():
@@ -195,7 +205,7 @@ async def check(capture: PostgresCapture, layout: Layout, now: int) -> None:
                     await _store(capture, before._replace(wasted=before.wasted + took))
                 return
             sums, gap = judge(capture.id, layout, before, outcome, hint)
-            await _store(capture, Audit(sums, hint, due_at))
+            await _store(capture, Audit(sums, hint, due_at, was_blind=is_blind))
             if gap or _owner_has_acted(layout):
                 await _conclude(capture, layout, gap)
 
@@ -239,7 +249,7 @@ async def _is_current(capture: PostgresCapture, layout: Layout) -> bool:
 
 async def _last(capture: PostgresCapture, *, lock: bool = False) -> Audit:
     for sums, *rest in await capture.connection.fetch(
-        "SELECT sums::text, hint, due_at, wasted, doubted, guessed, unsteady, is_grave"
+        f"SELECT sums::text, {', '.join(Audit._fields[1:])}"
         f" FROM {capture.own('tally')} WHERE hint IS NOT NULL {'FOR UPDATE' if lock else ''}"
     ):
         return Audit(json.loads(sums), *rest)
@@ -249,7 +259,7 @@ async def _last(capture: PostgresCapture, *, lock: bool = False) -> Audit:
 async def _store(capture: PostgresCapture, audit: Audit) -> None:
     await capture.connection.execute(
         f"UPDATE {capture.own('tally')} SET ({', '.join(Audit._fields)})"
-        " = ($1::text::jsonb, $2, $3, $4, $5, $6, $7, $8) WHERE hint IS NOT NULL",
+        " = ($1::text::jsonb, $2, $3, $4, $5, $6, $7, $8, $9) WHERE hint IS NOT NULL",
         json.dumps(audit.sums),
         *audit[1:],
     )
@@ -322,7 +332,9 @@ async def _measure(capture: PostgresCapture, layout: Layout, last: Audit) -> Sca
 async def _is_blind(capture: PostgresCapture, layout: Layout, last: Audit, yielding: str) -> bool:
     """Sums by an anchor are exact if no different rows share it, or one column is left."""
     fields = compared(layout, last)
-    if not (last.sums and fields[1:] and last.doubted and last.is_grave):
+    if not (last.sums and fields[1:] and (last.doubted or seeks_replicas(layout))):
+        return False
+    if last.has_pairs and not last.is_grave and last.unpaired.isdisjoint(f.slot for f in fields):
         return False
     for anchor in known_anchors(layout, last):
         is_key = {each.slot for each in anchor} == set(layout.shape.key)

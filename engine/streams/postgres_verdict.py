@@ -37,14 +37,24 @@ class Audit(NamedTuple):
     doubted: Sequence[int] = ()
     #: The slots of new or retyped columns whose sums may differ though nothing was missed.
     guessed: Sequence[int] = ()
-    #: The slots of the columns that came or went, which the sums of pairs must leave out.
+    #: The slots of the columns that were dropped or renumbered, which the pairs must leave out.
     unsteady: Sequence[int] = ()
     #: The doubt comes of a restore, or of a column that was altered and not only renamed.
     is_grave: bool = False
+    #: It was blind, and the statistics may not yet have shown a replica's writes from before it.
+    was_blind: bool = False
 
     @property
     def excused(self) -> set[int]:
         return set(self.guessed) - set(self.doubted)
+
+    @property
+    def unpaired(self) -> set[int]:
+        return self.excused | set(self.unsteady)
+
+    @property
+    def has_pairs(self) -> bool:
+        return all(map(self.has, pairs.NAMES)) and pairs.can_leave_out(self.unpaired)
 
     def has(self, name: str) -> bool:
         return self.sums.get(name) is not None
@@ -52,7 +62,7 @@ class Audit(NamedTuple):
 
 class Scan(NamedTuple):
     sums: Sums
-    #: The doubt is grave, and no sum of the last audit is sure to show values that changed places.
+    #: Values may have changed places among rows with no sum of the last audit showing it.
     is_blind: bool
 
 
@@ -104,11 +114,7 @@ def with_doubts(
     added = [each for each in fields if each.slot not in drift.origins]
     guessed = {slot for slot, origin in origins.items() if origin.slot in last.guessed}
     doubted = {slot for slot, origin in drift.origins.items() if origin.slot in last.doubted}
-    altered = {f.slot for f in suspects if f in drift.retyped or f in drift.unexplained}
-    if any(drift.now.columns[each.slot].may_be_computed for each in added):
-        # Together with a rename, that leaves the traces of a USING. So only sums can show one.
-        suspects = [f for f in suspects if last.has(f.column) and f.slot not in guessed]
-    doubted |= altered | {each.slot for each in suspects}
+    doubted |= {each.slot for each in suspects}
     if drift.restored:  # the catalog no longer shows what was done before the dump
         doubted |= {each.slot for each in fields if last.has(each.column)}
     guessed |= {f.slot for f in drift.retyped if not checksums.hash_alike(drift.origins[f.slot], f)}
@@ -118,12 +124,14 @@ def with_doubts(
     if all(map(last.has, pairs.NAMES)):
         earlier, later = ({each.slot for each in one} for one in (hashed(drift.old), fields))
         steady = {slot for slot, origin in origins.items() if origin.slot == slot} & earlier & later
+        later -= {each.slot for each in added}
         unsteady = ((earlier | later) - steady).union(last.unsteady)
+    is_altered = any(f in drift.retyped or f in drift.unexplained for f in suspects)
     return last._replace(
         doubted=[*doubted],
         guessed=[*guessed],
         unsteady=[*unsteady],
-        is_grave=last.is_grave or drift.restored or bool(altered),
+        is_grave=last.is_grave or drift.restored or is_altered,
     )
 
 
@@ -134,7 +142,7 @@ def judge(
     excused = before.excused
     slots = {name: slots_of(term) for name, term in terms(layout).items()}
     known = {name: None if slots[name] & excused else before.sums.get(name) for name in slots}
-    left_out = excused | set(before.unsteady)
+    left_out = before.unpaired
     paired = {name: before.sums.get(name) for name in checksums.pair_names(layout)}
     doubted = [each for each in stored_fields(layout.shape) if each.slot in before.doubted]
     statements = for_the_owner(stream_id, layout)
@@ -154,7 +162,7 @@ def judge(
     # An append-only stream does not record the rows that go.
     off = [name for name, each in surpluses.items() if (each > 0 if layout.inserts_only else each)]
     off = [name for name in off if name not in paired]
-    has_moved = pairs.differ(surpluses, left_out)
+    has_moved = before.has_pairs and pairs.differ(surpluses, left_out)
     suspects = [f for f in doubted if f.column in off or f.column not in surpluses]
     suspects += [f for f in doubted if any(f.slot in slots[name] for name in off)]
     suspects += [f for f in doubted if has_moved and f.slot not in left_out]
@@ -164,4 +172,7 @@ def judge(
         return outcome.sums, _UNRECORDED + advice
     if outcome.is_blind and doubted:
         return outcome.sums, f"{rewritten(doubted[0])}. It was not audited: {_BLIND}"
-    return outcome.sums, None
+    # New files alone, as after VACUUM FULL, move no values.
+    has_writes = seeks_replicas(layout) and hint.split(":")[0] != before.hint.split(":")[0]
+    is_unclear = has_writes and (outcome.is_blind or before.was_blind)
+    return outcome.sums, _UNAUDITED + _BLIND + advice if is_unclear else None

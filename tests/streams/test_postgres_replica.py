@@ -169,24 +169,6 @@ SWAPPED = "translate(v, 'ab', 'ba')"
         ["ADD x FLOAT8 DEFAULT random()", "ADD y TEXT"],
         ["ADD x SERIAL PRIMARY KEY"],
         ["ADD x INTEGER", "ADD y TEXT", "DROP x"],
-    ],
-)
-async def test_with_no_key_a_new_column_hides_no_swap(db, changes, is_missed):
-    await separate_roles(db, *KEYLESS)
-    await db.stream()
-    await as_replica(db, f"UPDATE t SET v = {SWAPPED if is_missed else 'v'}")
-    for change in changes:
-        await db.write(f"ALTER TABLE t {change}", "UPDATE t SET w = w || '!'")
-        await db.take("id")
-    reason = await audited(db)
-    assert "no trigger firing" in reason if is_missed else not reason
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("is_missed", [False, True])
-@pytest.mark.parametrize(
-    "changes",
-    [
         ["DROP id"],
         ["DROP n"],
         ["DROP id, DROP n"],
@@ -195,12 +177,13 @@ async def test_with_no_key_a_new_column_hides_no_swap(db, changes, is_missed):
         [f"ADD x{n} INTEGER DEFAULT {n}" for n in range(6)] + ["DROP n"],
     ],
 )
-async def test_with_no_key_a_dropped_column_hides_no_swap(db, changes, is_missed):
+async def test_with_no_key_a_change_of_columns_hides_no_swap(db, changes, is_missed):
     await separate_roles(db, *KEYLESS)
     stream = await db.stream()
     await as_replica(db, f"UPDATE t SET v = {SWAPPED if is_missed else 'v'}")
     for change in changes:
-        await db.write(f"ALTER TABLE t {change}", "INSERT INTO t SELECT * FROM t LIMIT 1")
+        await db.write(f"ALTER TABLE t {change}", "INSERT INTO t (v) SELECT v FROM t LIMIT 1")
+        await db.write("UPDATE t SET v = v || '!'")
         await db.take("v")
     reason = await audited(db)
     assert "no trigger firing" in reason if is_missed else not reason
@@ -235,11 +218,56 @@ async def test_the_widest_table_is_compared_after_a_drop(db):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("dropped", ["id", "n"])
+@pytest.mark.parametrize("statistics", ["current", "late"])
+async def test_more_drops_than_the_pairs_outlast_hide_no_swap(db, monkeypatch, dropped, statistics):
+    others = [f"x{n}" for n in range(7)]
+    await separate_roles(db, *KEYLESS, f"ALTER TABLE t ADD {' INT, ADD '.join(others)} INT")
+    stream = await db.stream()
+    entry = await entry_of(db)
+    [(hint,)] = await db.ours.fetch(postgres_tally._hint(entry.capture, entry.layout))
+    await as_replica(db, f"UPDATE t SET v = {SWAPPED}")
+    await db.write(f"ALTER TABLE t DROP {', DROP '.join([dropped, *others])}")
+    if statistics == "late":
+        with monkeypatch.context() as patch:
+            patch.setattr(postgres_tally, "_hint", lambda *_: f"SELECT '{hint}'")
+            assert not await audited(db)
+    assert "nothing else tells its rows apart" in await audited(db)
+    await accept_gap(stream, db.ours)
+    await as_replica(db, "UPDATE t SET v = v")
+    assert not await audited(db)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("has_ids", [False, True])
+async def test_with_no_key_a_dropped_column_alone_is_no_cause_for_doubt(db, has_ids):
+    await separate_roles(db, *KEYLESS)
+    await db.stream()
+    await db.write(f"UPDATE t SET id = {2 if has_ids else 1} WHERE v = 'b'")
+    await db.write("INSERT INTO t SELECT * FROM t", "ALTER TABLE t DROP n", "VACUUM FULL t")
+    for may_fail in (has_ids, has_ids, True):
+        if may_fail:
+            await cause_an_audit(db)
+        assert not await audited(db)
+
+
+@pytest.mark.slow
+async def test_a_drop_hides_no_swap_in_a_new_column(db):
+    await separate_roles(db, *KEYLESS)
+    await db.stream()
+    await db.write("ALTER TABLE t ADD x TEXT, DROP n")
+    await look(db, audit=False)
+    await db.write("UPDATE t SET x = v")
+    await as_replica(db, f"UPDATE t SET x = {SWAPPED}")
+    assert "no trigger firing" in await audited(db)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("extra", [0, 9])
 @pytest.mark.parametrize("dropped", ["id", "n"])
 @pytest.mark.parametrize("key", ["", "ADD PRIMARY KEY (id, n), ALTER n SET DEFAULT 0,"])
 @pytest.mark.parametrize("is_ours", [False, True])
-async def test_what_looks_like_an_unrecorded_write_is_no_cause_for_doubt_after_a_drop(
+async def test_what_looks_like_an_unrecorded_write_stops_it_only_if_no_sums_outlast_a_drop(
     db, is_ours, key, dropped, extra
 ):
     others = [f"x{n}" for n in range(extra + 1)]
@@ -253,6 +281,9 @@ async def test_what_looks_like_an_unrecorded_write_is_no_cause_for_doubt_after_a
         "ALTER TABLE t RENAME w TO z",
         "ALTER TABLE t ADD y FLOAT8 DEFAULT random()",
     )
+    if key or extra:
+        assert "nothing else tells its rows apart" in await audited(db)
+        await accept_gap(db.streams["s"], db.ours)
     assert not await audited(db)
     await db.write("TRUNCATE t")
     assert not await audited(db)
@@ -273,18 +304,8 @@ async def test_a_retyped_column_beside_a_dropped_one_needs_rows_that_can_be_told
     ("column", "retyping"),
     [("v", "TYPE TEXT USING 'a'"), ("x", "TYPE INTEGER USING 0 - length(v)")],
 )
-@pytest.mark.parametrize(
-    ("change", "is_stale"),
-    [
-        ("RENAME {0} TO z; ALTER TABLE t ADD y FLOAT8 DEFAULT random()", False),
-        ("RENAME {0} TO z; ALTER TABLE t ADD y INTEGER GENERATED ALWAYS AS IDENTITY", False),
-        ("RENAME {0} TO z; ALTER TABLE t ALTER z {1}", True),
-        ("RENAME {0} TO z; ALTER TABLE t ADD y INTEGER, ALTER z {1}", True),
-        ("ADD y FLOAT8 DEFAULT random(), ALTER {0} {1}", True),
-    ],
-)
-async def test_before_its_first_audit_a_column_may_be_renamed_but_not_rewritten(
-    db, monkeypatch, column, retyping, change, is_stale
+async def test_before_a_columns_first_audit_a_rename_hides_no_rewrite(
+    db, monkeypatch, column, retyping
 ):
     await db.write(*TABLE)
     if column == "v":
@@ -292,8 +313,11 @@ async def test_before_its_first_audit_a_column_may_be_renamed_but_not_rewritten(
     await db.stream()
     await db.write("ALTER TABLE t ADD x INTEGER GENERATED ALWAYS AS IDENTITY")
     await db.take("id")
-    await db.write(f"ALTER TABLE t {change.format(column, retyping)}")
-    assert bool(await audited(db)) is is_stale
+    await db.write(
+        f"ALTER TABLE t RENAME {column} TO z",
+        f"ALTER TABLE t ADD y FLOAT8 DEFAULT random(), ALTER z {retyping}",
+    )
+    assert 'rewrote column "z"' in await audited(db)
 
 
 async def test_initial_rows_cause_no_second_scan(db, monkeypatch):

@@ -225,8 +225,7 @@ async def test_a_column_that_is_added_filled_and_rewritten_at_once(db, key, chan
 @pytest.mark.parametrize("column", ["v INTEGER", "v INTEGER UNIQUE"])
 async def test_with_no_sums_only_the_catalog_can_rule_a_rewrite_out(db, monkeypatch, column):
     monkeypatch.setattr(postgres_tally, "_SUMMED_AT_ONCE_BYTES", -1)
-    changes = [RENAME, "ALTER TABLE t ADD x INTEGER", "VACUUM FULL t"]
-    assert await is_stale_after(db, column, changes) is ("UNIQUE" not in column)
+    assert await is_stale_after(db, column, [RENAME, VOLATILE]) is ("UNIQUE" not in column)
 
 
 @on_postgres
