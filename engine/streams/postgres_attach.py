@@ -41,8 +41,8 @@ _DIGEST = """(record) RETURNS text LANGUAGE plpgsql STABLE PARALLEL SAFE
 # slot that one had as text. The other has what the last audit found, so that an audit and a
 # consumer never write the same row.
 _TALLY = """sums jsonb DEFAULT '{}', hint text, due_at int8 DEFAULT 0, wasted float8 DEFAULT 0,
-    doubted int[] DEFAULT '{}', guessed int[] DEFAULT '{}', unsteady int[] DEFAULT '{}',
-    is_grave bool DEFAULT false, was_blind bool DEFAULT false, widest int"""
+    doubted int[] DEFAULT '{}', guessed int[] DEFAULT '{}', was_blind bool DEFAULT false,
+    widest int"""
 _STRAYS = """
     SELECT format('%I.%I', nspname, relname)
     FROM pg_trigger JOIN pg_class c ON c.oid = tgrelid JOIN pg_namespace n ON n.oid = relnamespace

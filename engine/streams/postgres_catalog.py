@@ -179,6 +179,15 @@ class Facts:
         return {each.table for each in self.triggers.values() if each.event == "truncate"}
 
 
+class Share(NamedTuple):
+    """How a column counts in the sums of `postgres_subsets`."""
+
+    #: Differs from column to column, and unlike a slot stays the same through a restore.
+    seed: int
+    #: The hash of the column's value in the rows that are older than it.
+    filler: int
+
+
 @dataclass(frozen=True, slots=True)
 class Progress:
     """How far the change table and the triggers have followed the table."""
@@ -193,6 +202,12 @@ class Progress:
     audited: bool = False
     #: The slots by which audits told rows apart before the last change of columns.
     anchor: tuple[int, ...] = ()
+    #: The slots that the first audit after that change cannot compare.
+    uncompared: tuple[int, ...] = ()
+    #: The slots of the columns that were added last.
+    newest: tuple[int, ...] = ()
+    #: By slot, as of the last change of columns.
+    shares: dict[int, Share] = field(default_factory=dict)
 
 
 _FACTS, _PROGRESS = TypeAdapter(Facts), TypeAdapter(Progress)
@@ -258,6 +273,12 @@ def stored_fields(shape: Shape) -> list[Field]:
     """List the columns that a row holds. A virtual one is computed by the stream's view."""
     formulas = facts_of(shape).formulas
     return [each for each in shape.fields if each.slot not in formulas]
+
+
+def hashed(layout: Layout) -> list[Field]:
+    """List the columns that audits sum."""
+    fields = [] if layout.inserts_only else stored_fields(layout.shape)
+    return [each for each in fields if each.slot not in layout.as_text]
 
 
 def rows_are_hidden(table: str) -> str:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 
 from engine.model.names import quote
-from engine.streams import postgres_pairs as pairs
+from engine.streams import postgres_subsets as subsets
 from engine.streams.layout import Field, Layout
-from engine.streams.postgres_catalog import facts_of, progress_of, stored_fields
+from engine.streams.postgres_catalog import facts_of, hashed, progress_of
 from engine.streams.postgres_triggers import PORTABLE_TEXT
 
 Group = tuple[Field, ...]
@@ -32,26 +32,18 @@ _HASHES = {
 }
 
 
-def hashed(layout: Layout) -> list[Field]:
-    fields = [] if layout.inserts_only else stored_fields(layout.shape)
-    return [each for each in fields if each.slot not in layout.as_text]
-
-
 def anchors(layout: Layout) -> list[Group]:
     """List the groups of columns that may tell rows apart, the best first.
 
-    That is the primary key, or else the whole row. A sum ends with a change to its columns, so the
-    former anchor is kept too, for a new column. For a dropped one there is the rest of the row
-    beside a key, or else the first column.
+    That is the primary key, or else the first column. A new one has no sums until the next audit,
+    so the former anchor is kept too.
     """
     fields = tuple(hashed(layout))
     key, former = (
         tuple(each for each in fields if each.slot in slots)
         for slots in (layout.shape.key, progress_of(layout).anchor)
     )
-    rest = tuple(each for each in fields if each not in key)
-    found = [key, former or rest] if key else [fields, former, fields[:1]]
-    return [each for each in found if each]
+    return [each for each in dict.fromkeys([key or fields[:1], former]) if each]
 
 
 def anchored(anchor: Group, fields: Sequence[Field]) -> list[Term]:
@@ -65,11 +57,6 @@ def terms(layout: Layout) -> dict[str, Term]:
     found: list[Term] = [(), *(((each,),) for each in fields)]
     found += [term for anchor in anchors(layout) for term in anchored(anchor, fields)]
     return {name_of(each): each for each in found}
-
-
-def pair_names(layout: Layout) -> tuple[str, ...]:
-    """List the sums of `postgres_pairs`. They cost more than the others, and a key does better."""
-    return pairs.NAMES if hashed(layout) and not layout.shape.key else ()
 
 
 def sharing(layout: Layout, anchor: Group, condition: str) -> str:
@@ -95,7 +82,7 @@ def slots_of(term: Term) -> set[int]:
 
 
 def names(layout: Layout) -> str:
-    return f"'{{{','.join([*terms(layout), *pair_names(layout)])}}}'::text[]"
+    return f"'{{{','.join([*terms(layout), *subsets.listed(layout)])}}}'::text[]"
 
 
 def sums(layout: Layout, sign: str, values: Mapping[Field, str], rows: str) -> str:
@@ -110,9 +97,9 @@ def sums(layout: Layout, sign: str, values: Mapping[Field, str], rows: str) -> s
     digests = [f"{digest(layout, each, value)} AS {each.column}" for each, value in values.items()]
     # OFFSET keeps the planner from hashing a value again for each sum.
     hashes = f"SELECT {', '.join([f'{sign}::int8 AS _sign', *digests])} FROM {rows} OFFSET 0"
-    if paired := pair_names(layout):
-        shares += [f"_sign * {each}" for each in paired]
-        hashes = pairs.with_totals([*values], hashes)
+    if values:
+        shares += [f"_sign * {each}" for each in subsets.row_hashes(layout)]
+        hashes = subsets.with_total(layout, hashes)
     totals = (f"coalesce(sum({each}), 0)" for each in shares)
     return f"(SELECT ARRAY[{', '.join(totals)}] FROM ({hashes}) AS rows)"
 

@@ -14,7 +14,7 @@ from engine.executors.base import CONFLICTS, LOCK_TIMED_OUT
 from engine.model.errors import ConnectionLost, WarehouseError
 from engine.model.names import quote
 from engine.model.time import SECOND
-from engine.streams import postgres_pairs as pairs
+from engine.streams import postgres_subsets as subsets
 from engine.streams import postgres_sums as checksums
 from engine.streams import registry
 from engine.streams.capture import in_use
@@ -22,7 +22,7 @@ from engine.streams.layout import FORMAT, Field, Layout
 from engine.streams.postgres import PostgresCapture
 from engine.streams.postgres_attach import hidden_rows
 from engine.streams.postgres_audit import Drift
-from engine.streams.postgres_catalog import facts_of, progress_of, with_progress
+from engine.streams.postgres_catalog import facts_of, hashed, progress_of, with_progress
 from engine.streams.postgres_images import fillers_of
 from engine.streams.postgres_locks import (
     WILL_GIVE_WAY,
@@ -35,7 +35,6 @@ from engine.streams.postgres_locks import (
 from engine.streams.postgres_sums import (
     SETTINGS,
     Term,
-    hashed,
     name_of,
     names,
     slots_of,
@@ -51,6 +50,7 @@ from engine.streams.postgres_verdict import (
     known_anchors,
     misses_replicas,
     seeks_replicas,
+    uncompared,
     with_doubts,
 )
 
@@ -101,8 +101,9 @@ async def inherit(
     last = await _last(capture)
     await _store(capture, last._replace(hint="", due_at=0, wasted=0, was_blind=False))
     await note_consumed(capture, layout, left_out)
-    ours = (await registry.get(capture, name)).layout
-    await registry.save(capture, with_progress(ours, anchor=progress_of(layout).anchor))
+    ours, theirs = (await registry.get(capture, name)).layout, progress_of(layout)
+    summed_by = {key: getattr(theirs, key) for key in ("anchor", "uncompared", "newest", "shares")}
+    await registry.save(capture, with_progress(ours, **summed_by))
 
 
 async def carry(
@@ -131,8 +132,6 @@ async def carry(
     added = [each for each in hashed(layout) if each.slot not in drift.origins]
     multiples = await _filler_hashes(capture, drift, layout, added)
 
-    pair_names = checksums.pair_names(layout)
-
     def carried(sums: Sums) -> Sums:
         def total(term: Term) -> int | None:
             if slots_of(term) <= origins.keys():
@@ -141,18 +140,22 @@ async def carry(
             rest = total(term[:-1]) if term[-1] in multiples else None
             return None if rest is None else rest * multiples[term[-1]]
 
-        found = {name: total(term) for name, term in terms(layout).items()}
-        paired = {n: each for n in pair_names if (each := sums.get(n)) is not None}
-        for (new,), value in multiples.items() if paired else ():
-            paired = pairs.with_column(paired, found["rows"] or 0, new.slot, value)
-        found |= paired
+        return {name: total(term) for name, term in terms(layout).items()}
+
+    doubts = with_doubts(last._replace(sums=carried(last.sums)), drift, layout, suspects, widest)
+    unknown = uncompared(layout, doubts) if compared(layout, doubts) else ()
+    layout = with_progress(layout, uncompared=tuple(unknown))
+    fillers = {new.slot: value for (new,), value in multiples.items()}
+    layout, former_names = subsets.carry(drift.old, layout, origins, fillers)
+
+    def all_carried(sums: Sums) -> Sums:
+        found = carried(sums) | {name: sums.get(each) for name, each in former_names.items()}
         return {name: each for name, each in found.items() if each is not None}
 
-    last = last._replace(sums=carried(last.sums))
-    await _store(capture, with_doubts(last, drift, layout, suspects, widest))
+    await _store(capture, doubts._replace(sums=all_carried(last.sums)))
     await capture.connection.execute(
         f"UPDATE {tally} SET sums = $1::text::jsonb, widest = 0 WHERE hint IS NULL",
-        json.dumps(carried(json.loads(consumed or "{}"))),
+        json.dumps(all_carried(json.loads(consumed or "{}"))),
     )
     return layout
 
@@ -165,7 +168,7 @@ async def is_due(capture: PostgresCapture, layout: Layout, now: int) -> bool:
         await capture.connection.fetch(
             f"SELECT 1 FROM {capture.own('tally')} WHERE hint IS NOT NULL"
             f" AND (cardinality(doubted || guessed) > 0 OR due_at <= {now}"
-            f" AND (was_blind OR cardinality(unsteady) > 0 OR NOT sums ?& {names(layout)}"
+            f" AND (was_blind OR NOT sums ?& {names(layout)}"
             f" OR hint <> ({_hint(capture, layout)})))"
         )
     )
@@ -259,7 +262,7 @@ async def _last(capture: PostgresCapture, *, lock: bool = False) -> Audit:
 async def _store(capture: PostgresCapture, audit: Audit) -> None:
     await capture.connection.execute(
         f"UPDATE {capture.own('tally')} SET ({', '.join(Audit._fields)})"
-        " = ($1::text::jsonb, $2, $3, $4, $5, $6, $7, $8, $9) WHERE hint IS NOT NULL",
+        " = ($1::text::jsonb, $2, $3, $4, $5, $6, $7) WHERE hint IS NOT NULL",
         json.dumps(audit.sums),
         *audit[1:],
     )
@@ -330,11 +333,15 @@ async def _measure(capture: PostgresCapture, layout: Layout, last: Audit) -> Sca
 
 
 async def _is_blind(capture: PostgresCapture, layout: Layout, last: Audit, yielding: str) -> bool:
-    """Sums by an anchor are exact if no different rows share it, or one column is left."""
+    """Say whether values could have changed places among rows with no sum showing it.
+
+    A sum of whole rows always shows that. Sums by an anchor do if no different rows share it, or
+    one column is left.
+    """
     fields = compared(layout, last)
     if not (last.sums and fields[1:] and (last.doubted or seeks_replicas(layout))):
         return False
-    if last.has_pairs and not last.is_grave and last.unpaired.isdisjoint(f.slot for f in fields):
+    if last.has(subsets.name_of(uncompared(layout, last))):
         return False
     for anchor in known_anchors(layout, last):
         is_key = {each.slot for each in anchor} == set(layout.shape.key)

@@ -3,13 +3,13 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from engine.streams import postgres_pairs as pairs
+from engine.streams import postgres_subsets as subsets
 from engine.streams import postgres_sums as checksums
 from engine.streams.layout import FORMAT, Field, Layout
 from engine.streams.postgres_attach import for_the_owner
 from engine.streams.postgres_audit import Drift, rewritten
-from engine.streams.postgres_catalog import facts_of, progress_of, stored_fields
-from engine.streams.postgres_sums import Group, hashed, name_of, slots_of, terms
+from engine.streams.postgres_catalog import facts_of, hashed, progress_of, stored_fields
+from engine.streams.postgres_sums import Group, name_of, slots_of, terms
 
 _UNRECORDED = (
     "rows of its table came, went or changed with no trigger firing, as under "
@@ -37,24 +37,12 @@ class Audit(NamedTuple):
     doubted: Sequence[int] = ()
     #: The slots of new or retyped columns whose sums may differ though nothing was missed.
     guessed: Sequence[int] = ()
-    #: The slots of the columns that were dropped or renumbered, which the pairs must leave out.
-    unsteady: Sequence[int] = ()
-    #: The doubt comes of a restore, or of a column that was altered and not only renamed.
-    is_grave: bool = False
     #: It was blind, and the statistics may not yet have shown a replica's writes from before it.
     was_blind: bool = False
 
     @property
     def excused(self) -> set[int]:
         return set(self.guessed) - set(self.doubted)
-
-    @property
-    def unpaired(self) -> set[int]:
-        return self.excused | set(self.unsteady)
-
-    @property
-    def has_pairs(self) -> bool:
-        return all(map(self.has, pairs.NAMES)) and pairs.can_leave_out(self.unpaired)
 
     def has(self, name: str) -> bool:
         return self.sums.get(name) is not None
@@ -78,6 +66,10 @@ def misses_replicas(layout: Layout) -> bool:
 def compared(layout: Layout, last: Audit) -> list[Field]:
     excused = last.excused
     return [each for each in hashed(layout) if each.slot not in excused and last.has(each.column)]
+
+
+def uncompared(layout: Layout, last: Audit) -> set[int]:
+    return {each.slot for each in hashed(layout)} - {each.slot for each in compared(layout, last)}
 
 
 def known_anchors(layout: Layout, last: Audit) -> list[Group]:
@@ -120,40 +112,29 @@ def with_doubts(
     guessed |= {f.slot for f in drift.retyped if not checksums.hash_alike(drift.origins[f.slot], f)}
     # A rewrite may have computed a new column.
     guessed |= {each.slot for each in added if drift.refiled or each.slot <= widest}
-    unsteady: set[int] = set()
-    if all(map(last.has, pairs.NAMES)):
-        earlier, later = ({each.slot for each in one} for one in (hashed(drift.old), fields))
-        steady = {slot for slot, origin in origins.items() if origin.slot == slot} & earlier & later
-        later -= {each.slot for each in added}
-        unsteady = ((earlier | later) - steady).union(last.unsteady)
-    is_altered = any(f in drift.retyped or f in drift.unexplained for f in suspects)
-    return last._replace(
-        doubted=[*doubted],
-        guessed=[*guessed],
-        unsteady=[*unsteady],
-        is_grave=last.is_grave or drift.restored or is_altered,
-    )
+    return last._replace(doubted=[*doubted], guessed=[*guessed])
 
 
 def judge(
     stream_id: str, layout: Layout, before: Audit, outcome: Scan | str, hint: str
 ) -> tuple[Sums, str | None]:
     """Give the sums for the next audit to compare, and any reason for staleness."""
-    excused = before.excused
     slots = {name: slots_of(term) for name, term in terms(layout).items()}
-    known = {name: None if slots[name] & excused else before.sums.get(name) for name in slots}
-    left_out = before.unpaired
-    paired = {name: before.sums.get(name) for name in checksums.pair_names(layout)}
+    left_out = subsets.listed(layout)
+
+    def involves(name: str, some: set[int]) -> bool:
+        return bool(some & slots[name] if name in slots else some - left_out[name])
+
+    unknown = uncompared(layout, before)
+    known = {n: None if involves(n, unknown) else before.sums.get(n) for n in [*slots, *left_out]}
     doubted = [each for each in stored_fields(layout.shape) if each.slot in before.doubted]
     statements = for_the_owner(stream_id, layout)
     advice = f". To capture such writes, have its owner run: {statements}" if statements else ""
     if isinstance(outcome, str):
-        known |= dict.fromkeys(paired) if left_out else paired
         # With the same hint, the audit was not wanted for a replica's writes.
         if seeks_replicas(layout) and hint != before.hint:
             return known, _UNAUDITED + outcome + advice
         return known, f"{rewritten(doubted[0])}. It was not audited: {outcome}" if doubted else None
-    known |= paired
     surpluses = {
         name: found - earlier
         for name, found in outcome.sums.items()
@@ -161,14 +142,11 @@ def judge(
     }
     # An append-only stream does not record the rows that go.
     off = [name for name, each in surpluses.items() if (each > 0 if layout.inserts_only else each)]
-    off = [name for name in off if name not in paired]
-    has_moved = before.has_pairs and pairs.differ(surpluses, left_out)
     suspects = [f for f in doubted if f.column in off or f.column not in surpluses]
-    suspects += [f for f in doubted if any(f.slot in slots[name] for name in off)]
-    suspects += [f for f in doubted if has_moved and f.slot not in left_out]
+    suspects += [f for f in doubted if any(involves(name, {f.slot}) for name in off)]
     if suspects:
         return outcome.sums, rewritten(suspects[0])
-    if (off or has_moved) and seeks_replicas(layout):
+    if off and seeks_replicas(layout):
         return outcome.sums, _UNRECORDED + advice
     if outcome.is_blind and doubted:
         return outcome.sums, f"{rewritten(doubted[0])}. It was not audited: {_BLIND}"

@@ -1,6 +1,7 @@
 """A replica's writes to a table that another role owns make the stream stale."""
 
 import asyncio
+import re
 from itertools import count
 
 import pytest
@@ -208,19 +209,52 @@ async def test_a_dropped_key_hides_no_swap(db, earlier, is_missed):
 
 
 @pytest.mark.slow
-async def test_the_widest_table_is_compared_after_a_drop(db):
+@pytest.mark.parametrize(
+    ("dropped", "reason"),
+    [("n", "no trigger firing"), ("x1499, DROP n", "nothing else tells its rows apart")],
+)
+async def test_the_widest_table_is_compared_after_a_drop(db, dropped, reason):
     columns = ", ".join(f"ADD x{n} BOOLEAN" for n in range(1500))
     await separate_roles(db, *KEYLESS, f"ALTER TABLE t {columns}")
     await db.stream()
     await as_replica(db, f"UPDATE t SET v = {SWAPPED}")
-    await db.write("ALTER TABLE t DROP x1499, DROP n")
-    assert "no trigger firing" in await audited(db)
+    await db.write(f"ALTER TABLE t DROP {dropped}")
+    assert reason in await audited(db)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_missed", [False, True])
+@pytest.mark.parametrize("is_rewrite", [False, True])
+@pytest.mark.parametrize(
+    ("extra", "dropped", "key"),
+    [(3, 3, ""), (4, 3, ""), (7, 2, ""), (30, 1, ""), (30, 1, ", PRIMARY KEY (a, b, x0)")],
+)
+async def test_a_drop_hides_no_change_that_keeps_the_values_of_each_pair_of_columns(
+    db, extra, dropped, key, is_rewrite, is_missed
+):
+    others = "".join(f", x{n} INTEGER DEFAULT 0" for n in range(extra))
+    await separate_roles(
+        db,
+        f"CREATE TABLE t (a INTEGER, b INTEGER, c INTEGER{others}{key})",
+        "INSERT INTO t VALUES (0, 0, 0), (0, 1, 1), (1, 0, 1), (1, 1, 0)",
+    )
+    await db.stream()
+    value = "1 - c" if is_missed else "c"
+    if is_rewrite:
+        await db.write(f"ALTER TABLE t ALTER c TYPE INTEGER USING 0 + {value}")
+    else:
+        await as_replica(db, f"UPDATE t SET c = {value}")
+    drops = ", ".join(f"DROP x{n}" for n in range(dropped))
+    await db.write("ALTER TABLE t RENAME c TO z", f"ALTER TABLE t {drops}")
+    reason = await audited(db)
+    cause = "changed values may be missing$" if is_rewrite else "no trigger firing"
+    assert re.search(cause, reason) if is_missed else not reason
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("dropped", ["id", "n"])
 @pytest.mark.parametrize("statistics", ["current", "late"])
-async def test_more_drops_than_the_pairs_outlast_hide_no_swap(db, monkeypatch, dropped, statistics):
+async def test_more_drops_than_the_sums_outlast_hide_no_swap(db, monkeypatch, dropped, statistics):
     others = [f"x{n}" for n in range(7)]
     await separate_roles(db, *KEYLESS, f"ALTER TABLE t ADD {' INT, ADD '.join(others)} INT")
     stream = await db.stream()
@@ -291,12 +325,16 @@ async def test_what_looks_like_an_unrecorded_write_stops_it_only_if_no_sums_outl
 
 @pytest.mark.slow
 @pytest.mark.parametrize("has_ids", [False, True])
-async def test_a_retyped_column_beside_a_dropped_one_needs_rows_that_can_be_told_apart(db, has_ids):
+@pytest.mark.parametrize("is_wide", [False, True])
+async def test_a_retyped_column_beside_dropped_ones_needs_a_sum_or_rows_that_can_be_told_apart(
+    db, has_ids, is_wide
+):
     await db.write(*KEYLESS, f"UPDATE t SET id = {2 if has_ids else 1} WHERE v = 'b'")
+    await db.write(*(f"ALTER TABLE t ADD x{n} INTEGER" for n in range(7 if is_wide else 6)))
     await db.stream()
-    await db.write("ALTER TABLE t DROP n, ALTER id TYPE BIGINT")
+    await db.write("ALTER TABLE t DROP n, DROP x0, ALTER id TYPE BIGINT")
     reason = await audited(db)
-    assert not reason if has_ids else "nothing else tells its rows apart" in reason
+    assert "nothing else tells its rows apart" in reason if is_wide and not has_ids else not reason
 
 
 @pytest.mark.slow
@@ -498,8 +536,9 @@ async def test_an_append_only_stream_is_stale_for_rows_that_came(db):
     assert "no trigger firing" in await audited(db)
 
 
-async def test_recorded_writes_cause_no_scan(db, monkeypatch):
-    await separate_roles(db, *TABLE, "SELECT pg_stat_force_next_flush()")
+@pytest.mark.parametrize("table", [TABLE, KEYLESS])
+async def test_recorded_writes_cause_no_scan(db, monkeypatch, table):
+    await separate_roles(db, *table, "SELECT pg_stat_force_next_flush()")
     await db.stream()
     monkeypatch.delattr(postgres_tally, "_measure")
     await db.write(
