@@ -27,6 +27,8 @@ TABLES = "loaded_tables"
 ROWS_AN_INSERT = 100
 #: Starts the name under which a record waits for its table to be found.
 SET_ASIDE = "former "
+#: Starts the name of a note in `loaded_tables`, which is no table's record: see `note_era`.
+ERA = f"{SET_ASIDE}era "
 #: The table id of a record whose table has given up its name, which a copy may yet take.
 GONE = "gone"
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from engine.executors.base import Connection
 from engine.loading import table_ids
 from engine.loading.record import (
+    ERA,
     GONE,
     SET_ASIDE,
     TABLES,
@@ -70,7 +71,9 @@ async def set_aside(connection: Connection, target: str) -> None:
 async def dismiss(connection: Connection, names: Iterable[str]) -> None:
     """Set aside those of these records that have no table, so that they raise no more doubts."""
     for name in names:
-        if not await find_table(connection, name):
+        if name.startswith(ERA):
+            await forget(connection, name)
+        elif not await find_table(connection, name):
             await rename(connection, name, _aside(connection, name))
 
 

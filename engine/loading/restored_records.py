@@ -1,15 +1,37 @@
 """Find a renamed table's record after a restore, when the ids in the records show no rename."""
 
+import uuid
+
 from engine.executors.base import Connection, Table
 from engine.loading import mysql_identity, table_ids
-from engine.loading.record import GONE, SET_ASIDE, TABLES, Unclear, find_table, how_to_confirm
+from engine.loading.record import ERA, GONE, SET_ASIDE, TABLES, Unclear, find_table, how_to_confirm
 from engine.loading.table_summary import Summary, summarize
 from engine.loading.targets import with_standard_types
 
 
-async def name_before_restore(connection: Connection, table: Table, table_id: str) -> str | None:
-    """Go by the first rows of a table that has no record. Refuse it if a doubt is left."""
-    if not (restored := await _restored(connection, table_id)):
+async def note_era(connection: Connection, table_id: str) -> list[str]:
+    """Leave a note by which a later restore will show, and list those from before a restore.
+
+    The records will not do: each takes a new id at its next load, whichever table has its name.
+    """
+    tables, current = connection.own_table(TABLES), f"{ERA}{_era_of(connection, table_id)} "
+    found = await connection.fetch(f"SELECT target FROM {tables} WHERE target LIKE '{ERA}%'")
+    earlier = [str(name) for (name,) in found if not name.startswith(current)]
+    if len(earlier) == len(found):
+        # With a name of its own, it makes no other load wait for this one to commit.
+        name = current + uuid.uuid4().hex
+        await connection.execute(f"INSERT INTO {tables} VALUES ($1, '', '', '')", name)
+    return earlier
+
+
+async def name_before_restore(
+    connection: Connection, table: Table, table_id: str, notes: list[str]
+) -> str | None:
+    """Go by the first rows of a table that has no record. Refuse it if a doubt is left.
+
+    `notes` are those that `note_era` lists.
+    """
+    if not ((restored := await _restored(connection, table_id)) or notes):
         return None
     own, doubtful = await summarize(connection, table, Summary()), []
     for name, summary in restored.items():
@@ -32,14 +54,22 @@ async def name_before_restore(connection: Connection, table: Table, table_id: st
             "before a restore. If it or another table is, give that its old name in another "
             "client. Then, through Headrace, rename it to that same name, which confirms it, and "
             f"to the new one. If none is, {how_to_confirm(connection, table.name)}.",
-            doubtful,
+            doubtful + notes,
+        )
+    if notes and own.first:
+        raise Unclear(
+            f'table "{table.name}" has rows and no record of loaded files, so it may have been '
+            "loaded under another name before a restore. If it was, TRUNCATE it through Headrace, "
+            "or take the files that it has out of the stage. Once no table is left in that state, "
+            f"{how_to_confirm(connection, table.name)}.",
+            notes,
         )
     return None
 
 
 async def _restored(connection: Connection, table_id: str) -> dict[str, Summary]:
     """List the records that have had files, and no load since the restore."""
-    era_of = (mysql_identity if connection.dialect == "mysql" else table_ids).era_of
+    era = _era_of(connection, table_id)
     stored = await connection.fetch(
         f"SELECT target, table_id, summary FROM {connection.own_table(TABLES)}"
         f" WHERE table_id NOT IN ('', '{GONE}') ORDER BY target"
@@ -47,5 +77,11 @@ async def _restored(connection: Connection, table_id: str) -> dict[str, Summary]
     return {
         str(name): summary
         for name, each, text in stored
-        if era_of(each) != era_of(table_id) and (summary := Summary.parse(text)).columns
+        if _era_of(connection, each) != era and (summary := Summary.parse(text)).columns
     }
+
+
+def _era_of(connection: Connection, table_id: str) -> int | str:
+    if connection.dialect == "mysql":
+        return mysql_identity.era_of(table_id)
+    return table_ids.era_of(table_id)

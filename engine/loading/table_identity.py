@@ -16,7 +16,7 @@ from engine.loading.record import (
     target_key,
 )
 from engine.loading.record_moves import dismiss, follow, set_aside, set_copy_aside
-from engine.loading.restored_records import name_before_restore
+from engine.loading.restored_records import name_before_restore, note_era
 from engine.loading.table_summary import Summary, after_replacement, count, is_copy, summarize
 from engine.loading.targets import with_standard_types
 
@@ -70,9 +70,13 @@ async def _trace(
         traced = await mysql_identity.trace(connection, table, record)
     else:
         traced = await table_ids.trace(connection, table, record, notices)
-    if traced.former or record.table_id or not traced.table_id or await record.has_files():
+    if not traced.table_id:
         return traced
-    return replace(traced, former=await name_before_restore(connection, table, traced.table_id))
+    notes = await note_era(connection, traced.table_id)
+    if traced.former or record.table_id or await record.has_files():
+        return traced
+    former = await name_before_restore(connection, table, traced.table_id, notes)
+    return replace(traced, former=former)
 
 
 async def _check_copy(

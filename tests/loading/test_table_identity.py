@@ -8,6 +8,7 @@ import pytest
 
 from engine.language.lexer import Source, tokenize
 from engine.loading import record_upkeep
+from engine.loading.record import Unclear
 from engine.loading.table_identity import OtherRows, record_of
 from engine.model.errors import ConnectionLost, HeadraceError
 from engine.model.names import TableName
@@ -47,7 +48,8 @@ async def a_while_later(inbox):
     """MySQL keeps a table's time of creation in seconds, so put the recorded ones a minute back."""
     connection, tables = inbox.connection, "_headrace_loaded_tables"
     if connection.dialect == "mysql":
-        for target, text in await connection.fetch(f"SELECT target, table_id FROM {tables}"):
+        query = f"SELECT target, table_id FROM {tables} WHERE table_id <> ''"
+        for target, text in await connection.fetch(query):
             stored = json.loads(text)
             stored |= {"created": stored["created"] - 60, "is_early": False}
             change = f"UPDATE {tables} SET table_id = $1 WHERE target = $2"
@@ -280,7 +282,11 @@ async def test_a_restored_record_follows_a_rename_and_not_a_copy(inbox, client):
     await dump_and_restore(inbox)
     await elsewhere(inbox, "CREATE TABLE w AS SELECT * FROM u")
     await client(inbox, "ALTER TABLE t RENAME TO v")
-    for name, files in {"v": ["b.csv"], "w": ["a.csv", "b.csv"], "u": ["a.csv"]}.items():
+    assert await files_loaded_into(inbox, "v") == ["b.csv"]
+    with pytest.raises(HeadraceError, match="under another name before a restore"):
+        await files_loaded_into(inbox, "w")
+    await run_sql(inbox.connection, "ALTER TABLE w RENAME TO w")
+    for name, files in {"w": ["a.csv", "b.csv"], "u": ["a.csv"]}.items():
         assert await files_loaded_into(inbox, name) == files
 
 
@@ -309,6 +315,48 @@ async def test_a_table_that_was_renamed_and_changed_around_a_restore_is_refused(
     for statement in (CONFIRM, "ALTER TABLE t RENAME TO v"):
         await run_sql(inbox.connection, statement)
     assert await files_loaded_into(inbox, "v") == ["b.csv"]
+
+
+@on_servers
+@pytest.mark.parametrize("change", ["SELECT 1", "ALTER TABLE v RENAME COLUMN id TO a"])
+@pytest.mark.parametrize("successor", ["loaded", "truncated", "created through Headrace"])
+async def test_a_new_table_of_its_old_name_does_not_make_a_restored_table_load_again(
+    inbox, successor, change
+):
+    await two_tables(inbox)
+    await dump_and_restore(inbox)
+    await elsewhere(inbox, f"ALTER TABLE t RENAME TO v; {change}")
+    if successor.startswith("created"):
+        await run_sql(inbox.connection, f"CREATE TABLE t ({COLUMNS})")
+    else:
+        await elsewhere(inbox, f"CREATE TABLE t ({COLUMNS})")
+    if successor == "truncated":
+        await run_sql(inbox.connection, "TRUNCATE t")
+    for name in "tu":
+        await files_loaded_into(inbox, name)
+    try:
+        await files_loaded_into(inbox, "v")
+    except Unclear:
+        await run_sql(inbox.connection, "TRUNCATE v")
+        await files_loaded_into(inbox, "v")
+    assert await inbox.rows("SELECT * FROM v ORDER BY 1") == await inbox.rows(
+        "SELECT * FROM u ORDER BY 1"
+    )
+
+
+@on_servers
+async def test_each_restore_raises_one_doubt_about_tables_that_have_rows_and_no_record(inbox):
+    await two_tables(inbox)
+    for first, second in ("wx", "yz"):
+        await dump_and_restore(inbox)
+        await both_have_each_file_once(inbox)
+        for name in (first, second):
+            await elsewhere(inbox, f"CREATE TABLE {name} AS SELECT 7 AS id, name FROM t")
+        with pytest.raises(Unclear, match="under another name before a restore"):
+            await files_loaded_into(inbox, first)
+        await run_sql(inbox.connection, f"ALTER TABLE {first} RENAME TO {first}")
+        assert await files_loaded_into(inbox, second) == ["a.csv", "b.csv"]
+        await run_sql(inbox.connection, f"DROP TABLE {first}, {second}")
 
 
 @on_servers
@@ -697,5 +745,5 @@ async def test_a_table_of_any_name_has_a_number(inbox):
     name = '"Écluse-1 泊"'
     await elsewhere(inbox, f"CREATE TABLE {name} (id INTEGER) PARTITION BY HASH (id) PARTITIONS 2")
     await inbox.copy(sql=f"COPY INTO {name} FROM @inbox")
-    [(stored,)] = await inbox.rows("SELECT table_id FROM _headrace_loaded_tables")
+    [(stored,)] = await inbox.rows("SELECT table_id FROM _headrace_loaded_tables WHERE token <> ''")
     assert json.loads(stored)["number"]
