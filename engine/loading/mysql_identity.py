@@ -19,6 +19,7 @@ from engine.loading.record import (
     Traced,
     Unclear,
     find_table,
+    has_had_files,
     how_to_confirm,
     target_key,
 )
@@ -170,8 +171,12 @@ async def _former_name(
     connection: Connection, table: Table, own: Identity | None, now: Identity
 ) -> str | None:
     tables = connection.own_table(TABLES)
-    query = f"SELECT target, table_id FROM {tables} WHERE table_id NOT IN ('', '{GONE}')"
-    stored = {str(name): Identity.parse(text) for name, text in await connection.fetch(query)}
+    query = f"SELECT target, table_id, summary FROM {tables} WHERE table_id NOT IN ('', '{GONE}')"
+    stored = {
+        str(name): Identity.parse(text)
+        for name, text, summary in await connection.fetch(query)
+        if has_had_files(summary)
+    }
     stored.pop(target_key(connection, table.name), None)
     others = {name: each for name, each in stored.items() if each.era == now.era}
     if numbered := [name for name, each in others.items() if each.same_number(now)]:
@@ -214,6 +219,11 @@ def _is_still(other: Identity, there: Identity, own: Identity | None) -> bool:
         return False
     has_our_rows = own is not None and own.same_rows(there) and not other.same_rows(there)
     return other.same_number(there) or not (_may_be_another(other, there) or has_our_rows)
+
+
+async def current_era(connection: Connection) -> int:
+    [(era,)] = await connection.fetch(f"SELECT {_CREATED.format('DATABASE()', '$1')}", _OURS)
+    return int(era or 0)
 
 
 def era_of(table_id: str) -> int:

@@ -24,6 +24,7 @@ from engine.loading.record import (
     open_record,
 )
 from engine.loading.record_moves import dismiss, note_drop, note_rename, set_aside
+from engine.loading.restored_records import note_new
 from engine.loading.table_identity import OtherRows, record_of
 from engine.loading.table_summary import summarize
 from engine.loading.targets import with_standard_types
@@ -117,6 +118,9 @@ async def _emptying(
         for table in emptied:
             async with connection.transaction():
                 await (note_drop if verb == "DROP" else forget)(connection, table.name.sql)
+        if verb != "DROP" and (emptied or not tables[names[0]]):
+            async with connection.transaction():
+                await note_new(connection, names[0])
 
 
 @asynccontextmanager

@@ -341,6 +341,11 @@ async def duplicate(connection: Connection, old: str, new: str) -> Record:
     return await open_record(connection, new)
 
 
+def has_had_files(summary: str) -> bool:
+    """A record that has had none does not follow its table, which may become another's copy."""
+    return bool(Summary.parse(summary).columns)
+
+
 def target_key(connection: Connection, table: TableName) -> str:
     return table.name.lower() if connection.dialect == "sqlite" else table.sql
 

@@ -10,6 +10,7 @@ from engine.language.lexer import Source, Token
 from engine.loading import mysql_record
 from engine.loading.record import FILES, forget, target_key
 from engine.loading.record_moves import note_drop, note_rename, set_aside
+from engine.loading.restored_records import note_new
 from engine.loading.table_identity import catch_up, confirm
 from engine.model.errors import HeadraceError, NotFound
 from engine.model.names import TableName
@@ -41,14 +42,16 @@ class _Change:
     new_name: TableName | None = None
 
 
-async def _forget_loads(tokens: Sequence[Token], connection: Connection) -> None:
+async def _forget_loads(tokens: Sequence[Token], connection: Connection) -> list[TableName]:
     """Update the record for a statement that is about to empty, drop, create or rename a table.
 
-    The statement must run in the same transaction, as it does within `keeping_record`.
+    The statement must run in the same transaction, as it does within `keeping_record`. List the
+    tables that it leaves with no files.
     """
     change = _read_change(tokens)
     if change is None or not await _has_record(connection):
-        return
+        return []
+    cleared = []
     for name in change.tables:
         table = await connection.describe(name)
         if (table is None) != (change.verb == "CREATE"):
@@ -56,6 +59,7 @@ async def _forget_loads(tokens: Sequence[Token], connection: Connection) -> None
         if table is None:
             target = target_key(connection, await _placed(connection, name))
             await set_aside(connection, target)
+            cleared.append(name)
             continue
         await catch_up(connection, table, trusts_rows=not change.new_name)
         found = table.name
@@ -70,6 +74,8 @@ async def _forget_loads(tokens: Sequence[Token], connection: Connection) -> None
         note = note_drop if change.verb == "DROP" else forget
         for each in emptied:
             await note(connection, target_key(connection, each))
+        cleared += [] if change.verb == "DROP" else emptied
+    return cleared
 
 
 @asynccontextmanager
@@ -81,9 +87,10 @@ async def keeping_record(tokens: Sequence[Token], connection: Connection) -> Asy
         return
     concerned = _read_change(tokens) is not None and await _has_record(connection)
     async with connection.transaction() if concerned else nullcontext():
-        if concerned:
-            await _forget_loads(tokens, connection)
+        cleared = await _forget_loads(tokens, connection) if concerned else []
         yield
+        for name in cleared:
+            await note_new(connection, name)
 
 
 async def run_own(tokens: Sequence[Token], connection: Connection) -> Result | None:

@@ -4,9 +4,19 @@ import uuid
 
 from engine.executors.base import Connection, Table
 from engine.loading import mysql_identity, table_ids
-from engine.loading.record import ERA, GONE, SET_ASIDE, TABLES, Unclear, find_table, how_to_confirm
+from engine.loading.record import (
+    ERA,
+    GONE,
+    SET_ASIDE,
+    TABLES,
+    Unclear,
+    find_table,
+    how_to_confirm,
+    open_record,
+)
 from engine.loading.table_summary import Summary, summarize
 from engine.loading.targets import with_standard_types
+from engine.model.names import TableName
 
 
 async def note_era(connection: Connection, table_id: str) -> list[str]:
@@ -14,14 +24,28 @@ async def note_era(connection: Connection, table_id: str) -> list[str]:
 
     The records will not do: each takes a new id at its next load, whichever table has its name.
     """
-    tables, current = connection.own_table(TABLES), f"{ERA}{_era_of(connection, table_id)} "
-    found = await connection.fetch(f"SELECT target FROM {tables} WHERE target LIKE '{ERA}%'")
-    earlier = [str(name) for (name,) in found if not name.startswith(current)]
-    if len(earlier) == len(found):
+    current, notes = f"{ERA}{_era_of(connection, table_id)} ", await _notes(connection)
+    earlier = [each for each in notes if not each.startswith(current)]
+    if earlier == notes:
         # With a name of its own, it makes no other load wait for this one to commit.
-        name = current + uuid.uuid4().hex
-        await connection.execute(f"INSERT INTO {tables} VALUES ($1, '', '', '')", name)
+        insert = f"INSERT INTO {connection.own_table(TABLES)} VALUES ($1, '', '', '')"
+        await connection.execute(insert, current + uuid.uuid4().hex)
     return earlier
+
+
+async def note_new(connection: Connection, name: TableName) -> None:
+    """Spare a table that was just created or emptied the doubts that a restore has left."""
+    if connection.dialect == "sqlite" or not await connection.has_own_table(TABLES):
+        return
+    ids = mysql_identity if connection.dialect == "mysql" else table_ids
+    current = f"{ERA}{await ids.current_era(connection)} "
+    is_restored = any(not each.startswith(current) for each in await _notes(connection))
+    if is_restored and (table := await connection.describe(name)):
+        if connection.dialect == "mysql":
+            table_id = (await mysql_identity.identify(connection, table)).text
+        else:
+            table_id = await table_ids.identify(connection, table)
+        await (await open_record(connection, table.name.sql)).identify(table_id)
 
 
 async def name_before_restore(
@@ -65,6 +89,11 @@ async def name_before_restore(
             notes,
         )
     return None
+
+
+async def _notes(connection: Connection) -> list[str]:
+    query = f"SELECT target FROM {connection.own_table(TABLES)} WHERE target LIKE '{ERA}%'"
+    return [str(name) for (name,) in await connection.fetch(query)]
 
 
 async def _restored(connection: Connection, table_id: str) -> dict[str, Summary]:

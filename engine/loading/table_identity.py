@@ -73,7 +73,7 @@ async def _trace(
     if not traced.table_id:
         return traced
     notes = await note_era(connection, traced.table_id)
-    if traced.former or record.table_id or await record.has_files():
+    if traced.former or (record.table_id and not traced.may_be_another) or await record.has_files():
         return traced
     former = await name_before_restore(connection, table, traced.table_id, notes)
     return replace(traced, former=former)

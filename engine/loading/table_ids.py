@@ -7,7 +7,7 @@ An id is `era:table`, and two ids can be compared only if their eras are equal.
 import uuid
 
 from engine.executors.base import Connection, Table
-from engine.loading.record import GONE, TABLES, Record, Traced
+from engine.loading.record import GONE, TABLES, Record, Traced, has_had_files
 from engine.loading.targets import first_rows, is_empty
 from engine.model.names import TableName, quote
 
@@ -40,9 +40,10 @@ async def trace(connection: Connection, table: Table, record: Record, notices: l
     table_id = await identify(connection, table) or await _mark(connection, table)
     if not table_id or table_id == record.table_id:
         return Traced(table_id)
-    others = f"SELECT target FROM {connection.own_table(TABLES)} WHERE table_id = $1"
-    for (former,) in await connection.fetch(others, table_id):
-        return Traced(table_id, former)
+    others = f"SELECT target, summary FROM {connection.own_table(TABLES)} WHERE table_id = $1"
+    for former, summary in await connection.fetch(others, table_id):
+        if has_had_files(summary):
+            return Traced(table_id, former)
     if not record.table_id:
         return Traced(table_id)
     is_new = await is_empty(connection, table)
@@ -60,6 +61,12 @@ async def identify(connection: Connection, table: Table) -> str:
     query = f"SELECT name {_MARKERS} AND tbl_name = $1 COLLATE NOCASE"
     rows = await connection.fetch(query, table.name.name)
     return f"marker:{rows[0][0]}" if rows else ""
+
+
+async def current_era(connection: Connection) -> str:
+    """For PostgreSQL. SQLite's markers outlast a restore."""
+    [(table_id,)] = await connection.fetch(_POSTGRES_ID, None, connection.own_table(TABLES))
+    return era_of(table_id)
 
 
 def era_of(table_id: str) -> str:

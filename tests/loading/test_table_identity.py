@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+from contextlib import nullcontext
 
 import pytest
 
@@ -94,6 +95,16 @@ async def test_the_record_stays_with_a_copy_that_takes_the_tables_name(inbox):
     await elsewhere(inbox, "DELETE FROM t")
     assert await inbox.copy() == []
     assert "is empty. To load its files again, TRUNCATE" in inbox.result.notices[0]
+
+
+@any_login
+async def test_a_copy_that_has_a_record_with_no_files_takes_the_tables_record(inbox):
+    await inbox.load(COLUMNS, table(1))
+    await a_while_later(inbox)
+    await elsewhere(inbox, "CREATE TABLE u AS SELECT * FROM t")
+    assert await inbox.copy(sql="COPY INTO u FROM @inbox PATTERN = 'none'") == []
+    await elsewhere(inbox, "DROP TABLE t; ALTER TABLE u RENAME TO t")
+    assert await inbox.copy() == []
 
 
 async def replace_by(inbox, select, keeps_old=False):
@@ -357,6 +368,37 @@ async def test_each_restore_raises_one_doubt_about_tables_that_have_rows_and_no_
         await run_sql(inbox.connection, f"ALTER TABLE {first} RENAME TO {first}")
         assert await files_loaded_into(inbox, second) == ["a.csv", "b.csv"]
         await run_sql(inbox.connection, f"DROP TABLE {first}, {second}")
+
+
+@on_servers
+@pytest.mark.parametrize(
+    ("statement", "is_new"),
+    [
+        ("TRUNCATE v", True),
+        (f"DROP TABLE v; CREATE TABLE v ({COLUMNS})", True),
+        (f"CREATE TABLE IF NOT EXISTS v ({COLUMNS})", False),
+    ],
+)
+async def test_a_restore_leaves_no_doubt_about_a_table_that_headrace_then_made_or_emptied(
+    inbox, statement, is_new
+):
+    await two_tables(inbox)
+    await dump_and_restore(inbox)
+    await elsewhere(inbox, f"DROP TABLE t; CREATE TABLE v ({COLUMNS})")
+    for sql in [*statement.split("; "), "INSERT INTO v VALUES (7, 'own')"]:
+        await run_sql(inbox.connection, sql)
+    with nullcontext() if is_new else pytest.raises(Unclear, match="before a restore"):
+        assert await files_loaded_into(inbox, "v") == ["a.csv", "b.csv"]
+
+
+@on_servers
+async def test_a_restored_table_that_takes_a_new_ones_name_keeps_its_files(inbox):
+    await two_tables(inbox)
+    await dump_and_restore(inbox)
+    await run_sql(inbox.connection, f"CREATE TABLE v ({COLUMNS})")
+    await a_while_later(inbox)
+    await elsewhere(inbox, "DROP TABLE v; ALTER TABLE t RENAME TO v")
+    assert await files_loaded_into(inbox, "v") == ["b.csv"]
 
 
 @on_servers
