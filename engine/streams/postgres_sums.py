@@ -12,6 +12,8 @@ from engine.streams.postgres_triggers import PORTABLE_TEXT
 Group = tuple[Field, ...]
 #: A row's share of a sum: the product of the hashes of these groups of columns.
 Term = tuple[Group, ...]
+#: By name. None stands for a sum that could not be measured.
+Sums = dict[str, int | None]
 
 #: Values must be hashed under these settings. Compiling a wide table's sums would take seconds.
 SETTINGS = {**PORTABLE_TEXT, "TimeZone": "UTC", "bytea_output": "hex", "jit": "off"}
@@ -57,6 +59,25 @@ def terms(layout: Layout) -> dict[str, Term]:
     found: list[Term] = [(), *(((each,),) for each in fields)]
     found += [term for anchor in anchors(layout) for term in anchored(anchor, fields)]
     return {name_of(each): each for each in found}
+
+
+def carried(
+    layout: Layout, origins: Mapping[int, Field], multiples: Mapping[Group, int], sums: Sums
+) -> Sums:
+    """Derive the sums of `terms` from those before a change of columns.
+
+    Every row that is older than a new column has the same value in it, whose hash is in
+    `multiples`. So that column's sums are multiples of others.
+    """
+
+    def total(term: Term) -> int | None:
+        if slots_of(term) <= origins.keys():
+            earlier = tuple(tuple(origins[each.slot] for each in group) for group in term)
+            return sums.get(name_of(earlier))
+        rest = total(term[:-1]) if term[-1] in multiples else None
+        return None if rest is None else rest * multiples[term[-1]]
+
+    return {name: total(term) for name, term in terms(layout).items()}
 
 
 def sharing(layout: Layout, anchor: Group, condition: str) -> str:

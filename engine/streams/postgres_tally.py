@@ -9,6 +9,7 @@ count writes that made no images, as a statement that failed does too.
 import json
 import time
 from collections.abc import Collection
+from functools import partial
 
 from engine.executors.base import CONFLICTS, LOCK_TIMED_OUT
 from engine.model.errors import ConnectionLost, WarehouseError
@@ -32,18 +33,10 @@ from engine.streams.postgres_locks import (
     settings,
     unless_in_use,
 )
-from engine.streams.postgres_sums import (
-    SETTINGS,
-    Term,
-    name_of,
-    names,
-    slots_of,
-    terms,
-)
+from engine.streams.postgres_sums import SETTINGS, Sums, names
 from engine.streams.postgres_verdict import (
     Audit,
     Scan,
-    Sums,
     compared,
     continued,
     judge,
@@ -111,8 +104,7 @@ async def carry(
 ) -> Layout:
     """Keep the sums through a change of columns. `suspects` are those that may have been rewritten.
 
-    Every row that is older than a new column has the same value in it. So that column's sums are
-    multiples of others, and take no scan.
+    This takes no scan. A sum that cannot be derived is left for the next audit to measure.
     """
     if not is_needed(layout):
         return layout
@@ -131,17 +123,7 @@ async def carry(
     layout = with_progress(layout, anchor=next(spare, ()))
     added = [each for each in hashed(layout) if each.slot not in drift.origins]
     multiples = await _filler_hashes(capture, drift, layout, added)
-
-    def carried(sums: Sums) -> Sums:
-        def total(term: Term) -> int | None:
-            if slots_of(term) <= origins.keys():
-                earlier = tuple(tuple(origins[each.slot] for each in group) for group in term)
-                return sums.get(name_of(earlier))
-            rest = total(term[:-1]) if term[-1] in multiples else None
-            return None if rest is None else rest * multiples[term[-1]]
-
-        return {name: total(term) for name, term in terms(layout).items()}
-
+    carried = partial(checksums.carried, layout, origins, multiples)
     doubts = with_doubts(last._replace(sums=carried(last.sums)), drift, layout, suspects, widest)
     unknown = uncompared(layout, doubts) if compared(layout, doubts) else ()
     layout = with_progress(layout, uncompared=tuple(unknown))

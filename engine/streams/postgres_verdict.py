@@ -9,7 +9,7 @@ from engine.streams.layout import FORMAT, Field, Layout
 from engine.streams.postgres_attach import for_the_owner
 from engine.streams.postgres_audit import Drift, rewritten
 from engine.streams.postgres_catalog import facts_of, hashed, progress_of, stored_fields
-from engine.streams.postgres_sums import Group, name_of, slots_of, terms
+from engine.streams.postgres_sums import Group, Sums, name_of, slots_of, terms
 
 _UNRECORDED = (
     "rows of its table came, went or changed with no trigger firing, as under "
@@ -19,9 +19,6 @@ _UNAUDITED = (
     "its table cannot be audited for writes under session_replication_role = replica, because "
 )
 _BLIND = "its columns or its key have changed, and nothing else tells its rows apart"
-
-#: By the names that `postgres_sums` gives. None stands for a sum that could not be measured.
-Sums = dict[str, int | None]
 
 
 class Audit(NamedTuple):
