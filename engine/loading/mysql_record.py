@@ -170,7 +170,9 @@ async def _identify_anew(connection: Connection, name: TableName) -> None:
         record = await open_record(connection, table.name.sql)
         table = await with_standard_types(connection, table)
         identity = await mysql_identity.identify(connection, table)
-        await record.identify(identity.text, await summarize(connection, table, record.summary))
+        has_files = await record.has_files()  # see `has_had_files`
+        summary = await summarize(connection, table, record.summary) if has_files else None
+        await record.identify(identity.text, summary)
 
 
 async def _has_files(connection: Connection, name: TableName) -> bool:

@@ -78,7 +78,7 @@ async def name_before_restore(
             "before a restore. If it or another table is, give that its old name in another "
             "client. Then, through Headrace, rename it to that same name, which confirms it, and "
             f"to the new one. If none is, {how_to_confirm(connection, table.name)}.",
-            doubtful + notes,
+            doubtful,
         )
     if notes and own.first:
         raise Unclear(

@@ -98,11 +98,14 @@ async def test_the_record_stays_with_a_copy_that_takes_the_tables_name(inbox):
 
 
 @any_login
-async def test_a_copy_that_has_a_record_with_no_files_takes_the_tables_record(inbox):
+@pytest.mark.parametrize("is_confirmed", [False, True])
+async def test_a_copy_that_has_a_record_with_no_files_takes_the_tables_record(inbox, is_confirmed):
     await inbox.load(COLUMNS, table(1))
     await a_while_later(inbox)
     await elsewhere(inbox, "CREATE TABLE u AS SELECT * FROM t")
     assert await inbox.copy(sql="COPY INTO u FROM @inbox PATTERN = 'none'") == []
+    if is_confirmed:
+        await run_sql(inbox.connection, "ALTER TABLE u RENAME TO u")
     await elsewhere(inbox, "DROP TABLE t; ALTER TABLE u RENAME TO t")
     assert await inbox.copy() == []
 
@@ -399,6 +402,20 @@ async def test_a_restored_table_that_takes_a_new_ones_name_keeps_its_files(inbox
     await a_while_later(inbox)
     await elsewhere(inbox, "DROP TABLE v; ALTER TABLE t RENAME TO v")
     assert await files_loaded_into(inbox, "v") == ["b.csv"]
+
+
+@on_servers
+async def test_an_answer_about_one_restored_record_leaves_the_doubt_about_others(inbox):
+    await two_tables(inbox)
+    await dump_and_restore(inbox)
+    await elsewhere(inbox, f"ALTER TABLE t RENAME TO v; CREATE TABLE t ({COLUMNS}); DROP TABLE u")
+    await files_loaded_into(inbox, "t")
+    await elsewhere(inbox, f"CREATE TABLE x ({COLUMNS})")
+    with pytest.raises(Unclear, match=r'loaded as \S*"u" before a restore'):
+        await files_loaded_into(inbox, "x")
+    await run_sql(inbox.connection, "ALTER TABLE x RENAME TO x")
+    with pytest.raises(Unclear, match="under another name before a restore"):
+        await files_loaded_into(inbox, "v")
 
 
 @on_servers
