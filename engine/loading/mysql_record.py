@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import anyio
 
-from engine.executors.base import CLEANUP_SECONDS, Connection, Table
+from engine.executors.base import CLEANUP_SECONDS, Connection
 from engine.language.cursor import Cursor
 from engine.language.lexer import Source, Token
 from engine.loading import mysql_identity
@@ -23,9 +23,9 @@ from engine.loading.record import (
     forget,
     open_record,
 )
-from engine.loading.record_moves import dismiss, note_drop, note_rename, set_aside
+from engine.loading.record_moves import note_drop, note_rename, set_aside
 from engine.loading.restored_records import note_new
-from engine.loading.table_identity import OtherRows, record_of
+from engine.loading.table_identity import OtherRows, record_at_face_value, record_of
 from engine.loading.table_summary import summarize
 from engine.loading.targets import with_standard_types
 from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError
@@ -103,7 +103,7 @@ async def _emptying(
     for table in emptied:
         if await _has_files(connection, table.name):
             async with connection.transaction():
-                record = await _record_at_face_value(connection, table, trusts_rows=True)
+                record = await record_at_face_value(connection, table, trusts_rows=True)
                 if (before := record.table_id) not in ("", GONE):
                     marked.append((record, before))
                     mark = replace(Identity.parse(before), is_being_emptied=True)
@@ -132,7 +132,7 @@ async def _renaming(connection: Connection, moves: Sequence[_Move]) -> AsyncIter
         if table and ((old, old) in moves or await _has_files(connection, table.name)):
             with suppress(OtherRows):  # that doubt goes with the table, to its next load
                 async with connection.transaction():
-                    await _record_at_face_value(connection, table, trusts_rows=(old, old) in moves)
+                    await record_at_face_value(connection, table, trusts_rows=(old, old) in moves)
                 recorded.add(table.name)
     yield
     with anyio.move_on_after(CLEANUP_SECONDS, shield=True):
@@ -149,20 +149,6 @@ async def _renaming(connection: Connection, moves: Sequence[_Move]) -> AsyncIter
                     recorded = {target if each == source else each for each in recorded}
             for name in recorded:
                 await _identify_anew(connection, name)
-
-
-async def _record_at_face_value(
-    connection: Connection, table: Table, *, trusts_rows: bool
-) -> Record:
-    """Where it is unclear which record is the table's, take the one that has its name."""
-    table = await with_standard_types(connection, table)
-    try:
-        return await record_of(connection, table, [], trusts_rows=trusts_rows)
-    except OtherRows:
-        raise
-    except Unclear as doubt:
-        await dismiss(connection, doubt.names)
-        return await open_record(connection, table.name.sql)
 
 
 async def _identify_anew(connection: Connection, name: TableName) -> None:

@@ -126,14 +126,22 @@ async def catch_up(connection: Connection, table: Table, *, trusts_rows: bool) -
                 await record_of(connection, table, [], trusts_rows=trusts_rows)
 
 
-async def confirm(connection: Connection, table: Table) -> None:
-    """Take a user's word that the record under a table's name is its own. Not for MySQL."""
-    if table.is_view or not await connection.has_own_table(TABLES):
-        return
+async def record_at_face_value(
+    connection: Connection, table: Table, *, trusts_rows: bool
+) -> Record:
+    """Where it is unclear which record is the table's, take the one that has its name."""
     table = await with_standard_types(connection, table)
     try:
-        await record_of(connection, table, [], trusts_rows=True)
+        return await record_of(connection, table, [], trusts_rows=trusts_rows)
+    except OtherRows:
+        raise
     except Unclear as doubt:
         await dismiss(connection, doubt.names)
-        record = await open_record(connection, target_key(connection, table.name))
+        return await open_record(connection, target_key(connection, table.name))
+
+
+async def confirm(connection: Connection, table: Table) -> None:
+    """Take a user's word that the record under a table's name is its own. Not for MySQL."""
+    if not table.is_view and await connection.has_own_table(TABLES):
+        record = await record_at_face_value(connection, table, trusts_rows=True)
         await record.identify(await table_ids.identify(connection, table))
