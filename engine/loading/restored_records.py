@@ -24,12 +24,14 @@ async def note_era(connection: Connection, table_id: str) -> list[str]:
 
     The records will not do: each takes a new id at its next load, whichever table has its name.
     """
-    current, notes = f"{ERA}{_era_of(connection, table_id)} ", await _notes(connection)
-    earlier = [each for each in notes if not each.startswith(current)]
-    if earlier == notes:
+    if connection.dialect == "sqlite":  # its markers outlast a restore
+        return []
+    era = _era_of(connection, table_id)
+    current, earlier = await _notes(connection, era)
+    if not current:
         # With a name of its own, it makes no other load wait for this one to commit.
         insert = f"INSERT INTO {connection.own_table(TABLES)} VALUES ($1, '', '', '')"
-        await connection.execute(insert, current + uuid.uuid4().hex)
+        await connection.execute(insert, f"{ERA}{era} {uuid.uuid4().hex}")
     return earlier
 
 
@@ -38,9 +40,8 @@ async def note_new(connection: Connection, name: TableName) -> None:
     if connection.dialect == "sqlite" or not await connection.has_own_table(TABLES):
         return
     ids = mysql_identity if connection.dialect == "mysql" else table_ids
-    current = f"{ERA}{await ids.current_era(connection)} "
-    is_restored = any(not each.startswith(current) for each in await _notes(connection))
-    if is_restored and (table := await connection.describe(name)):
+    _, earlier = await _notes(connection, await ids.current_era(connection))
+    if earlier and (table := await connection.describe(name)):
         if connection.dialect == "mysql":
             table_id = (await mysql_identity.identify(connection, table)).text
         else:
@@ -91,9 +92,12 @@ async def name_before_restore(
     return None
 
 
-async def _notes(connection: Connection) -> list[str]:
+async def _notes(connection: Connection, era: int | str) -> tuple[list[str], list[str]]:
+    """List the notes of this era, and those of earlier ones."""
     query = f"SELECT target FROM {connection.own_table(TABLES)} WHERE target LIKE '{ERA}%'"
-    return [str(name) for (name,) in await connection.fetch(query)]
+    names = [str(name) for (name,) in await connection.fetch(query)]
+    current = [each for each in names if each.startswith(f"{ERA}{era} ")]
+    return current, [each for each in names if each not in current]
 
 
 async def _restored(connection: Connection, table_id: str) -> dict[str, Summary]:

@@ -64,7 +64,7 @@ async def identify(connection: Connection, table: Table) -> str:
 
 
 async def current_era(connection: Connection) -> str:
-    """For PostgreSQL. SQLite's markers outlast a restore."""
+    """For PostgreSQL only."""
     [(table_id,)] = await connection.fetch(_POSTGRES_ID, None, connection.own_table(TABLES))
     return era_of(table_id)
 
