@@ -62,20 +62,21 @@ def terms(layout: Layout) -> dict[str, Term]:
 
 
 def carried(
-    layout: Layout, origins: Mapping[int, Field], multiples: Mapping[Group, int], sums: Sums
+    layout: Layout, origins: Mapping[int, Field], fillers: Mapping[int, int], sums: Sums
 ) -> Sums:
     """Derive the sums of `terms` from those before a change of columns.
 
     Every row that is older than a new column has the same value in it, whose hash is in
-    `multiples`. So that column's sums are multiples of others.
+    `fillers`. So that column's sums are multiples of others.
     """
 
     def total(term: Term) -> int | None:
         if slots_of(term) <= origins.keys():
             earlier = tuple(tuple(origins[each.slot] for each in group) for group in term)
             return sums.get(name_of(earlier))
-        rest = total(term[:-1]) if term[-1] in multiples else None
-        return None if rest is None else rest * multiples[term[-1]]
+        last, *others = term[-1]
+        rest = total(term[:-1]) if last.slot in fillers and not others else None
+        return None if rest is None else rest * fillers[last.slot]
 
     return {name: total(term) for name, term in terms(layout).items()}
 

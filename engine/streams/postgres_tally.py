@@ -122,12 +122,11 @@ async def carry(
     spare = (each for each in kept if set(each) != set(layout.shape.key))
     layout = with_progress(layout, anchor=next(spare, ()))
     added = [each for each in hashed(layout) if each.slot not in drift.origins]
-    multiples = await _filler_hashes(capture, drift, layout, added)
-    carried = partial(checksums.carried, layout, origins, multiples)
+    fillers = await _filler_hashes(capture, drift, layout, added)
+    carried = partial(checksums.carried, layout, origins, fillers)
     doubts = with_doubts(last._replace(sums=carried(last.sums)), drift, layout, suspects, widest)
     unknown = uncompared(layout, doubts) if compared(layout, doubts) else ()
     layout = with_progress(layout, uncompared=tuple(unknown))
-    fillers = {new.slot: value for (new,), value in multiples.items()}
     layout, former_names = subsets.carry(drift.old, layout, origins, fillers)
 
     def all_carried(sums: Sums) -> Sums:
@@ -252,8 +251,8 @@ async def _store(capture: PostgresCapture, audit: Audit) -> None:
 
 async def _filler_hashes(
     capture: PostgresCapture, drift: Drift, layout: Layout, added: list[Field]
-) -> dict[tuple[Field, ...], int]:
-    """Hash the value that each new column has in older rows."""
+) -> dict[int, int]:
+    """By slot, hash the value that each new column has in older rows."""
     if not added:
         return {}
     fillers = await fillers_of(capture, drift)
@@ -263,7 +262,7 @@ async def _filler_hashes(
     ]
     async with settings(capture.connection, SETTINGS):
         [found] = await capture.connection.fetch(f"SELECT {', '.join(digests)}")
-    return {(each,): digest for each, digest in zip(added, found, strict=True)}
+    return {each.slot: digest for each, digest in zip(added, found, strict=True)}
 
 
 async def _conclude(capture: PostgresCapture, audited: Layout, gap: str | None) -> None:
