@@ -11,7 +11,7 @@ from engine.web.console import language
 from engine.web.console.assets import templates
 
 WEB = Path(engine.web.__file__).parent
-TEMPLATES = sorted((WEB / "console" / "templates").iterdir())
+TEMPLATES = sorted((WEB / "console" / "templates").rglob("*.html"))
 
 
 def texts_in_use():

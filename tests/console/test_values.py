@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from engine.web.console.formats import cell
+from engine.web.console.values import cell
 
 
 @pytest.mark.parametrize(

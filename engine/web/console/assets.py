@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from engine.web.console import formats, language
+from engine.web.console import formats, language, messages, values
 from engine.web.console.labels import label, outcome
 
 if TYPE_CHECKING:
@@ -36,13 +36,14 @@ def templates() -> "Environment":
         url=formats.url,
     )
     environment.filters.update(
-        cell=formats.cell,
+        cell=values.cell,
         clock_time=formats.clock_time,
         duration=formats.duration,
         fit=formats.fit,
         iso_time=formats.iso_time,
         # A plain filter of a constant is worked out once, in the first viewer's language.
         label=pass_context(lambda context, word: label(word)),
+        message=pass_context(lambda context, text: messages.translate(text)),
         number=formats.number,
         relative=formats.relative,
         task_url=formats.task_url,

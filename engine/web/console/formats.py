@@ -1,18 +1,12 @@
 """How times, durations, numbers and addresses are written."""
 
-import json
 import unicodedata
 from contextvars import ContextVar
-from datetime import UTC, datetime, timedelta, tzinfo
-from decimal import Decimal
-from typing import Any
+from datetime import UTC, datetime, tzinfo
 from urllib.parse import quote, urlencode
 
 from engine.model.time import DAY, HOUR, MILLISECOND, MINUTE, SECOND, to_datetime, to_instant
 from engine.web.console.language import _
-from engine.web.encoding import plain
-
-CELL_CHARACTERS = 2_000
 
 #: The zone of the viewer whose request is being answered.
 zone: ContextVar[tzinfo] = ContextVar("zone", default=UTC)
@@ -63,18 +57,6 @@ def number(value: float | None) -> str:
     if value is None:
         return ""
     return f"{value:,}" if isinstance(value, int) else f"{value:,.4f}"
-
-
-def cell(value: Any) -> str:
-    """Show a value from a database, or an option's."""
-    if isinstance(value, datetime) and value.tzinfo and 1 < value.year < 9999:
-        value = local(value).isoformat(" ")
-    elif isinstance(value, bool | list | tuple | dict):
-        value = json.dumps(plain(value), ensure_ascii=False)
-    elif isinstance(value, Decimal):
-        value = f"{value:f}"
-    text = str(plain(value) if isinstance(value, bytes | memoryview | float | timedelta) else value)
-    return text if len(text) <= CELL_CHARACTERS else f"{text[:CELL_CHARACTERS]}…"
 
 
 def fit(text: str, columns: int) -> str:

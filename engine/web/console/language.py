@@ -1,6 +1,5 @@
 """The console's two languages. Text is written in English, which is its key in the catalogue."""
 
-import json
 from contextvars import ContextVar
 from functools import cache
 from importlib.resources import files
@@ -29,5 +28,10 @@ def choose(preferred: str | None, accepted: str) -> str:
 
 @cache
 def chinese() -> dict[str, str]:
-    catalogue: dict[str, str] = json.loads((files("engine.web.console") / "zh.json").read_bytes())
-    return catalogue
+    from babel.messages.pofile import read_po
+
+    texts: dict[str, str] = {}
+    for path in (files("engine.web.console") / "locale" / "zh").iterdir():
+        with path.open("rb") as file:
+            texts |= {str(each.id): str(each.string) for each in read_po(file) if each.id}
+    return texts

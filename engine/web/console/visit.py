@@ -15,6 +15,7 @@ from starlette.routing import Route
 from engine.commands.script import run_script
 from engine.commands.session import Session
 from engine.language.cursor import Cursor, parse_name
+from engine.language.dialects import PERIODIC_TASK_FLAG
 from engine.language.grammar import parse
 from engine.language.lexer import Source
 from engine.language.splitter import split
@@ -55,6 +56,8 @@ class Visit:
         self.versions: Versions = request.app.state.versions
         self.session = Session(request.app.state.runner, self.user or _NOBODY)
         self.session.logged_in = request.scope.get("logged_in", lambda: False)
+        # One dialect wants this before CREATE and DROP TASK, and a form has no place to type it.
+        self.session.flags[PERIODIC_TASK_FLAG] = "true"
         self.env = self.session.env
         self.catalog = self.session.catalog
         self.access = self.session.access

@@ -9,12 +9,12 @@ from engine.model.errors import HeadraceError, NotFound
 from engine.model.results import Result
 from engine.model.runs import Run
 from engine.model.schedules import SCHEDULE
-from engine.model.users import ROLE, USER
-from engine.web.console.actions import ACTIONS, GRANTS, Action, allow_defining, target
-from engine.web.console.flows import entry_of, last_run
+from engine.web.console.actions import ACTIONS
+from engine.web.console.actions.action import Action, target
+from engine.web.console.flows import last_run
 from engine.web.console.formats import url
 from engine.web.console.language import _
-from engine.web.console.visit import Visit, notices, refusal_status, route
+from engine.web.console.visit import Visit, notices, route
 
 
 async def _act(visit: Visit) -> Response:
@@ -23,45 +23,33 @@ async def _act(visit: Visit) -> Response:
         raise NotFound(_("There is no page at this address."))
     action = ACTIONS[verb]
     if not form["confirmed"]:
-        if action.asks:
-            return await _dialog(visit, verb)
+        if action.dialog:
+            return await _ask(visit, verb, action)
         if verb == "run" and (failed := await _failed_last(visit)):
-            return await _dialog(visit, "resume_or_restart", failed=failed)
+            return await _dialog(visit, "runs", "resume_or_restart", failed=failed)
     try:
-        first = allow_defining(visit) if verb == "drop_task" else []
-        result = (await visit.run([*first, action.draft(visit)]))[-1]
+        [result] = await visit.run([action.draft(visit)])
     except HeadraceError as error:
-        if not action.asks:
+        if not action.dialog:
             raise
         form.fail(error)
-        return await _dialog(visit, verb)
+        return await _ask(visit, verb, action)
     return await _answer(visit, verb, action, result)
 
 
 async def _answer(visit: Visit, verb: str, action: Action, result: Result) -> Response:
     row = dict(zip(result.columns, result.rows[0], strict=True)) if result.rows else {}
     if verb == "new_token":
-        response = await _dialog(visit, "token", token=row["token"])
+        response = await _dialog(visit, "people", "token", token=row["token"])
         response.headers["HX-Trigger"] = "changed"
         return response
-    done = [_(action.done, name=visit.form["name"])] if action.done else []
-    messages = [*done, *notices([result])]
-    if verb == "disable" and (others := _stopped_with(visit)):
-        messages.append(_("These schedules of its flow stop too: {names}", names=others))
+    messages = [*(action.done(visit, result) if action.done else ()), *notices([result])]
     if "run_id" in row and not action.done:
         view = visit.form["view"] if visit.form["view"] in ("list", "timeline") else None
         return visit.go(url(f"/runs/{row['run_id']}", view=view), *messages)
     if action.then or not visit.is_htmx:
         return visit.go(action.then or visit.back("/"), *messages)
     return await visit.toast(*messages)
-
-
-def _stopped_with(visit: Visit) -> str:
-    """Name the schedules that a root's switch has stopped, though their own switches are on."""
-    kind, name = target(visit)
-    schedules = visit.catalog.schedules_of(name.key) if kind == "TASK" else ()
-    named = (each for each in schedules if not each.is_own and entry_of(visit, each).active)
-    return _(", ").join(each.title for each in named)
 
 
 async def _failed_last(visit: Visit) -> Run | None:
@@ -75,22 +63,16 @@ async def _failed_last(visit: Visit) -> Run | None:
     return run if run and run.status.is_failure else None
 
 
-async def _dialog(visit: Visit, name: str, **context: Any) -> Response:
+async def _ask(visit: Visit, verb: str, action: Action) -> Response:
     statement = None
-    if name in ACTIONS and name != "password":
-        with suppress(HeadraceError):  # its fields are still to be filled in
-            statement = str(ACTIONS[name].draft(visit))
-    response = await visit.page(
-        "dialog.html",
-        refusal_status(visit.form.mistake),
-        dialog=name,
-        form=visit.form,
-        statement=statement,
-        grants=GRANTS,
-        roles=[role.name.name for role in visit.session.visible(ROLE)],
-        users=[user.name.name for user in visit.session.visible(USER)],
-        **context,
-    )
+    with suppress(HeadraceError):  # its fields are still to be filled in
+        statement = str(action.draft(visit))
+    facts = await action.facts(visit) if action.facts else {}
+    return await _dialog(visit, str(action.dialog), verb, statement=statement, **facts)
+
+
+async def _dialog(visit: Visit, file: str, name: str, **context: Any) -> Response:
+    response = await visit.form_page(f"dialogs/{file}.html", visit.form, dialog=name, **context)
     response.headers.update({"HX-Retarget": "#dialog", "HX-Reswap": "innerHTML"})
     return response
 

@@ -1,4 +1,4 @@
-"""Users, roles, tokens and the audit log."""
+"""Users, roles and tokens."""
 
 from starlette.responses import Response
 
@@ -8,7 +8,6 @@ from engine.model.objects import Entry
 from engine.model.users import CONTACT_DETAILS, ROLE, USER, UserDef
 from engine.web.console.forms import Form, Mistake
 from engine.web.console.language import _
-from engine.web.console.paging import Pager
 from engine.web.console.statements import Draft, alterations
 from engine.web.console.visit import Visit, notices, route
 
@@ -70,21 +69,8 @@ async def _editor(visit: Visit, form: Form, old: Entry[UserDef] | None) -> Respo
     return await visit.form_page("user_editor.html", form, old=old, roles=roles)
 
 
-async def _audit(visit: Visit) -> Response:
-    pager, text, user = Pager(visit), visit.query["q"], visit.query["user"]
-    pattern = text.replace("\\", "\\\\").replace("%", r"\%").replace("_", r"\_")
-    filters: dict[str, str | Name] = {"LIKE {}": f"%{pattern}%"} if text else {}
-    if user:
-        filters["FOR USER {}"] = Name(user)
-    statement = f"SHOW AUDIT LOG {' '.join(filters)} LIMIT {{}} OFFSET {{}}"
-    rows = await visit.rows(statement, *filters.values(), pager.limit, pager.offset)
-    users = [entry.name.name for entry in visit.session.visible(USER)]
-    return await visit.page("audit.html", paged=pager.of(rows), users=users)
-
-
 ROUTES = [
     route("/users", _users),
     route("/edit/user", _open),
     route("/edit/user", _save, "POST"),
-    route("/audit", _audit),
 ]

@@ -16,7 +16,6 @@ from engine.model.names import Name
 from engine.model.objects import Entry
 from engine.model.tasks import TASK, TaskDef
 from engine.model.users import Grant, Privilege
-from engine.web.console.actions import allow_defining
 from engine.web.console.formats import task_url
 from engine.web.console.forms import Form, Mistake
 from engine.web.console.language import _
@@ -85,7 +84,7 @@ def _to_create(visit: Visit, form: Form, name: Name) -> list[Draft]:
         draft.add_sql(f"AFTER {_names(after)}", "after")
     if form["condition"]:
         draft.add_sql(f"WHEN {form.parsed('condition', parse_condition).text}", "condition")
-    return [*allow_defining(visit), draft.add_sql(f"AS {_body(visit, form)}", "body")]
+    return [draft.add_sql(f"AS {_body(visit, form)}", "body")]
 
 
 def _to_alter(visit: Visit, form: Form, entry: Entry[TaskDef]) -> list[Draft]:

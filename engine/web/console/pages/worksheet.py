@@ -13,8 +13,8 @@ from engine.commands.script import run_script
 from engine.commands.session import Session
 from engine.model.errors import HeadraceError
 from engine.model.results import Result
-from engine.web.console.formats import cell
 from engine.web.console.language import _
+from engine.web.console.values import cell
 from engine.web.console.visit import Visit, refusal_status, route
 
 ROWS_SHOWN = 1_000

@@ -1,77 +1,12 @@
-"""The console in Chromium, against a real service. An error in the browser's console fails a test.
-
-These share one module, since Playwright holds the thread's event loop while its browser lives.
-"""
+"""The console's main paths."""
 
 import re
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.console.chromium import MISSING, find_chromium, running_chromium
-from tests.console.showroom import PASSWORD, bare_service, furnish, pages
-
-expect.set_options(timeout=20_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if find_chromium() is None:
-        pytest.skip(MISSING)
-    with running_chromium() as browser:
-        yield browser
-
-
-@pytest.fixture(scope="module")
-def shared(tmp_path_factory):
-    """No test changes what another looks at."""
-    with bare_service(tmp_path_factory.mktemp("showroom")) as service:
-        service.failed = furnish(service)
-        yield service
-
-
-@pytest.fixture
-def visit(browser, shared):
-    """Open a page in a browser of its own, as admin unless `logged_in` is False."""
-    contexts, errors = [], []
-
-    def open_page(path="/", logged_in=True, **options):
-        options = {"timezone_id": "UTC", "locale": "en-GB"} | options
-        contexts.append(context := browser.new_context(base_url=shared.url, **options))
-        page = context.new_page()
-        page.on("console", lambda message: message.type == "error" and errors.append(message.text))
-        page.on("pageerror", lambda error: errors.append(str(error)))
-        page.on("request", lambda sent: sent.url.startswith(shared.url) or errors.append(sent.url))
-        if logged_in:
-            bearer = {"Authorization": f"Bearer {shared.token}"}
-            link = context.request.post("/api/v1/login-links", headers=bearer).json()["url"]
-            context.request.get(link, max_redirects=0)
-        page.goto(path)
-        return page
-
-    yield open_page
-    for context in contexts:
-        context.close()
-    assert errors == []
-
-
-def press(scope, name, role="button"):
-    scope.get_by_role(role, name=name, exact=True).click()
-
-
-def log_in(page, user, password):
-    page.get_by_label("User").fill(user)
-    page.get_by_label("Password or token").fill(password)
-    press(page, "Log in")
-
-
-def node(page, task):
-    return page.locator(".node").filter(has=page.locator(f'title:text-is("{task}")'))
-
-
-def from_menu(page, task, item):
-    node(page, task).click(button="right")
-    press(page, item, "menuitem")
+from tests.console.browser.steps import from_menu, log_in, node, press
+from tests.console.showroom import PASSWORD, pages
 
 
 @pytest.mark.slow

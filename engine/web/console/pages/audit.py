@@ -1,0 +1,23 @@
+"""The audit log."""
+
+from starlette.responses import Response
+
+from engine.model.names import Name
+from engine.model.users import USER
+from engine.web.console.paging import Pager
+from engine.web.console.visit import Visit, route
+
+
+async def _audit(visit: Visit) -> Response:
+    pager, text, user = Pager(visit), visit.query["q"], visit.query["user"]
+    pattern = text.replace("\\", "\\\\").replace("%", r"\%").replace("_", r"\_")
+    filters: dict[str, str | Name] = {"LIKE {}": f"%{pattern}%"} if text else {}
+    if user:
+        filters["FOR USER {}"] = Name(user)
+    statement = f"SHOW AUDIT LOG {' '.join(filters)} LIMIT {{}} OFFSET {{}}"
+    rows = await visit.rows(statement, *filters.values(), pager.limit, pager.offset)
+    users = [entry.name.name for entry in visit.session.visible(USER)]
+    return await visit.page("audit.html", paged=pager.of(rows), users=users)
+
+
+ROUTES = [route("/audit", _audit)]
