@@ -3,9 +3,10 @@
 import asyncio
 import re
 import secrets
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from engine.catalog import agreement
 from engine.catalog.declared import declare
@@ -14,12 +15,13 @@ from engine.catalog.flow import Flow, Member
 from engine.catalog.forest import Forest, Move
 from engine.catalog.graph_rules import check_graph, check_nesting
 from engine.catalog.objects import Objects, Visible
+from engine.catalog.plan import Plan
 from engine.catalog.rules import check_definitions
 from engine.catalog.schedules import resolve
 from engine.catalog.succession import pass_on
 from engine.config.load import Config
 from engine.language.body import parse_body
-from engine.model.errors import BadDefinition, HeadraceError
+from engine.model.errors import BadDefinition, HeadraceError, StateConflict
 from engine.model.names import Name
 from engine.model.objects import ADMIN, Entry, Principal
 from engine.model.schedules import SCHEDULE, Schedule, named_schedule_key, own_schedule_key
@@ -105,7 +107,7 @@ class Catalog(Objects):
             root = self.root_of(name.key)
             named = f', which is "{root.name}"' if visible and visible(TASK.name, root) else ""
             message = f'task "{entry.name}" is not a root. Name the root of its flow{named}.'
-            raise HeadraceError(message, near=[name.name])
+            raise HeadraceError(message, near=["FOR", name.name])
         return entry
 
     def schedules_of(self, root: str) -> Sequence[Schedule]:
@@ -144,6 +146,26 @@ class Catalog(Objects):
         return edit.notices
 
     @asynccontextmanager
+    async def changing(self) -> AsyncIterator[Callable[[Plan], Awaitable[None]]]:
+        """Keep all other changes out, on every node, and give the function that commits a plan."""
+        with ExitStack() as held:
+            for lock in (self._lock, self._changing):
+                await lock.acquire()
+                held.callback(lock.release)
+            await self._refresh()
+            yield partial(self._commit, held)
+
+    async def prepare(self, edit: Edit, *, rejoining: bool = False) -> Plan:
+        """Check an edit whole, and work out all that goes with it. Nothing is stored."""
+        move, calls = self._check(edit)
+        if not rejoining:
+            await pass_on(edit, self._store, self.config)
+        return Plan(edit, move, calls)
+
+    def is_current(self, plan: Plan) -> bool:
+        return plan.edit.generation == self.generation
+
+    @asynccontextmanager
     async def _edit(
         self,
         actor: Principal | None,
@@ -151,35 +173,35 @@ class Catalog(Objects):
         config: Config | None,
         rejoining: bool = False,
     ) -> AsyncIterator[Edit]:
-        held = ExitStack()
-        try:
-            for lock in (self._lock, self._changing):
-                await lock.acquire()
-                held.callback(lock.release)
-            await self._refresh()
+        async with self.changing() as commit:
             edit = Edit(self, self.forest, config or self.config, actor, visible, self._clock.now())
             yield edit
-            move = check_graph(edit)
-            check_definitions(edit)
-            calls = self._check_calls(edit, move)
-            edit.changes = {
-                (kind, key): entry
-                for (kind, key), entry in edit.changes.items()
-                if entry != self.of(kind).get(key)
-            }
-            if not rejoining:
-                await pass_on(edit, self._store, self.config)
-            writes = [
-                objects.put(kind, entry) if entry else objects.delete(kind, key)
-                for (kind, key), entry in edit.changes.items()
-            ]
-            revision = secrets.token_hex(8)
-            if self._node:  # the lock is lost by a node that freezes, and this guard is not
-                writes.append(Write(_REVISE, (revision, self._revision or ""), must=True))
-            stored = self._store.submit([*writes, *edit.also])
-        except BaseException:
-            held.close()
-            raise
+            await commit(plan := await self.prepare(edit, rejoining=rejoining))
+        await plan.follow_up()
+
+    def _check(self, edit: Edit) -> tuple[Move, dict[str, str]]:
+        move = check_graph(edit)
+        check_definitions(edit)
+        calls = self._check_calls(edit, move)
+        edit.changes = {
+            (kind, key): entry
+            for (kind, key), entry in edit.changes.items()
+            if entry != self.of(kind).get(key)
+        }
+        return move, calls
+
+    async def _commit(self, locks: ExitStack, plan: Plan) -> None:
+        if not self.is_current(plan):
+            raise StateConflict("the definitions have changed since this change was prepared.")
+        writes = [
+            objects.put(kind, entry) if entry else objects.delete(kind, key)
+            for (kind, key), entry in plan.edit.changes.items()
+        ]
+        revision = secrets.token_hex(8)
+        if self._node:  # the lock is lost by a node that freezes, and this guard is not
+            writes.append(Write(_REVISE, (revision, self._revision or ""), must=True))
+        stored = self._store.submit([*writes, *plan.edit.also])
+        held = locks.pop_all()
 
         # What has been stored must come into force even if the caller has been cancelled.
         # It is a task because listeners use anyio, which fails in a plain callback wherever the
@@ -188,8 +210,8 @@ class Catalog(Objects):
             with held:
                 await asyncio.wait([stored])
                 if not stored.exception():
-                    self._calls, self._revision = calls, revision
-                    self._apply(edit, move)
+                    self._calls, self._revision = plan.calls, revision
+                    self._apply(plan.edit, plan.move)
 
         await asyncio.shield(asyncio.create_task(finish()))
         stored.result()
@@ -237,6 +259,7 @@ class Catalog(Objects):
         for (kind, key), changed in edit.changes.items():
             self.set(kind, key, changed)
         self.config = edit.config
+        self.generation += 1
         touched = frozenset((kind.name, key) for kind, key in edit.changes)
         change = Change(touched, self._resolve(roots), edit.actor is None, remote)
         for listener in self._listeners:

@@ -1,5 +1,6 @@
 """A set of changes to the catalog, which is checked and stored whole or not at all."""
 
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +14,9 @@ from engine.model.objects import ADMIN, D, Entry, ObjectKind, Principal
 from engine.model.users import ROLE
 from engine.store.base import Write
 
+#: A step that must wait until a change is in force. It returns any further notices.
+FollowUp = Callable[[], Awaitable[Sequence[str] | None]]
+
 
 class Edit:
     def __init__(
@@ -25,6 +29,7 @@ class Edit:
         now: int,
     ) -> None:
         self.before = before
+        self.generation = before.generation
         self.forest = forest
         self.config = config
         #: None is the config file, which alone may redefine what it declares.
@@ -36,6 +41,7 @@ class Edit:
         #: Other writes that must commit with these changes.
         self.also: list[Write] = []
         self.notices: list[str] = []
+        self.afterwards: list[FollowUp] = []
 
     def get(self, kind: ObjectKind[D], name: Name) -> Entry[D] | None:
         return self.by_key(kind, name.key)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from graphlib import CycleError, TopologicalSorter
 
 Links = tuple[str, ...]
@@ -55,6 +56,14 @@ class Forest:
         self.roots: Mapping[str, Links] = _Roots(self._labels)
         self.sizes: Counter[str] = Counter()
         self._below: dict[str, dict[str, None]] = {}
+
+    def copy(self) -> "Forest":
+        other = Forest()
+        twin = cache(lambda label: _Label(label.root))
+        other._labels.update((task, tuple(map(twin, own))) for task, own in self._labels.items())
+        other.links, other.sizes = dict(self.links), self.sizes.copy()
+        other._below = {task: dict(below) for task, below in self._below.items()}
+        return other
 
     def below(self, task: str) -> Mapping[str, None]:
         """The tasks that name this one, in the order in which they did."""

@@ -17,6 +17,8 @@ class Objects:
     """Every stored object, in memory. A kind is decoded when it is first asked for."""
 
     def __init__(self, rows: Sequence[Row]) -> None:
+        #: Counts the changes, so that what was worked out before one can be told to be out of date.
+        self.generation = 0
         self._rows = _by_kind(rows)
         self._entries: dict[str, dict[str, Entry[Any]]] = {}
         self._kinds: dict[str, ObjectKind[Any]] = {}

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -35,8 +36,8 @@ async def _create(statement: CreateEvent, session: Session) -> Result:
         event, notices = await _tried(event, session)
     async with session.edit() as edit:
         message = edit.create(EVENT, event, statement.mode)
-    result = Result(message=message, notices=[*edit.notices, *notices])
-    return await _once_watching(event.name, result, session)
+        edit.afterwards.append(partial(_first_look, event.name, session))
+    return Result(message=message, notices=[*notices, *edit.notices])
 
 
 async def _alter(statement: AlterEvent, session: Session) -> Result:
@@ -50,12 +51,12 @@ async def _alter(statement: AlterEvent, session: Session) -> Result:
         changes["warehouse"] = event.warehouse
     async with session.edit() as edit:
         edit.redefine(EVENT, with_options(edit.require(EVENT, event.name).definition, changes))
-    result = Result(message=f'Event "{event.name}" altered.', notices=[*edit.notices, *notices])
-    return await _once_watching(event.name, result, session)
+        edit.afterwards.append(partial(_first_look, event.name, session))
+    return Result(message=f'Event "{event.name}" altered.', notices=[*notices, *edit.notices])
 
 
 async def _switch(statement: SwitchEvent, session: Session) -> Result:
-    return await _once_watching(statement.name, await switch(EVENT, statement, session), session)
+    return await switch(EVENT, statement, session, partial(_first_look, statement.name, session))
 
 
 async def _tried(event: EventDef, session: Session) -> tuple[EventDef, list[str]]:
@@ -83,21 +84,20 @@ async def _try_table(
     return "\n".join(filter(None, warnings)) or None
 
 
-async def _once_watching(name: Name, result: Result, session: Session) -> Result:
+async def _first_look(name: Name, session: Session) -> list[str]:
     """Answer after the first look, so that whatever the user changes next is a change."""
-    notices = result.notices
-    if listener := session.part(Events).listeners.get(name.key):
-        # Until a table's older rows have all been read, a backdated one would pass for one of them.
-        with anyio.move_on_after(None if listener.entry.definition.table else FIRST_LOOK_SECONDS):
-            await listener.first_look()
-        health, report = await listener.status()
-        if health is Health.BROKEN:
-            notices = [*notices, f"It cannot watch yet: {report.error}"]
-        elif health is Health.STARTING:
-            notices = [*notices, "It is still at its first look. SHOW EVENTS says when it watches."]
-        elif health is Health.NODE_AWAY:
-            notices = [*notices, f'It cannot watch until node "{listener.node}" has joined.']
-    return replace(result, notices=notices)
+    if not (listener := session.part(Events).listeners.get(name.key)):
+        return []
+    # Until a table's older rows have all been read, a backdated one would pass for one of them.
+    with anyio.move_on_after(None if listener.entry.definition.table else FIRST_LOOK_SECONDS):
+        await listener.first_look()
+    health, report = await listener.status()
+    notices = {
+        Health.BROKEN: f"It cannot watch yet: {report.error}",
+        Health.STARTING: "It is still at its first look. SHOW EVENTS says when it watches.",
+        Health.NODE_AWAY: f'It cannot watch until node "{listener.node}" has joined.',
+    }
+    return [notices[health]] if health in notices else []
 
 
 async def _check(config: Config, warehouses: Warehouses) -> AsyncIterator[Finding]:

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
-from engine.catalog.edit import Edit
+from engine.catalog.edit import Edit, FollowUp
 from engine.commands.handler import missing
 from engine.commands.session import Session
 from engine.language.statement import OnExisting, Switch, Targeted
@@ -40,13 +40,17 @@ def dropping(
     return run
 
 
-async def switch(kind: ObjectKind[Any], statement: Switch, session: Session) -> Result:
+async def switch(
+    kind: ObjectKind[Any], statement: Switch, session: Session, *afterwards: FollowUp
+) -> Result:
     async with session.edit() as edit:
         if statement.if_exists and not edit.get(kind, statement.name):
             return missing(kind.name, statement.name)
         edit.switch(kind, statement.name, statement.active, "USER_SUSPENDED")
         entry = edit.require(kind, statement.name)
-    return Result(message=f'{kind.name.capitalize()} "{entry.name}" is {entry.status}.')
+        edit.afterwards += afterwards
+    message = f'{kind.name.capitalize()} "{entry.name}" is {entry.status}.'
+    return Result(message=message, notices=edit.notices)
 
 
 def provenance(entry: Entry[Any], session: Session) -> dict[str, Any]:

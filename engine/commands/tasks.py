@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from engine.catalog.access import on_task
@@ -125,8 +126,9 @@ async def _switch(statement: SwitchTask, session: Session) -> Result:
             edit.switch(
                 TASK, session.catalog.of(TASK)[key].name, statement.active, "USER_SUSPENDED"
             )
-    if statement.active and entry.marks.get("suspended_reason") == "SUSPENDED_DUE_TO_ERRORS":
-        await session.env.incidents.cleared(IncidentKind.TASK_SUSPENDED, str(entry.name))
+        if statement.active and entry.marks.get("suspended_reason") == "SUSPENDED_DUE_TO_ERRORS":
+            cleared = session.env.incidents.cleared
+            edit.afterwards.append(partial(cleared, IncidentKind.TASK_SUSPENDED, str(entry.name)))
     if statement.with_dependents:
         message = f'Task "{entry.name}" and all that depends on it are ACTIVE.'
         return Result(["system$task_dependents_enable"], [[message]])

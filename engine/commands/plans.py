@@ -1,0 +1,83 @@
+"""Run statements that define things as one change, which commits whole or not at all."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from engine.catalog.plan import Plan
+from engine.catalog.scratch import ScratchCatalog
+from engine.commands.script import run_script
+from engine.commands.session import Session
+from engine.language import events, grants, schedules, tasks, users
+from engine.language.cursor import Cursor
+from engine.language.grammar import parse
+from engine.language.lexer import Source
+from engine.language.splitter import split
+from engine.model.results import Result
+from engine.store.base import Write
+
+#: The statements that change nothing but the catalog, so that trying them leaves no trace.
+_DEFINITIONS = (
+    *(tasks.CreateTask, tasks.CloneTask, tasks.AlterTask, tasks.DropTask),
+    *(tasks.SwitchTask, tasks.SetBreakpoint),
+    *(schedules.CreateSchedule, schedules.AlterSchedule, schedules.DropSchedule),
+    *(events.CreateEvent, events.AlterEvent, events.DropEvent),
+    *(schedules.SwitchSchedule, events.SwitchEvent),
+    *(users.CreateUser, users.AlterUser, users.DropUser, users.CreateRole, users.DropRole),
+    *(grants.GrantRole, grants.GrantPrivilege),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Prepared:
+    plan: Plan
+    results: Sequence[Result]
+
+    @property
+    def notices(self) -> list[str]:
+        own = (notice for result in self.results for notice in result.notices)
+        return list(dict.fromkeys([*own, *self.plan.edit.notices]))
+
+
+class _Trial(Session):
+    """Its statements change only its own copy of the catalog."""
+
+    catalog: ScratchCatalog
+
+    def __init__(self, real: Session) -> None:
+        super().__init__(real.runner, real.user)
+        self.logged_in, self.flags = real.logged_in, dict(real.flags)
+        self.role, self.warehouse_name = real.role, real.warehouse_name
+        self.catalog = ScratchCatalog(real.catalog, real.access.principal, real.access.sees)
+
+    def take_audit(self) -> list[Write]:
+        self.catalog.total.also += super().take_audit()
+        return []
+
+
+def first_other(session: Session, source: Source) -> Cursor | None:
+    """Return the first statement that is not a definition. One that cannot be read raises."""
+    project = session.env.config.service.project
+    cursors = (Cursor(source, tokens, project) for tokens in split(source))
+    return next((each for each in cursors if not isinstance(parse(each), _DEFINITIONS)), None)
+
+
+async def prepare(session: Session, sources: Sequence[Source]) -> Prepared:
+    """Try statements in order with the user's grants, and return the change that they make."""
+    for source in sources:
+        if other := first_other(session, source):
+            raise other.error("only a definition can be part of a change.", other.tokens[0])
+    trial = _Trial(session)
+    results = [result for s in sources async for result in run_script(trial, s.text, s.name)]
+    return Prepared(await session.catalog.prepare(trial.catalog.total), results)
+
+
+async def commit(session: Session, sources: Sequence[Source]) -> Prepared:
+    """Prepare a change and commit it. The caller then follows its plan up."""
+    await session.catalog.refresh()
+    # Preparing may wait for a warehouse, so it holds other changes up only if one overtook it.
+    prepared = await prepare(session, sources)
+    async with session.catalog.changing() as store:
+        if not session.catalog.is_current(prepared.plan):
+            prepared = await prepare(session, sources)
+        await store(prepared.plan)
+    return prepared
