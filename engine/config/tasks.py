@@ -45,7 +45,7 @@ def _read_task(name: Name, table: Table, project: str) -> TaskDef:
     condition = None
     if "when" in options:
         with _inside(table, "when"):
-            condition = parse_condition(options.pop("when")).text
+            parse_condition(condition := options.pop("when").strip())
     after = options.pop("after", ())
     return define_task(name, source.text.strip(), after, condition, options, project)
 

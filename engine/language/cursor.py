@@ -89,6 +89,11 @@ class Cursor:
             return ""
         return self.source.text[self.tokens[first].start : self.tokens[stop - 1].end]
 
+    def typed(self, first: int) -> tuple[int, int]:
+        """Return the span of the tokens taken since `first`, with the comments on either side."""
+        following = next(tokenize(self.source, self.tokens[self.index - 1].end), None)
+        return self.tokens[first - 1].end, following.start if following else len(self.source.text)
+
     def identifier(self, what: str = "a name") -> str:
         token = self.peek()
         if token.kind not in (Kind.WORD, Kind.QUOTED):

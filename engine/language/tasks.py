@@ -1,13 +1,13 @@
 """Statements that define and show tasks."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from engine.language.body import read_body
 from engine.language.conditions import read_condition
 from engine.language.cursor import Cursor, parse_name
-from engine.language.lexer import Kind
+from engine.language.lexer import Kind, Source
 from engine.language.options import Check, read_option_name, read_options
 from engine.language.runs import CancelTaskRuns
 from engine.language.statement import (
@@ -28,6 +28,8 @@ from engine.model.names import Name
 from engine.model.tasks import TaskDef
 
 _CLAUSES = ("AFTER", "WHEN", "WITH", "EXECUTE", "AS")
+#: One ALTER TASK may make several of these changes, which are checked together.
+_CHANGES = ("SET", "UNSET", "ADD", "REMOVE", "MODIFY")
 _BODY_STARTS = ("SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "BEGIN", "CALL", "COPY")
 
 
@@ -114,10 +116,12 @@ def define_task(
     return TaskDef(name, body, parents, finalize, condition, merged)
 
 
-def read_unset(cursor: Cursor, known: Mapping[str, Check]) -> list[str]:
+def read_unset(
+    cursor: Cursor, known: Mapping[str, Check], until: Collection[str] = ()
+) -> list[str]:
     """Read the names after UNSET."""
     names: list[str] = []
-    while not names or not cursor.done:
+    while not names or not (cursor.done or cursor.peek().word in until):
         name = read_option_name(cursor, known)
         names.append("overlap_policy" if name == "allow_overlapping_execution" else name)
         cursor.accept(",")
@@ -139,7 +143,7 @@ def _create(cursor: Cursor) -> Statement:
         if cursor.accept("AFTER"):
             after += _read_parents(cursor)
         elif condition is None and cursor.accept("WHEN"):
-            condition = read_condition(cursor).text
+            condition = _read_when(cursor)
         elif cursor.accept("EXECUTE"):
             cursor.expect("AS", "USER")
             options["execute_as_user"] = cursor.identifier("a user")
@@ -168,51 +172,68 @@ def _read_parents(cursor: Cursor) -> tuple[Name, ...]:
     return tuple(parents)
 
 
+def _read_when(cursor: Cursor) -> str:
+    first = cursor.index
+    read_condition(cursor)
+    return cursor.source.text[slice(*cursor.typed(first))].strip()
+
+
 def _read_body(cursor: Cursor, autocommit: bool) -> str:
     if cursor.done:
         raise cursor.expected("the task's body")
-    start, end = cursor.peek().start, cursor.tokens[-1].end
+    if cursor.peek(1).kind is Kind.STRING and cursor.accept("TEXT"):
+        line = cursor.where().line
+        source = Source(cursor.string(), cursor.source.name, line)
+        read_body(source, 0, len(source.text), autocommit, cursor.project)
+        return source.text
+    first, cursor.index = cursor.index, len(cursor.tokens)
+    start, end = cursor.typed(first)
     read_body(cursor.source, start, end, autocommit, cursor.project)
-    cursor.index = len(cursor.tokens)
-    return cursor.source.text[start:end]
+    return cursor.source.text[start:end].strip()
 
 
 def _alter(cursor: Cursor) -> Statement:
     name, if_exists = read_target(cursor, "ALTER", "TASK")
-    action = cursor.choose("SUSPEND", "RESUME", "SET", "UNSET", "ADD", "REMOVE", "MODIFY")
-    if action in ("SUSPEND", "RESUME"):
-        return SwitchTask(name, if_exists, action == "RESUME")
-    if action in ("SET", "UNSET") and cursor.accept("BREAKPOINT"):
-        return SetBreakpoint(name, if_exists, action == "SET")
-    if action in ("SET", "UNSET") and cursor.accept("EXECUTE", "AS", "USER"):
-        if action == "UNSET":
-            return AlterTask(name, if_exists, unset=["execute_as_user"])
-        return AlterTask(name, if_exists, options={"execute_as_user": cursor.identifier("a user")})
+    if cursor.peek().word in ("SUSPEND", "RESUME"):
+        return SwitchTask(name, if_exists, cursor.take().word == "RESUME")
+    for word in ("SET", "UNSET"):
+        if cursor.accept(word, "BREAKPOINT"):
+            return SetBreakpoint(name, if_exists, word == "SET")
+    change = _read_change(cursor, AlterTask(name, if_exists))
+    while cursor.peek().word in _CHANGES:
+        token, change = cursor.peek(), _read_change(cursor, change)
+        given = {*change.options, *(["when"] if change.condition else [])}
+        if both := given.intersection(change.unset):
+            raise cursor.error(f"{min(both).upper()} is given twice.", token)
+    return change
+
+
+def _read_change(cursor: Cursor, so_far: AlterTask) -> AlterTask:
+    action = cursor.choose(*_CHANGES, "SUSPEND", "RESUME")
     if action == "SET":
-        return AlterTask(name, if_exists, options=_read_set(cursor))
+        return replace(so_far, options={**so_far.options, **_read_set(cursor)})
     if action == "UNSET":
-        if cursor.at("TAG") and cursor.peek(1).kind is not Kind.END and cursor.accept("TAG"):
-            tags = cursor.separated(cursor.name)
-            return AlterTask(name, if_exists, unset=[f"tag.{tag.key}" for tag in tags])
-        return AlterTask(name, if_exists, unset=read_unset(cursor, TASK_OPTIONS))
+        return replace(so_far, unset=[*so_far.unset, *_read_task_unset(cursor)])
     if action == "ADD":
         cursor.expect("AFTER")
-        return AlterTask(name, if_exists, add_after=_read_parents(cursor))
+        return replace(so_far, add_after=(*so_far.add_after, *_read_parents(cursor)))
     if action == "REMOVE":
         if cursor.choose("AFTER", "WHEN") == "WHEN":
-            return AlterTask(name, if_exists, unset=["when"])
-        return AlterTask(name, if_exists, remove_after=_read_parents(cursor))
+            return replace(so_far, unset=[*so_far.unset, "when"])
+        return replace(so_far, remove_after=(*so_far.remove_after, *_read_parents(cursor)))
     if cursor.choose("AS", "WHEN") == "WHEN":
-        return AlterTask(name, if_exists, condition=read_condition(cursor).text)
+        return replace(so_far, condition=_read_when(cursor))
     # Whether it may commit depends on the task's options, which the catalog checks.
-    return AlterTask(name, if_exists, body=_read_body(cursor, autocommit=True))
+    return replace(so_far, body=_read_body(cursor, autocommit=True))
 
 
 def _read_set(cursor: Cursor) -> dict[str, Any]:
-    if cursor.done:
+    if cursor.done or cursor.peek().word in _CHANGES:
         raise cursor.expected("an option")
+    if cursor.accept("EXECUTE", "AS", "USER"):
+        return {"execute_as_user": cursor.identifier("a user")}
     if not cursor.at("TAG") or cursor.peek(1).word in ("(", "="):
-        return read_options(cursor, TASK_OPTIONS)
+        return read_options(cursor, TASK_OPTIONS, _CHANGES)
     cursor.take()
     tags: dict[str, str] = {}
     while not tags or cursor.accept(","):
@@ -220,6 +241,14 @@ def _read_set(cursor: Cursor) -> dict[str, Any]:
         cursor.expect("=")
         tags[key] = cursor.string()
     return {"tag": tags}
+
+
+def _read_task_unset(cursor: Cursor) -> list[str]:
+    if cursor.accept("EXECUTE", "AS", "USER"):
+        return ["execute_as_user"]
+    if cursor.at("TAG") and cursor.peek(1).kind is not Kind.END and cursor.accept("TAG"):
+        return [f"tag.{tag.key}" for tag in cursor.separated(cursor.name)]
+    return read_unset(cursor, TASK_OPTIONS, _CHANGES)
 
 
 def _drop(cursor: Cursor) -> DropTask:

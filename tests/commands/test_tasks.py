@@ -214,3 +214,26 @@ async def test_a_body_that_no_transaction_can_hold_is_pointed_out_at_once(servic
     }.items():
         [created] = await service.results(f"CREATE OR REPLACE TASK t {rest}")
         assert any("AUTOCOMMIT = TRUE" in notice for notice in created.notices) == warned, rest
+
+
+async def test_comments_around_a_body_and_a_condition_are_kept(service):
+    body, condition = "-- Why.\nSELECT 1 /* one */\n-- The end.", "/* a */ 1 > 0 -- b"
+    await service.sql(f"CREATE TASK t WHEN {condition}\nAS {body}\n; -- not this")
+    await service.sql(f"CREATE TASK u AS SELECT 1; ALTER TASK u MODIFY WHEN {condition}")
+    await service.sql(f"ALTER TASK u MODIFY AS\n{body}")
+    for task in await service.sql("SHOW TASKS"):
+        assert (task["definition"], task["condition"]) == (body, condition)
+        assert (await service.run(task["name"]))["status"] == "SUCCEEDED"
+
+
+async def test_one_alter_makes_changes_that_would_each_be_refused_alone(service):
+    await service.sql("""
+        CREATE TASK a AS SELECT 1; CREATE TASK z AS SELECT 1;
+        CREATE TASK t AFTER a AUTOCOMMIT = TRUE AS COMMIT;
+        ALTER TASK t UNSET AUTOCOMMIT SET RETRIES = 1 ADD AFTER z REMOVE AFTER a
+            MODIFY WHEN 1 > 0 MODIFY AS TEXT 'SELECT 1; SELECT 2;'""")
+    [task] = await service.sql("DESC TASK t")
+    assert (task["flow"], task["status"], task["options"]) == ("z", "ACTIVE", {"retries": 1})
+    assert (task["condition"], task["definition"]) == ("1 > 0", "SELECT 1; SELECT 2;")
+    with pytest.raises(HeadraceError, match="RETRIES is given twice"):
+        await service.sql("ALTER TASK t SET RETRIES = 2 UNSET RETRIES")
