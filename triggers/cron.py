@@ -5,6 +5,8 @@ fold. A job whose minute or hour starts with *, or that covers all 24 hours, fol
 """
 
 import difflib
+import re
+import unicodedata
 from bisect import bisect_left
 from datetime import datetime, timedelta
 from functools import cache, lru_cache
@@ -14,6 +16,7 @@ from triggers.cron_pattern import DAY_SECONDS, Pattern
 from triggers.errors import TriggerError
 
 _MICROS = 1_000_000
+_OFFSET = re.compile(r"(?:utc|gmt)? *([+-]) *([0-9]{1,2})(?::?([0-9]{2}))?")
 _read = lru_cache(maxsize=1024)(Pattern)
 
 
@@ -85,19 +88,34 @@ class Cron:
 
 
 def find_zone(name: str) -> ZoneInfo:
-    """Return the IANA zone of that name, in whatever letter case."""
+    """Return the IANA zone of that name, in whatever letter case, or of an offset like UTC+8."""
     wanted = name.strip().casefold()
     if wanted == "utc":  # the default, which is not worth listing every zone for
         return ZoneInfo("UTC")
     zones = _zones()
     if wanted in zones:
         return ZoneInfo(zones[wanted])
+    if offset := _OFFSET.fullmatch(unicodedata.normalize("NFKC", wanted)):
+        # The IANA names of fixed offsets have the opposite sign: Etc/GMT-8 is UTC+8.
+        fixed = zones.get(f"etc/gmt{-int(offset[1] + offset[2]):+}")
+        if not fixed or int(offset[3] or 0):
+            raise TriggerError(
+                f'"{name[:100]}" is not a whole number of hours from UTC-12 to UTC+14. '
+                'Use a name like "Asia/Kolkata".'
+            )
+        return ZoneInfo(fixed)
     cities = [key for key in zones if key.endswith("/" + wanted.replace(" ", "_"))]
     # An abbreviation that is spelled nearly alike, as EST is to CEST, is hours away.
-    places = [key for key in zones if "/" in key]
+    places = [key for key in zones if "/" in key and not key.startswith("etc/")]
     nearest = cities or difflib.get_close_matches(wanted[:100], places, n=1, cutoff=0.8)
     fix = f'Did you mean "{zones[nearest[0]]}"?' if nearest else 'Use a name like "Europe/Paris".'
     raise TriggerError(f'"{name[:100]}" is not a time zone. {fix}')
+
+
+def zone_name(zone: ZoneInfo) -> str:
+    """Name a zone for people, to whom Etc/GMT-8 reads as the opposite of what it is."""
+    fixed = re.fullmatch(r"Etc/GMT([+-][0-9]+)", zone.key)
+    return f"UTC{-int(fixed[1]):+}" if fixed else zone.key
 
 
 @cache

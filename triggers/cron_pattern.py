@@ -16,6 +16,7 @@ from triggers.errors import TriggerError
 
 MAX_LENGTH = 1_000
 DAY_SECONDS = 86_400
+END_OF_DAY = "END"
 
 #: The longest wait for a given date on a given weekday, across a century with no leap day.
 _CALENDAR_YEARS = 40
@@ -33,6 +34,12 @@ _SHORTHANDS = {
 class Pattern:
     def __init__(self, expression: str) -> None:
         second, minute, hour, day, month, weekday, year = split_fields(expression)
+        #: The end of a day is the start of the next, which the day fields cannot always name.
+        self._shift = DAY_SECONDS if hour == END_OF_DAY else 0
+        if self._shift:
+            if (SECOND.values(second), MINUTE.values(minute)) != ((0,), (0,)):
+                raise TriggerError(f"the hour {END_OF_DAY} is 24:00, so its minute must be 0.")
+            hour = "0"
         clock = f"{SECOND.spell(second)} {MINUTE.spell(minute)} {HOUR.spell(hour)}"
         months, years = MONTH.spell(month), YEAR.spell(year)
         days, weekdays = read_days(day), read_weekdays(weekday)
@@ -55,7 +62,8 @@ class Pattern:
 
     def nearest(self, wall: int, direction: int) -> int | None:
         """Return `wall` if it matches, or else the next (+1) or previous (-1) time that does."""
-        found = [at for walk in self._walks if (at := _nearest(walk, wall, direction)) is not None]
+        nearest = (_nearest(walk, wall - self._shift, direction) for walk in self._walks)
+        found = [at + self._shift for at in nearest if at is not None]
         return (min if direction > 0 else max)(found, default=None)
 
 

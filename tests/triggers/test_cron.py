@@ -8,7 +8,7 @@ from croniter import croniter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from triggers.cron import Cron, find_zone
+from triggers.cron import Cron, find_zone, zone_name
 from triggers.errors import TriggerError
 
 CASES = json.loads((Path(__file__).parents[1] / "cases/cron.json").read_text())
@@ -229,3 +229,23 @@ def test_any_text_in_any_field_is_read_or_refused(word):
         except TriggerError:
             continue
         assert cron.next_after(-1) >= 0
+
+
+@pytest.mark.parametrize(
+    ("typed", "hours"),
+    [("GMT+8", 8), ("utc +08:00", 8), ("ＧＭＴ＋８", 8), ("UTC-5", -5), ("Etc/GMT+8", -8)],
+)
+def test_an_offset_is_east_of_greenwich_unless_it_is_an_iana_name(typed, hours):
+    zone = find_zone(typed)
+    assert (zone.utcoffset(None), zone_name(zone)) == (timedelta(hours=hours), f"UTC{hours:+}")
+
+
+@pytest.mark.parametrize("typed", ["UTC+5:30", "GMT+15", "GMT8"])
+def test_an_offset_that_no_zone_has_is_refused_with_no_hint_of_the_opposite_sign(typed):
+    with pytest.raises(TriggerError, match="Use a name like"):
+        find_zone(typed)
+
+
+def test_the_end_of_a_day_has_no_minutes():
+    with pytest.raises(TriggerError, match="its minute must be 0"):
+        Cron("30 END * * *", find_zone("UTC"))
