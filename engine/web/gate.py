@@ -60,7 +60,9 @@ class Gate:
         if scope.get("csrf") and path != "/login":
             given = request.headers.get("x-csrf-token") or scope.get("form", Form())["csrf"]
             if not hmac.compare_digest(given.encode(), scope["csrf"].encode()):
-                raise HTTPException(403, _FORGED)
+                if "hx-request" not in request.headers:
+                    raise HTTPException(403, _FORGED)
+                return _reload(Visit(request))
         return self._app
 
 
@@ -98,6 +100,12 @@ def _ask_for_login(request: Request) -> Response:
     asked = (request.scope["raw_path"] + (b"?" + query if query else b"")).decode("latin1")
     comes_back = request.method == "GET" and asked != "/"
     return RedirectResponse(url("/login", next=asked if comes_back else None), 303)
+
+
+def _reload(visit: Visit) -> Response:
+    """Only our own pages can send htmx's header, so this one is from an earlier login."""
+    visit.logins.tell(visit.csrf, [_("The page was out of date, so nothing was done. Try again.")])
+    return Response(status_code=403, headers={"HX-Refresh": "true"})
 
 
 async def _read_form(request: Request, limit: int) -> Form:

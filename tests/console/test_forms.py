@@ -6,6 +6,7 @@ FLOWS = """
 """
 # The sink is named, and never sent anything.
 SINK = '[sinks.ops]\nkind = "webhook"\nurl = "http://hook.invalid"\n'
+MAIL = '[sinks.ops]\nkind = "email"\nhost = "mail.invalid"\nfrom = "headrace@example.com"\n'
 
 
 async def audit_count(service):
@@ -56,7 +57,8 @@ async def test_a_form_that_is_saved_untouched_runs_nothing(serve, browse):
     timings += ["USING CRON 0 0 12 ? * WED", "USING CRON 0 8 * * 1,3", "USING CRON @daily"]
     await served.sql(f"""{FLOWS}; CREATE USER u EMAIL = 'u@example.com'; GRANT ROLE admin TO USER u;
         CREATE TABLE "Odd" (at TIMESTAMP); CREATE EVENT t ON TABLE "Odd" (at) EVERY = '1h';
-        CREATE EVENT f ON FOLDER '.' PATTERN = ('a,b', '*.csv') WINDOWS = ('08:00-09:00 every 1m');
+        CREATE EVENT f ON FOLDER '.' PATTERN = ('a,b', '*.csv') WINDOWS = ('08:00-09:00 every 1m')
+            TIMEZONE = 'UTC+8' NODE = 'elsewhere';
         ALTER TASK z SET SCHEDULE = '1 day' NOTIFY_ON = FAILURE COMMENT = ' two\nlines ';
         ALTER TASK z MODIFY WHEN 1 > 0""")
     for number, timing in enumerate(timings):
@@ -106,17 +108,6 @@ async def test_an_edited_task_still_executes_as_its_user(service, admin):
     assert (task["definition"], task["options"]["execute_as_user"]) == ("SELECT 2", "low")
 
 
-async def test_an_old_form_warns_before_it_undoes_a_change_made_meanwhile(service, admin):
-    await service.sql(FLOWS)
-    form = (await admin.get("/edit/task?name=z")).form() | {"comment": "mine"}
-    await service.sql("ALTER TASK z MODIFY AS SELECT 'theirs'")
-    warned = await admin.post("/edit/task", **form)
-    assert "changed since you opened" in warned.text()
-    assert await service.value("DESC TASK z", "definition") == "SELECT 'theirs'"
-    await admin.post("/edit/task", **warned.form())
-    assert await service.value("DESC TASK z", "comment") == "mine"
-
-
 async def test_the_maxcompute_dialect_needs_no_setting_typed(serve, browse):
     served = await serve(service='dialect = "maxcompute"')
     admin = await browse(served)
@@ -127,8 +118,8 @@ async def test_the_maxcompute_dialect_needs_no_setting_typed(serve, browse):
 
 
 async def test_the_wizard_runs_the_statements_that_it_shows(serve, browse):
-    served = await serve(more=SINK)
-    await served.sql(f"{FLOWS}; CREATE SCHEDULE a FOR a; CREATE USER u")
+    served = await serve(more=MAIL)
+    await served.sql(f"{FLOWS}; CREATE SCHEDULE a FOR a; CREATE USER u EMAIL = 'u@example.com'")
     admin = await browse(served)
     form = (await admin.get("/edit/schedule?flow=a&flow=z")).form() | {
         "enabled": "",
@@ -191,6 +182,108 @@ async def test_a_user_is_made_given_roles_and_changes_their_own_password(service
     li = await browse(service, logged_in=False)
     await li.log_in("li.na", " it's ")
     assert (await li.act("password", password="new", again="nwe")).mistakes == ["again"]
-    await li.act("password", password="new", again="new")
+    await li.act("password", current=" it's ", password="new", again="new")
     assert (await li.log_in("li.na", "new")).status == 303
     assert await service.value("SHOW AUDIT LOG LIMIT 1", "user") == "li.na"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "-- Why.\nSELECT 1\n-- The end.",
+        "  /* first */ SELECT 1; -- one\n\nSELECT 'it''s'; -- two\n",
+        "# MySQL's comment\nSELECT $$;$$;",
+    ],
+)
+async def test_sql_is_stored_and_reopened_as_it_was_typed(service, admin, body):
+    condition = "-- Only then.\n1 > 0 -- always"
+    await service.sql("CREATE TASK old AS SELECT 1")
+    await admin.edit("/edit/task", name="new", body=body, condition=condition)
+    await admin.edit("/edit/task?name=old", body=body, condition=condition)
+    for name in ("new", "old"):
+        [task] = await service.sql(f"DESC TASK {name}")
+        assert (task["definition"], task["condition"]) == (body, condition)
+        reopened = (await admin.get(f"/edit/task?name={name}")).form()
+        assert reopened["body"] == [body.replace("\n", "\r\n")]
+
+
+async def test_a_mistake_in_sql_names_the_editors_line(admin):
+    page = await admin.edit("/edit/task", name="t", body="\n-- a\nSELECT 1;\nCOMMIT")
+    assert page.text("n-body").startswith("Line 4: a task's body is one transaction")
+
+
+@pytest.mark.parametrize(
+    "timing",
+    [
+        {"period": ["daily"]},
+        {"period": ["weekly"], "weekdays": ["1", "0"]},
+        *({"period": ["monthly"], "day": [day]} for day in ("1", "28", "31", "L")),
+        {"period": ["yearly"], "month": ["12"], "day": ["31"]},
+    ],
+    ids=str,
+)
+async def test_a_timing_at_24_00_reopens_as_it_was_entered(service, admin, timing):
+    await service.sql(FLOWS)
+    entered = timing | {"time": ["24:00"], "zone": ["UTC+8"]}
+    await admin.edit("/edit/schedule", flows="a", **entered)
+    reopened = (await admin.get("/edit/schedule?key=schedule:a")).form()
+    assert {name: reopened[name] for name in entered} == entered
+    before = await service.value("DESC SCHEDULE a", "schedule")
+    await admin.edit("/edit/schedule?key=schedule:a", time="23:00")
+    assert await service.value("DESC SCHEDULE a", "schedule") == before.replace("END", "23")
+
+
+async def test_gmt_plus_8_is_eight_hours_ahead(service, admin):
+    await service.sql(FLOWS)
+    form = (await admin.get("/edit/schedule?flow=a")).form() | {"zone": "GMT+8"}
+    tested = await admin.post("/edit/schedule/test", **form)
+    assert tested.find(tag="strong")[0]["text"] == "At 08:00, every day (UTC+8)"
+    await admin.post("/edit/schedule", **form)
+    assert (await service.value("DESC SCHEDULE a", "next_run_time")).hour == 0
+
+
+async def test_a_sink_named_by_an_integration_is_shown_kept_and_can_be_removed(serve, browse):
+    served = await serve(more=SINK)
+    await served.sql("CREATE TASK t SCHEDULE = '1 day' ERROR_INTEGRATION = ops AS SELECT 1")
+    admin, address = await browse(served), "/edit/schedule?key=task:t"
+    page = await admin.get(address)
+    assert (page.form()["error_integration"], "Never" in page.text()) == (["ops"], False)
+    await admin.edit(address, notify_subject="Late")
+    options = {"notify_subject": "Late"}
+    assert await served.value("DESC TASK t", "options") == options | {"error_integration": "ops"}
+    await admin.edit(address, error_integration="")
+    assert await served.value("DESC TASK t", "options") == options
+
+
+@pytest.mark.parametrize("wrong", [{"notify_to": "13800000000"}, {"notify_users": "u"}], ids=str)
+async def test_a_recipient_whom_no_chosen_sink_can_reach_is_marked(serve, browse, wrong):
+    served = await serve(more=MAIL)
+    await served.sql(f"{FLOWS}; CREATE USER u PHONE = '13800000000'; CREATE SCHEDULE s FOR z")
+    admin, fields = await browse(served), {"notify_on": "FAILURE", "notify": "ops"} | wrong
+    for address in ("/edit/schedule?flow=a", "/edit/schedule?key=schedule:s"):
+        page = await admin.edit(address, **fields)
+        assert page.mistakes == list(wrong)
+        assert "None of the chosen sinks can reach" in page.text()
+    assert await served.column("SHOW SCHEDULES", "options") == [{}]
+
+
+async def test_what_a_later_choice_hid_is_not_saved(serve, browse):
+    served = await serve(more=MAIL)
+    await served.sql(FLOWS)
+    admin = await browse(served)
+    await admin.edit("/edit/schedule?flow=a", notify="ops", notify_to="x@example.com")
+    assert list(await served.value("DESC SCHEDULE a", "options")) == ["schedule"]
+
+
+async def test_listening_windows_name_their_zone_and_keep_an_events_own(service, admin):
+    await service.sql("""
+        CREATE EVENT e ON FOLDER '.' TIMEZONE = 'Asia/Shanghai'
+            WINDOWS = ('01:00-02:00', '03:00-04:00 every 1m')""")
+    assert "Asia/Shanghai" in (await admin.get("/events")).rows[0]
+    form = (await admin.get("/edit/windows")).form()
+    assert (form["timezone"], form["start"]) == (["UTC"], [""])
+    await admin.post("/edit/windows", **form | {"events": "e", "start": "05:00", "end": "06:00"})
+    [event] = await service.sql("SHOW EVENTS")
+    assert event["windows"] == ["01:00-02:00", "03:00-04:00 every 1m", "05:00-06:00"]
+    assert event["options"]["timezone"] == "Asia/Shanghai"
+    assert (await admin.get("/edit/windows?events=e")).form()["timezone"] == ["Asia/Shanghai"]

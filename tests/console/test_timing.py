@@ -39,8 +39,7 @@ def test_a_timing_fires_on_the_chosen_days_and_24_is_their_end(fields, is_chosen
     for day in list(filter(is_chosen, DAYS))[:30]:
         wanted = to_instant(datetime.combine(day, time(), UTC) + timedelta(hours=hour))
         tick = timing.next_after(tick)
-        unsayable = hour == 24 and day.day >= 28
-        assert wanted - tick in ((0, SECOND) if unsayable else (0,))
+        assert (tick, timing.last_until(tick + SECOND)) == (wanted, wanted)
 
 
 @pytest.mark.parametrize(
@@ -52,6 +51,7 @@ def test_a_timing_fires_on_the_chosen_days_and_24_is_their_end(fields, is_chosen
             "At 09:00 and 18:00, on Saturday and Sunday",
             "每逢周六、周日，09:00、18:00",
         ),
+        ("0 END 1 * *", "At 24:00, on day 1 of the month", "每月1日，24:00"),
         ("*/10 * * * * *", "Every 10 seconds", "每 10 秒"),
         ("* * * * *", "Every minute", "每分钟"),
         ("@hourly", "At minute 0, every hour", "每小时，第 0 分"),

@@ -1,26 +1,30 @@
 """What a form holds, and what is wrong with it."""
 
+import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, Self, TypeVar
 from urllib.parse import parse_qsl
 
+from pydantic import TypeAdapter, ValidationError
 from starlette.exceptions import HTTPException
 
-from engine.model.errors import HeadraceError
-from engine.model.objects import Entry
+from engine.model.errors import HeadraceError, Location
+from engine.web.console import messages
 from engine.web.console.language import _
 
 MAX_FIELDS = 20_000
 
+_SNAPSHOT = TypeAdapter(dict[str, list[str]])
 _T = TypeVar("_T")
 
 
 class Mistake(HeadraceError):
     """An error that a form shows beside a field or, with none named, at its top."""
 
-    def __init__(self, message: str, field: str = "") -> None:
-        super().__init__(message)
+    def __init__(self, message: str, field: str = "", where: Location | None = None) -> None:
+        """`where` is a place in the field's own text."""
+        super().__init__(message, where)
         self.field = field
 
 
@@ -28,8 +32,10 @@ class Form:
     def __init__(self, pairs: Iterable[tuple[str, str]] = ()) -> None:
         self.values: dict[str, list[str]] = {}
         for name, value in pairs:
-            self.values.setdefault(name, []).append(value.replace("\r\n", "\n"))
+            self.values.setdefault(name, []).append(re.sub("\r\n?", "\n", value))
         self.mistake: Mistake | None = None
+        #: For a form that edits an object, the fields against which its changes are measured.
+        self.opened: Form | None = None
 
     @classmethod
     def read(cls, encoded: bytes) -> Self:
@@ -87,15 +93,58 @@ class Form:
         except HeadraceError as error:
             raise Mistake(error.message, name) from None
 
-    def require_current(self, entry: Entry[Any] | None) -> None:
-        """Saving an old form would silently undo whatever was changed since it was opened."""
-        if entry and self["opened"] not in ("", str(entry.modified_at)):
-            raise Mistake(
-                _("It has been changed since you opened this form. Save again to overwrite that.")
-            )
+    def opening(self) -> Self:
+        """Return these fields as a form that remembers having been opened with them."""
+        form = self.of(self.values)
+        form.opened = self
+        return form
+
+    @property
+    def snapshot(self) -> str:
+        """What the page keeps in its field `opened`."""
+        return json.dumps(self.opened.values, ensure_ascii=False) if self.opened else ""
+
+    def rebase(self, current: "Form", lists: Collection[str], together: Collection[str]) -> None:
+        """Keep the fields that the user changed, and take all others from the object as it is now.
+
+        A field that somebody else has changed too is a mistake, once.
+        """
+        try:
+            opened = Form.of(_SNAPSHOT.validate_json(self["opened"])) if self["opened"] else current
+        except ValidationError:
+            raise HeadraceError(_("The form is damaged. Open it again.")) from None
+        self.opened = Form.of(current.values)
+        alone = {*opened.values, *current.values}.difference(lists, together)
+        for names in (together, *([name] for name in sorted(alone))):
+            mine, old, theirs = ([each.all(n) for n in names] for each in (self, opened, current))
+            if mine == old:
+                self.values |= {name: current.all(name) or [""] for name in names}
+            elif theirs not in (old, mine) and self.mistake:  # its turn comes at the next save
+                self.opened.values |= {name: opened.all(name) or [""] for name in names}
+            elif theirs not in (old, mine):
+                name = next(n for n in names if current.all(n) != opened.all(n))
+                self.mistake = _changed_meanwhile(name, current)
+        for name in lists:
+            had = set(opened.all(name))
+            added, removed = [v for v in self.all(name) if v not in had], had - set(self.all(name))
+            self.values[name] = [*(v for v in current.all(name) if v not in removed), *added]
 
     def error(self, name: str) -> str | None:
-        return self.mistake.message if self.mistake and self.mistake.field == name else None
+        if self.mistake is None or self.mistake.field != name:
+            return None
+        line = _("Line {n}: ", n=self.mistake.where.line) if self.mistake.where else ""
+        return line + messages.translate(self.mistake.message)
 
     def fail(self, error: HeadraceError) -> None:
         self.mistake = error if isinstance(error, Mistake) else Mistake(error.message)
+
+
+def _changed_meanwhile(name: str, current: Form) -> Mistake:
+    return Mistake(
+        _(
+            "This has been changed since you opened the form, to “{value}”. "
+            "Save again to overwrite that.",
+            value=", ".join(current.all(name))[:2_000],
+        ),
+        name,
+    )

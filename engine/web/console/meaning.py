@@ -9,9 +9,9 @@ from engine.model.schedules import Schedule
 from engine.model.time import format_duration
 from engine.web.console import language
 from engine.web.console.language import _, later
-from triggers.cron import Cron
+from triggers.cron import Cron, zone_name
 from triggers.cron_fields import DAY, HOUR, MINUTE, MONTH, SECOND, WEEKDAY, YEAR, Field
-from triggers.cron_pattern import split_fields
+from triggers.cron_pattern import END_OF_DAY, split_fields
 from triggers.interval import Interval
 
 WEEKDAYS = (
@@ -44,7 +44,7 @@ def starts(schedule: Schedule) -> str:
 
 def describe(timing: object) -> str:
     if isinstance(timing, Cron):
-        return f"{_cron(timing.expression, language.current.get())} ({timing.zone.key})"
+        return f"{_cron(timing.expression, language.current.get())} ({zone_name(timing.zone)})"
     assert isinstance(timing, Interval)
     spelled = format_duration(timing.period)
     count = spelled.rstrip("mshd")
@@ -54,7 +54,8 @@ def describe(timing: object) -> str:
 @lru_cache(maxsize=1024)
 def _cron(expression: str, in_language: str) -> str:
     second, minute, hour, day, month, weekday, year = split_fields(expression)
-    times, recurs = _times(SECOND.values(second), MINUTE.values(minute), HOUR.values(hour))
+    hours = (24,) if hour == END_OF_DAY else HOUR.values(hour)
+    times, recurs = _times(SECOND.values(second), MINUTE.values(minute), hours)
     days = [text for text in (_days(day), _weekdays(weekday)) if text]
     both = day.startswith("*") or weekday.startswith("*")
     if len(days) == 2:

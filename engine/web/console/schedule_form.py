@@ -9,17 +9,25 @@ from engine.catalog.access import on_task
 from engine.language.cursor import MAX_NAME_LENGTH
 from engine.model.errors import NotFound
 from engine.model.names import Name
+from engine.model.notifications import Audience
 from engine.model.objects import Entry
 from engine.model.schedules import SCHEDULE, NotifyOn, Schedule
 from engine.model.tasks import TASK
-from engine.model.users import Privilege
+from engine.model.users import USER, Privilege
+from engine.notify.recipients import people
 from engine.web.console.forms import Form, Mistake
 from engine.web.console.language import _
 from engine.web.console.statements import Draft, alterations, switch
 from engine.web.console.timing import fields_of, schedule_of
 from engine.web.console.visit import Visit
+from sinks.message import Person
+from sinks.registry import reaches
+from triggers.cron import zone_name
 
-_AS_TYPED = ("event", "notify_subject", "notify_note", "deadline", "overlap_policy")
+_INTEGRATIONS = ("error_integration", "success_integration")
+_AS_TYPED = ("event", "notify_subject", "notify_note", "deadline", "overlap_policy", *_INTEGRATIONS)
+#: The page hides these while nothing is to be sent.
+_ADDRESSING = ("notify_users", "notify_to", "notify_subject", "notify_note", "attach_log")
 _NEW = {
     "enabled": True,
     "period": "daily",
@@ -56,7 +64,7 @@ def edited(visit: Visit, key: str) -> Edited | None:
 
 def filled(visit: Visit, old: Edited | None) -> Form:
     if old is None:
-        zone = visit.env.config.service.timezone.key
+        zone = zone_name(visit.env.config.service.timezone)
         return Form.of(_NEW | {"zone": zone, "flows": visit.query.all("flow")})
     schedule, policy = old.schedule, old.schedule.notify
     fields = {
@@ -74,36 +82,44 @@ def filled(visit: Visit, old: Edited | None) -> Form:
     return Form.of(_NEW | typed | fields | fields_of(schedule))
 
 
-def to_create(visit: Visit, form: Form) -> dict[str, list[Draft]]:
-    """Return the statements for each chosen flow."""
+def to_create(visit: Visit, form: Form) -> list[Draft]:
     if not form.all("flows"):
         raise Mistake(_("Choose at least one flow."), "flows")
-    options, taken, plans = _options(visit, form), set(visit.catalog.of(SCHEDULE)), {}
-    _require_a_sink(form)
+    options, taken, drafts = _options(visit, form), set(visit.catalog.of(SCHEDULE)), []
+    _check_audience(visit, form, Form())
     for flow in form.all("flows"):
         root = visit.name(TASK, flow)
         title = f"{form.raw('prefix')}{form['title'] or root}{form.raw('suffix')}".strip()
         name = next(name for name in _names(title) if name.key not in taken)
         taken.add(name.key)
         draft = Draft("CREATE SCHEDULE {}", name).add("  FOR {}", root, field="flows")
-        plans[flow] = [draft.add_options({"title": title != str(name) and title} | options)]
+        drafts.append(draft.add_options({"title": title != str(name) and title} | options))
         if not form["enabled"]:
-            plans[flow].append(switch("SCHEDULE", name, False))
-    return plans
+            drafts.append(switch("SCHEDULE", name, False))
+    return drafts
 
 
-def to_alter(visit: Visit, form: Form, old: Edited) -> list[Draft]:
+def to_alter(visit: Visit, form: Form, opened: Form, old: Edited) -> list[Draft]:
     """Only what the user changed is touched, so that a timing keeps its spelling and its ticks."""
-    before, now = (
-        _options(visit, each) | {"title": each["title"]} for each in (filled(visit, old), form)
-    )
+    before, now = (_options(visit, each) | {"title": each["title"]} for each in (opened, form))
+    _check_audience(visit, form, opened)
     if any(before[name] != now[name] for name in ("notify", "notify_on")):
-        _require_a_sink(form)
         before["notify_on"] = old.schedule.options.get("notify_on")  # unset, it follows the sinks
     drafts = alterations(old.kind, old.entry.name, before, now)
     if bool(form["enabled"]) != old.entry.active:
         drafts.append(switch(old.kind, old.entry.name, not old.entry.active))
     return drafts
+
+
+def as_shown(form: Form) -> Form:
+    """Return the form without what was typed into fields that a later choice has hidden."""
+    if form["notify_on"] != NotifyOn.NEVER:
+        return form
+    opened = form.opened or Form()
+    hidden = ["notify", *([] if any(opened[name] for name in _INTEGRATIONS) else _ADDRESSING)]
+    shown = Form.of(form.values | {name: opened.all(name) for name in hidden})
+    shown.opened = form.opened
+    return shown
 
 
 def _options(visit: Visit, form: Form) -> dict[str, Any]:
@@ -122,9 +138,26 @@ def _options(visit: Visit, form: Form) -> dict[str, Any]:
     } | typed
 
 
-def _require_a_sink(form: Form) -> None:
-    if form["notify_on"] != NotifyOn.NEVER and not form.all("notify"):
+def _check_audience(visit: Visit, form: Form, opened: Form) -> None:
+    """Refuse a change after which an alert would go nowhere, or miss somebody who is named."""
+    chosen = ("notify_on", "notify", *_INTEGRATIONS)
+    changed = any(form.all(name) != opened.all(name) for name in chosen)
+    notifies = form["notify_on"] != NotifyOn.NEVER
+    if changed and notifies and not form.all("notify"):
         raise Mistake(_("Choose where to send it."), "notify")
+    names = [name for field in chosen[1 if notifies else 2 :] for name in form.all(field)]
+    sinks = [sink for name in names if (sink := visit.env.config.sinks.get(name.casefold()))]
+    before = [] if changed else _recipients(visit, opened)
+    for person in _recipients(visit, form) if sinks else ():
+        if person not in before and not any(reaches(sink.settings, person) for sink in sinks):
+            message = _("None of the chosen sinks can reach “{name}”.", name=person.name[:80])
+            is_address = person.name in form.split("notify_to")
+            raise Mistake(message, "notify_to" if is_address else "notify_users")
+
+
+def _recipients(visit: Visit, form: Form) -> list[Person]:
+    audience = Audience("", tuple(form.all("notify_users")), tuple(form.split("notify_to")))
+    return people(audience, visit.catalog.of(USER))
 
 
 def _names(title: str) -> Iterator[Name]:

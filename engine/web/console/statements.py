@@ -1,10 +1,13 @@
 """Write the statements behind buttons and forms. Every value reaches SQL through `spell`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, Self
 
+from engine.language.lexer import Source
 from engine.model.errors import HeadraceError
 from engine.model.names import Name, quote, quote_text
+from engine.web.console.forms import Mistake
 
 Value = Name | str | int | bool | Sequence["Value"]
 
@@ -39,6 +42,10 @@ class Draft:
         self._lines += [(line, field) for line in sql.split("\n")]
         return self
 
+    def extend(self, *clauses: "Draft") -> Self:
+        self._lines += [line for clause in clauses for line in clause._lines]
+        return self
+
     def add_options(self, options: Mapping[str, Any]) -> Self:
         """Add the options that have a value. Each has a field of the same name."""
         for name, value in options.items():
@@ -53,22 +60,35 @@ class Draft:
         return self._lines[min(error.where.line, len(self._lines)) - 1][1]
 
 
+@contextmanager
+def blamed(drafts: Sequence[Draft]) -> Iterator[list[Source]]:
+    """Give the statements' texts, and raise an error in one as the mistake of its field."""
+    by_name = {f"statement {number}": draft for number, draft in enumerate(drafts, 1)}
+    try:
+        yield [Source(str(draft), name) for name, draft in by_name.items()]
+    except HeadraceError as error:
+        draft = by_name.get(error.where.source) if error.where else None
+        raise Mistake(error.message, draft.blame(error) if draft else "") from error
+
+
 def is_given(value: Any) -> bool:
     return value not in (None, "", [], ()) and value is not False
+
+
+def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[Draft]:
+    """Return the SET and the UNSET for the options in `new` that differ from `old`."""
+    changed = {
+        key: value for key, value in new.items() if is_given(value) and value != old.get(key)
+    }
+    cleared = [key for key, value in new.items() if not is_given(value) and is_given(old.get(key))]
+    clauses = [Draft("SET").add_options(changed)] if changed else []
+    return [*clauses, Draft(f"UNSET {', '.join(cleared).upper()}")] if cleared else clauses
 
 
 def alterations(
     kind: str, name: Name, old: Mapping[str, Any], new: Mapping[str, Any]
 ) -> list[Draft]:
-    """SET and UNSET the options in `new` that differ from `old`, and leave all others alone."""
-    changed = {
-        key: value for key, value in new.items() if is_given(value) and value != old.get(key)
-    }
-    cleared = [key for key, value in new.items() if not is_given(value) and is_given(old.get(key))]
-    drafts = [Draft(f"ALTER {kind} {{}} SET", name).add_options(changed)] if changed else []
-    if cleared:
-        drafts.append(Draft(f"ALTER {kind} {{}} UNSET {', '.join(cleared).upper()}", name))
-    return drafts
+    return [Draft(f"ALTER {kind} {{}}", name).extend(each) for each in differences(old, new)]
 
 
 def switch(kind: str, name: Name, active: bool) -> Draft:

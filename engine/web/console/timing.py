@@ -10,7 +10,8 @@ from engine.language.timing import parse_timing, parse_zone
 from engine.model.schedules import Schedule
 from engine.web.console.forms import Form, Mistake
 from engine.web.console.language import _, later
-from triggers.cron import Cron
+from triggers.cron import Cron, zone_name
+from triggers.cron_pattern import END_OF_DAY
 
 PERIODS = {
     "daily": later("Daily"),
@@ -22,9 +23,12 @@ PERIODS = {
     "none": later("No timer"),
 }
 
+FIELDS = ("period", "weekdays", "cron", "every", "month", "day", "time", "zone")
+
 _TIME = re.compile(r"([0-9]{1,2})(?::([0-9]{2}))?")
-_LAST_SECOND = re.compile(r"^59 59 23 (?=(?:28|29|30) \* \*$|2[89] 2 \*$)")
-_SIMPLE = re.compile(r"([0-9]+) ([0-9]+) (\*|L|[0-9]+) (\*|[0-9]+) (\*|[0-6](?:,[0-6])*)")
+_SIMPLE = re.compile(
+    rf"([0-9]+) ([0-9]+|{END_OF_DAY}) (\*|L|[0-9]+) (\*|[0-9]+) (\*|[0-6](?:,[0-6])*)"
+)
 
 
 def schedule_of(form: Form, default_zone: ZoneInfo) -> str | None:
@@ -35,7 +39,7 @@ def schedule_of(form: Form, default_zone: ZoneInfo) -> str | None:
         form.parsed("every", lambda text: parse_timing(text, default_zone))
         return form["every"]
     zone = form.parsed("zone", parse_zone) if form["zone"] else None
-    suffix = f" {zone.key}" if zone else ""
+    suffix = f" {zone_name(zone)}" if zone else ""
     if period != "cron":
         return f"USING CRON {_expression(form, period)}{suffix}"
     form.parsed("cron", lambda text: parse_timing(f"USING CRON {text}{suffix}", default_zone))
@@ -43,39 +47,17 @@ def schedule_of(form: Form, default_zone: ZoneInfo) -> str | None:
 
 
 def _expression(form: Form, period: str) -> str:
-    """24:00 is the end of the chosen day, which cron can only say as the start of the next."""
     hour, minute = _time(form)
-    overnight = hour == 24
-    clock = f"{minute} {hour % 24}"
+    clock = f"{minute} {END_OF_DAY if hour == 24 else hour}"
     if period == "daily":
         return f"{clock} * * *"
     if period == "weekly":
-        days = {(int(day) + overnight) % 7 for day in form.all("weekdays") if day in [*"0123456"]}
-        if not days:
+        if not (days := sorted({*"0123456"} & {*form.all("weekdays")})):
             raise Mistake(_("Choose at least one day."), "weekdays")
-        return f"{clock} * * {','.join(map(str, sorted(days)))}"
+        return f"{clock} * * {','.join(days)}"
     month = form.number("month", 1, 12) if period == "yearly" else None
-    day = None if form["day"] == "L" else form.number("day", 1, monthrange(2000, month or 1)[1])
-    if not overnight:
-        return f"{clock} {day or 'L'} {month or '*'} *"
-    following = _day_after(day, month)
-    return f"{clock} {following} *" if following else f"59 59 23 {day} {month or '*'} *"
-
-
-def _day_after(day: int | None, month: int | None) -> str | None:
-    """Return cron's day and month for the day after one. None is the last day, or every month.
-
-    The day after the 28th, 29th or 30th is not always the same date, so cron has no word for it.
-    Such a day's 24:00 becomes its last second.
-    """
-    following = month and month % 12 + 1
-    if day is None or (month and month != 2 and day == monthrange(2000, month)[1]):
-        return f"1 {following or '*'}"
-    if day < 28 or (month and month != 2):
-        return f"{day + 1} {month or '*'}"
-    if day == 31:
-        return "1 1,2,4,6,8,9,11"  # the months that follow one of 31 days
-    return None
+    day = "L" if form["day"] == "L" else form.number("day", 1, monthrange(2000, month or 1)[1])
+    return f"{clock} {day} {month or '*'} *"
 
 
 def _time(form: Form) -> tuple[int, int]:
@@ -92,9 +74,9 @@ def fields_of(schedule: Schedule) -> dict[str, Any]:
     timing, text = schedule.timing, schedule.options.get("schedule", "")
     if not isinstance(timing, Cron):
         return {"period": "interval", "every": text} if timing else {"period": "none"}
-    zone = "" if text.endswith(timing.expression) else timing.zone.key
+    zone = "" if text.endswith(timing.expression) else zone_name(timing.zone)
     fields = {"period": "cron", "cron": timing.expression, "zone": zone}
-    if not (match := _SIMPLE.fullmatch(_LAST_SECOND.sub("0 24 ", timing.expression))):
+    if not (match := _SIMPLE.fullmatch(timing.expression)):
         return fields
     minute, hour, day, month, weekdays = match.groups()
     period = {
@@ -107,4 +89,5 @@ def fields_of(schedule: Schedule) -> dict[str, Any]:
         return fields
     given = {"day": day.lstrip("0"), "month": month.lstrip("0"), "weekdays": weekdays}
     chosen = {name: value.split(",") for name, value in given.items() if value != "*"}
-    return fields | chosen | {"period": period, "time": f"{int(hour):02}:{int(minute):02}"}
+    time = "24:00" if hour == END_OF_DAY else f"{int(hour):02}:{int(minute):02}"
+    return fields | chosen | {"period": period, "time": time}

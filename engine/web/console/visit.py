@@ -1,36 +1,37 @@
 """One request to the console: who asks, in what language, and how it is answered."""
 
+import secrets
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from functools import cached_property
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import unquote
 
+import anyio
 import anyio.to_thread
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
+from engine.commands import plans
 from engine.commands.script import run_script
 from engine.commands.session import Session
-from engine.language.cursor import Cursor, parse_name
+from engine.language.cursor import parse_name
 from engine.language.dialects import PERIODIC_TASK_FLAG
-from engine.language.grammar import parse
-from engine.language.lexer import Source
-from engine.language.splitter import split
 from engine.language.timing import parse_zone
 from engine.model.errors import Forbidden, HeadraceError, NotFound
 from engine.model.names import Name
 from engine.model.objects import D, Entry, ObjectKind, Principal
 from engine.model.results import Result
-from engine.model.users import Grant, Privilege
+from engine.model.users import USER, Grant, Privilege
 from engine.web.console import formats, language
 from engine.web.console.assets import templates
-from engine.web.console.forms import Form, Mistake
+from engine.web.console.forms import Form
 from engine.web.console.language import _
 from engine.web.console.logins import Logins
-from engine.web.console.statements import Draft
+from engine.web.console.statements import Draft, blamed
 from engine.web.console.versions import Versions
 from engine.web.encoding import status_of
 
@@ -42,6 +43,8 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
+#: How long a page waits for what follows a commit, such as an event's first look at a table.
+FOLLOW_UP_SECONDS = 5
 _NOBODY = Principal("", is_role=True)
 
 
@@ -73,12 +76,22 @@ class Visit:
         language.current.set(self.language)
         formats.zone.set(self.zone)
 
+    @cached_property
+    def once(self) -> str:
+        """A form carries this, so that sending it twice does it once."""
+        return secrets.token_urlsafe(16)
+
     def may(self, privilege: str, task: str) -> bool:
         return self.access.may_on_task(Privilege(privilege), task)
 
     @property
     def may_create(self) -> bool:
         return self.access.may(Grant(Privilege.CREATE_TASK))
+
+    @property
+    def has_password(self) -> bool:
+        user = self.catalog.get(USER, Name(self.session.user.name))
+        return bool(user and user.definition.password_hash)
 
     def require_admin(self) -> None:
         self.access.require(Grant(Privilege.ADMIN))
@@ -114,29 +127,27 @@ class Visit:
             "version": await self.versions.of(run_id),
         }
 
-    def check(self, drafts: Sequence[Draft]) -> None:
-        """Read statements without running them, so that one misspelt keeps all from running."""
-        for draft in drafts:
-            try:
-                source = Source(str(draft))
-                first, *more = split(source)
-                if more:
-                    raise HeadraceError(_("Remove the semicolon."), source.locate(first[-1].end))
-                parse(Cursor(source, first, self.env.config.service.project))
-            except HeadraceError as error:
-                raise Mistake(error.message, draft.blame(error)) from None
+    async def prepare(self, drafts: Sequence[Draft]) -> plans.Prepared:
+        """Work out what definitions would change, and change nothing."""
+        with blamed(drafts) as sources:
+            return await plans.prepare(self.session, sources)
 
-    async def run(self, drafts: Sequence[Draft]) -> list[Result]:
-        """Run statements as the user. A failure is raised as the mistake of its field."""
-        self.check(drafts)
-        results: list[Result] = []
-        for draft in drafts:
-            try:
-                results += [result async for result in run_script(self.session, str(draft))]
-            except HeadraceError as error:
-                partly = f" {_('The changes before this one were saved.')}" if results else ""
-                raise Mistake(error.message + partly, draft.blame(error)) from error
-        return results
+    async def save(self, drafts: Sequence[Draft]) -> list[str]:
+        """Commit definitions together as the user, and return their notices."""
+        with blamed(drafts) as sources:
+            prepared = await plans.commit(self.session, sources)
+        with anyio.move_on_after(FOLLOW_UP_SECONDS):
+            await prepared.plan.follow_up()
+            return prepared.notices
+        return [*prepared.notices, _("The change is stored, and is still being put to work.")]
+
+    async def run(self, draft: Draft) -> Result:
+        """Run a button's statement as the user."""
+        with blamed([draft]) as [source]:
+            if plans.first_other(self.session, source):
+                [result] = [r async for r in run_script(self.session, source.text, source.name)]
+                return result
+        return Result(notices=await self.save([draft]))
 
     async def rows(self, words: str, *values: Any) -> list[dict[str, Any]]:
         """Return what a statement shows this user."""
@@ -191,10 +202,6 @@ def refusal_status(error: HeadraceError | None) -> int:
         return HTTPStatus.OK
     cause = error.__cause__ if isinstance(error.__cause__, HeadraceError) else error
     return HTTPStatus.NOT_FOUND if isinstance(error, NotFound) else status_of(cause)
-
-
-def notices(results: Sequence[Result]) -> list[str]:
-    return list(dict.fromkeys(notice for result in results for notice in result.notices))
 
 
 def route(path: str, answer: Callable[[Visit], Awaitable[Response]], *methods: str) -> Route:

@@ -31,14 +31,18 @@ def shared(tmp_path_factory):
 
 @pytest.fixture
 def visit(browser, shared):
-    """Open a page in a browser of its own, as admin unless `logged_in` is False."""
+    """Open a page in a browser of its own, as admin unless `logged_in` is False.
+
+    With `refusals`, the test expects requests that fail, which the browser's console reports.
+    """
     contexts, errors = [], []
 
-    def open_page(path="/", logged_in=True, **options):
+    def open_page(path="/", logged_in=True, refusals=False, **options):
         options = {"timezone_id": "UTC", "locale": "en-GB"} | options
         contexts.append(context := browser.new_context(base_url=shared.url, **options))
         page = context.new_page()
-        page.on("console", lambda message: message.type == "error" and errors.append(message.text))
+        if not refusals:
+            page.on("console", lambda said: said.type == "error" and errors.append(said.text))
         page.on("pageerror", lambda error: errors.append(str(error)))
         page.on("request", lambda sent: sent.url.startswith(shared.url) or errors.append(sent.url))
         if logged_in:

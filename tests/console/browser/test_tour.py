@@ -49,7 +49,7 @@ def test_the_wizard_creates_schedules_and_edits_one(visit, shared):
     expect(time).to_be_focused()
     expect(time).to_have_attribute("aria-invalid", "true")
     time.fill("24:00")
-    expect(page.locator("#statements")).to_contain_text("SCHEDULE = 'USING CRON 0 0 2 * * UTC'")
+    expect(page.locator("#statements")).to_contain_text("SCHEDULE = 'USING CRON 0 END 1 * * UTC'")
     page.get_by_role("button", name="Notifications").click()
     press(page, "Create")
     expect(page.locator(".toast")).to_have_text("Schedules created: 2.")
@@ -63,7 +63,7 @@ def test_the_wizard_creates_schedules_and_edits_one(visit, shared):
     press(page, "Edit", "menuitem")
     page.get_by_label("Weekly").check()
     press(page, "Save")
-    expect(page.get_by_role("row", name="Bo's eastern")).to_contain_text("At 00:00, on Monday")
+    expect(page.get_by_role("row", name="Bo's eastern")).to_contain_text("At 24:00, on Monday")
 
 
 @pytest.mark.slow

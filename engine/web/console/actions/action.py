@@ -30,10 +30,21 @@ class Action:
     facts: Callable[[Visit], Awaitable[Mapping[str, Any]]] | None = None
     #: Where to go when the page that it was asked from is gone.
     then: str | None = None
+    #: Refuses what its statement would not.
+    check: Callable[[Visit], Awaitable[None]] | None = None
 
 
 def saying(text: str) -> Done:
-    return lambda visit, result: [_(text, name=visit.form["name"])]
+    return lambda visit, result: [_(text, name=title(visit))]
+
+
+def title(visit: Visit) -> str:
+    """What pages call the object that a button is for. A dialog passes it on."""
+    form = visit.form
+    entry = visit.catalog.of(SCHEDULE).get(form.raw("name").casefold())
+    if form["kind"] == "schedule" and entry and visit.access.sees(SCHEDULE.name, entry):
+        return visit.catalog.named_schedule(entry.name).title
+    return form["title"] or form["name"]
 
 
 def target(visit: Visit) -> tuple[str, Name]:

@@ -3,13 +3,12 @@
 from collections.abc import Callable
 
 from engine.model.results import Result
-from engine.web.console.actions.action import Action, named, saying, target
+from engine.web.console.actions.action import Action, named, saying, target, title
+from engine.web.console.actions.effects import effects
 from engine.web.console.flows import entry_of
 from engine.web.console.language import _, later
 from engine.web.console.statements import Draft, switch
 from engine.web.console.visit import Visit
-
-_DELETED = saying(later("“{name}” is deleted."))
 
 
 def _on_target(words: str) -> Callable[[Visit], Draft]:
@@ -20,13 +19,17 @@ def _on_target(words: str) -> Callable[[Visit], Draft]:
     return draft
 
 
+def _deleting(draft: Callable[[Visit], Draft], then: str | None = None) -> Action:
+    return Action(draft, saying(later("“{name}” is deleted.")), "objects", effects(draft), then)
+
+
 def _disabled(visit: Visit, result: Result) -> list[str]:
     """A root's switch also stops its flow's other schedules, though their own switches are on."""
     kind, name = target(visit)
     schedules = visit.catalog.schedules_of(name.key) if kind == "TASK" else ()
     others = [each.title for each in schedules if not each.is_own and entry_of(visit, each).active]
     also = _("These schedules of its flow stop too: {names}", names=_(", ").join(others))
-    return [_("“{name}” is disabled.", name=visit.form["name"]), *([also] if others else [])]
+    return [_("“{name}” is disabled.", name=title(visit)), *([also] if others else [])]
 
 
 ACTIONS = {
@@ -41,8 +44,8 @@ ACTIONS = {
         _on_target("ALTER TASK {} UNSET BREAKPOINT"),
         saying(later("Runs no longer pause before “{name}”.")),
     ),
-    "drop_task": Action(_on_target("DROP TASK {}"), _DELETED, "objects", then="/tasks"),
-    "drop": Action(_on_target("DROP KIND {}"), _DELETED, "objects"),
-    "drop_user": Action(named("DROP USER {}"), _DELETED, "objects"),
-    "drop_role": Action(named("DROP ROLE {}"), _DELETED, "objects"),
+    "drop_task": _deleting(_on_target("DROP TASK {}"), "/tasks"),
+    "drop": _deleting(_on_target("DROP KIND {}")),
+    "drop_user": _deleting(named("DROP USER {}")),
+    "drop_role": _deleting(named("DROP ROLE {}")),
 }

@@ -6,9 +6,10 @@ from typing import Any
 from engine.model.names import Name
 from engine.model.tasks import TASK
 from engine.model.users import ROLE
+from engine.web.console import passwords
 from engine.web.console.actions.action import Action, saying
-from engine.web.console.forms import Mistake
-from engine.web.console.language import _, later
+from engine.web.console.actions.effects import effects
+from engine.web.console.language import later
 from engine.web.console.statements import Draft
 from engine.web.console.visit import Visit
 
@@ -50,25 +51,24 @@ def _new_token(visit: Visit) -> Draft:
 
 
 def _password(visit: Visit) -> Draft:
-    form = visit.form
-    form.required("password")
-    if form.raw("password") != form.raw("again"):
-        raise Mistake(_("The two passwords differ."), "again")
+    visit.form.required("password")
     draft = Draft("ALTER USER {} SET", Name(visit.session.user.name))
-    return draft.add_options({"password": form.raw("password")})
+    return draft.add_options({"password": visit.form.raw("password")})
 
+
+_REVOKE = _grant("REVOKE", "FROM")
 
 ACTIONS = {
     "new_role": Action(_new_role, saying(later("“{name}” is saved.")), "people"),
     "grant": Action(
         _grant("GRANT", "TO"), saying(later("The grant is made.")), "people", _grantable
     ),
-    "revoke": Action(_grant("REVOKE", "FROM"), saying(later("The grant is revoked.")), "people"),
+    "revoke": Action(_REVOKE, saying(later("The grant is revoked.")), "people", effects(_REVOKE)),
     "new_token": Action(_new_token, dialog="people"),
     "revoke_token": Action(
         lambda visit: Draft("REVOKE TOKEN {}", visit.form["name"]),
         saying(later("The token is revoked.")),
         "people",
     ),
-    "password": Action(_password, dialog="people", then="/login"),
+    "password": Action(_password, dialog="people", then=passwords.CHANGED, check=passwords.confirm),
 }

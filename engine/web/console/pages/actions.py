@@ -1,6 +1,7 @@
 """Carry a button's action out, with its dialog first if it has one."""
 
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from starlette.responses import Response
@@ -10,11 +11,12 @@ from engine.model.results import Result
 from engine.model.runs import Run
 from engine.model.schedules import SCHEDULE
 from engine.web.console.actions import ACTIONS
-from engine.web.console.actions.action import Action, target
+from engine.web.console.actions.action import Action, target, title
 from engine.web.console.flows import last_run
 from engine.web.console.formats import url
 from engine.web.console.language import _
-from engine.web.console.visit import Visit, notices, route
+from engine.web.console.submissions import once
+from engine.web.console.visit import Visit, route
 
 
 async def _act(visit: Visit) -> Response:
@@ -22,17 +24,24 @@ async def _act(visit: Visit) -> Response:
     if verb not in ACTIONS:
         raise NotFound(_("There is no page at this address."))
     action = ACTIONS[verb]
-    if not form["confirmed"]:
+    if form["redraw"] or not form["confirmed"]:
         if action.dialog:
             return await _ask(visit, verb, action)
         if verb == "run" and (failed := await _failed_last(visit)):
             return await _dialog(visit, "runs", "resume_or_restart", failed=failed)
+    return await once(visit, partial(_carry_out, visit, verb, action))
+
+
+async def _carry_out(visit: Visit, verb: str, action: Action) -> Response:
     try:
-        [result] = await visit.run([action.draft(visit)])
+        draft = action.draft(visit)
+        if action.check:
+            await action.check(visit)
+        result = await visit.run(draft)
     except HeadraceError as error:
         if not action.dialog:
             raise
-        form.fail(error)
+        visit.form.fail(error)
         return await _ask(visit, verb, action)
     return await _answer(visit, verb, action, result)
 
@@ -43,7 +52,7 @@ async def _answer(visit: Visit, verb: str, action: Action, result: Result) -> Re
         response = await _dialog(visit, "people", "token", token=row["token"])
         response.headers["HX-Trigger"] = "changed"
         return response
-    messages = [*(action.done(visit, result) if action.done else ()), *notices([result])]
+    messages = [*(action.done(visit, result) if action.done else ()), *result.notices]
     if "run_id" in row and not action.done:
         view = visit.form["view"] if visit.form["view"] in ("list", "timeline") else None
         return visit.go(url(f"/runs/{row['run_id']}", view=view), *messages)
@@ -72,7 +81,9 @@ async def _ask(visit: Visit, verb: str, action: Action) -> Response:
 
 
 async def _dialog(visit: Visit, file: str, name: str, **context: Any) -> Response:
-    response = await visit.form_page(f"dialogs/{file}.html", visit.form, dialog=name, **context)
+    response = await visit.form_page(
+        f"dialogs/{file}.html", visit.form, dialog=name, title=title(visit), **context
+    )
     response.headers.update({"HX-Retarget": "#dialog", "HX-Reswap": "innerHTML"})
     return response
 

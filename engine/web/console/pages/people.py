@@ -1,15 +1,18 @@
 """Users, roles and tokens."""
 
+from typing import Any
+
 from starlette.responses import Response
 
-from engine.model.errors import HeadraceError
+from engine.catalog.access import OWNED
 from engine.model.names import Name
-from engine.model.objects import Entry
-from engine.model.users import CONTACT_DETAILS, ROLE, USER, UserDef
+from engine.model.users import CONTACT_DETAILS, ROLE, USER, Grant, Privilege
+from engine.web.console import passwords
+from engine.web.console.editor import Editor, routes
 from engine.web.console.forms import Form, Mistake
 from engine.web.console.language import _
-from engine.web.console.statements import Draft, alterations
-from engine.web.console.visit import Visit, notices, route
+from engine.web.console.statements import Draft, alterations, spell
+from engine.web.console.visit import Visit, route
 
 _DETAILS = (*CONTACT_DETAILS, "comment")
 
@@ -20,57 +23,75 @@ async def _users(visit: Visit) -> Response:
         "users.html",
         users=await visit.rows("SHOW USERS"),
         roles=await visit.rows("SHOW ROLES"),
-        grants={role.name.name: role.definition.grants for role in visit.session.visible(ROLE)},
+        grants=_grants(visit),
         tokens=await visit.rows("SHOW TOKENS"),
     )
 
 
-async def _open(visit: Visit) -> Response:
-    old = _edited(visit, visit.query.raw("name"))
-    fields = {name: getattr(old.definition, name) for name in _DETAILS} if old else {}
-    return await _editor(visit, Form.of(fields | {"roles": _roles(visit, old)}), old)
+def _grants(visit: Visit) -> dict[str, list[Grant]]:
+    """Return what each role holds. Ownership is kept with the object, and not with the role."""
+    roles = {role.name.key: role for role in visit.session.visible(ROLE)}
+    held = {role.name.name: list(role.definition.grants) for role in roles.values()}
+    for kind in OWNED.values():
+        for entry in visit.session.visible(kind):
+            if entry.owner.is_role and (role := roles.get(Name(entry.owner.name).key)):
+                held[role.name.name].append(Grant(Privilege.OWNERSHIP, kind.name, entry.name))
+    return held
 
 
-async def _save(visit: Visit) -> Response:
-    form, old = visit.form, _edited(visit, visit.form.raw("user"))
-    options = {name: form[name] for name in _DETAILS} | {"password": form.raw("password")}
-    try:
-        form.require_current(old)
-        name = old.name if old else Name(form.required("name"))
-        if old:
-            before = {key: getattr(old.definition, key) for key in _DETAILS}
-            drafts = alterations("USER", name, before, options)
-        elif visit.catalog.get(USER, name):
+class _UserEditor(Editor):
+    template = "user_editor.html"
+    lists = ("roles",)
+
+    def __init__(self, visit: Visit) -> None:
+        super().__init__(visit)
+        visit.require_admin()
+        name = visit.query.raw("name") or visit.form.raw("user")
+        self._old = visit.find(USER, str(Name(name))) if name else None
+        self._is_own = bool(self._old and visit.access.is_user(self._old.name.key))
+
+    def current(self) -> Form | None:
+        if self._old is None:
+            return None
+        user, roles = self._old.definition, self.visit.catalog.of(ROLE)
+        held = [roles[key].name.name for key in user.roles]
+        return Form.of({name: getattr(user, name) for name in _DETAILS} | {"roles": held})
+
+    async def context(self, form: Form) -> dict[str, Any]:
+        roles = [role.name.name for role in self.visit.session.visible(ROLE)]
+        return {"old": self._old, "roles": roles, "is_own": self._is_own}
+
+    def drafts(self, form: Form) -> list[Draft]:
+        name, old = self._name(form), form.opened or Form()
+        options = _details(form) | {"password": form.raw("password")}
+        if self._old:
+            drafts = alterations("USER", name, _details(old), options)
+        elif self.visit.catalog.get(USER, name):
             raise Mistake(_("This name is taken."), "name")
         else:
             drafts = [Draft("CREATE USER").add("{}", name, field="name").add_options(options)]
-        had, wanted = _roles(visit, old), form.all("roles")
-        changes = [("GRANT ROLE {} TO USER {}", role) for role in wanted if role not in had]
-        changes += [("REVOKE ROLE {} FROM USER {}", role) for role in had if role not in wanted]
-        drafts += [Draft(words, Name(role), name, field="roles") for words, role in changes]
-        results = await visit.run(drafts)
-    except HeadraceError as error:
-        form.fail(error)
-        return await _editor(visit, form, old)
-    return visit.go("/users", _("“{name}” is saved.", name=name.name), *notices(results))
+        # One REVOKE takes them all, since after it the user may no longer be an admin.
+        for verb, way, now, other in (("GRANT", "TO", form, old), ("REVOKE", "FROM", old, form)):
+            if roles := [Name(role) for role in now.all("roles") if role not in other.all("roles")]:
+                listed = Draft(f"{verb} ROLE").add_sql(", ".join(map(spell, roles)), "roles")
+                drafts.append(listed.add(f"{way} USER {{}}", name))
+        return drafts
+
+    async def check(self, form: Form) -> None:
+        if self._is_own and form.raw("password"):
+            await passwords.confirm(self.visit)
+
+    def saved(self, form: Form) -> tuple[str, ...]:
+        if self._is_own and form.raw("password"):
+            return (passwords.CHANGED,)
+        return "/users", _("“{name}” is saved.", name=self._name(form).name)
+
+    def _name(self, form: Form) -> Name:
+        return self._old.name if self._old else Name(form.required("name"))
 
 
-def _edited(visit: Visit, name: str) -> Entry[UserDef] | None:
-    visit.require_admin()
-    return visit.find(USER, str(Name(name))) if name else None
+def _details(form: Form) -> dict[str, str]:
+    return {name: form[name] for name in _DETAILS}
 
 
-def _roles(visit: Visit, user: Entry[UserDef] | None) -> list[str]:
-    return [visit.catalog.of(ROLE)[key].name.name for key in user.definition.roles] if user else []
-
-
-async def _editor(visit: Visit, form: Form, old: Entry[UserDef] | None) -> Response:
-    roles = [role.name.name for role in visit.session.visible(ROLE)]
-    return await visit.form_page("user_editor.html", form, old=old, roles=roles)
-
-
-ROUTES = [
-    route("/users", _users),
-    route("/edit/user", _open),
-    route("/edit/user", _save, "POST"),
-]
+ROUTES = [route("/users", _users), *routes("/edit/user", _UserEditor)]

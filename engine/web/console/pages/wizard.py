@@ -6,94 +6,83 @@ from starlette.responses import Response
 
 from engine.catalog.access import usage
 from engine.language.timing import parse_timing
-from engine.model.errors import HeadraceError
 from engine.model.events import EVENT
-from engine.model.results import Result
 from engine.model.tasks import TASK
 from engine.model.time import to_datetime
 from engine.model.users import USER
 from engine.web.console import schedule_form
+from engine.web.console.editor import Editor, routes
 from engine.web.console.forms import Form, Mistake
 from engine.web.console.language import _
 from engine.web.console.meaning import MONTHS, WEEKDAYS, describe
-from engine.web.console.schedule_form import Edited
 from engine.web.console.statements import Draft, script
-from engine.web.console.timing import PERIODS, schedule_of
-from engine.web.console.visit import Visit, notices, route
+from engine.web.console.timing import FIELDS, PERIODS, schedule_of
+from engine.web.console.visit import Visit, route
 from triggers.cron import Cron
 
 _INSTANTS = 5
 _STATEMENTS_SHOWN = 50
 
 
-async def _open(visit: Visit) -> Response:
-    old = schedule_form.edited(visit, visit.query.raw("key"))
-    return await _wizard(visit, schedule_form.filled(visit, old), old)
+class _Wizard(Editor):
+    template = "wizard.html"
+    lists = ("notify", "notify_users")
+    together = FIELDS
 
+    def __init__(self, visit: Visit) -> None:
+        super().__init__(visit)
+        self._old = schedule_form.edited(visit, visit.query.raw("key") or visit.form.raw("key"))
 
-async def _save(visit: Visit) -> Response:
-    form, old = visit.form, schedule_form.edited(visit, visit.form.raw("key"))
-    results: list[Result] = []
-    plans: dict[str, list[Draft]] = {}
-    try:
-        form.require_current(old.entry if old else None)
-        plans = _plans(visit, form, old)
-        visit.check([draft for drafts in plans.values() for draft in drafts])
-        for flow, drafts in plans.items():
-            results += await visit.run(drafts)
-            form.values["flows"] = [each for each in form.all("flows") if each != flow]
-    except HeadraceError as error:
-        form.fail(error)
+    def current(self) -> Form | None:
+        return schedule_form.filled(self.visit, self._old) if self._old else None
+
+    def blank(self) -> Form:
+        return schedule_form.filled(self.visit, None)
+
+    def drafts(self, form: Form) -> list[Draft]:
+        form = schedule_form.as_shown(form)
+        if self._old and form.opened:
+            return schedule_form.to_alter(self.visit, form, form.opened, self._old)
+        return schedule_form.to_create(self.visit, form)
+
+    def saved(self, form: Form) -> tuple[str, ...]:
+        message = _("Schedules created: {n}.", n=len(form.all("flows")))
+        if self._old:
+            message = _("“{name}” is saved.", name=form["title"] or self._old.schedule.name)
+        return self.visit.back("/schedules"), message
+
+    async def context(self, form: Form) -> dict[str, Any]:
+        visit, session = self.visit, self.visit.session
         if form.mistake and form.mistake.field == "schedule":
             form.mistake.field = "every" if form["period"] == "interval" else "period"
-        if form.mistake and results:
-            form.mistake.message += " " + _(
-                "The flows that are no longer ticked have their schedule."
-            )
-        return await _wizard(visit, form, old)
-    done = _("“{name}” is saved.", name=form["title"] or old.schedule.title) if old else None
-    message = done or _("Schedules created: {n}.", n=len(plans))
-    return visit.go(visit.back("/schedules"), message, *notices(results))
+        roots = (entry for entry in session.visible(TASK) if entry.definition.is_root)
+        sinks = (sink for _key, sink in sorted(visit.env.config.sinks.items()))
+        usable = (sink for sink in sinks if visit.access.may(usage("sink", sink.name)))
+        return await self.preview(form) | {
+            "old": self._old,
+            "flows": [str(root.name) for root in roots if visit.may("OWNERSHIP", root.name.key)],
+            "events": [str(event.name) for event in session.visible(EVENT)],
+            "sinks": {sink.name: sink.settings.kind for sink in usable},
+            "users": [user.name.name for user in session.visible(USER)],
+            "periods": PERIODS,
+            "weekdays": [(day % 7, _(WEEKDAYS[day % 7])) for day in range(1, 8)],
+            "months": [(number, _(name)) for number, name in enumerate(MONTHS, 1)],
+        }
 
-
-def _plans(visit: Visit, form: Form, old: Edited | None) -> dict[str, list[Draft]]:
-    if old:
-        return {"": schedule_form.to_alter(visit, form, old)}
-    return schedule_form.to_create(visit, form)
-
-
-async def _wizard(visit: Visit, form: Form, old: Edited | None) -> Response:
-    session = visit.session
-    roots = (entry for entry in session.visible(TASK) if entry.definition.is_root)
-    sinks = (sink for _key, sink in sorted(visit.env.config.sinks.items()))
-    return await visit.form_page(
-        "wizard.html",
-        form,
-        old=old,
-        flows=[str(root.name) for root in roots if visit.may("OWNERSHIP", root.name.key)],
-        events=[str(event.name) for event in session.visible(EVENT)],
-        sinks={s.name: s.settings.kind for s in sinks if visit.access.may(usage("sink", s.name))},
-        users=[user.name.name for user in session.visible(USER)],
-        periods=PERIODS,
-        weekdays=[(day % 7, _(WEEKDAYS[day % 7])) for day in range(1, 8)],
-        months=[(number, _(name)) for number, name in enumerate(MONTHS, 1)],
-        **_statements(visit, form, old),
-    )
-
-
-def _statements(visit: Visit, form: Form, old: Edited | None) -> dict[str, Any]:
-    try:
-        drafts = [draft for plan in _plans(visit, form, old).values() for draft in plan]
-        visit.check(drafts[:_STATEMENTS_SHOWN])
-    except Mistake as mistake:
-        return {"sql": "", "more": 0, "problem": mistake}
-    more = max(len(drafts) - _STATEMENTS_SHOWN, 0)
-    return {"sql": script(drafts[:_STATEMENTS_SHOWN]), "more": more, "problem": None}
+    async def preview(self, form: Form) -> dict[str, Any]:
+        """Return the statements that saving would run, with what they would say or why not."""
+        try:
+            drafts = self.drafts(form)
+            shown, more = drafts[:_STATEMENTS_SHOWN], len(drafts[_STATEMENTS_SHOWN:])
+            notices = (await self.visit.prepare(shown)).notices if shown else []
+        except Mistake as mistake:
+            return {"problem": mistake}
+        return {"problem": None, "sql": script(shown), "more": more, "notices": notices}
 
 
 async def _preview(visit: Visit) -> Response:
-    old = schedule_form.edited(visit, visit.form.raw("key"))
-    return await visit.page("wizard_statements.html", **_statements(visit, visit.form, old))
+    wizard = _Wizard(visit)
+    return await visit.page("wizard_statements.html", **await wizard.preview(wizard.form()))
 
 
 async def _test(visit: Visit) -> Response:
@@ -120,8 +109,7 @@ async def _test(visit: Visit) -> Response:
 
 
 ROUTES = [
-    route("/edit/schedule", _open),
-    route("/edit/schedule", _save, "POST"),
+    *routes("/edit/schedule", _Wizard),
     route("/edit/schedule/statements", _preview, "POST"),
     route("/edit/schedule/test", _test, "POST"),
 ]

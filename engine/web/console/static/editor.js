@@ -51,6 +51,7 @@ function prepare() {
     const frame = element("div", area.hasAttribute("aria-invalid") ? "editor invalid" : "editor");
     const copy = element("pre", "");
     copy.setAttribute("aria-hidden", "true");
+    area.autocomplete = "off";
     area.before(frame);
     frame.append(copy, area);
     if (focused) area.focus();
@@ -60,4 +61,8 @@ function prepare() {
   }
 }
 prepare();
+// A browser may put earlier text back without an input event.
+addEventListener("pageshow", () => {
+  setTimeout(() => document.querySelectorAll(".editor > textarea").forEach((area) => paint(area, area.previousElementSibling)));
+});
 for (const type of ["htmx:afterSwap", "refreshed"]) document.addEventListener(type, prepare);

@@ -48,7 +48,16 @@ document.addEventListener("htmx:afterSwap", ({ target }) => {
   for (const [id, value] of passwords.splice(0)) all(`#${id}`, target).forEach((input) => (input.value = value));
 });
 
+// A new schedule's timer is only a suggestion until it is touched, and an event takes its place.
+function dropDefaultTiming(field) {
+  const pane = field.closest("[data-default-timing]");
+  if (!pane) return;
+  if (field.name === "event") field.form.elements.period.value = field.value ? "none" : "daily";
+  else if (field.name === "period" || field.closest("[data-when^='period:']")) delete pane.dataset.defaultTiming;
+}
+
 document.addEventListener("input", ({ target }) => {
+  dropDefaultTiming(target);
   showWhatApplies();
   if (target.closest("[data-pane]")) document.getElementById("tested").replaceChildren();
   if (!("narrow" in target.dataset)) return;
@@ -79,6 +88,7 @@ document.addEventListener("click", ({ target }) => {
   if (removeRow !== undefined) {
     if (rows.length > 1) button.parentElement.remove();
     else for (const input of all("input", rows[0])) input.value = "";
+    all("[data-row] input")[0].dispatchEvent(new Event("input", { bubbles: true }));
   }
 });
 

@@ -25,12 +25,33 @@ document.addEventListener("change", ({ target }) => {
   else location.reload();
 });
 
-// A worksheet's draft may hold a password.
-document.querySelector("form[action='/logout']")?.addEventListener("submit", () => sessionStorage.clear());
+// A draft may hold a password. Forms store theirs as the page is left, so this comes after that.
+document.querySelector("form[action='/logout']")?.addEventListener("submit", () => {
+  addEventListener("pagehide", () => sessionStorage.clear());
+});
 
+// A button keeps its key until the service has answered, so trying again after a lost answer is safe.
+const keys = new Map();
 document.addEventListener("htmx:configRequest", ({ detail }) => {
   detail.headers["X-CSRF-Token"] = document.querySelector("meta[name=csrf-token]").content;
+  if (!detail.path.startsWith("/actions/") || detail.formData.has("once")) return;
+  const asked = `${detail.path}?${new URLSearchParams(detail.formData)}`;
+  if (!keys.has(asked)) keys.set(asked, crypto.getRandomValues(new Uint32Array(4)).join("-"));
+  detail.formData.set("once", keys.get(asked));
 });
+document.addEventListener("htmx:beforeOnLoad", ({ detail: { xhr, requestConfig } }) => {
+  if (xhr.status >= 500 || xhr.getResponseHeader("HX-Redirect")) return;
+  for (const [asked, key] of keys) if (key === requestConfig.formData.get("once")) keys.delete(asked);
+});
+addEventListener("pagehide", () => keys.clear());
+
+// By a double click's second click, the button under the pointer may be another, or do something else.
+document.addEventListener("click", (event) => {
+  const button = event.target.closest("button");
+  if (event.detail < 2 || !(button?.matches("[hx-post]") || (button?.form && button.type === "submit"))) return;
+  event.preventDefault();
+  event.stopImmediatePropagation();
+}, true);
 
 function fade(toast) {
   if (!toast.matches(".bad")) setTimeout(() => toast.remove(), TOAST_MILLISECONDS);
