@@ -2,26 +2,24 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import accumulate
 from typing import NamedTuple
 
 from engine.catalog.access import usage
 from engine.commands.session import Session
-from engine.model.errors import ConnectionLost, HeadraceError, StateUnavailable
+from engine.model.errors import HeadraceError, StateUnavailable
 from engine.model.events import EVENT, Health
 from engine.model.kinds import STREAM
 from engine.model.runs import Status
-from engine.model.streams import StreamDef
 from engine.model.tasks import TASK
 from engine.model.time import DAY, SECOND
 from engine.scheduling.credits import credits_used
 from engine.scheduling.events import Events
 from engine.scheduling.metrics import BOUNDS, Counts, FlowCounts, Timings
+from engine.scheduling.stream_readings import StreamReadings
 from engine.store import failures, outbox
-from engine.streams.status import Status as StreamStatus
-from engine.streams.status import status
 
 #: A scrape waits this long for the state and the warehouses, then leaves their readings out.
 PATIENCE_SECONDS = 4
@@ -54,11 +52,8 @@ async def readings(session: Session) -> list[Reading]:
     if session.access.is_admin:
         found += _histogram("run_duration_seconds", counts.duration)
         found += _histogram("run_lateness_seconds", counts.lateness)
-    by_warehouse: dict[str, list[StreamDef]] = {}
-    for stream in session.visible(STREAM):
-        by_warehouse.setdefault(stream.definition.warehouse, []).append(stream.definition)
-    slow = [_stored(session), *(_streams(session, each) for each in by_warehouse.values())]
-    return found + [reading for some in await asyncio.gather(*slow) for reading in some]
+    stored, streams = await asyncio.gather(_stored(session), _streams(session))
+    return found + stored + streams
 
 
 def _flow(session: Session, key: str, flow: dict[str, str]) -> Iterator[Reading]:
@@ -171,26 +166,17 @@ async def _outbox(session: Session) -> list[Reading]:
     return found
 
 
-async def _streams(session: Session, streams: Sequence[StreamDef]) -> list[Reading]:
-    """Ask one warehouse about its streams."""
-    env, now = session.env, session.env.clock.now()
-    known: dict[str, StreamStatus] = {}
-    with suppress(HeadraceError, TimeoutError):
-        warehouse = env.warehouse(streams[0].warehouse)
-        async with asyncio.timeout(PATIENCE_SECONDS), warehouse.connect() as connection:
-            for stream in streams:
-                try:
-                    known[stream.name.key] = await status(stream, connection, now)
-                except ConnectionLost:
-                    raise
-                except HeadraceError:
-                    continue
+async def _streams(session: Session) -> list[Reading]:
+    now, streams = session.env.clock.now(), [each.definition for each in session.visible(STREAM)]
+    known = await session.part(StreamReadings).read(streams, PATIENCE_SECONDS, PATIENCE_SECONDS)
     found = []
     for stream in streams:
-        labels, state = {"stream": str(stream.name)}, known.get(stream.name.key)
-        found.append(Reading("stream_up", labels, bool(state and not state.stale_reason)))
-        if state:
+        labels, state = {"stream": str(stream.name)}, known[stream.name.key]
+        if isinstance(state, HeadraceError):
+            found.append(Reading("stream_up", labels, False))
+        else:
             age = _age(state.backlog.oldest or now, now)
+            found.append(Reading("stream_up", labels, not state.stale_reason))
             found.append(Reading("stream_backlog_rows", labels, state.backlog.size))
             found.append(Reading("stream_backlog_age_seconds", labels, age))
     return found

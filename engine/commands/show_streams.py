@@ -12,9 +12,13 @@ from engine.model.objects import Entry
 from engine.model.results import Result
 from engine.model.streams import StreamDef
 from engine.model.time import SECOND
+from engine.scheduling.stream_readings import StreamReadings
 from engine.scheduling.stream_upkeep import StreamUpkeep
-from engine.streams.status import status
+from engine.streams.status import Status, status
 from engine.streams.view import META_COLUMNS
+
+#: How long SHOW STREAMS waits for a warehouse to answer about another of its streams.
+SILENCE_SECONDS = 10
 
 COLUMNS = (
     "name",
@@ -38,8 +42,9 @@ COLUMNS = (
 )
 
 
-async def _row(entry: Entry[StreamDef], session: Session, down: dict[str, str]) -> dict[str, Any]:
-    """`down` has the warehouses that could not be reached, so that each is waited for once."""
+def stream_row(
+    entry: Entry[StreamDef], found: Status | HeadraceError, session: Session
+) -> dict[str, Any]:
     stream, now = entry.definition, session.env.clock.now()
     row: dict[str, Any] = dict.fromkeys((*COLUMNS, "columns")) | {
         "name": str(stream.name),
@@ -54,16 +59,9 @@ async def _row(entry: Entry[StreamDef], session: Session, down: dict[str, str]) 
         "create_time": session.time(entry.created_at),
         "last_modified_time": session.time(entry.modified_at),
     }
-    if stream.warehouse in down:
-        return row | {"stale_reason": down[stream.warehouse]}
-    try:
-        async with session.conversation(stream.warehouse) as conversation:
-            found = await status(stream, conversation.connection, now)
-    except ConnectionLost as error:
-        down[stream.warehouse] = error.message
-        return row | {"stale_reason": error.message}
-    except HeadraceError as error:
-        return row | {"stale": True, "stale_reason": error.message}
+    if isinstance(found, HeadraceError):
+        stale = None if isinstance(found, ConnectionLost) else True
+        return row | {"stale": stale, "stale_reason": found.message}
     shape, oldest = found.layout.shape, found.backlog.oldest
     if stream.table and shape.table.name.lower() != stream.table.name.lower():
         row["table_name"] = str(shape.table)
@@ -80,6 +78,15 @@ async def _row(entry: Entry[StreamDef], session: Session, down: dict[str, str]) 
     }
 
 
+async def _read_in_session(stream: StreamDef, session: Session) -> Status | HeadraceError:
+    """Read on the session's own connection, for as long as that takes."""
+    try:
+        async with session.conversation(stream.warehouse) as conversation:
+            return await status(stream, conversation.connection, session.env.clock.now())
+    except HeadraceError as error:
+        return error
+
+
 async def _show(statement: ShowStreams, session: Session) -> Result:
     entries = [
         entry
@@ -87,13 +94,20 @@ async def _show(statement: ShowStreams, session: Session) -> Result:
         if is_like(entry.name.name, statement.like)
         and entry.name.name.casefold().startswith(statement.starts_with.casefold())
         and (statement.schema or entry.name.schema).casefold() == entry.name.schema.casefold()
-    ]
-    down: dict[str, str] = {}
-    return Result.of(COLUMNS, [await _row(e, session, down) for e in entries[: statement.limit]])
+    ][: statement.limit]
+    # Only the session's connection sees its open transaction, which a cancellation would abort.
+    own = session.warehouse.name.casefold() if session.in_transaction else None
+    others = (e.definition for e in entries if e.definition.warehouse.casefold() != own)
+    found = await session.part(StreamReadings).read(others, SILENCE_SECONDS)
+    for entry in entries:
+        if entry.name.key not in found:
+            found[entry.name.key] = await _read_in_session(entry.definition, session)
+    return Result.of(COLUMNS, [stream_row(e, found[e.name.key], session) for e in entries])
 
 
 async def _describe(statement: DescribeStream, session: Session) -> Result:
-    row = await _row(session.require(STREAM, statement.name), session, {})
+    entry = session.require(STREAM, statement.name)
+    row = stream_row(entry, await _read_in_session(entry.definition, session), session)
     return Result.of((*COLUMNS, "columns"), [row])
 
 

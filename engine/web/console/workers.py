@@ -1,15 +1,49 @@
-"""Warehouses whose tasks wait for a Temporal worker that is not there."""
+"""The health of the warehouses that a viewer may use, and of their Temporal workers."""
 
 import asyncio
+from typing import NamedTuple
 
 from engine.catalog.access import usage
+from engine.executors.warehouse import Warehouse
 from engine.temporal.wiring import worker_trouble
+from engine.web.console.language import _
+from engine.web.console.messages import translate
 from engine.web.console.visit import Visit
 
 
+class Health(NamedTuple):
+    #: UP, DOWN or UNKNOWN as in SHOW WAREHOUSES, or NO_WORKER.
+    status: str
+    #: What is wrong, in the viewer's language.
+    trouble: str = ""
+
+
+def usable_warehouses(visit: Visit) -> list[str]:
+    names = (each.name for each in visit.env.config.warehouses.values())
+    return [name for name in names if visit.access.may(usage("warehouse", name))]
+
+
+async def health(visit: Visit) -> dict[str, Health]:
+    """Try all the warehouses at once. Each try has a time limit of a few seconds."""
+    names = usable_warehouses(visit)
+    found = await asyncio.gather(*(_health(visit.env.warehouse(name)) for name in names))
+    return dict(zip(names, found, strict=True))
+
+
 async def unattended(visit: Visit) -> dict[str, str]:
-    """Return the trouble by the warehouse's name, for those that the viewer may use."""
-    queued = (each for each in visit.env.config.warehouses.values() if each.task_queue)
-    names = [each.name for each in queued if visit.access.may(usage("warehouse", each.name))]
-    found = await asyncio.gather(*(worker_trouble(visit.env.warehouse(name)) for name in names))
-    return {name: trouble for name, trouble in zip(names, found, strict=True) if trouble}
+    """Return the trouble, by name, of each warehouse that is down, silent or has no worker."""
+    return {name: each.trouble for name, each in (await health(visit)).items() if each.trouble}
+
+
+async def _health(warehouse: Warehouse) -> Health:
+    status, no_worker = await asyncio.gather(warehouse.status(), worker_trouble(warehouse))
+    if no_worker:
+        return Health("NO_WORKER", translate(no_worker))
+    if status == "DOWN":
+        return Health(status, _("Warehouse “{name}” cannot be reached.", name=warehouse.name))
+    if status == "UNKNOWN":
+        said = _(
+            "Warehouse “{name}” is not answering. It may be down or busy.", name=warehouse.name
+        )
+        return Health(status, said)
+    return Health(status)

@@ -1,20 +1,53 @@
 """The list of streams."""
 
+import asyncio
+
 from starlette.responses import Response
 
+from engine.commands.show_streams import stream_row
 from engine.model.kinds import STREAM
 from engine.model.names import Name
+from engine.scheduling.stream_readings import StreamReadings
+from engine.scheduling.stream_upkeep import is_housed
+from engine.web.console.formats import url
 from engine.web.console.statements import spell
 from engine.web.console.visit import Visit, route
+from engine.web.console.workers import unattended, usable_warehouses
+
+#: How long the page waits for a warehouse's next answer, and for all its answers.
+_SILENCE_SECONDS, _LIMIT_SECONDS = 3, 8
+#: While something is unknown, the page tries again this often.
+_REFRESH_SECONDS = 10
 
 
 async def _streams(visit: Visit) -> Response:
-    rows = await visit.rows("SHOW STREAMS")
-    for row in rows:
-        row["select"] = f"SELECT * FROM {spell(visit.name(STREAM, row['name']))} LIMIT 100;"
-        if len(visit.env.config.warehouses) > 1:
-            row["select"] = f"USE WAREHOUSE {spell(Name(row['warehouse']))};\n{row['select']}"
-    return await visit.page("streams.html", rows=rows)
+    entries, readings = visit.session.visible(STREAM), visit.session.part(StreamReadings)
+    found, troubles = await asyncio.gather(
+        readings.read((each.definition for each in entries), _SILENCE_SECONDS, _LIMIT_SECONDS),
+        unattended(visit),
+    )
+    rows = []
+    for entry in entries:
+        stream, select = entry.definition, f"SELECT * FROM {spell(entry.name)} LIMIT 100;"
+        link = _worksheet(visit, stream.warehouse, select) if is_housed(visit.env, stream) else None
+        rows.append(stream_row(entry, found[entry.name.key], visit.session) | {"changes": link})
+    usable, default = usable_warehouses(visit), visit.env.config.service.default_warehouse or ""
+    usable.sort(key=lambda name: name.casefold() != default.casefold())
+    example = "CREATE STREAM order_changes ON TABLE orders;"
+    return await visit.page(
+        "streams.html",
+        refresh=_REFRESH_SECONDS if troubles or any(row["stale"] is None for row in rows) else 0,
+        rows=rows,
+        troubles=troubles,
+        new=_worksheet(visit, usable[0], example) if usable else None,
+    )
+
+
+def _worksheet(visit: Visit, warehouse: str, sql: str) -> str:
+    """Return the address of a worksheet that holds a statement for this warehouse."""
+    if len(visit.env.config.warehouses) > 1:
+        sql = f"USE WAREHOUSE {spell(Name(warehouse))};\n{sql}"
+    return url("/worksheet", sql=sql)
 
 
 ROUTES = [route("/streams", _streams)]

@@ -7,7 +7,7 @@ from engine.model.ids import id_floor
 from engine.model.time import DAY, HOUR
 from engine.store.base import Row
 from engine.web.console.visit import Visit, route
-from engine.web.console.workers import unattended
+from engine.web.console.workers import health
 
 #: How many bars each period has, and how long each bar is.
 _PERIODS = {"day": (24, HOUR), "week": (28, 6 * HOUR), "month": (30, DAY)}
@@ -34,7 +34,7 @@ async def _warehouses(visit: Visit) -> Response:
         refresh=10 if period == "day" else 60,
         rows=await visit.rows("SHOW WAREHOUSES"),
         usage=usage,
-        unattended=await unattended(visit),
+        health=await health(visit),
         queues={each.name: each.task_queue for each in visit.env.config.warehouses.values()},
         period=period,
         since=since,
