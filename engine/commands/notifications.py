@@ -17,6 +17,7 @@ from engine.model.results import Result
 from engine.model.tasks import TASK
 from engine.model.time import SECOND, format_duration
 from engine.model.users import USER, Grant, Privilege
+from engine.model.words import counted
 from engine.notify.courier import Courier
 from engine.notify.notifier import Notifier
 from engine.notify.recipients import rows_for
@@ -126,16 +127,19 @@ async def _test_sink(statement: TestSink, session: Session) -> Result:
     alert = Alert(SINK_TEST, now, name, {"subject": name, "user": session.user.name})
     telling = Telling(alert, Audience(courier.key, users), None)
     planned = rows_for(telling, courier.sink, env.catalog.of(USER), now, only_named=bool(users))
-    rows = [await courier.test(row) if row.status is Delivery.PENDING else row for row in planned]
+    rows = [row for row in planned if row.status is Delivery.FAILED]
+    rows += await courier.test([row for row in planned if row.status is Delivery.PENDING])
     if refused := [row for row in rows if row.status is Delivery.FAILED]:
-        raise HeadraceError(_refusal(name, refused, len(rows)), near=[name])
+        raise HeadraceError(_refusal(name, refused, len(rows), len(planned)), near=[name])
     records = [_record(row, session) for row in rows]
     return Result.of(TEST_COLUMNS, records, f'Sink "{name}" accepted the test message.')
 
 
-def _refusal(name: str, refused: list[Notification], total: int) -> str:
+def _refusal(name: str, refused: list[Notification], tried: int, total: int) -> str:
     whom = f" for {len(refused)} of {total} recipients" if total > 1 else ""
     lines = [f"{row.recipient}: {row.answer}" if row.recipient else row.answer for row in refused]
+    if tried < total:
+        lines.append(f"Not tried after that: {counted(total - tried, 'recipient')}.")
     hints = dict.fromkeys(row.hint for row in refused if row.hint)
     return "\n".join([f'the test of sink "{name}" failed{whom}.', *lines, *hints])
 

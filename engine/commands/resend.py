@@ -67,6 +67,13 @@ async def _resend_all(statement: ResendForSink, session: Session) -> Result:
     return replace(await _queue(chosen, courier, session), notices=notices)
 
 
+async def sinks_with_failures(session: Session) -> set[str]:
+    """Return the keys of the sinks that have a failed alert which the user may see."""
+    where, args = flow_filter(None, session)
+    sql = f"SELECT DISTINCT sink FROM outbox WHERE {where} AND {outbox.FAILED_ALERT}"
+    return {row["sink"] for row in await session.env.store.read(sql, *args)}
+
+
 async def _failed(sink: str, session: Session) -> AsyncIterator[Notification]:
     """Yield, oldest first, the failed alerts of a sink that the user may see."""
     where, args = flow_filter(None, session)

@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -87,25 +87,45 @@ class Courier:
         self._scope.deadline = anyio.current_time() + _GRACE_SECONDS
         self.wake.set()
 
-    async def test(self, row: Notification) -> Notification:
-        """Make one attempt now, within the rate limit, and store what became of it."""
+    async def test(self, rows: Sequence[Notification]) -> list[Notification]:
+        """Make one attempt at each row now, and store what became of it.
+
+        Once an attempt has timed out the other rows are left out, as each would take as long.
+        """
+        seconds, tried = self.sink.settings.timeout, list[Notification]()
+        try:
+            async with asyncio.timeout(seconds + _GRACE_SECONDS):
+                await self._sending.acquire()
+        except TimeoutError:
+            raise HeadraceError(
+                f'sink "{self.definition.name}" is still busy with other messages. Try again.'
+            ) from None
+        try:
+            for row in rows:
+                tried.append(await self._test(row))
+                if tried[-1].code == "timeout":
+                    break
+        finally:
+            self._sending.release()
+            self.wake.set()
+        return tried
+
+    async def _test(self, row: Notification) -> Notification:
         clock = self._env.clock
-        async with self._sending:
-            free_at = (await self._rates()).free_at(row.recipient, clock.now())
-            if (wait := free_at - clock.now()) > _LONGEST_TEST_WAIT:
-                raise HeadraceError(
-                    f'sink "{self.definition.name}" is at its rate limit. '
-                    f"Try again in {wait // SECOND + 1} seconds."
-                )
-            await clock.sleep_until(free_at)
-            await self.sink.close()  # the user may just have mended what an earlier attempt found
-            row, outcome = await self._attempt(row)
+        free_at = (await self._rates()).free_at(row.recipient, clock.now())
+        if (wait := free_at - clock.now()) > _LONGEST_TEST_WAIT:
+            raise HeadraceError(
+                f'sink "{self.definition.name}" is at its rate limit. '
+                f"Try again in {wait // SECOND + 1} seconds."
+            )
+        await clock.sleep_until(free_at)
+        await self.sink.close()  # the user may just have mended what an earlier attempt found
+        row, outcome = await self._attempt(row)
         works = outcome.verdict is Verdict.ACCEPTED
         row = replace(row, status=Delivery.DELIVERED if works else Delivery.FAILED, due_time=None)
         if works:
             await self._hurry()
         await self._env.store.write(outbox.insert(row))
-        self.wake.set()
         return row
 
     async def _hurry(self) -> None:

@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from engine.catalog.access import usage
 from engine.model.names import Name
+from engine.model.results import Result
 from engine.model.users import USER
 from engine.web.console.actions.action import Action, named, saying
-from engine.web.console.language import later
+from engine.web.console.language import _, later
 from engine.web.console.statements import Draft
 from engine.web.console.visit import Visit
 
@@ -18,7 +20,16 @@ def _test(visit: Visit) -> Draft:
 
 
 async def _recipients(visit: Visit) -> dict[str, Any]:
-    return {"users": [user.name.name for user in visit.session.visible(USER)]}
+    name = visit.form["name"]
+    visit.access.require(usage("sink", name))
+    return {
+        "users": [user.name.name for user in visit.session.visible(USER)],
+        "timeout": f"{visit.env.config.sink(name).settings.timeout:g}",
+    }
+
+
+def _queued(visit: Visit, result: Result) -> list[str]:
+    return [_("They are queued to be sent again.") if result.rows else _("Nothing was queued.")]
 
 
 ACTIONS = {
@@ -26,11 +37,7 @@ ACTIONS = {
         lambda visit: Draft("RESEND NOTIFICATION {}", visit.form["id"]),
         saying(later("It is queued to be sent again.")),
     ),
-    "resend_all": Action(
-        named("RESEND NOTIFICATIONS FOR SINK {}"),
-        saying(later("They are queued to be sent again.")),
-        "sinks",
-    ),
+    "resend_all": Action(named("RESEND NOTIFICATIONS FOR SINK {}"), _queued, "sinks"),
     "test_sink": Action(_test, _ACCEPTED),
     "test_sink_to": Action(_test, _ACCEPTED, "sinks", _recipients),
 }

@@ -2,24 +2,37 @@
 
 from starlette.responses import Response
 
+from engine.commands.resend import sinks_with_failures
 from engine.model.names import Name
 from engine.model.notifications import Delivery
+from engine.notify.notifier import Notifier
 from engine.web.console.paging import Pager
 from engine.web.console.visit import Visit, route
+
+#: While an alert is on its way, the page looks for its outcome this often.
+_REFRESH_SECONDS = 2
 
 
 async def _sinks(visit: Visit) -> Response:
     live, pager, query = await visit.live(), Pager(visit), visit.query
     status = query.choice("status", list(Delivery)) if query["status"] else ""
-    sink = [Name(query["sink"])] if query["sink"] else []
+    chosen = [Name(query["sink"])] if query["sink"] else []
     statement = (
-        f"SHOW {status} NOTIFICATIONS {'FOR SINK {}' if sink else ''} LIMIT {{}} OFFSET {{}}"
+        f"SHOW {status} NOTIFICATIONS {'FOR SINK {}' if chosen else ''} LIMIT {{}} OFFSET {{}}"
     )
-    deliveries = await visit.rows(statement, *sink, pager.limit, pager.offset)
+    deliveries = await visit.rows(statement, *chosen, pager.limit, pager.offset)
     rows = await visit.rows("SHOW SINKS")
+    couriers = visit.session.part(Notifier).couriers
+    failed = await sinks_with_failures(visit.session)
+    for row in rows:
+        key = row["name"].casefold()
+        sink = couriers[key].sink
+        row |= {"may_resend": key in failed, "is_personal": bool(sink.contact)}
+        row["timeout"] = f"{sink.settings.timeout:g}"
     return await visit.page(
         "sinks.html",
         live=live,
+        refresh=_REFRESH_SECONDS if any(row["pending"] for row in rows) else 0,
         rows=rows,
         usable={row["name"] for row in rows},
         paged=pager.of(deliveries),
