@@ -22,7 +22,9 @@ async def _copy(statement: CopyInto, session: Session) -> Result:
         notices = conversation.connection.notices
         notices.clear()
         result = await conversation.copy(statement, session.access, session.progress)
-        return replace(result, notices=[*result.notices, *notices])
+        result = replace(result, notices=[*result.notices, *notices])
+    session.join_transaction()
+    return result
 
 
 HANDLERS = [Handler(CopyInto, _copy, _needs, audited=True)]

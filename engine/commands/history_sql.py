@@ -24,15 +24,16 @@ async def _query(statement: HistoryQuery, session: Session) -> Result:
     viewer = Viewer(session.env, session.access, session.part(ClockLoop).next_tick)
     try:
         loop = asyncio.get_running_loop()
-        return await loop.run_in_executor(_THREADS, _answer, statement.sql.text, viewer)
+        text, preview_rows = statement.sql.text, session.preview_rows
+        return await loop.run_in_executor(_THREADS, _answer, text, viewer, preview_rows)
     finally:
         viewer.deadline.expire()  # which stops the thread if the caller has gone
 
 
-def _answer(text: str, viewer: Viewer) -> Result:
+def _answer(text: str, viewer: Viewer, preview_rows: int | None) -> Result:
     from engine.history.query import answer  # sqlglot takes a fifth of a second to import
 
-    return answer(text, viewer)
+    return answer(text, viewer, preview_rows)
 
 
 async def _is_the_warehouses(statement: HistoryQuery, session: Session) -> bool:

@@ -4,6 +4,7 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from itertools import chain
 
 from anyio.abc import TaskStatus
 
@@ -11,17 +12,23 @@ from engine.catalog.catalog import Change
 from engine.commands.session import Session
 from engine.model.errors import HeadraceError
 from engine.model.objects import Principal
+from engine.model.time import SECOND
 from engine.model.users import ROLE, TOKEN, USER
 from engine.runs.environment import Environment
 from engine.runs.parts import Part
 from engine.runs.runner import Runner
 
-#: Past this, the session that has been idle longest is ended.
+#: Past this, the session that has been idle longest is ended, if possible one with no connection.
 MAX_SESSIONS = 10_000
 
 
 class SessionExpired(HeadraceError):
-    pass
+    def __init__(self) -> None:
+        super().__init__(
+            "the session has expired, lost its connection or had its access revoked. Its "
+            "settings and locks are gone, and any open transaction was rolled back. "
+            "Start a new session."
+        )
 
 
 class OpenSessions(Part):
@@ -39,28 +46,38 @@ class OpenSessions(Part):
             while True:
                 self._wake.clear()
                 for key in list(self._holding):
-                    if key in self._holding and self._expired(key):
-                        await self.end(key)
-                    elif key in self._holding and not self._sessions[key][0].holds_connection:
-                        del self._holding[key]
-                expiries = [self._expiry(key) for key in self._holding if self._is_idle(key)]
-                await self.env.clock.sleep_until(min(expiries, default=None), self._wake)
+                    if key in self._holding and self._is_idle(key):
+                        await self._look_at(key)
+                looks = [self._next_look(key) for key in self._holding if self._is_idle(key)]
+                await self.env.clock.sleep_until(min(looks, default=None), self._wake)
         finally:
-            for key in list(self._holding):
+            for key in list(self._sessions):
                 await self.end(key)
+
+    def __getitem__(self, key: str) -> Session:
+        return self._sessions[key][0]
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._sessions
+
+    def __len__(self) -> int:
+        return len(self._sessions)
+
+    def look_again(self) -> None:
+        """Say that a login has ended, so that its sessions roll back now."""
+        self._wake.set()
 
     def open(self, user: Principal) -> str:
         key = secrets.token_urlsafe(18)
         self._sessions[key] = Session(self.runner, user, lasts=True), self.env.clock.now()
         return key
 
+    def is_open(self, key: str) -> bool:
+        return key in self._sessions and not self._expired(key)
+
     def check(self, key: str, user: Principal) -> None:
-        if key not in self._sessions or self._sessions[key][0].user != user or self._expired(key):
-            raise SessionExpired(
-                "the session has expired, lost its connection or had its access revoked. Its "
-                "settings and locks are gone, and any open transaction was rolled back. "
-                "Start a new session."
-            )
+        if not self.is_open(key) or self[key].user != user:
+            raise SessionExpired
 
     @asynccontextmanager
     async def use(self, key: str, user: Principal) -> AsyncIterator[Session]:
@@ -69,6 +86,8 @@ class OpenSessions(Part):
         session = self._sessions[key][0]
         try:
             async with session.lock:
+                if key not in self._sessions:  # it was ended while this request waited
+                    raise SessionExpired
                 yield session
         finally:
             if self._sessions.pop(key, None):
@@ -77,7 +96,7 @@ class OpenSessions(Part):
                 if session.holds_connection:
                     self._holding[key] = None
                     self._wake.set()
-                await self._make_room()
+                await self.make_room()
             else:
                 await session.close()
 
@@ -91,9 +110,26 @@ class OpenSessions(Part):
         if any(kind in (USER.name, ROLE.name, TOKEN.name) for kind, _ in change.objects):
             self._wake.set()
 
-    async def _make_room(self) -> None:
+    async def make_room(self) -> None:
         if len(self._sessions) > MAX_SESSIONS:
-            await self.end(next(filter(self._is_idle, self._sessions), ""))
+            without_connection = (key for key in self._sessions if key not in self._holding)
+            keys = chain(without_connection, self._holding)
+            await self.end(next(filter(self._is_idle, keys), ""))
+
+    async def _look_at(self, key: str) -> None:
+        session = self[key]
+        if session.transaction:
+            session.transaction.note_lost_connection()
+        if self._expired(key):
+            await self.end(key)
+        elif not session.holds_connection:
+            del self._holding[key]
+
+    def _next_look(self, key: str) -> int:
+        """Nothing announces a lost connection, or a login that runs out."""
+        if self[key].open_transaction:
+            return min(self._expiry(key), self.env.clock.now() + SECOND)
+        return self._expiry(key)
 
     def _is_idle(self, key: str) -> bool:
         return not self._sessions[key][0].lock.locked()

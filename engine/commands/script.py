@@ -1,30 +1,31 @@
 """Run a script, statement by statement. Every way in ends here, and grants are checked here."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncGenerator
 from dataclasses import replace
 from functools import cache
 from typing import Any
 
 from anyio.to_thread import run_sync
 
+from engine.commands.audit_text import without_secrets
+from engine.commands.error_places import place_of
 from engine.commands.handler import Handler
 from engine.commands.session import Session
 from engine.language.copy import CopyInto
 from engine.language.cursor import Cursor
 from engine.language.grammar import lookalike_hint, misspelling_hint, parse
-from engine.language.lexer import Kind, Source, Token
+from engine.language.lexer import Source
 from engine.language.splitter import MAX_SCRIPT_BYTES, split
 from engine.language.sql import Sql
-from engine.language.statement import Statement, leading_words
-from engine.model.errors import HeadraceError, Location, WarehouseError
+from engine.language.statement import leading_words
+from engine.model.errors import HeadraceError, WarehouseError
 from engine.model.modules import collect
 from engine.model.results import Result
 from engine.store import audit
 
 _LONG_SCRIPT = 100_000
 _LONG_STATEMENT = 10_000
-_SECRET_FOLLOWS = frozenset({"PASSWORD", "IDENTIFIED", "SECRET", "CONNECTION", "CREDENTIALS"})
 _NOT_IN_THE_TRANSACTION = (
     "This took effect at once. The open transaction is the warehouse's, and ROLLBACK will not "
     "undo it."
@@ -36,7 +37,9 @@ def handlers() -> dict[type, Handler[Any]]:
     return {handler.statement: handler for handler in collect("engine.commands", "HANDLERS")}
 
 
-async def run_script(session: Session, text: str, name: str = "<sql>") -> AsyncIterator[Result]:
+async def run_script(
+    session: Session, text: str, name: str = "<sql>"
+) -> AsyncGenerator[Result, None]:
     """Yield each statement's result. The first failure ends the script; what went before stays."""
     if len(text) > MAX_SCRIPT_BYTES:
         raise HeadraceError(f"a script has at most {MAX_SCRIPT_BYTES >> 20} MB. Split it.")
@@ -53,7 +56,7 @@ async def run_script(session: Session, text: str, name: str = "<sql>") -> AsyncI
         try:
             result = await _run(session, cursor)
         except HeadraceError as error:
-            error.at(_place(cursor, error))
+            error.at(place_of(error, cursor))
             raise
         yield result
         await asyncio.sleep(0)  # a long script of statements that never wait must not hog the loop
@@ -64,13 +67,15 @@ async def _run(session: Session, cursor: Cursor) -> Result:
         await run_sync(parse, cursor) if len(cursor.tokens) > _LONG_STATEMENT else parse(cursor)
     )
     handler = handlers()[type(statement)]
+    words = [token.word for token in cursor.tokens[:2]]
+    session.verb = " ".join(words) if words[1:] == ["PREPARED"] else words[0]
     session.needs = lambda: handler.needs(statement, session)
     session.authorize()
     session.audit = []
     if handler.audited:
         cursor.index = 0
         action = " ".join(filter(str.isalpha, leading_words(cursor)[:2]))
-        shown = _without_secrets(cursor, statement)
+        shown = without_secrets(cursor, statement)
         session.audit = [audit.record(session.env.clock.now(), session.user.name, action, shown)]
     try:
         result = await handler.run(statement, session)
@@ -88,35 +93,3 @@ async def _run(session: Session, cursor: Cursor) -> Result:
         if not isinstance(statement, Sql) and not session.env.store.trouble:
             await asyncio.wait([stored], timeout=1)
     return result
-
-
-def _without_secrets(cursor: Cursor, statement: Statement) -> str:
-    """Mask strings: all in the warehouse's own SQL, and in ours those that may be passwords."""
-    text, pieces = cursor.source.text, []
-    position = cursor.tokens[0].start
-    hide_all, recent = isinstance(statement, Sql), ["", ""]
-    for token in cursor.tokens[: audit.MAX_STATEMENT_CHARACTERS]:
-        suspect = not _SECRET_FOLLOWS.isdisjoint(recent) and token.kind is not Kind.SYMBOL
-        hidden = suspect or (hide_all and token.kind in (Kind.STRING, Kind.ROWS))
-        pieces += [text[position : token.start], "'***'" if hidden else token.text]
-        position = token.end
-        recent = (
-            ["", ""] if hidden else [recent[1] if token.word in ("=", "BY") else "", token.word]
-        )
-    return "".join(pieces)
-
-
-def _place(cursor: Cursor, error: HeadraceError) -> Location:
-    start = cursor.tokens[0].start
-    if isinstance(error, WarehouseError) and error.offset is not None:
-        return cursor.source.locate(min(start + error.offset, cursor.tokens[-1].end))
-    return cursor.source.locate(_find(cursor.tokens, error.near).start)
-
-
-def _find(tokens: Sequence[Token], words: Sequence[str]) -> Token:
-    """Find each word after the one before, passing over any that is not there."""
-    index = 0
-    for word in map(str.casefold, words):
-        later = range(index, len(tokens))
-        index = next((at for at in later if tokens[at].value.casefold() == word), index)
-    return tokens[index]

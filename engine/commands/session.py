@@ -1,7 +1,7 @@
 """One user's conversation with the service: its settings and its warehouse connections."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
 from datetime import datetime
 from typing import TypeVar
@@ -11,8 +11,10 @@ import anyio
 from engine.catalog.access import Access, usage
 from engine.catalog.edit import Edit
 from engine.commands.session_pool import Loan, SessionPool
+from engine.commands.transactions import Transaction
 from engine.executors.warehouse import Warehouse
-from engine.model.errors import ConnectionLost, Forbidden
+from engine.language.lexer import Token
+from engine.model.errors import ConnectionLost, Forbidden, HeadraceError
 from engine.model.names import Name
 from engine.model.objects import D, Entry, ObjectKind, Principal
 from engine.model.time import maybe_datetime
@@ -52,6 +54,14 @@ class Session:
         self.is_claimed = False
         #: For the result of its next statement in a warehouse.
         self.notices: list[str] = []
+        #: If set, a result keeps so many rows and counts the others, and is for people to read.
+        self.preview_rows: int | None = None
+        #: How the running statement begins, or the last: INSERT, COMMIT, COMMIT PREPARED.
+        self.verb = ""
+        #: While a statement is in a warehouse, this asks the warehouse to stop it.
+        self.interrupt: Callable[[], Awaitable[None]] | None = None
+        #: The last that it opened, which may have ended.
+        self.transaction: Transaction | None = None
         self._lasts = lasts
         self._loans: dict[str, tuple[Loan, Conversation]] = {}
         self._pinned: set[str] = set()
@@ -63,12 +73,21 @@ class Session:
         return bool(self._held)
 
     @property
+    def has_state(self) -> bool:
+        """It is known to have a setting, a lock, a temporary table or the like."""
+        return bool(self.flags) or any(loan.has_state for loan in self._held.values())
+
+    @property
     def has_lost_state(self) -> bool:
         return any(loan.is_returned and loan.has_state for loan, _ in self._loans.values())
 
     @property
     def in_transaction(self) -> bool:
         return any(loan.connection.in_transaction for loan in self._held.values())
+
+    @property
+    def open_transaction(self) -> Transaction | None:
+        return self.transaction if self.transaction and self.transaction.is_open else None
 
     @property
     def warehouse(self) -> Warehouse:
@@ -125,12 +144,13 @@ class Session:
 
     @asynccontextmanager
     async def conversation(
-        self, warehouse_name: str | None = None, *, pin: bool = False
+        self, warehouse_name: str | None = None, *, pin: bool = False, sql: Sequence[Token] = ()
     ) -> AsyncIterator[Conversation]:
         """Lend the session's connection to a warehouse, by default the one in use.
 
         The session keeps it while a transaction is open. With `pin`, one that lasts keeps it until
-        it ends, or until it is told that it has lost it.
+        it ends, or until it is told that it has lost it. `sql` is the user's own statement, if
+        that is what will be run.
         """
         name = self.env.warehouse(warehouse_name or self.warehouse_name).name
         self.access.require(usage("warehouse", name))
@@ -152,13 +172,19 @@ class Session:
                 if pin and self._lasts:
                     self._pinned.add(name)
                 try:
-                    yield conversation
+                    async with self._following_transaction(loan, sql):
+                        yield conversation
                 finally:
                     if connection.is_closed or not (
                         connection.in_transaction or name in self._pinned
                     ):
                         await self._release(name)
                 return
+
+    def join_transaction(self) -> None:
+        """Make the statement that has just run a change of the open transaction, if any."""
+        if self.audit and (transaction := self.open_transaction):
+            self.audit += transaction.add(self.audit[0])
 
     def remember_state(self, warehouse_name: str) -> None:
         """Note that a statement leaves something in the connection that a later one may need."""
@@ -175,6 +201,25 @@ class Session:
         """Give the connections back, which rolls any open transaction back."""
         for name in list(self._loans):
             await self._release(name)
+
+    @asynccontextmanager
+    async def _following_transaction(self, loan: Loan, sql: Sequence[Token]) -> AsyncIterator[None]:
+        before = loan.transaction if loan.transaction and loan.transaction.is_open else None
+        try:
+            yield
+        except BaseException as error:
+            if before:
+                await before.after_failure(sql, was_answered=isinstance(error, HeadraceError))
+            raise
+        else:
+            if before:
+                before.after_success(sql)
+        finally:
+            if loan.connection.in_transaction and not (before and before.is_open):
+                begun = Transaction(self.env.store, loan.warehouse.name, loan.connection)
+                self.transaction = loan.transaction = begun
+                if sql and sql[0].word == "SAVEPOINT":  # on SQLite it begins a transaction too
+                    begun.after_success(sql)
 
     async def _is_gone(self, name: str, loan: Loan) -> bool:
         """Drop a connection that can no longer be used. Raise if the session would miss it."""

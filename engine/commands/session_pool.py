@@ -14,6 +14,7 @@ from typing import Protocol
 
 import anyio
 
+from engine.commands.transactions import Transaction
 from engine.executors.base import CLEANUP_SECONDS, Connection
 from engine.executors.warehouse import Warehouse
 from engine.model.errors import WarehouseError
@@ -42,6 +43,8 @@ class Loan:
     #: The connection is known to hold a setting, a lock, a temporary table or the like.
     has_state: bool = False
     is_returned: bool = False
+    #: The last that the borrower opened on it.
+    transaction: Transaction | None = None
     #: Held by whoever is looking at the connection in the borrower's absence.
     inspecting: asyncio.Lock = field(default_factory=asyncio.Lock)
     _uses: int = 0
@@ -138,7 +141,11 @@ class SessionPool(Part):
             with anyio.CancelScope(shield=True):
                 async with loan.inspecting:
                     with anyio.move_on_after(CLEANUP_SECONDS):
-                        await loan.warehouse.release(loan.connection)
+                        try:
+                            if loan.transaction:
+                                await loan.transaction.roll_back()
+                        finally:
+                            await loan.warehouse.release(loan.connection)
         finally:
             queue.in_transit -= 1
 

@@ -175,7 +175,7 @@ async def _list(statement: stages.ListStage, session: Session) -> Result:
         return storage.list(statement.prefix, statement.pattern)
 
     files = await to_thread.run_sync(listing, abandon_on_cancel=True)
-    if len(files) > MAX_ROWS:
+    if len(files) > MAX_ROWS and not session.preview_rows:
         raise HeadraceError(f"there are over {MAX_ROWS:,} files. Add a prefix or a PATTERN.")
     rows = [[f.name, f.size, session.time(f.modified or None), f.refusal] for f in files]
     return Result(("name", "size", "last_modified", "problem"), rows)

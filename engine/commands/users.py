@@ -12,12 +12,11 @@ from engine.commands.session import Session
 from engine.language.statement import OnExisting
 from engine.language.users import AlterUser, CreateUser, DescribeUser, DropUser, ShowUsers
 from engine.model.errors import HeadraceError
-from engine.model.names import Name, quote, quote_text
+from engine.model.names import Name
 from engine.model.objects import Entry
 from engine.model.results import Result
 from engine.model.runs import SYSTEM
 from engine.model.users import CONTACT_DETAILS, ROLE, USER, Grant, Privilege, UserDef
-from engine.store import audit
 
 _COLUMNS = ("name", "roles", *CONTACT_DETAILS, "has_password", "comment", "create_time")
 # Runs and the audit log name these as having acted.
@@ -43,7 +42,6 @@ def _to_alter(statement: AlterUser, session: Session) -> Iterable[Grant]:
 async def _create(statement: CreateUser, session: Session) -> Result:
     name = statement.name
     refuse_reserved(name)
-    _audit(session, "CREATE USER", name, statement.options)
     fields = await _fields(statement.options)
     async with session.edit() as edit:
         user = UserDef(name, **fields)
@@ -57,7 +55,6 @@ async def _create(statement: CreateUser, session: Session) -> Result:
 
 
 async def _alter(statement: AlterUser, session: Session) -> Result:
-    _audit(session, "ALTER USER", statement.name, statement.options)
     fields = await _fields(statement.options)
     async with session.edit() as edit:
         if statement.if_exists and not edit.get(USER, statement.name):
@@ -73,16 +70,6 @@ async def _fields(options: Mapping[str, str | None]) -> dict[str, Any]:
         password = fields.pop("password")
         fields["password_hash"] = password and await hash_password(password)
     return fields
-
-
-def _audit(session: Session, action: str, name: Name, options: Mapping[str, str | None]) -> None:
-    """Record what was understood. What was typed may hold the password even in a comment."""
-    words = [action, quote(name.name)]
-    for option, value in options.items():
-        shown = "***" if option == "password" else value or ""
-        words.append(f"{option.upper()} = " + ("NULL" if value is None else quote_text(shown)))
-    now = session.env.clock.now()
-    session.audit = [audit.record(now, session.user.name, action, " ".join(words))]
 
 
 async def _show(statement: ShowUsers, session: Session) -> Result:

@@ -72,6 +72,8 @@ class Connection(ABC):
         self.may_open: Callable[[Path], bool] = lambda path: False
         #: Makes transactions refuse a procedure's COMMIT, on a warehouse that would allow it.
         self.forbids_commits = False
+        #: Makes `show` read a result to its end, keep its first rows and count the others.
+        self.previews = False
         self._savepoints = 0
 
     @property
@@ -177,6 +179,18 @@ class Connection(ABC):
 
     @abstractmethod
     async def close(self) -> None: ...
+
+    @abstractmethod
+    async def interrupt(self) -> None:
+        """Ask the warehouse to stop the statement that another asyncio task is waiting for.
+
+        That call then fails, or succeeds if it was too late. So, unlike cancelling the call, this
+        leaves no doubt whether the statement took effect.
+        """
+
+    def take_kept_writes(self) -> bool:
+        """Say whether a rollback has left writes in place since this was last asked."""
+        return False
 
     async def end_session(self, session_id: str, origin: str) -> None:
         """End another session of this login's, if it is still there."""

@@ -128,6 +128,10 @@ class MysqlConnection(Connection):
         """A rollback has left writes in a table such as MyISAM's, or would have."""
         return self._wire.kept_writes
 
+    def take_kept_writes(self) -> bool:
+        kept, self._wire.kept_writes = self._wire.kept_writes, False
+        return kept
+
     async def try_rollback(self) -> None:
         """Bring `kept_writes` up to date with the open transaction."""
         self._wire.note((await self._wire.ask(_TRY_ROLLBACK, _ALL)).rows)
@@ -149,14 +153,15 @@ class MysqlConnection(Connection):
         return await self._read(sql, partial(Rows, limit, spools=False))
 
     async def show(self, sql: str, max_rows: int, max_bytes: int = MAX_RESULT_BYTES) -> Result:
-        return await self._read(sql, partial(Rows, max_rows, max_bytes, decode=_as_shown))
+        keep = partial(Rows, max_rows, max_bytes, decode=_as_shown, previews=self.previews)
+        return await self._read(sql, keep)
 
     async def _read(self, sql: str, keep: Callable[[], Rows]) -> Result:
         writes = _COUNTED.match(sql) and _RETURNING.search(sql)
         async with self.transaction() if writes else nullcontext():
             answer = await self._users(sql, keep)
         if answer.columns:
-            return Result(answer.columns, answer.rows)
+            return Result(answer.columns, answer.rows, rows_left_out=answer.rows_left_out)
         return Result(rows_affected=_count(sql, answer))
 
     async def describe(self, table: TableName) -> Table | None:
@@ -287,6 +292,9 @@ class MysqlConnection(Connection):
 
     async def close(self) -> None:
         await self._wire.leave()
+
+    async def interrupt(self) -> None:
+        await self._wire.kill_query()
 
     async def end_session(self, session_id: str, origin: str) -> None:
         if await self.fetch(_SESSION_FROM, int(session_id), origin):

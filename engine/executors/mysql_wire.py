@@ -62,6 +62,7 @@ class Answer:
 
     columns: list[str] = field(default_factory=list)
     rows: Sequence[Row] = ()
+    rows_left_out: int = 0
     count: int = 0
     warnings: int = 0
 
@@ -204,12 +205,12 @@ class Wire:
             try:
                 answer.count += await self._drain(cursor, lambda row: rows.add(row, size_of(row)))
             except WarehouseError:
-                await self._kill()
+                await self.kill_query()
                 with suppress(errors.Error):  # what the server had sent before it stopped
                     while await self._drain(cursor, lambda row: None) or await cursor.nextset():
                         pass
                 raise
-            answer.rows = rows.finished()
+            answer.rows, answer.rows_left_out = rows.finished(), rows.left_out
 
     async def _drain(self, cursor: Any, take: Callable[[Row], None]) -> int:
         count, batch = 0, max(_BATCH_VALUES // len(cursor.description or [None]), 1)
@@ -240,7 +241,7 @@ class Wire:
             with anyio.move_on_after(CLEANUP_SECONDS, shield=True), suppress(WarehouseError):
                 await asyncio.wait([task], timeout=0.02)
                 while not task.done():  # a KILL that comes before the statement starts is lost
-                    await self._kill()
+                    await self.kill_query()
                     await asyncio.wait([task], timeout=0.25)
         finally:
             if not task.done():
@@ -248,7 +249,7 @@ class Wire:
                 self.close()
             task.add_done_callback(lambda done: done.cancelled() or done.exception())
 
-    async def _kill(self) -> None:
+    async def kill_query(self) -> None:
         self.was_interrupted = True
         try:
             other = await self.open(self.address)

@@ -166,7 +166,7 @@ class PostgresConnection(Connection):
             await self._wait_until_idle()
         undoable = not self.in_transaction and _MAY_GIVE_ROWS.match(sql)
         async with self.transaction() if undoable else nullcontext():
-            with Rows(max_rows, max_bytes) as rows:
+            with Rows(max_rows, max_bytes, previews=self.previews) as rows:
                 encoding = self._driver.get_settings().get_text_codec().name
                 with anyio.CancelScope() as scope:
                     receiver = TextRows(rows, encoding, scope.cancel)
@@ -179,7 +179,7 @@ class PostgresConnection(Connection):
                 if unknown := ", ".join(map(str, receiver.unknown_types)):
                     receiver.learn_arrays(dict(await self.fetch(ARRAY_ELEMENTS.format(unknown))))
         if receiver.columns:
-            return Result(receiver.columns, rows.finished())
+            return Result(receiver.columns, rows.finished(), rows_left_out=rows.left_out)
         return Result(message=status, rows_affected=_count(status))
 
     async def copy_in(
@@ -285,6 +285,11 @@ class PostgresConnection(Connection):
 
     async def close(self) -> None:
         self._driver.terminate()
+
+    async def interrupt(self) -> None:
+        # asyncpg has no public way to send a cancel request and go on waiting for the answer.
+        sent = asyncio.get_running_loop().create_future()
+        await self._driver._cancel(sent)  # type: ignore[attr-defined]
 
     async def end_session(self, session_id: str, origin: str) -> None:
         await self.fetch(_END_SESSION, int(session_id), origin)

@@ -1,7 +1,8 @@
 """Read rows in PostgreSQL's text format.
 
 A value becomes a Python object only where one holds it exactly. Any other stays the text that psql
-shows: `infinity`, `24:00:00`, `0044-03-15 BC`, `1 mon`, a range, a bit string.
+shows: `infinity`, `24:00:00`, `0044-03-15 BC`, `1 mon`, a range, a bit string. A preview is
+for people to read, so there only instants are read, to be shown in the reader's own zone.
 """
 
 import re
@@ -47,7 +48,7 @@ class TextRows:
 
     def wants(self, kind: int, size: int) -> bool:
         if kind in (ROW, COPY_DATA):
-            self._guarded(self._rows.admit, size)
+            return bool(self._guarded(self._rows.admit, size))
         return not self.failure
 
     def take(self, kind: int, body: bytes) -> None:
@@ -64,21 +65,23 @@ class TextRows:
 
     @property
     def unknown_types(self) -> list[int]:
-        return [oid for oid in self._types if oid not in _READERS]
+        return [] if self._rows.previews else [oid for oid in self._types if oid not in _READERS]
 
     def learn_arrays(self, elements: Mapping[int, int]) -> None:
         """`elements` has the rows of ARRAY_ELEMENTS for the `unknown_types`."""
         arrays = {oid: partial(_array, _READERS.get(item)) for oid, item in elements.items()}
-        readers = [arrays.get(oid) or _READERS.get(oid) for oid in self._types]
+        known = _INSTANT_READERS if self._rows.previews else _READERS
+        readers = [arrays.get(oid) or known.get(oid) for oid in self._types]
         self._rows.decode = partial(_row, readers, self._encoding)
 
-    def _guarded(self, step: Callable[..., None], *args: Any) -> None:
+    def _guarded(self, step: Callable[..., bool | None], *args: Any) -> bool | None:
         if not self.failure:
             try:
-                step(*args)
+                return step(*args)
             except WarehouseError as error:
                 self.failure = error
                 self._stop()
+        return None
 
 
 def _row(readers: Sequence[Reader | None], encoding: str, body: bytes) -> Row:
@@ -182,3 +185,4 @@ _TYPES: Sequence[tuple[int, int, Reader | None]] = (
 _READERS = {oid: read for oid, _, read in _TYPES} | {
     oid: partial(_array, read) for _, oid, read in _TYPES
 }
+_INSTANT_READERS = {oid: _READERS[oid] for oid in (1184, 1185)}

@@ -30,9 +30,15 @@ class Rows(Sequence[Row]):
         *,
         decode: Callable[[Any], Row] = tuple,
         spools: bool = True,
+        previews: bool = False,
     ) -> None:
-        """Without `spools` they stay in memory, and one row may be of any size."""
+        """Without `spools` they stay in memory, and one row may be of any size.
+
+        With `previews`, rows past `max_rows` or `max_bytes` are counted, and are no error.
+        """
         self.decode = decode
+        self.previews = previews
+        self.left_out = 0
         self._spools = spools
         self.size = 0
         self._max_rows = max_rows
@@ -49,22 +55,31 @@ class Rows(Sequence[Row]):
         if failure:  # its traceback may keep this object, and so the file, for a long time
             self._spool.close()
 
-    def admit(self, size: int) -> None:
-        """Raise if one more row, of this size, would pass a limit."""
-        if self._count >= self._max_rows:
+    def admit(self, size: int) -> bool:
+        """Say whether the next row, of this size, is to be kept. Raise if it passes a limit."""
+        has_enough_rows, is_too_large = (
+            self._count >= self._max_rows,
+            self.size + size > self._max_bytes,
+        )
+        if self.previews and (self.left_out or has_enough_rows or is_too_large):
+            self.left_out += 1
+            return False
+        if has_enough_rows:
             raise too_many_rows(self._max_rows)
         if self._spools and size > MAX_ROW_BYTES:
             raise WarehouseError(
                 f"a row of the result is over {MAX_ROW_BYTES >> 20} MB. "
                 "Leave the long value out, or select a part of it."
             )
-        if self.size + size > self._max_bytes:
+        if is_too_large:
             raise WarehouseError(
                 f"the result is over {self._max_bytes >> 20:,} MB. Select fewer rows or columns."
             )
+        return True
 
     def add(self, raw: Any, size: int) -> None:
-        self.admit(size)
+        if not self.admit(size):
+            return
         self._block.append(raw)
         self._count += 1
         self.size += size

@@ -66,6 +66,7 @@ class SqliteConnection(Connection):
         self._closed = False
         self._reusable = True
         self._may_hold_a_lock = False
+        self._gives_up_waiting = False
         self._objection: str | None = None
         self.session_id = str(id(self))
 
@@ -133,13 +134,13 @@ class SqliteConnection(Connection):
         # Outside a transaction, a write that returns rows commits as soon as reading them stops.
         writes = _WRITES.match(sql) and _RETURNING.search(sql)
         async with self.transaction() if writes else nullcontext():
-            with Rows(max_rows, max_bytes) as rows, self._reading(sql):
+            with Rows(max_rows, max_bytes, previews=self.previews) as rows, self._reading(sql):
                 cursor = await self._start(sql, ())
                 if cursor.description is None:
                     return Result(rows_affected=await self._changed(sql, cursor))
                 columns = [column[0] for column in cursor.description]
                 await self._drain(cursor, lambda row: rows.add(row, size_of(row)))
-                return Result(columns, rows.finished())
+                return Result(columns, rows.finished(), rows_left_out=rows.left_out)
 
     async def _drain(self, cursor: aiosqlite.Cursor, take: Callable[[Row], None]) -> int:
         """Hand each row to `take` in the connection's thread, so that only one is in memory."""
@@ -240,6 +241,11 @@ class SqliteConnection(Connection):
             with anyio.CancelScope(shield=True):
                 await self._driver.close()
 
+    async def interrupt(self) -> None:
+        self._reusable, self._gives_up_waiting = False, True
+        if not self._closed:
+            await self._driver.interrupt()
+
     async def _send(self, sql: str, start: Callable[[], Awaitable[_T]]) -> _T:
         """Start a statement, which waits for another writer wherever that is safe.
 
@@ -291,6 +297,7 @@ class SqliteConnection(Connection):
 
     async def _call(self, start: Callable[[], Awaitable[_T]], *, again: bool = True) -> _T:
         """Make one call in the connection's thread, again while another writer has the file."""
+        self._gives_up_waiting = False
         while True:
             try:
                 return await start()
@@ -299,7 +306,7 @@ class SqliteConnection(Connection):
                 raise
             except (sqlite3.Error, ValueError, OverflowError) as error:
                 code = getattr(error, "sqlite_errorname", None)
-                if code not in _BUSY or not again:
+                if code not in _BUSY or not again or self._gives_up_waiting:
                     found, self._objection = self._objection, None
                     raise WarehouseError(found or str(error), code) from None
                 await asyncio.sleep(_RETRY_SECONDS)

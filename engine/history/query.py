@@ -1,14 +1,14 @@
 """Answer one query, in a thread."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from itertools import islice
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from engine.executors.rows import Row, Rows
+from engine.executors.rows import Rows
 from engine.history import limits
 from engine.history.parsing import parse
 from engine.history.relations import Filter, Request, Source
@@ -31,15 +31,16 @@ def translate(text: str) -> Translation:
         raise limits.too_complex() from None
 
 
-def answer(text: str, viewer: Viewer) -> Result:
+def answer(text: str, viewer: Viewer, preview_rows: int | None = None) -> Result:
     viewer.deadline.check()
     query = translate(text)
     with closing(Scratch(viewer)) as scratch:
         # What is small goes first, so that its keys can narrow what it is joined to.
         for source in sorted(query.sources, key=_likely_size):
             _load(source, query.prefix, scratch, viewer)
-        rows = _results(query, scratch, viewer.zone)
-    return Result(query.names, rows, notices=list(viewer.notices))
+        rows = _results(query, scratch, viewer.zone, preview_rows)
+    notices = list(viewer.notices)
+    return Result(query.names, rows.finished(), notices=notices, rows_left_out=rows.left_out)
 
 
 def _likely_size(source: Source) -> int:
@@ -77,16 +78,19 @@ def _filter(condition: tuple[str, str, str], prefix: str, scratch: Scratch) -> F
     return Filter(column, operator, values) if len(rows) <= _MAX_FILTER_VALUES else None
 
 
-def _results(query: Translation, scratch: Scratch, zone: ZoneInfo) -> Sequence[Row]:
+def _results(
+    query: Translation, scratch: Scratch, zone: ZoneInfo, preview_rows: int | None
+) -> Rows:
     readers = [_reader(value, zone) for value in query.values]
-    with Rows(MAX_ROWS, limits.MAX_RESULT_BYTES, decode=list) as rows:
+    most, previews = preview_rows or MAX_ROWS, bool(preview_rows)
+    with Rows(most, limits.MAX_RESULT_BYTES, decode=list, previews=previews) as rows:
         for row in scratch.rows(query.prefix + query.sql):
             try:
                 values = [v if v is None else read(v) for read, v in zip(readers, row, strict=True)]
             except (OverflowError, ValueError):
                 raise HeadraceError("a value in this history query is out of range.") from None
             rows.add(values, sum(len(value) if isinstance(value, str) else 8 for value in row))
-        return rows.finished()
+        return rows
 
 
 def _reader(value: Value, service_zone: ZoneInfo) -> Callable[[Any], Any]:

@@ -28,6 +28,8 @@ class Result:
     rows_affected: int | None = None
     notices: Sequence[str] = ()
     warnings: Sequence[RunWarning] = ()
+    #: In a preview, how many rows followed those that were kept.
+    rows_left_out: int = 0
 
     @classmethod
     def of(

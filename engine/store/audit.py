@@ -1,12 +1,66 @@
 """The record of who changed or ran what."""
 
+from collections.abc import Sequence
+from enum import StrEnum
+
 from engine.model.ids import new_id
-from engine.store.base import Write
+from engine.store.base import Write, marks
+from engine.store.store import Store
 
 MAX_STATEMENT_CHARACTERS = 20_000
+
+_IDS_PER_WRITE = 500
+# This steps through the index from one name to the next. DISTINCT would read every entry.
+_ACTORS = """
+    WITH RECURSIVE actors(name) AS (
+        SELECT min(actor) FROM audit
+        UNION ALL
+        SELECT (SELECT min(actor) FROM audit WHERE actor > name) FROM actors WHERE name IS NOT NULL
+    )
+    SELECT name FROM actors WHERE name IS NOT NULL
+"""
+
+
+class Outcome(StrEnum):
+    """What became of a statement, or of a warehouse's transaction."""
+
+    DONE = "DONE"
+    #: The transaction is open, or the service was killed before it could record the end.
+    UNCOMMITTED = "UNCOMMITTED"
+    ROLLED_BACK = "ROLLED BACK"
+    #: The transaction wrote to a table that cannot roll back, such as MyISAM's.
+    PARTLY_ROLLED_BACK = "PARTLY ROLLED BACK"
+    #: As when the connection is lost during COMMIT.
+    UNKNOWN = "UNKNOWN"
 
 
 def record(now: int, actor: str, action: str, statement: str) -> Write:
     """`statement` must hold no secret."""
-    row = (new_id(now), now, actor, action, statement[:MAX_STATEMENT_CHARACTERS])
-    return Write("INSERT INTO audit VALUES (?, ?, ?, ?, ?)", row)
+    row = (
+        new_id(now),
+        statement[:MAX_STATEMENT_CHARACTERS],
+        now,
+        actor,
+        action,
+        Outcome.DONE.value,
+    )
+    columns = "id, statement, time, actor, action, outcome"
+    return Write(f"INSERT INTO audit ({columns}) VALUES ({marks(row)})", row)
+
+
+def id_and_statement(recorded: Write) -> tuple[str, str]:
+    """Read back what `record` gave."""
+    return recorded.args[0], recorded.args[1]
+
+
+def mark(ids: Sequence[str], outcome: Outcome) -> list[Write]:
+    batches = (ids[at : at + _IDS_PER_WRITE] for at in range(0, len(ids), _IDS_PER_WRITE))
+    return [
+        Write(f"UPDATE audit SET outcome = ? WHERE id IN ({marks(some)})", [outcome.value, *some])
+        for some in batches
+    ]
+
+
+async def actors(store: Store) -> list[str]:
+    """Return everyone who has an entry, dropped users included."""
+    return [row["name"] for row in await store.read(_ACTORS)]

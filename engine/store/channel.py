@@ -25,6 +25,7 @@ WATCHED = {
     "alert_reports": ("id", "INSERT"),
     "deadlines": ("run_id", "INSERT"),
     "outbox": ("sink", "INSERT OR UPDATE OF due_time"),
+    "logins": ("digest", "DELETE"),
 }
 
 _CHANNEL = "headrace_state"

@@ -14,7 +14,7 @@ from engine.executors.warehouse import Warehouse
 from engine.model.errors import ConnectionLost, HeadraceError
 from engine.temporal.activities import attended
 from engine.temporal.excerpt import is_allowed
-from engine.temporal.messages import CALL, HELLO, PING, RELEASE, Call, Reply
+from engine.temporal.messages import CALL, HELLO, INTERRUPT, PING, RELEASE, Call, Reply
 from engine.temporal.served import Served
 from engine.temporal.wire import Problem, TooLarge, pack, tagged, unpack, untagged
 
@@ -39,6 +39,8 @@ class Lender:
         self._served = served
         #: Those that are between calls.
         self._loans: dict[str, _Loan] = {}
+        #: Those that are in the middle of one.
+        self._busy: dict[str, Connection] = {}
 
     @activity.defn(name=CALL)
     async def call(self, raw: RawValue) -> RawValue:
@@ -71,6 +73,10 @@ class Lender:
         warehouse = self._served.get(call.warehouse)
         if call.method in (PING, HELLO):
             return Reply(dialect=warehouse.dialect)
+        if call.method == INTERRUPT:
+            if busy := self._busy.get(call.connection or ""):
+                await busy.interrupt()
+            return Reply()
         if call.connection is None:
             loan = _Loan(warehouse, await warehouse.acquire())
         elif call.connection in self._loans:
@@ -78,6 +84,7 @@ class Lender:
         else:
             raise ConnectionLost("the connection was unused for too long, so the worker closed it.")
         connection, name = loan.connection, call.connection or uuid.uuid4().hex
+        self._busy[name] = connection
         try:
             value, problem = await self._run(call, connection)
             notices, connection.notices[:] = list(connection.notices), []
@@ -95,6 +102,7 @@ class Lender:
                 notices=notices,
             )
         finally:
+            del self._busy[name]
             if name not in self._loans:
                 await _release(loan)
 
@@ -105,6 +113,7 @@ class Lender:
             raise HeadraceError("the worker is older than the service. Run one version on both.")
         config = self._served.config
         connection.may_open = lambda path: call.opens_files and is_allowed(config, path)
+        connection.previews = call.previews
         try:
             method = getattr(connection, call.method)
             value = await method(*untagged(call.args), **call.keywords)
@@ -113,6 +122,8 @@ class Lender:
             return tagged(value), None
         except HeadraceError as error:
             return None, Problem.of(error)
+        finally:
+            connection.previews = False
 
 
 async def _release(loan: _Loan) -> None:

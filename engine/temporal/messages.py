@@ -85,7 +85,7 @@ class Answer:
 
 @dataclass(frozen=True, slots=True)
 class Call:
-    """One of `Connection`'s methods, or PING, HELLO or RELEASE."""
+    """One of `Connection`'s methods, or PING, HELLO, RELEASE or INTERRUPT."""
 
     warehouse: str
     method: str
@@ -94,6 +94,7 @@ class Call:
     #: A connection that the worker holds. None takes one from its pool.
     connection: str | None = None
     opens_files: bool = False
+    previews: bool = False
     #: The seconds for which the worker then keeps it unused: outside and inside a transaction.
     keep: tuple[float, float] = (0, 0)
 
@@ -101,6 +102,7 @@ class Call:
 PING = "ping"
 HELLO = "hello"
 RELEASE = "release"
+INTERRUPT = "interrupt"
 
 
 @dataclass(frozen=True, slots=True)

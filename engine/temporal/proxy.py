@@ -28,7 +28,7 @@ from engine.model.names import TableName
 from engine.model.results import MAX_RESULT_BYTES, Result
 from engine.model.tasks import LONGEST_TIMEOUT
 from engine.temporal.link import Link
-from engine.temporal.messages import CALL, RELEASE, Call, Reply, side_queue
+from engine.temporal.messages import CALL, INTERRUPT, RELEASE, Call, Reply, side_queue
 from engine.temporal.wire import TooLarge, pack, tagged, unpack, untagged
 
 #: How long a request waits for a worker to take it.
@@ -176,15 +176,22 @@ class RemoteConnection(Connection):
         last, self._last = self._last, Reply()
         self.notices.clear()
         self.may_open = lambda path: False
-        if last.connection:
-            raw = pack(replace(self._template, method=RELEASE, connection=last.connection), "")
-            with anyio.move_on_after(_PARTING_SECONDS, shield=True), suppress(HeadraceError):
-                await ask(self._link, CALL, last.queue, raw, PICKUP_SECONDS)
+        await self._tell_holder(last, RELEASE)
         return not self._closed
 
     async def close(self) -> None:
         self._closed = True
         await self.reset()
+
+    async def interrupt(self) -> None:
+        """Until the first statement has been answered, it is not known which worker has it."""
+        await self._tell_holder(self._last, INTERRUPT)
+
+    async def _tell_holder(self, last: Reply, method: str) -> None:
+        if last.connection:
+            raw = pack(replace(self._template, method=method, connection=last.connection), "")
+            with anyio.move_on_after(_PARTING_SECONDS, shield=True), suppress(HeadraceError):
+                await ask(self._link, CALL, last.queue, raw, PICKUP_SECONDS)
 
     async def _call(self, method: str, *args: Any, **keywords: Any) -> Any:
         if self._closed:
@@ -197,6 +204,7 @@ class RemoteConnection(Connection):
             keywords=keywords,
             connection=last.connection,
             opens_files=self.may_open(Path(os.devnull)),
+            previews=self.previews,
         )
         try:
             raw = pack(call, "the statement")
