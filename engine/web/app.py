@@ -13,13 +13,14 @@ from engine.model.modules import collect
 from engine.web.auth import Authenticator
 from engine.web.console.logins import Logins
 from engine.web.console.versions import Versions
+from engine.web.console.worksheets import Worksheets
 from engine.web.encoding import json_response
 from engine.web.gate import Gate, refusal
 
 
 def create_app(sessions: OpenSessions, admin_token: str) -> Starlette:
     authenticator = Authenticator(sessions.env, admin_token)
-    logins = Logins(sessions.env, authenticator, admin_token)
+    logins = Logins(sessions.env, authenticator, admin_token, sessions.look_again)
     app = Starlette(
         routes=[Route("/healthz", _health), *collect("engine.web", "ROUTES")],
         middleware=[Middleware(Gate, logins)],
@@ -30,6 +31,7 @@ def create_app(sessions: OpenSessions, admin_token: str) -> Starlette:
     app.state.authenticator = authenticator
     app.state.logins = logins
     app.state.versions = Versions(sessions.runner)
+    app.state.worksheets = Worksheets(sessions)
     return app
 
 

@@ -45,9 +45,7 @@ class Authenticator:
         return principal if principal and matches and self.stamp(principal) == before else None
 
     def stamp(self, principal: Principal) -> str | None:
-        """Return what changes with a user's password. One who does not exist has none."""
-        user = self._env.catalog.get(USER, Name(principal.name))
-        return digest(f"{user.created_at} {user.definition.password_hash}") if user else None
+        return stamp_of(principal, self._env)
 
     def watch(self, request: HTTPConnection) -> Callable[[], bool]:
         """Return what says whether a request's token, or else its user's password, still holds."""
@@ -56,6 +54,12 @@ class Authenticator:
         if token is None:
             return lambda: self.stamp(user) == stamp
         return lambda: self.holder_of(token) == user
+
+
+def stamp_of(principal: Principal, env: Environment) -> str | None:
+    """Return what changes with a user's password. One who does not exist has none."""
+    user = env.catalog.get(USER, Name(principal.name))
+    return digest(f"{user.created_at} {user.definition.password_hash}") if user else None
 
 
 def _bearer(request: HTTPConnection) -> str | None:

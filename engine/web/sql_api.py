@@ -86,11 +86,8 @@ async def _post(request: Request) -> Response:
     except SessionExpired as error:
         raise HTTPException(410, error.message) from None
     keep = bool(body["keep_session"]) if "keep_session" in body else True if key else None
-    key, logged_in = (
-        key or sessions.open(request.user),
-        request.app.state.authenticator.watch(request),
-    )
-    script = _Script(sessions, request.user, key, text, source, keep, logged_in)
+    key = key or sessions.open(request.user)
+    script = _Script(sessions, request.user, key, text, source, keep, request.scope["logged_in"])
     outlet = Outlet(sessions.env.config.service.transaction_timeout / SECOND)
     if NDJSON in request.headers.get("accept", ""):
         lines = outlet.stream(partial(_write_lines, script, outlet))

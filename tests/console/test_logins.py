@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from engine.model.objects import Principal
 from engine.model.time import MINUTE
 from engine.web.console.logins import login_link
 from engine.web.console.throttle import TRIES, WIDE_TRIES, WINDOW, Throttle
@@ -140,6 +141,16 @@ async def test_a_link_logs_in_one_browser_within_an_hour(serve, browse):
     clock.advance("1h")
     late = await browse(served, logged_in=False)
     assert "has been used or has expired" in (await late.get(stale)).text()
+
+
+@pytest.mark.parametrize("change", ["ALTER USER ann SET PASSWORD = 'new'", f"DROP USER ann; {ANN}"])
+async def test_a_link_from_before_a_new_password_is_refused(service, browse, change):
+    await service.sql(ANN)
+    link = await login_link(service.env, Principal("ann"))
+    await service.sql(change)
+    visitor = await browse(service, logged_in=False)
+    assert "has been used or has expired" in (await visitor.get(link)).text()
+    assert not await is_in(visitor)
 
 
 async def test_a_link_is_made_with_a_token_and_ends_with_it(service, admin, browse):

@@ -1,8 +1,12 @@
 """Results and sessions on a warehouse that only workers can reach."""
 
+import asyncio
+
 import pytest
 
 from engine.model.errors import WarehouseError
+from tests.console.visitor import Visitor
+from tests.console.worksheet import Sheet
 from tests.support.marks import on_postgres
 from tests.support.service import eventually
 
@@ -32,3 +36,20 @@ async def test_status_is_unknown_until_a_worker_can_be_asked(fleet, monkeypatch)
     assert await service.value("SHOW WAREHOUSES", "status") == "UNKNOWN"
     await fleet.worker()
     await eventually(is_up)
+
+
+@on_postgres
+async def test_a_worksheet_on_a_worker_previews_and_keeps_its_session_after_stop(remote, latch):
+    visitor = Visitor(remote.service.url)
+    async with visitor.client:
+        await visitor.log_in("admin", remote.service.token)
+        sheet = await Sheet(visitor).open()
+        many = "SELECT i, interval '36 hours' FROM generate_series(1, 100001) i"
+        assert "The first 1,000 of 100,001 rows" in await sheet.run(f"BEGIN; SAVEPOINT s; {many}")
+        assert sheet.cells[:2] == ["1", "36:00:00"]
+        running = asyncio.create_task(sheet.run(latch.WAIT))
+        await latch.holds(1)
+        await sheet.send("/stop")
+        await running
+        assert sheet.state == ("main", "Failed in main")
+        assert "was committed" in await sheet.run("ROLLBACK TO s; COMMIT")

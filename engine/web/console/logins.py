@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 from engine.model.errors import StateConflict
 from engine.model.objects import ADMIN, Principal
@@ -11,7 +12,7 @@ from engine.model.tokens import digest
 from engine.model.users import TOKEN
 from engine.runs.environment import Environment
 from engine.store.base import Row, Write
-from engine.web.auth import Authenticator
+from engine.web.auth import Authenticator, stamp_of
 from engine.web.console.throttle import Throttle
 
 LOGIN_LIFETIME = 7 * DAY
@@ -22,13 +23,20 @@ _MOST_UNREAD = 1_000
 
 class Login(NamedTuple):
     user: Principal
-    #: False once the user's password has changed, or the token behind the login has gone.
+    #: False once it has ended or run out, its user's password has changed, or its token has gone.
     holds: Callable[[], bool]
 
 
+class _Watch:
+    """Tells what still runs under a login that it has been ended."""
+
+    has_ended = False
+
+
 async def login_link(env: Environment, user: Principal = ADMIN, token: str | None = None) -> str:
-    """Return an address that logs one browser in. A link made with a token ends with it."""
-    secret = await _issue(env, "link", user, "", token and digest(token), LINK_LIFETIME)
+    """Return an address that logs one browser in. It ends with the password, or its token."""
+    stamp = stamp_of(user, env) or ""
+    secret = await _issue(env, "link", user, stamp, token and digest(token), LINK_LIFETIME)
     return f"{env.config.service.public_url or env.url}/login?link={secret}"
 
 
@@ -38,7 +46,14 @@ def csrf_token(secret: str) -> str:
 
 
 class Logins:
-    def __init__(self, env: Environment, authenticator: Authenticator, admin_token: str) -> None:
+    def __init__(
+        self,
+        env: Environment,
+        authenticator: Authenticator,
+        admin_token: str,
+        on_end: Callable[[], None],
+    ) -> None:
+        """`on_end` is called when a login that is in use has been ended, on any node."""
         #: Cookies ignore ports, so each service on a host needs a name of its own.
         self.cookie = f"headrace_login_{env.store.id}"
         self.throttle = Throttle()
@@ -46,6 +61,10 @@ class Logins:
         self._env = env
         self._admin_digest = digest(admin_token)
         self._unread: dict[str, Sequence[str]] = {}
+        self._on_end = on_end
+        #: By digest, for as long as a request or a session keeps the login's `holds`.
+        self._watches: WeakValueDictionary[str, _Watch] = WeakValueDictionary()
+        env.node.follow("logins", self._ended)
 
     async def start(self, user: Principal, token_digest: str | None = None) -> str:
         """Return the secret for a browser's cookie."""
@@ -55,19 +74,18 @@ class Logins:
     async def redeem(self, link: str) -> str | None:
         """Trade a link's secret for a cookie's. Of two browsers that race, one gets it."""
         row = await self._find("link", link)
-        if row is None or not self._still_vouches(row["token_digest"]) or not await self.end(link):
+        if row is None or not await self.end(link) or not self._holds(row):
             return None
         return await self.start(Principal(row["user_name"]), row["token_digest"])
 
     async def find(self, secret: str) -> Login | None:
         """Return the login that a cookie stands for."""
+        # The watch comes first, so that it hears of an end that overtakes the read.
+        watch = self._watches.setdefault(digest(secret), _Watch())
         row = await self._find("cookie", secret)
         if row is None:
             return None
-        user, stamp, token = Principal(row["user_name"]), row["stamp"], row["token_digest"]
-        login = Login(
-            user, lambda: self.authenticator.stamp(user) == stamp and self._still_vouches(token)
-        )
+        login = Login(Principal(row["user_name"]), lambda: not watch.has_ended and self._holds(row))
         return login if login.holds() else None
 
     async def end(self, secret: str) -> bool:
@@ -77,6 +95,7 @@ class Logins:
             )
         except StateConflict:
             return False
+        await self._ended({digest(secret)})
         return True
 
     def tell(self, csrf: str, messages: Sequence[str]) -> None:
@@ -89,10 +108,26 @@ class Logins:
     def take_messages(self, csrf: str) -> Sequence[str]:
         return self._unread.pop(csrf, ())
 
+    async def _ended(self, digests: set[str] | None) -> None:
+        """None says that another node may have ended any."""
+        if digests is None:
+            watched = set(self._watches)
+            rows = await self._env.store.read("SELECT digest FROM logins") if watched else []
+            digests = watched - {row["digest"] for row in rows}
+        for watch in filter(None, map(self._watches.get, digests)):
+            watch.has_ended = True
+            self._on_end()
+
     async def _find(self, kind: str, secret: str) -> Row | None:
-        sql = "SELECT * FROM logins WHERE digest = ? AND kind = ? AND expires_at > ?"
-        rows = await self._env.store.read(sql, digest(secret), kind, self._env.clock.now())
-        return next(iter(rows), None)
+        sql = "SELECT * FROM logins WHERE digest = ? AND kind = ?"
+        return next(iter(await self._env.store.read(sql, digest(secret), kind)), None)
+
+    def _holds(self, row: Row) -> bool:
+        return bool(
+            row["expires_at"] > self._env.clock.now()
+            and row["stamp"] == self.authenticator.stamp(Principal(row["user_name"]))
+            and self._still_vouches(row["token_digest"])
+        )
 
     def _still_vouches(self, token_digest: str | None) -> bool:
         if token_digest in (None, self._admin_digest):

@@ -4,6 +4,7 @@ from starlette.responses import Response
 
 from engine.model.names import Name
 from engine.model.users import USER
+from engine.store import audit
 from engine.web.console.paging import Pager
 from engine.web.console.visit import Visit, route
 
@@ -16,7 +17,10 @@ async def _audit(visit: Visit) -> Response:
         filters["FOR USER {}"] = Name(user)
     statement = f"SHOW AUDIT LOG {' '.join(filters)} LIMIT {{}} OFFSET {{}}"
     rows = await visit.rows(statement, *filters.values(), pager.limit, pager.offset)
-    users = [entry.name.name for entry in visit.session.visible(USER)]
+    present = [entry.name.name for entry in visit.session.visible(USER)]
+    # Whoever has been dropped since has entries too.
+    spellings = {name.casefold(): name for name in [*await audit.actors(visit.env.store), *present]}
+    users = [name for _, name in sorted(spellings.items())]
     return await visit.page("audit.html", paged=pager.of(rows), users=users)
 
 

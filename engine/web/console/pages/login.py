@@ -27,7 +27,7 @@ _FORM_COOKIE = "headrace_form"
 async def _show(visit: Visit) -> Response:
     link = visit.query["link"] if visit.request.method == "GET" else ""
     if link and (secret := await visit.logins.redeem(link)):
-        return _enter(visit, secret)
+        return await _enter(visit, secret)
     if visit.user:
         return visit.go(visit.back("/"))
     spent = Mistake(_("This link has been used or has expired.")) if link else None
@@ -41,7 +41,7 @@ async def _log_in(visit: Visit) -> Response:
     if not expected or not hmac.compare_digest(form["csrf"].encode(), expected.encode()):
         return await _form(visit, 403, Mistake(_("Allow cookies for this site, and try again.")))
     if holder := logins.authenticator.holder_of(password.strip()):
-        return _enter(visit, await logins.start(holder, digest(password.strip())))
+        return await _enter(visit, await logins.start(holder, digest(password.strip())))
     address = visit.request.client.host if visit.request.client else ""
     if wait := logins.throttle.admit(name, address, visit.now):
         message = _("Too many wrong passwords. Try again in {n} min.", n=ceil(wait / MINUTE))
@@ -50,7 +50,7 @@ async def _log_in(visit: Visit) -> Response:
         return response
     if user := await logins.authenticator.check_password(name, password):
         logins.throttle.forgive(name, address)
-        return _enter(visit, await logins.start(user))
+        return await _enter(visit, await logins.start(user))
     return await _form(visit, 401, Mistake(_("The name or the password is wrong."), "password"))
 
 
@@ -61,7 +61,10 @@ async def _form(visit: Visit, status: int, mistake: Mistake | None) -> Response:
     return _with_cookie(visit, response, _FORM_COOKIE, token, None)
 
 
-def _enter(visit: Visit, secret: str) -> Response:
+async def _enter(visit: Visit, secret: str) -> Response:
+    # The browser is about to lose its earlier cookie, and could then never log out of that.
+    if earlier := visit.request.cookies.get(visit.logins.cookie):
+        await visit.logins.end(earlier)
     response = visit.go(visit.back("/"))
     return _with_cookie(visit, response, visit.logins.cookie, secret, LOGIN_LIFETIME // SECOND)
 

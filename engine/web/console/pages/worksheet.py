@@ -1,94 +1,147 @@
 """The SQL worksheet. Its session lasts between runs, as the shell's does."""
 
-from collections import deque
-from dataclasses import dataclass, replace
-from itertools import islice
+from dataclasses import asdict
 from typing import Any
 
 import anyio
 from starlette.responses import Response
 
-from engine.commands.open_sessions import OpenSessions, SessionExpired
-from engine.commands.script import run_script
-from engine.commands.session import Session
-from engine.model.errors import HeadraceError
-from engine.model.results import Result
-from engine.web.console.language import _
-from engine.web.console.values import cell
 from engine.web.console.visit import Visit, refusal_status, route
+from engine.web.console.worksheet_run import SOURCE, Run
+from engine.web.console.worksheets import Shown, Worksheet, Worksheets
 
-ROWS_SHOWN = 1_000
-RESULTS_SHOWN = 20
-
-
-@dataclass(frozen=True, slots=True)
-class _Shown:
-    number: int
-    result: Result
-    total: int
+#: The page sends the request again, which a load balancer may hand to the right node.
+_WRONG_NODE = {"X-Wrong-Node": "1"}
 
 
-class _Outcome:
-    def __init__(self) -> None:
-        self.results: deque[_Shown] = deque(maxlen=RESULTS_SHOWN)
-        self.error: HeadraceError | None = None
-        self.in_transaction = False
+class _Request:
+    """One from an open page, which says what it shows."""
 
-    async def collect(self, session: Session, text: str) -> None:
-        number = 0
-        try:
-            async for result in run_script(session, text, "worksheet"):
-                number += 1
-                kept = replace(result, rows=await anyio.to_thread.run_sync(_first_rows, result))
-                self.results.append(_Shown(number, kept, len(result.rows)))
-        except HeadraceError as error:
-            self.error = error
-        self.in_transaction = session.in_transaction
+    def __init__(self, visit: Visit) -> None:
+        self.visit = visit
+        self.page = Shown.read(visit.form)
+        self.worksheets: Worksheets = visit.request.app.state.worksheets
+        self.worksheet = self.worksheets.find(self.page.session, visit.session.user)
+        node = visit.env.node
+        self.is_misdirected = self.page.node != node.id and self.page.node in node.members
+
+    async def reopen(self) -> Worksheet:
+        """Put a new session in the place of the page's."""
+        if self.worksheet:
+            await self.worksheet.close()
+        session = self.visit.session
+        return await self.worksheets.open(session.user, session.logged_in, self.page)
+
+    async def answer(
+        self, worksheet: Worksheet | None, run: Run | None = None, **context: Any
+    ) -> Response:
+        """Without a worksheet, the page's fields stay as they are."""
+        shown = worksheet.shown if worksheet else self.page
+        context = {
+            "fields": asdict(shown),
+            "shown": shown,
+            "transaction": worksheet and worksheet.session.open_transaction,
+            "page": self.page,
+            "old": self.worksheet,
+            "run": run,
+            "source": SOURCE,
+            "news": None,
+            "was_refused": False,
+        } | context
+        status = refusal_status(run.error if run else None)
+        response = await self.visit.page("worksheet_answer.html", status, **context)
+        if self.is_misdirected:
+            response.headers.update(_WRONG_NODE)
+        return response
 
 
-def _first_rows(result: Result) -> list[list[Any]]:
-    """Long values are cut now, so that only what the page shows stays in memory."""
-    return [
-        [cell(value) if isinstance(value, str | bytes | list) else value for value in row]
-        for row in islice(result.rows, ROWS_SHOWN)
-    ]
-
-
-async def _open(visit: Visit) -> Response:
+async def _show(visit: Visit) -> Response:
+    """This opens no session, since a browser may fetch a page that nobody will see."""
     return await visit.page("worksheet.html")
 
 
+async def _open(visit: Visit) -> Response:
+    """A page that was reloaded, or come back to, says what it showed when it was left."""
+    request = _Request(visit)
+    if request.is_misdirected and not visit.form["is_last_try"]:
+        return Response(headers=_WRONG_NODE)
+    return await request.answer(await request.reopen(), news="reopened")
+
+
 async def _run(visit: Visit) -> Response:
-    sessions: OpenSessions = visit.request.app.state.sessions
-    user, key, outcome = visit.session.user, visit.form["session"], _Outcome()
-    try:
-        if key:
-            sessions.check(key, user)
-    except SessionExpired:
-        # Running on in a new one could use the wrong warehouse, or commit half a transaction.
-        message = _("The session has expired, so nothing was run. Run it again in a new one.")
-        key, outcome.error = "", HeadraceError(message)
-    else:
-        key = key or sessions.open(user)
-        async with sessions.use(key, user) as session, anyio.create_task_group() as group:
-            session.logged_in, session.is_claimed = visit.session.logged_in, True
-            group.start_soon(_stop_when_abandoned, visit, group.cancel_scope)
-            await outcome.collect(session, visit.form.raw("sql"))
-            group.cancel_scope.cancel()
-    return await visit.page(
-        "worksheet_results.html",
-        refusal_status(outcome.error),
-        outcome=outcome,
-        session=key,
-        took=visit.env.clock.now() - visit.now,
-    )
+    request, text = _Request(visit), visit.form.raw("sql")
+    page, worksheet = request.page, request.worksheet
+    if request.is_misdirected:
+        return await request.answer(None, news="misdirected", was_refused=True)
+    if not page.session:  # a form that was posted without the page's script
+        worksheet = await request.reopen()
+        page = worksheet.shown
+    if worksheet and (run := worksheet.unanswered(page)):
+        await run.over.wait()
+        is_repeat = run.text_hash == hash(text)
+        news = None if is_repeat else "overtaken"
+        return await request.answer(worksheet, run, news=news, was_refused=not is_repeat)
+    if worksheet is None or worksheet.has_ended(page):
+        return await request.answer(await request.reopen(), news="ended", was_refused=True)
+    if not worksheet.session.warehouse_name:  # the user may have been granted one since
+        worksheet.choose()
+    if not worksheet.is_as_shown(page):
+        return await request.answer(worksheet, news="outdated", was_refused=True)
+    run = worksheet.start(text)
+    async with anyio.create_task_group() as group:
+        group.start_soon(_stop_when_abandoned, visit, run)
+        await worksheet.execute(run, text)
+        group.cancel_scope.cancel()
+    return await request.answer(worksheet, run)
 
 
-async def _stop_when_abandoned(visit: Visit, scope: anyio.CancelScope) -> None:
-    """The Stop button closes the connection, which cancels the statement."""
+async def _stop_when_abandoned(visit: Visit, run: Run) -> None:
     while (await visit.request.receive())["type"] != "http.disconnect":
         pass
-    scope.cancel()
+    run.stop()
 
 
-ROUTES = [route("/worksheet", _open), route("/worksheet", _run, "POST")]
+async def _look(visit: Visit) -> Response:
+    """Say how the session stands. This does not keep it from expiring."""
+    request = _Request(visit)
+    page, worksheet = request.page, request.worksheet
+    if request.is_misdirected:
+        return Response(status_code=204, headers=_WRONG_NODE)
+    if worksheet and (run := worksheet.unanswered(page)):
+        if run.over.is_set():
+            return await request.answer(worksheet, run)
+        return await request.answer(worksheet, fields=asdict(page))
+    if worksheet and not worksheet.has_ended(page):
+        return await request.answer(worksheet)
+    if not (page.transaction or page.has_state or visit.form["is_unanswered"]):
+        fresh = await request.reopen()
+        if fresh.shown.place == page.place:
+            return await request.answer(fresh)
+        await fresh.close()
+    elif worksheet:
+        await worksheet.close()
+    # The fields stay, so that the next Run is refused: its user may not have seen this.
+    return await request.answer(None, news="ended")
+
+
+async def _stop(visit: Visit) -> Response:
+    request = _Request(visit)
+    if request.worksheet:
+        request.worksheet.stop(request.page)
+    return Response(status_code=204, headers=_WRONG_NODE if request.is_misdirected else None)
+
+
+async def _close(visit: Visit) -> Response:
+    if worksheet := _Request(visit).worksheet:
+        await worksheet.close()
+    return Response(status_code=204)
+
+
+ROUTES = [
+    route("/worksheet", _show),
+    route("/worksheet", _run, "POST"),
+    route("/worksheet/open", _open, "POST"),
+    route("/worksheet/look", _look, "POST"),
+    route("/worksheet/stop", _stop, "POST"),
+    route("/worksheet/close", _close, "POST"),
+]
