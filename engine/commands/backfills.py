@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
+from zoneinfo import ZoneInfo
 
 from engine.commands.handler import Handler
 from engine.commands.history import flow_filter, if_named
@@ -13,6 +14,7 @@ from engine.commands.tasks import holding
 from engine.language.runs import Backfill, ShowBackfills
 from engine.language.timing import parse_end, parse_time
 from engine.model.errors import HeadraceError, StateConflict
+from engine.model.names import Name
 from engine.model.results import Result
 from engine.model.runs import Run, Status, Trigger, deep_merge
 from engine.model.schedules import SCHEDULE, Schedule
@@ -42,11 +44,6 @@ _SUMMARY = f"""
 """
 
 
-async def cancel_backfill(run: Run, by: str, session: Session) -> int:
-    lane = session.runner.lane(run.flow_key)
-    return await session.runner.cancel((d for d in lane if d.run.backfill == run.backfill), by)
-
-
 def _needs(statement: Backfill, session: Session) -> Iterable[Grant]:
     return (on_its_flow if statement.of_schedule else holding)(Privilege.OPERATE)(
         statement, session
@@ -54,7 +51,7 @@ def _needs(statement: Backfill, session: Session) -> Iterable[Grant]:
 
 
 async def _backfill(statement: Backfill, session: Session) -> Result:
-    schedule, timing = _timed_schedule(statement, session)
+    schedule, timing = timed_schedule(statement.name, statement.of_schedule, session)
     runner = session.runner
     if statement.wait:
         refuse_to_wait_in_transaction(session)
@@ -130,28 +127,32 @@ async def _await_all(runs: list[Run], session: Session) -> str:
     return f"The backfill is done: {summary}."
 
 
-def _timed_schedule(statement: Backfill, session: Session) -> tuple[Schedule, Timing]:
+def timed_schedule(name: Name, of_schedule: bool, session: Session) -> tuple[Schedule, Timing]:
+    """Return what a backfill of this schedule, or of this root task, takes its instants from."""
     catalog = session.catalog
-    if statement.of_schedule:
-        schedules = [catalog.named_schedule(session.require(SCHEDULE, statement.name).name)]
+    if of_schedule:
+        schedules = [catalog.named_schedule(session.require(SCHEDULE, name).name)]
     else:
-        root = catalog.require_root(statement.name, session.access.sees)
+        root = catalog.require_root(name, session.access.sees)
         schedules = list(catalog.schedules_of(root.name.key))
     timed = [(schedule, schedule.timing) for schedule in schedules if schedule.timing]
     if not timed:
-        raise HeadraceError(
-            f'"{statement.name}" has no SCHEDULE, so it has no instants to backfill.'
-        )
+        raise HeadraceError(f'"{name}" has no SCHEDULE, so it has no instants to backfill.')
     if len(timed) > 1 and not timed[0][0].is_own:
         raise HeadraceError(
-            f'"{statement.name}" has several schedules. Choose one: '
+            f'"{name}" has several schedules. Choose one: '
             f"EXECUTE SCHEDULE {timed[0][0].name} BACKFILL .."
         )
     return timed[0]
 
 
+def zone_of(timing: Timing, session: Session) -> ZoneInfo:
+    """Return the zone in which a backfill's FROM and TO are read. An interval has none itself."""
+    return getattr(timing, "zone", session.env.config.service.timezone)
+
+
 def _instants(timing: Timing, statement: Backfill, session: Session) -> list[int]:
-    zone = getattr(timing, "zone", session.env.config.service.timezone)
+    zone = zone_of(timing, session)
     start, end = parse_time(statement.start, zone), parse_end(statement.end, zone)
     if start > end:
         raise HeadraceError("FROM is later than TO.", near=["FROM"])

@@ -139,7 +139,7 @@ async def _under_way(task: TaskDef, root: Entry[TaskDef], session: Session) -> A
     for driver in list(lane.started.values())[:5]:
         attempts = await driver.open_attempts()
         run, attempt = driver.run, attempts.get(task.name.key)
-        if run.status is Status.PAUSED:
+        if Status.PAUSED in (run.status, attempt and attempt.status):
             yield f"Run {run.id} is paused. To go on: ALTER RUN '{run.id}' CONTINUE"
         elif attempt and attempt.status is Status.EXECUTING:
             yield f"It has run since {_time(attempt.start_time, session)}, in run {run.id}."

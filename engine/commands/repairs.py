@@ -1,10 +1,9 @@
 """Cancel, continue and repair runs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from engine.catalog.access import on_task
-from engine.commands.backfills import cancel_backfill
 from engine.commands.handler import Handler, anyone
 from engine.commands.history import require_run
 from engine.commands.runs import answer, refuse_to_wait_in_transaction, start
@@ -13,13 +12,25 @@ from engine.commands.tasks import holding
 from engine.language.cursor import parse_name
 from engine.language.runs import AlterRun, CancelTaskRuns, RetryTask
 from engine.model.errors import HeadraceError, StateConflict
+from engine.model.names import Name
 from engine.model.results import Result
-from engine.model.runs import Run
+from engine.model.runs import Attempt, Run
 from engine.model.users import Privilege
-from engine.runs import repair
+from engine.runs import breakpoints, repair
+from engine.runs.cancelling import Effect, Fate, cancelled_with, foresee
 from engine.store import flow_blocks
 from engine.store.base import Write
 from engine.store.runs import find_runs, insert
+
+#: What a CANCEL says of each task that it does not simply roll back.
+_NOTICES = {
+    Fate.KEEPS_WRITES: "{subject} commits each statement by itself, so what it had written stays.",
+    Fate.MAY_KEEP_WRITES: "{subject} is rolled back, except in tables that cannot roll back.",
+    Fate.FINALIZER_WILL_RUN: "{subject} is a finalizer, and still runs.",
+    Fate.FINALIZER_GOES_ON: "{subject} is a finalizer, and goes on.",
+    Fate.FINALIZER_STOPPED: "{subject} is a finalizer that had begun, and is stopped too.",
+}
+_MOST_NOTICES = 10
 
 
 async def _retry(statement: RetryTask, session: Session) -> Result:
@@ -46,12 +57,7 @@ async def _alter(statement: AlterRun, session: Session) -> Result:
     if statement.action == "CANCEL":
         return await _cancel(old, statement, session)
     if statement.action == "CONTINUE":
-        if statement.wait:
-            refuse_to_wait_in_transaction(session)
-        if not (driver := runner.drivers.get(old.id)):
-            raise HeadraceError(f"run {old.id} is {old.status}, and is not paused.")
-        await driver.resume(session.take_audit())
-        return await answer(driver.run, session, statement.wait)
+        return await _continue(old, statement, session)
     also = []
     if statement.task is None:
         run = await repair.resume(runner, old, user)
@@ -75,23 +81,55 @@ async def _start_repair(
         raise
 
 
+async def _continue(run: Run, statement: AlterRun, session: Session) -> Result:
+    runner = session.runner
+    if statement.wait:
+        refuse_to_wait_in_transaction(session)
+    paused = (await breakpoints.paused_in(runner, [run.id]))[run.id]
+    if not paused:
+        raise HeadraceError(f"run {run.id} is {run.status}, and is not paused.")
+    named = statement.breakpoints
+    chosen = [each for each in paused if not named or _is_named(each, named, session)]
+    if not chosen:
+        raise HeadraceError(
+            f"run {run.id} is paused at another breakpoint, so nothing was passed.", near=["AT"]
+        )
+    await breakpoints.release(runner, run, chosen, session.take_audit())
+    return await answer(await runner.find(run.id) or run, session, statement.wait)
+
+
+def _is_named(attempt: Attempt, named: Sequence[Name | str], session: Session) -> bool:
+    """A task that the user may not see is named only by its id, so its name cannot be guessed."""
+    keys = {each.key for each in named if isinstance(each, Name)}
+    is_seen = session.access.may_on_task(Privilege.MONITOR, attempt.flow_key)
+    return attempt.id in named or (is_seen and attempt.task_key in keys)
+
+
 async def _cancel(run: Run, statement: AlterRun, session: Session) -> Result:
+    runner, keep = session.runner, statement.keep_finalizer
     by = session.user.name + (f" ({statement.comment})" if statement.comment else "")
-    notices = []
-    if run.backfill and (count := await cancel_backfill(run, by, session)):
-        notices = [f"It is part of a backfill, whose {count:,} unfinished runs are cancelled."]
-    elif driver := session.runner.drivers.get(run.id):
-        await driver.cancel(by, session.take_audit())
-    else:
+    effects = await foresee(runner, run, keep_finalizer=keep)
+    if not (drivers := cancelled_with(runner, run)):
+        run = await runner.find(run.id) or run
         raise HeadraceError(
             f"run {run.id} has already ended ({run.status}), so nothing is to cancel."
         )
-    driver = session.runner.drivers.get(run.id)
-    # A finalizer may take long, so without AWAIT only a run that has none is waited for.
-    if statement.wait or not (driver and await driver.has_finalizer()):
-        run = await session.runner.wait(run, lambda now: False)
-    result = await answer(await session.runner.find(run.id) or run, session, wait=False)
+    count = await runner.cancel(drivers, by, session.take_audit(), keep_finalizer=keep)
+    notices = list(_notices(effects, session))[:_MOST_NOTICES]
+    if run.backfill:
+        notices[:0] = [f"It is part of a backfill, whose {count:,} unfinished runs are cancelled."]
+    # A finalizer may take long, so without AWAIT only a run that has none to come is waited for.
+    if statement.wait or not any(effect.fate.outlasts_cancel for effect in effects):
+        run = await runner.wait(run, lambda now: False)
+    result = await answer(await runner.find(run.id) or run, session, wait=False)
     return Result(result.columns, result.rows, notices=notices)
+
+
+def _notices(effects: Sequence[Effect], session: Session) -> Iterator[str]:
+    for effect in (effect for effect in effects if effect.fate in _NOTICES):
+        is_seen = session.access.may_on_task(Privilege.MONITOR, effect.flow_key)
+        subject = f'Task "{effect.task}"' if is_seen else "Another task"
+        yield _NOTICES[effect.fate].format(subject=subject)
 
 
 async def _cancel_all(statement: CancelTaskRuns, session: Session) -> Result:

@@ -24,6 +24,7 @@ from engine.model.results import Result
 from engine.model.schedules import SCHEDULE, ScheduleDef
 from engine.model.tasks import TASK
 from engine.model.users import Grant, Privilege
+from engine.runs.schedule_runs import first_id
 from engine.scheduling.clock import ClockLoop
 
 _COLUMNS = (
@@ -34,7 +35,7 @@ _COLUMNS = (
 # Given a plain "=", PostgreSQL may walk every flow's runs in search of this one's.
 _LAST_STATUS = """
     SELECT status FROM runs WHERE flow_key IN (?, ?) AND schedule = ? AND status <> 'SKIPPED'
-    ORDER BY flow_key DESC, id DESC LIMIT 1
+    AND id >= ? AND group_id >= ? ORDER BY flow_key DESC, id DESC LIMIT 1
 """
 
 
@@ -103,7 +104,8 @@ async def _describe(statement: DescribeSchedule, session: Session) -> Result:
 async def _listed(entries: list[Entry[ScheduleDef]], session: Session) -> Result:
     records = []
     for entry, schedule in [(e, session.catalog.named_schedule(e.name)) for e in entries]:
-        last = await session.env.store.read(_LAST_STATUS, *[schedule.flow.key] * 2, schedule.key)
+        flow, first = schedule.flow.key, first_id(session.catalog, schedule)
+        last = await session.env.store.read(_LAST_STATUS, flow, flow, schedule.key, first, first)
         records.append(
             {
                 "name": str(entry.name),

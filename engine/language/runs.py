@@ -61,6 +61,10 @@ class AlterRun(Statement):
     task: Name | None = None
     comment: str | None = None
     wait: bool = False
+    #: For CONTINUE: tasks, or the ids of their instances. With none, it passes every breakpoint.
+    breakpoints: tuple[Name | str, ...] = ()
+    #: For CANCEL: a finalizer that is running goes on.
+    keep_finalizer: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -160,11 +164,25 @@ def _alter_run(cursor: Cursor) -> AlterRun:
     if action == "FORCE":
         cursor.expect("SUCCESS")
     task = cursor.name("a task's name") if action in ("REDO", "FORCE") else None
+    keep_finalizer = action == "CANCEL" and cursor.accept("KEEP")
+    if keep_finalizer:
+        cursor.expect("FINALIZER")
+    breakpoints = []
+    if action == "CONTINUE" and cursor.accept("AT"):
+        breakpoints.append(_read_breakpoint(cursor))
+        while cursor.accept(","):
+            breakpoints.append(_read_breakpoint(cursor))
     comment = None
     if cursor.accept("COMMENT"):
         cursor.accept("=")
         comment = cursor.string()
-    return AlterRun(run_id, action, task, comment, cursor.accept("AWAIT"))
+    wait = cursor.accept("AWAIT")
+    return AlterRun(run_id, action, task, comment, wait, tuple(breakpoints), keep_finalizer)
+
+
+def _read_breakpoint(cursor: Cursor) -> Name | str:
+    is_id = cursor.peek().kind is Kind.STRING
+    return _read_id(cursor) if is_id else cursor.name("a task's name, or an instance id in quotes")
 
 
 def read_task(cursor: Cursor, following: Collection[str] = ("LIMIT", "OFFSET")) -> Name:

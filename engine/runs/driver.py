@@ -1,7 +1,7 @@
 """Take one run from its start, or from wherever a restart found it, to its end."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -73,6 +73,11 @@ class Driver:
         return bool(status and status.is_final)
 
     @property
+    def cancelled_by(self) -> str | None:
+        """It is set from the CANCEL on, while the run may still be stopping."""
+        return self._cancelled_by or self.run.cancelled_by
+
+    @property
     def is_idle(self) -> bool:
         """It is only waiting: for a slot, a retry, a breakpoint or another flow."""
         return bool(self.work) and not self._writing and not any(w.busy for w in self.work.values())
@@ -80,10 +85,6 @@ class Driver:
     async def open_attempts(self) -> dict[str, Attempt]:
         """Return the attempts that have not ended, by task key."""
         return {key: work.attempt for key, work in self.work.items()}
-
-    async def has_finalizer(self) -> bool:
-        version = self.run.version
-        return bool(version and (await self._runner.versions.load(version)).finalizer)
 
     async def drive(self) -> None:
         """Called again, it goes on from what the state holds."""
@@ -128,7 +129,9 @@ class Driver:
                 message += f"\nThe flow does not run again until this run is repaired: {reason}"
         await self.end(status, message or self._warnings.summary(), self._last_result)
 
-    def cancel(self, by: str, also: Sequence[Write] = ()) -> asyncio.Future[None]:
+    def cancel(
+        self, by: str, also: Sequence[Write] = (), *, keep_finalizer: bool = False
+    ) -> asyncio.Future[None]:
         """Stop its tasks. A finalizer that has not begun still runs."""
         if self._status.is_final:
             return self._env.store.submit(also)
@@ -137,20 +140,19 @@ class Driver:
         stored = self._env.store.submit([Write(CANCEL, (by, self.run.id)), *also], patient=True)
         if self._tally:
             self._tally.cancelled_by = by
-        for work in self.work.values():
-            work.cancel(by)
+        spared = self._tally.flow.finalizer if self._tally and keep_finalizer else None
+        for key, work in self.work.items():
+            if key != spared:
+                work.cancel(by, keep_finalizer=keep_finalizer)
         self._runner.hurry(self)
         return stored
 
-    async def resume(self, also: Sequence[Write] = ()) -> None:
-        """Pass the breakpoints at which it, or a flow inside it, waits."""
-        paused = [work for work in self.work.values() if work.paused]
-        if not paused:
-            raise HeadraceError(f"run {self.run.id} is {self.run.status}, and is not paused.")
-        for work in paused:
-            if isinstance(work, FlowWork) and work.child and work.paused:
-                await self._runner.drivers[work.child.id].resume()
-        own = [w for w in paused if w.attempt.status is Status.PAUSED and not w.cancelled_by]
+    async def resume(self, attempt_ids: Collection[str], also: Sequence[Write] = ()) -> None:
+        """Let these attempts pass their breakpoints, and bring the run's status up to date."""
+        named = (work for work in self.work.values() if work.attempt.id in attempt_ids)
+        own = [w for w in named if w.attempt.status is Status.PAUSED and not w.cancelled_by]
+        if attempt_ids and not own:
+            raise HeadraceError(f"run {self.run.id} is no longer paused at that breakpoint.")
         for work in own:
             work.release()
         await self._commit([*also, *(update(work.attempt, "status") for work in own)], self.run)
@@ -251,7 +253,7 @@ class Driver:
         if key in readers_of(flow).bounds:
             work.check = partial(repetition.refuse_to_append_twice, self._env, values)
         if self._cancelled_by and key != flow.finalizer:
-            work.cancel(self._cancelled_by)
+            work.cancel(self._cancelled_by, keep_finalizer=True)
         self.work[key] = work
         return work
 

@@ -41,16 +41,18 @@ class FlowWork(Work):
         self._call = call
         self._on_change = on_change
         self._stopping = False
+        self._keeps_finalizer = False
 
     @property
     def paused(self) -> bool:
         below = self._runner.drivers.get(self.child.id) if self.child else None
         return super().paused or (below is not None and below.run.status is Status.PAUSED)
 
-    def cancel(self, by: str) -> None:
-        super().cancel(by)
+    def cancel(self, by: str, *, keep_finalizer: bool) -> None:
+        super().cancel(by, keep_finalizer=keep_finalizer)
+        self._keeps_finalizer = keep_finalizer
         if self._stopping and self.child and (below := self._runner.drivers.get(self.child.id)):
-            below.cancel(by)  # a second CANCEL stops the inner finalizer
+            below.cancel(by, keep_finalizer=keep_finalizer)
 
     async def _recover(self) -> bool:
         last = await self._last_child()
@@ -117,10 +119,11 @@ class FlowWork(Work):
             return Outcome(self._ended(failure))
         if isinstance(failure, Stopped):
             self._stopping = True
-            below = self._runner.drivers.get(child.id)
-            # To cancel it again after a restart would stop its finalizer.
-            if below and not (self._recovered and below.run.cancelled_by):
-                await below.cancel(self.cancelled_by or "its parent's timeout")
+            if below := self._runner.drivers.get(child.id):
+                # After a restart it may be cancelled already, and be running its finalizer.
+                is_repeat = self._recovered and bool(below.cancelled_by)
+                by = self.cancelled_by or "its parent's timeout"
+                await below.cancel(by, keep_finalizer=self._keeps_finalizer or is_repeat)
             while not child.status.is_final:
                 child = await self._runner.next_change(child)
         began = self.attempt.start_time or child.create_time

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from engine.model.runs import Run
 from engine.model.schedules import Overlap
 from engine.runs.driver import Driver
 
@@ -47,6 +48,13 @@ class Lane:
             return None
         others = (d for d in self.started.values() if count_backfill or not d.run.backfill)
         return next((d for d in others if overlap is Overlap.NONE or not d.root_done), None)
+
+    def ahead_of(self, run: Run) -> Driver | None:
+        """Return a run that a queued one waits for: one that has started, or the queue's first."""
+        if run.backfill and self.started:
+            return next(iter(self.started.values()))
+        first = next(iter((self.waiting or self.backfill).values()), None)
+        return self.blocker(run.overlap) or (first if first and first.run.id != run.id else None)
 
     def next_ready(self) -> Driver | None:
         driver = next(iter((self.waiting or self.backfill).values()), None)

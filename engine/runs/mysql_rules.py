@@ -14,6 +14,11 @@ def forced_autocommit(task: TaskDef, body: Body, dialect: str) -> str | None:
     return mysql.committing_word(body) if dialect == "mysql" and not task.autocommit else None
 
 
+def may_keep_writes(dialect: str) -> bool:
+    """Say whether a database has kinds of table that a rollback does not reach, such as MyISAM."""
+    return dialect == "mysql"
+
+
 def autocommit_notice(word: str) -> str:
     return (
         f"MySQL commits at {word}, so this body runs as with AUTOCOMMIT = TRUE: a failure keeps "

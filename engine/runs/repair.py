@@ -181,7 +181,9 @@ async def _continue(
     runner: "Runner", old: Run, flow: Flow, executor: str, kind: RetryType, carried: _States
 ) -> Run:
     catalog = runner.env.catalog
-    schedule = catalog.schedules.get(old.schedule) or catalog.own_schedule(flow.root.name)
+    # Its schedule may have been dropped, and the name taken by one that starts another flow.
+    same = (each for each in catalog.schedules_of(old.flow_key) if each.key == old.schedule)
+    schedule = next(same, catalog.own_schedule(flow.root.name))
     # A run that never started has not yet had the root's CONFIG merged in.
     config = (
         old.config if old.version else deep_merge(flow.root.options.get("config", {}), old.config)

@@ -144,6 +144,18 @@ class Runner:
         """Return a flow's unfinished runs, to look at."""
         return self._lanes.get(flow) or Lane()
 
+    def with_nested(self, run_ids: Iterable[str]) -> dict[str, list[Run]]:
+        """Return each run, followed by those that it waits for at any depth. None has ended."""
+        below: dict[str | None, list[Run]] = {}
+        for driver in self.drivers.values():
+            if driver.run.parent_attempt:
+                below.setdefault(driver.run.parent_run, []).append(driver.run)
+        found = {key: [self.drivers[key].run] if key in self.drivers else [] for key in run_ids}
+        for runs in found.values():
+            for run in runs:
+                runs.extend(below.get(run.id, ()))
+        return found
+
     def admits(self, run: Run) -> Admits:
         def admitted(path: Path | Stored) -> bool:
             return all(test(path) for test in tests)
@@ -177,9 +189,19 @@ class Runner:
             await driver.changed.wait()
         return driver.run
 
-    async def cancel(self, drivers: Iterable[Driver], by: str) -> int:
+    async def cancel(
+        self,
+        drivers: Iterable[Driver],
+        by: str,
+        also: Sequence[Write] = (),
+        *,
+        keep_finalizer: bool = False,
+    ) -> int:
         """Cancel runs together, so that none starts in the place of another. Return how many."""
-        stored = [driver.cancel(by) for driver in list(drivers)]
+        stored = [
+            driver.cancel(by, () if index else also, keep_finalizer=keep_finalizer)
+            for index, driver in enumerate(list(drivers))
+        ]
         await asyncio.gather(*stored)
         return len(stored)
 

@@ -1,7 +1,7 @@
 """A run on a state that several nodes share. Every node has one of these; one drives it."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from engine.model.errors import HeadraceError
@@ -13,7 +13,8 @@ from engine.runs.runner import Runner
 from engine.store.base import Write
 from engine.store.runs import attempts_of, find_attempts
 
-_PAUSED = "SELECT 1 FROM attempts WHERE run_id = ? AND status = 'PAUSED' LIMIT 1"
+#: An order's action is CANCEL, this, or CONTINUE followed by the ids of paused attempts.
+_CANCEL_KEEPING = "CANCEL KEEP FINALIZER"
 
 
 class SharedDriver(Driver):
@@ -55,22 +56,23 @@ class SharedDriver(Driver):
             await self._evict()
         await super().drive()
 
-    def cancel(self, by: str, also: Sequence[Write] = ()) -> asyncio.Future[None]:
+    def cancel(
+        self, by: str, also: Sequence[Write] = (), *, keep_finalizer: bool = False
+    ) -> asyncio.Future[None]:
         if self.task:
-            return super().cancel(by, also)
+            return super().cancel(by, also, keep_finalizer=keep_finalizer)
         self._cancelled_by = by
-        writes = [Write(CANCEL, (by, self.run.id)), self._order("CANCEL", by), *also]
+        order = self._order(_CANCEL_KEEPING if keep_finalizer else "CANCEL", by)
+        writes = [Write(CANCEL, (by, self.run.id)), order, *also]
         stored = self._env.store.submit(writes, patient=True)
         self._runner.hurry(self)
         return stored
 
-    async def resume(self, also: Sequence[Write] = ()) -> None:
+    async def resume(self, attempt_ids: Collection[str], also: Sequence[Write] = ()) -> None:
         if self.takes_orders:
-            return await super().resume(also)
+            return await super().resume(attempt_ids, also)
         store, run = self._env.store, self.run
-        if run.status is not Status.PAUSED and not await store.read(_PAUSED, run.id):
-            raise HeadraceError(f"run {run.id} is {run.status}, and is not paused.")
-        order = self._order("CONTINUE", "")
+        order = self._order(" ".join(["CONTINUE", *attempt_ids]), "")
         await store.write(order, *also)
         while await store.read("SELECT 1 FROM orders WHERE id = ?", order.args[0]):
             if self.node is None and (absent := self._runner.absent_node(run)):
@@ -86,11 +88,14 @@ class SharedDriver(Driver):
             return
         self._obeyed.add(order)
         done = Write("DELETE FROM orders WHERE id = ?", [order])
-        if action == "CANCEL":
-            self.cancel(actor)
+        verb, *attempt_ids = action.split()
+        if verb == "CANCEL":
+            self.cancel(actor, keep_finalizer=action == _CANCEL_KEEPING)
         else:
             with suppress(HeadraceError):
-                await self.resume([done])
+                if not attempt_ids:  # a run inside it has gone on, perhaps on another node
+                    await self._env.node.catch_up()
+                await self.resume(attempt_ids, [done])
         await self._env.store.submit([done], patient=True)
 
     def _order(self, action: str, actor: str) -> Write:

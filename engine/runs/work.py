@@ -77,7 +77,8 @@ class Work(ABC):
     def paused(self) -> bool:
         return self.attempt.status is Status.PAUSED
 
-    def cancel(self, by: str) -> None:
+    def cancel(self, by: str, *, keep_finalizer: bool) -> None:
+        """`keep_finalizer` is for the finalizer of a flow that the attempt executes."""
         self.cancelled_by = by
         if self._scope and not self._scope.expired():
             self._scope.reschedule(0)

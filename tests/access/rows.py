@@ -1,8 +1,8 @@
 """Every statement and API route, with the grants that it takes.
 
 The objects named here are those of `world.py`. `{run}` is a failed run of `root`, `{attempt}` its
-failed attempt, and `{paused}` a run at a breakpoint. `{notification}` is a failed alert of
-`root`, and `{me}` whoever asks.
+failed attempt, and `{paused}` a run whose attempt `{breakpoint}` is paused. `{notification}` is a
+failed alert of `root`, and `{me}` whoever asks.
 """
 
 from dataclasses import dataclass
@@ -66,6 +66,7 @@ STATEMENTS = [
     Row("ALTER RUN '{run}' REDO root", "operate"),
     Row("ALTER RUN '{run}' FORCE SUCCESS root", "operate"),
     Row("ALTER RUN '{paused}' CONTINUE", "operate"),
+    Row("ALTER RUN '{paused}' CONTINUE AT '{breakpoint}'", "operate"),
     Row("ALTER RUN '{paused}' CANCEL", "operate"),
     Row("SELECT SYSTEM$USER_TASK_CANCEL_ONGOING_EXECUTIONS('root')", "operate"),
     Row("SHOW RUNS", shows=OF_THE_FLOW),

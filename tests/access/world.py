@@ -110,6 +110,7 @@ class World:
         if "{paused}" in text:
             await self.service.sql("ALTER TASK root SET BREAKPOINT")
             values["paused"] = await self.service.value("EXECUTE TASK root AWAIT")
+            values["breakpoint"] = await self.service.value(f"DESC RUN '{values['paused']}'")
         elif "{notification}" in text:
             await eventually(self._outbox_is_empty)
             fail = "UPDATE outbox SET status = 'FAILED' WHERE id = ?"

@@ -1,0 +1,94 @@
+"""What a CANCEL would do to each task that it reaches."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+from engine.catalog.flow import Flow
+from engine.model.errors import HeadraceError
+from engine.model.runs import Attempt, Run, Status
+from engine.model.tasks import TaskDef
+from engine.runs import mysql_rules
+from engine.runs.driver import Driver
+from engine.runs.runner import Runner
+
+
+class Fate(StrEnum):
+    ROLLED_BACK = "ROLLED_BACK"
+    #: It commits statement by statement.
+    KEEPS_WRITES = "KEEPS_WRITES"
+    #: It is rolled back, in a database where some tables cannot be.
+    MAY_KEEP_WRITES = "MAY_KEEP_WRITES"
+    FINALIZER_WILL_RUN = "FINALIZER_WILL_RUN"
+    FINALIZER_GOES_ON = "FINALIZER_GOES_ON"
+    FINALIZER_STOPPED = "FINALIZER_STOPPED"
+
+    @property
+    def outlasts_cancel(self) -> bool:
+        return self in ("FINALIZER_WILL_RUN", "FINALIZER_GOES_ON")
+
+
+@dataclass(frozen=True, slots=True)
+class Effect:
+    flow_key: str
+    task: str
+    fate: Fate
+
+
+def cancelled_with(runner: Runner, run: Run) -> list[Driver]:
+    """Return the unfinished runs that a CANCEL of this one is for: itself, or its backfill."""
+    lane = runner.lane(run.flow_key)
+    return [
+        d for d in lane if d.run.id == run.id or (run.backfill and d.run.backfill == run.backfill)
+    ]
+
+
+async def foresee(runner: Runner, run: Run, *, keep_finalizer: bool) -> list[Effect]:
+    """Tasks that have ended or have not begun are left out, except for finalizers."""
+    nested = runner.with_nested([driver.run.id for driver in cancelled_with(runner, run)])
+    flows: dict[str, Flow] = {}
+    effects: list[Effect] = []
+    # The attempts of finalizers that go on, and of the flows that those execute.
+    spared: set[str] = set()
+    for each in (each for runs in nested.values() for each in runs):
+        if not (each.version and (driver := runner.drivers.get(each.id))):
+            continue
+        attempts = await driver.open_attempts()
+        if each.parent_attempt in spared:
+            spared.update(attempt.id for attempt in attempts.values())
+            continue
+        if each.version not in flows:
+            flows[each.version] = await runner.versions.load(each.version)
+        flow = flows[each.version]
+        if keep_finalizer and flow.finalizer in attempts:
+            spared.add(attempts[flow.finalizer].id)
+        fates = _fates(runner, flow, attempts, keep_finalizer)
+        effects += [Effect(each.flow_key, str(task.name), fate) for task, fate in fates]
+    return list(dict.fromkeys(effects))
+
+
+def _fates(
+    runner: Runner, flow: Flow, attempts: Mapping[str, Attempt], keep_finalizer: bool
+) -> Iterator[tuple[TaskDef, Fate]]:
+    last = flow.finalizer
+    if last and last in attempts:
+        yield flow.task(last), Fate.FINALIZER_GOES_ON if keep_finalizer else Fate.FINALIZER_STOPPED
+    for key, attempt in attempts.items():
+        is_stopped = attempt.status is Status.EXECUTING and not (key == last and keep_finalizer)
+        if is_stopped and not flow.body(key).flow:
+            yield flow.task(key), _when_stopped(runner, flow, key)
+    if last and last not in attempts and flow.members[last].active:
+        yield flow.task(last), Fate.FINALIZER_WILL_RUN
+
+
+def _when_stopped(runner: Runner, flow: Flow, key: str) -> Fate:
+    task = flow.task(key)
+    if task.autocommit:
+        return Fate.KEEPS_WRITES
+    try:
+        dialect = runner.env.warehouse(task.warehouse).dialect
+    except HeadraceError:  # a reload has removed its warehouse, which must not prevent a CANCEL
+        return Fate.MAY_KEEP_WRITES
+    if mysql_rules.forced_autocommit(task, flow.body(key), dialect):
+        return Fate.KEEPS_WRITES
+    return Fate.MAY_KEEP_WRITES if mysql_rules.may_keep_writes(dialect) else Fate.ROLLED_BACK
