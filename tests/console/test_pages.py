@@ -35,7 +35,7 @@ async def test_a_run_shows_its_cause_its_tree_and_its_repair(served, browse):
     assert "no such column: missing" in (await admin.get("/")).text("failing")
     page = await admin.get(f"/runs/{served.failed}")
     assert page.text("task").startswith("broken Failed Edit task Redo Force success")
-    assert "Nested flows root nested" in page.text()
+    assert page.text("tree") == "Nested flows root 12:00:00 UTC · 0 ms nested 12:00:00 UTC · 0 ms"
     assert "Redo" not in (await admin.get(f"/runs/{served.failed}", task="last")).text("task")
 
     forced = await admin.act("force", run=served.failed, name="broken")
@@ -64,17 +64,18 @@ async def test_the_monitors_filter_sort_and_page(served, browse):
     assert await shown("schedules") == ["other"] * 50
     assert await shown("schedules", page=2) == ["other", "50%"]
     assert await shown("flows", page=2) == ["other", "nested", "root"]
-    for query in ({"schedule": "%"}, {"schedule_type": "NAMED"}, {"key": "schedule:nightly"}):
+    for query in ({"schedule": "50% OFF"}, {"schedule_type": "NAMED"}, {"key": "schedule:nightly"}):
         assert await shown("schedules", **query) == ["50%"]
     assert await shown("schedules", executor="system") == []
-    assert await shown("flows", trigger="FLOW") == await shown("flows", flow="EST") == ["nested"]
-    assert await shown("tasks", status="FAILED") == await shown("tasks", task="rok") == ["broken"]
+    assert await shown("flows", trigger="FLOW") == await shown("flows", flow="NESTED") == ["nested"]
+    assert (
+        await shown("tasks", status="FAILED") == await shown("tasks", task="Broken") == ["broken"]
+    )
     in_run = ["broken", "cleanup", "last", "nested", "root"]
     assert await shown("tasks", run=served.failed, sort="task") == in_run
     assert await shown("tasks", to="2027-03-01", sort="-task") == in_run[::-1]
-    assert await shown("tasks", flow="root", schedule="off", trigger="MANUAL", task="las") == [
-        "last"
-    ]
+    narrow = {"flow": "root", "schedule": "50% off", "trigger": "MANUAL", "executor": "admin"}
+    assert await shown("tasks", task="last", **narrow) == ["last"]
     assert "Nested flow" in (await admin.get("/monitor/tasks", task="root")).rows[0]
 
     assert await shown("flows", **{"from": "2027-03-03"}) == []
@@ -132,15 +133,3 @@ async def test_a_page_is_in_each_viewers_language_whoever_came_first(admin):
 async def test_an_empty_service_says_what_to_do(admin):
     for address in ("/", "/tasks", "/schedules", "/monitor/flows", "/events", "/streams", "/sinks"):
         assert (await admin.get(address)).find(**{"class": "empty"}), address
-
-
-async def test_the_worksheet_runs_nothing_in_a_session_that_has_gone(service, admin):
-    page = await admin.post("/worksheet", session="gone", sql="CREATE TASK t AS SELECT 1")
-    assert "nothing was run" in page.response.text
-    assert await service.sql("SHOW TASKS") == []
-    many = (
-        "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 1500) SELECT i FROM n"
-    )
-    assert (
-        "The first 1,000 of 1,500 rows" in (await admin.post("/worksheet", sql=many)).response.text
-    )

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from engine.web.console import formats, language, messages, values
-from engine.web.console.labels import label, outcome
+from engine.web.console.labels import attempt_outcome, label, outcome
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -32,6 +32,7 @@ def templates() -> "Environment":
         LANGUAGES=language.LANGUAGES,
         elapsed=formats.elapsed,
         outcome=outcome,
+        attempt_outcome=attempt_outcome,
         static=static_url,
         url=formats.url,
     )
@@ -39,7 +40,6 @@ def templates() -> "Environment":
         cell=values.cell,
         clock_time=formats.clock_time,
         duration=formats.duration,
-        fit=formats.fit,
         iso_time=formats.iso_time,
         # A plain filter of a constant is worked out once, in the first viewer's language.
         label=pass_context(lambda context, word: label(word)),

@@ -11,8 +11,10 @@ from engine.model.objects import Entry
 from engine.model.runs import Run
 from engine.model.schedules import SCHEDULE, Schedule
 from engine.model.tasks import TASK
+from engine.runs.schedule_runs import runs_of
 from engine.store.base import Row
 from engine.store.runs import find_runs
+from engine.web.console import node_text
 from engine.web.console.layout import Layout, lay_out
 from engine.web.console.visit import Visit
 
@@ -23,11 +25,12 @@ _KEPT_VERSIONS = 64
 _versions: dict[str, Flow] = {}
 
 _RECENT_RUNS = """
-    SELECT id, id AS run_id, status, warnings, create_time, start_time, end_time FROM runs
-    WHERE flow_key = ? AND status <> 'SKIPPED'
+    SELECT id, id AS run_id, flow_key, status, warnings, create_time, retry_type, executor,
+    NULL AS forced_by, CAST(NULL AS BIGINT) AS due_time FROM runs WHERE status <> 'SKIPPED' AND {}
 """
 _RECENT_ATTEMPTS = """
-    SELECT id, run_id, status, warnings, create_time, start_time, end_time FROM attempts
+    SELECT id, run_id, flow_key, status, warnings, create_time,
+    NULL AS retry_type, NULL AS executor, forced_by, due_time FROM attempts
     WHERE task_key = ? AND attempt > 0
 """
 
@@ -37,6 +40,8 @@ class Node:
     name: str
     status: str
     caption: str
+    #: It follows the caption if there is room.
+    detail: str
     href: str
     menu: str
     breakpoint: bool = False
@@ -46,6 +51,8 @@ class Node:
 class Graph:
     layout: Layout
     nodes: Mapping[str, Node]
+    #: The two lines in each task's box.
+    texts: Mapping[str, tuple[str, str]]
 
 
 def graph_of(flow: Flow, nodes: Mapping[str, Node]) -> Graph:
@@ -53,7 +60,13 @@ def graph_of(flow: Flow, nodes: Mapping[str, Node]) -> Graph:
     links = {key: tuple(above) for key, above in flow.graph.parents.items() if key in nodes}
     if flow.finalizer and flow.finalizer in nodes:
         links[flow.finalizer] = tuple(key for key in links if not flow.graph.children[key])
-    return Graph(lay_out(tuple(links.items())), nodes)
+    names = node_text.short_names([node.name for node in nodes.values()])
+    width = node_text.node_width(names)
+    texts = {
+        key: (names[node.name], node_text.caption(node.caption, node.detail, width))
+        for key, node in nodes.items()
+    }
+    return Graph(lay_out(tuple(links.items()), width), nodes, texts)
 
 
 def entry_of(visit: Visit, schedule: Schedule) -> Entry[Any]:
@@ -82,23 +95,25 @@ async def pinned_flow(visit: Visit, version: str | None) -> Flow | None:
 
 
 async def last_run(visit: Visit, flow: str, schedule: str | None = None) -> Run | None:
-    clause, args = "WHERE flow_key = ? AND status <> 'SKIPPED'", [flow]
+    """Return a flow's last run, or the last of its schedule with this key."""
+    where, args = "flow_key = ?", [flow]
     if schedule:
-        clause, args = f"{clause} AND schedule = ?", [*args, schedule]
-    found = await find_runs(visit.env.store, f"{clause} ORDER BY id DESC LIMIT 1", *args)
-    return next(iter(found), None)
+        where, args = runs_of(visit.catalog, visit.catalog.schedules[schedule])
+    clause = f"WHERE {where} AND status <> 'SKIPPED' ORDER BY id DESC LIMIT 1"
+    return next(iter(await find_runs(visit.env.store, clause, *args)), None)
 
 
 async def recent_of_tasks(visit: Visit, keys: Collection[str]) -> list[list[Row]]:
     """A root stands for its flow, and any other task for itself."""
-    is_root = {key: not visit.catalog.forest.links.get(key) for key in keys}
-    queries = [(_RECENT_RUNS if is_root[key] else _RECENT_ATTEMPTS, [key]) for key in keys]
-    return await _newest(visit, queries)
+    links, of_flow = visit.catalog.forest.links, _RECENT_RUNS.format("flow_key = ?")
+    return await _newest(
+        visit, [(_RECENT_ATTEMPTS if links.get(k) else of_flow, [k]) for k in keys]
+    )
 
 
-async def recent_of_schedules(visit: Visit, keys: Sequence[tuple[str, str]]) -> list[list[Row]]:
-    """`keys` are each a flow's and its schedule's."""
-    return await _newest(visit, [(f"{_RECENT_RUNS} AND schedule = ?", pair) for pair in keys])
+async def recent_of_schedules(visit: Visit, schedules: Sequence[Schedule]) -> list[list[Row]]:
+    conditions = (runs_of(visit.catalog, schedule) for schedule in schedules)
+    return await _newest(visit, [(_RECENT_RUNS.format(sql), args) for sql, args in conditions])
 
 
 async def _newest(visit: Visit, queries: Sequence[tuple[str, Sequence[Any]]]) -> list[list[Row]]:

@@ -1,6 +1,5 @@
 """How times, durations, numbers and addresses are written."""
 
-import unicodedata
 from contextvars import ContextVar
 from datetime import UTC, datetime, tzinfo
 from urllib.parse import quote, urlencode
@@ -12,17 +11,31 @@ from engine.web.console.language import _
 zone: ContextVar[tzinfo] = ContextVar("zone", default=UTC)
 
 
-def local(moment: int | datetime) -> datetime:
+def local(moment: int | datetime, in_zone: tzinfo | None = None) -> datetime:
     """Take an instant from the state, or a time from a statement's result."""
-    return to_datetime(moment if isinstance(moment, int) else to_instant(moment), zone.get())
+    instant = moment if isinstance(moment, int) else to_instant(moment)
+    return to_datetime(instant, in_zone or zone.get())
 
 
-def clock_time(moment: int | datetime) -> str:
-    return local(moment).strftime("%Y-%m-%d %H:%M:%S")
+def clock_time(
+    moment: int | datetime, now: int | None = None, in_zone: tzinfo | None = None
+) -> str:
+    """Write a time as every page shows it: 2027-03-01 20:00:00 UTC+8, in the viewer's zone.
+
+    Given `now`, it leaves out the year if that is this year, and the date if that is today.
+    """
+    there = local(moment, in_zone)
+    pattern = "%Y-%m-%d %H:%M:%S"
+    if now is not None and (today := local(now, in_zone)).year == there.year:
+        pattern = "%H:%M:%S" if today.date() == there.date() else "%m-%d %H:%M:%S"
+    sign, hours, minutes = (offset := f"{there:%z}")[0], int(offset[1:3]), offset[3:5]
+    ahead = f"{sign}{hours}:{minutes}".removesuffix(":00") if there.utcoffset() else ""
+    return f"{there:{pattern}} UTC{ahead}"
 
 
-def iso_time(moment: int | datetime) -> str:
-    return local(moment).isoformat(timespec="seconds")
+def iso_time(moment: int | datetime, in_zone: tzinfo | None = None) -> str:
+    """Write a time for programs to read."""
+    return local(moment, in_zone).isoformat(timespec="seconds")
 
 
 def duration(length: int | None) -> str:
@@ -57,17 +70,6 @@ def number(value: float | None) -> str:
     if value is None:
         return ""
     return f"{value:,}" if isinstance(value, int) else f"{value:,.4f}"
-
-
-def fit(text: str, columns: int) -> str:
-    """Cut text to a width in which a Chinese character counts twice. SVG cannot do that itself."""
-    if len(text) * 2 <= columns:
-        return text
-    for index, character in enumerate(text):
-        columns -= 2 if unicodedata.east_asian_width(character) in "WF" else 1
-        if columns < 0:
-            return text[: index - 1] + "…"
-    return text
 
 
 def url(path: str, /, **query: object) -> str:

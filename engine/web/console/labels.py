@@ -8,6 +8,9 @@ LABELS = {
     "PAUSED": later("Paused"),
     "SUCCEEDED": later("Succeeded"),
     "WARNED": later("With warnings"),
+    "FORCED": later("Forced"),
+    "RETRYING": later("Waiting to retry"),
+    "CANCELLING": later("Cancelling"),
     "FAILED": later("Failed"),
     "SKIPPED": later("Skipped"),
     "CANCELLED": later("Cancelled"),
@@ -41,6 +44,13 @@ LABELS = {
 def outcome(status: str, warnings: int) -> str:
     """The status to show: a success that left work undone must not look like any other."""
     return "WARNED" if status == "SUCCEEDED" and warnings else status
+
+
+def attempt_outcome(status: str, forced_by: str | None, due_time: int | None, now: int) -> str:
+    """Tell a forced success from a real one, and the wait for a retry from that for a slot."""
+    if forced_by:
+        return "FORCED"
+    return "RETRYING" if status == "SCHEDULED" and due_time and due_time > now else status
 
 
 def label(word: object) -> str:

@@ -7,9 +7,10 @@ from graphlib import TopologicalSorter
 from itertools import pairwise
 from statistics import fmean
 
+#: A task's box. It is wider in a graph with long names.
 WIDTH, HEIGHT = 176, 46
 MARGIN = 24
-_COLUMN, _GAP = WIDTH + 48, 16
+_COLUMN_GAP, _GAP = 48, 16
 #: Past this many, edges that skip columns are drawn straight, behind the tasks between.
 _MOST_BENDS = 5_000
 
@@ -24,6 +25,7 @@ _Neighbours = Mapping[_Spot, Sequence[_Spot]]
 class Layout:
     width: int
     height: int
+    node_width: int
     #: The top left corner of each task, column by column.
     places: Mapping[str, tuple[int, int]]
     #: Parent, child and SVG path.
@@ -31,7 +33,7 @@ class Layout:
 
 
 @lru_cache(maxsize=16)
-def lay_out(links: Links) -> Layout:
+def lay_out(links: Links, node_width: int = WIDTH) -> Layout:
     """A parent that is not itself among the tasks is left out."""
     tasks = dict(links)
     parents = {task: [up for up in above if up in tasks] for task, above in links}
@@ -59,12 +61,17 @@ def lay_out(links: Links) -> Layout:
         for spots in sweep:
             _settle(spots, neighbours, middle)
     shift = MARGIN + HEIGHT / 2 - min(middle.values(), default=0)
-    at = {s: (MARGIN + column[s] * _COLUMN, round(middle[s] + shift)) for c in columns for s in c}
+    pitch = node_width + _COLUMN_GAP
+    at = {s: (MARGIN + column[s] * pitch, round(middle[s] + shift)) for c in columns for s in c}
     return Layout(
-        width=2 * MARGIN + WIDTH + (len(columns) - 1) * _COLUMN,
+        width=2 * MARGIN + node_width + (len(columns) - 1) * pitch,
+        node_width=node_width,
         height=max((y for _, y in at.values()), default=0) + HEIGHT // 2 + MARGIN,
         places={s: (x, y - HEIGHT // 2) for s, (x, y) in at.items() if isinstance(s, str)},
-        edges=[(*pair, _path([at[s] for s in r])) for pair, r in zip(pairs, routes, strict=True)],
+        edges=[
+            (*pair, _path([at[s] for s in r], node_width))
+            for pair, r in zip(pairs, routes, strict=True)
+        ],
     )
 
 
@@ -92,9 +99,9 @@ def _settle(spots: list[_Spot], neighbours: _Neighbours, middle: dict[_Spot, flo
     middle.update((spot, packed[index] + moves[index]) for index, spot in enumerate(spots))
 
 
-def _path(points: Sequence[tuple[int, int]]) -> str:
-    pieces = [f"M{points[0][0] + WIDTH} {points[0][1]}"]
+def _path(points: Sequence[tuple[int, int]], width: int) -> str:
+    pieces = [f"M{points[0][0] + width} {points[0][1]}"]
     for index, ((left, y0), (x1, y1)) in enumerate(pairwise(points)):
-        half = (left + WIDTH + x1) // 2
-        pieces.append(f"{f'H{left + WIDTH}' if index else ''}C{half} {y0} {half} {y1} {x1} {y1}")
+        half = (left + width + x1) // 2
+        pieces.append(f"{f'H{left + width}' if index else ''}C{half} {y0} {half} {y1} {x1} {y1}")
     return "".join(pieces) + "m-6-4 6 4-6 4"  # the arrow's head

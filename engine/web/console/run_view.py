@@ -1,44 +1,46 @@
 """A run, with the state of each of its tasks and what the viewer may do about it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from engine.catalog.flow import Flow
 from engine.commands.history import require_run
 from engine.model.runs import Attempt, Run, Status
 from engine.model.tasks import TASK
-from engine.store.base import Row, marks
+from engine.store.base import Row
 from engine.store.runs import attempts_of
 from engine.store.warnings import TaskWarning, warnings_of
 from engine.web.console.flows import pinned_flow
-from engine.web.console.labels import outcome
+from engine.web.console.labels import attempt_outcome, outcome
+from engine.web.console.outdated import outdated
+from engine.web.console.run_family import line_of, nested_in
 from engine.web.console.visit import Visit
 
-MOST_NESTED_RUNS = 200
-
-_BRIEF = """
-    SELECT id, flow, flow_key, status, warnings, executor, retry_type, parent_run, parent_attempt
-    FROM runs
-"""
+_DONE = ("SUCCEEDED", "FORCED", "SKIPPED")
 
 
 @dataclass(slots=True)
 class TaskState:
     key: str
     name: str
+    #: A run's statuses, with WAITING, NOT_RUN, RETRYING and FORCED.
     status: str
     attempts: list[Attempt] = field(default_factory=list)
     warnings: int = 0
     #: The earlier run from which a repair took this result over.
     carried_from: str | None = None
-    #: The run of the flow that this task executes.
+    forced_by: str | None = None
+    #: The run of the flow that this task executes, if the viewer may see it.
     nested_run: str | None = None
-    #: The rest is about the task as it is now. It may have been dropped since.
+    #: The rest is about the task as it is now. It may have been dropped, or be hidden by now.
     exists: bool = False
+    #: It has been changed since the run began, and the run is not done with it.
+    is_outdated: bool = False
     from_config: bool = False
     breakpoint: bool = False
     may_operate: bool = False
     may_edit: bool = False
+    may_continue: bool = False
     may_redo: bool = False
     may_force: bool = False
 
@@ -56,16 +58,23 @@ class RunView:
     run: Run
     flow: Flow | None
     tasks: dict[str, TaskState]
-    #: The run that continues this one. Any further repair starts from there.
-    repaired_by: Row | None
+    #: Its line of repairs, by id, less the runs that have been pruned.
+    line: dict[str, Row]
+    #: Who has cancelled it, while it is still stopping.
+    cancelling: str | None
     may_operate: bool
     may_repair: bool
     warnings: Sequence[TaskWarning]
 
     @property
+    def repaired_by(self) -> Row | None:
+        """The run that continues this one. Any further repair starts from there."""
+        return next((row for row in self.line.values() if row["continues"] == self.run.id), None)
+
+    @property
     def culprit(self) -> TaskState | None:
         """The task that somebody who opens the run most likely came for."""
-        for status in (Status.FAILED, Status.PAUSED, Status.CANCELLED):
+        for status in (Status.FAILED, Status.PAUSED, "RETRYING", Status.CANCELLED):
             if found := [task for task in self.tasks.values() if task.status == status]:
                 return min(found, key=lambda task: (task.last and task.last.end_time) or 0)
         return self.tasks.get(self.warnings[0].task_key) if self.warnings else None
@@ -75,8 +84,7 @@ async def read_run(visit: Visit, run_id: str) -> RunView:
     run, store = await require_run(run_id, visit.session), visit.env.store
     attempts = await attempts_of(store, run.id, logs=False)
     flow = await pinned_flow(visit, run.version)
-    repaired_by = next(iter(await store.read(f"{_BRIEF} WHERE continues = ?", run.id)), None)
-    nested = await store.read(f"{_BRIEF} WHERE parent_run = ? ORDER BY id", run.id)
+    line = {row["id"]: row for row in await line_of(visit, run.id, run.group_id)}
     root = visit.catalog.of(TASK).get(run.flow_key)
     current = visit.catalog.flow(run.flow_key) if root and root.definition.is_root else None
     flow = flow or (None if run.version else current)
@@ -86,8 +94,13 @@ async def read_run(visit: Visit, run_id: str) -> RunView:
     tasks = {key: TaskState(key, str(member.definition.name), absent) for key, member in members}
     for key, state in run.carried.items():
         if key in tasks and "status" in state:
-            tasks[key].status, tasks[key].carried_from = state["status"], state.get("run_id")
+            task = tasks[key]
+            task.carried_from, task.forced_by = state.get("run_id"), state.get("forced_by")
+            task.status = attempt_outcome(state["status"], task.forced_by, None, visit.now)
+    nested = await nested_in(visit, run)
     started = {row["parent_attempt"]: row["id"] for row in nested}
+    # A resumed task starts no run if the one that it had started was repaired by itself.
+    found = {row["parent_receipt"]: row["id"] for row in nested}
     driver = visit.session.runner.drivers.get(run.id)
     live = {work.attempt.id: work.attempt for work in driver.work.values()} if driver else {}
     for stored in attempts:
@@ -95,22 +108,31 @@ async def read_run(visit: Visit, run_id: str) -> RunView:
         attempt = stored if stored.status.is_final else live.get(stored.id, stored)
         task = tasks.setdefault(attempt.task_key, TaskState(attempt.task_key, attempt.task, absent))
         task.attempts.append(attempt)
-        task.status, task.carried_from = attempt.status, None
-        task.nested_run = started.get(attempt.id, task.nested_run)
+        task.status = attempt_outcome(
+            attempt.status, attempt.forced_by, attempt.due_time, visit.now
+        )
+        task.carried_from, task.forced_by = None, attempt.forced_by
+        task.nested_run = started.get(attempt.id) or task.nested_run or found.get(attempt.receipt)
     warnings = await warnings_of(store, run.id) if run.warnings else []
     for key in (warning.task_key for warning in warnings if warning.task_key in tasks):
         tasks[key].warnings += 1
+    if flow and not run.status.is_final:
+        for key in outdated(visit, flow, (k for k, t in tasks.items() if t.status not in _DONE)):
+            tasks[key].is_outdated = True
 
     may_operate = visit.may("OPERATE", run.flow_key)
-    may_repair = may_operate and run.status.is_final and not repaired_by and current is not None
+    is_last = all(row["continues"] != run.id for row in line.values())
+    may_repair = may_operate and run.status.is_final and is_last and current is not None
     for task in tasks.values():
+        task.may_continue = may_operate and task.status == "PAUSED"
         _offer(visit, task, tasks, current if may_repair else None)
-    return RunView(run, flow, tasks, repaired_by, may_operate, may_repair, warnings)
+    cancelling = driver.cancelled_by if driver and not run.status.is_final else None
+    return RunView(run, flow, tasks, line, cancelling, may_operate, may_repair, warnings)
 
 
 def _offer(visit: Visit, task: TaskState, tasks: dict[str, TaskState], flow: Flow | None) -> None:
     """`flow` is the one that a repair would run, if the viewer may make one."""
-    if entry := visit.catalog.of(TASK).get(task.key):
+    if (entry := visit.catalog.of(TASK).get(task.key)) and visit.may("MONITOR", task.key):
         task.exists, task.breakpoint = True, bool(entry.marks.get("breakpoint"))
         task.from_config = entry.from_config
         task.may_operate = visit.may("OPERATE", task.key)
@@ -118,34 +140,7 @@ def _offer(visit: Visit, task: TaskState, tasks: dict[str, TaskState], flow: Flo
     if flow and task.key in flow.members:
         parents = flow.graph.parents.get(task.key, ())
         active = (key for key in parents if key in flow.members and flow.members[key].active)
-        task.may_redo = all(key in tasks and tasks[key].status == "SUCCEEDED" for key in active)
+        is_ready = all(k in tasks and tasks[k].status in ("SUCCEEDED", "FORCED") for k in active)
+        member = flow.members[task.key]
+        task.may_redo = is_ready and (member.active or member.definition.is_root)
         task.may_force = task.status in ("FAILED", "CANCELLED")
-
-
-async def family_of(visit: Visit, run: Run) -> list[tuple[int, Row]]:
-    """Return the runs nested with this one, each under its parent and with its depth."""
-    store = visit.env.store
-    [top] = await store.read(f"{_BRIEF} WHERE id = ?", run.id) or [{}]
-    if not top:
-        return []
-    while above := _visible(visit, await store.read(f"{_BRIEF} WHERE id = ?", top["parent_run"])):
-        top = above[0]
-    below: dict[str, list[Row]] = {}
-    level, room = [top], MOST_NESTED_RUNS
-    while level and room > 0:
-        clause = f"WHERE parent_run IN ({marks(level)}) ORDER BY id LIMIT {room}"
-        level = _visible(visit, await store.read(f"{_BRIEF} {clause}", *(r["id"] for r in level)))
-        room -= len(level)
-        for row in level:
-            below.setdefault(row["parent_run"], []).append(row)
-
-    def walk(row: Row, depth: int) -> Iterator[tuple[int, Row]]:
-        yield depth, row
-        for child in below.get(row["id"], ()):
-            yield from walk(child, depth + 1)
-
-    return list(walk(top, 0)) if below else []
-
-
-def _visible(visit: Visit, rows: Sequence[Row]) -> list[Row]:
-    return [row for row in rows if visit.may("MONITOR", row["flow_key"])]

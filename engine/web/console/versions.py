@@ -11,7 +11,13 @@ _ATTEMPTS = """
     SELECT status, count(*) AS attempts, count(start_time) AS started FROM attempts
     WHERE run_id = ? GROUP BY status ORDER BY status
 """
-_RELATED = "SELECT id, status FROM runs WHERE id = ? OR continues = ? OR parent_run = ? ORDER BY id"
+# The run, its repair and those inside it; then the run that it is nested in, and that one's repair.
+_RELATED = """
+    SELECT id, status, cancelled_by FROM runs WHERE id = ? OR continues = ? OR parent_run = ?
+    UNION SELECT related.id, related.status, related.cancelled_by FROM runs JOIN runs related
+    ON related.id = runs.parent_run OR related.continues = runs.parent_run WHERE runs.id = ?
+    ORDER BY id
+"""
 
 
 class Versions:
@@ -27,7 +33,7 @@ class Versions:
         facts: list[object] = [self._edits]
         if run_id:
             facts += await store.read(_ATTEMPTS, run_id)
-            facts += await store.read(_RELATED, run_id, run_id, run_id)
+            facts += await store.read(_RELATED, *[run_id] * 4)
             if run_id in self._runner.drivers:
                 facts.append(now // (2 * SECOND))  # its durations grow
         else:

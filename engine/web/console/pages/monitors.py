@@ -11,13 +11,14 @@ from starlette.responses import Response
 from engine.model.errors import HeadraceError, NotFound
 from engine.model.results import MAX_ROWS
 from engine.model.time import SECOND
-from engine.web.console import monitors
+from engine.web.console import monitor_filters, monitors
 from engine.web.console.formats import iso_time
 from engine.web.console.forms import Mistake
 from engine.web.console.language import _
 from engine.web.console.monitors import CHOICES, COLUMNS, MONITORS, Monitor
 from engine.web.console.paging import Pager
 from engine.web.console.visit import Visit, route
+from engine.web.console.waiting import breakpoints_of, why_queued
 
 DEFAULT_REFRESH_SECONDS = 10
 
@@ -37,6 +38,9 @@ async def _page(visit: Visit) -> Response:
         rows = await monitors.read(visit, monitor, pager.limit, pager.offset)
     except Mistake as mistake:
         query.fail(mistake)
+    runs = [] if monitor.of_tasks else [row["run_id"] for row in rows]
+    # With its zone in the address, From and To mean the same days to whoever is sent it.
+    [zone] = query.values["zone"] = [query["zone"] or visit.zone.key]
     return await visit.form_page(
         "monitor.html",
         query,
@@ -45,6 +49,12 @@ async def _page(visit: Visit) -> Response:
         monitors=MONITORS,
         columns=COLUMNS,
         choices=CHOICES,
+        names=monitor_filters.names_on_offer(visit),
+        times=[(key, _(text)) for key, (text, *_columns) in monitor_filters.TIMES.items()],
+        zones=list(dict.fromkeys([zone, visit.zone.key, visit.env.config.service.timezone.key])),
+        schedule=monitor_filters.keyed_schedule(visit),
+        queued=why_queued(visit, runs),
+        breakpoints=await breakpoints_of(visit, runs),
         sorting=monitors.sorting(visit, monitor),
         paged=pager.of(rows),
         refresh=refresh,
@@ -57,7 +67,9 @@ async def _export(visit: Visit) -> Response:
     if len(rows) > MAX_ROWS:
         message = _("An export has at most {n} rows. Narrow the dates.", n=f"{MAX_ROWS:,}")
         raise HeadraceError(message)
-    names = [*monitor.columns, "run_id", "message", "warnings"]
+    of_attempt = ("attempt", "forced_by") if monitor.of_tasks else ()
+    more = ("run_id", "message", *of_attempt, "retry_type", "executor", "comment", "warnings")
+    names = list(dict.fromkeys([*monitor.columns, *more]))
     body = await anyio.to_thread.run_sync(_as_csv, names, rows)
     headers = {
         "Content-Disposition": f'attachment; filename="{name.removesuffix("s")}-runs.csv"',
@@ -73,17 +85,16 @@ def _as_csv(names: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> bytes:
     writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow("duration_seconds" if name == "duration" else name for name in names)
     kinds = {name: COLUMNS[name].kind if name in COLUMNS else "text" for name in names}
-    kinds["warnings"] = "number"
     writer.writerows([_cell(row[name], kind) for name, kind in kinds.items()] for row in rows)
     # Without the mark, Excel reads Chinese in the system's own encoding.
     return file.getvalue().encode("utf-8-sig", errors="backslashreplace")
 
 
 def _cell(value: Any, kind: str) -> Any:
-    if value is None or kind == "number":
-        return value
-    if kind in ("time", "duration"):
+    if value is not None and kind in ("time", "duration"):
         return iso_time(value) if kind == "time" else value / SECOND
+    if not isinstance(value, str):
+        return value
     is_formula = value.lstrip().startswith((*"=+-@＝＋－＠",)) or value.startswith(
         ("\t", "\r", "\n")
     )

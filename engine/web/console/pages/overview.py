@@ -13,15 +13,19 @@ from engine.model.schedules import Schedule
 from engine.model.tasks import TASK
 from engine.model.time import DAY, MINUTE
 from engine.notify.deadlines import due_time
+from engine.runs.schedule_runs import schedule_of
 from engine.scheduling.clock import ClockLoop
 from engine.store import failures, outbox
 from engine.web.console.language import _
 from engine.web.console.visit import Visit, route
+from engine.web.console.waiting import breakpoints_of, why_queued
 from engine.web.console.workers import unattended
 
 #: A tick this far overdue is late.
 _GRACE = MINUTE
 _DUE_NEXT = 8
+#: How many rows each list shows.
+_MOST = 20
 
 
 async def _overview(visit: Visit) -> Response:
@@ -29,6 +33,8 @@ async def _overview(visit: Visit) -> Response:
     runs = [driver.run for driver in visit.session.runner.drivers.values()]
     runs = [run for run in runs if not run.status.is_final and visit.may("MONITOR", run.flow_key)]
     going = (run for run in runs if run.status is not Status.PAUSED)
+    running = sorted(going, key=lambda run: run.status is Status.SCHEDULED)
+    paused = [run for run in runs if run.status is Status.PAUSED]
     due = [
         (tick, schedule)
         for key, tick in visit.session.part(ClockLoop).due.items()
@@ -42,8 +48,11 @@ async def _overview(visit: Visit) -> Response:
         has_tasks=any(visit.may("MONITOR", key) for key in catalog.of(TASK)),
         failing=await _failing(visit, {run.flow_key for run in runs}),
         warned=await _warned(visit),
-        running=sorted(going, key=lambda run: run.status is Status.SCHEDULED),
-        paused=[run for run in runs if run.status is Status.PAUSED],
+        most=_MOST,
+        running=running,
+        queued=why_queued(visit, (run.id for run in running[:_MOST])),
+        paused=paused,
+        breakpoints=await breakpoints_of(visit, [run.id for run in paused[:_MOST]]),
         late=late,
         broken=[row for row in await visit.rows("SHOW EVENTS") if row["health"] == "BROKEN"],
         unattended=await unattended(visit),
@@ -105,7 +114,7 @@ def _late(
 def _lateness(visit: Visit, run: Run) -> str | None:
     if (deadline := due_time(visit.env, run)) and deadline < visit.now:
         return _("It has missed its deadline.")
-    schedule = visit.catalog.schedules.get(run.schedule)
+    schedule = schedule_of(visit.catalog, run)
     if run.trigger is not Trigger.SCHEDULE or schedule is None or schedule.timing is None:
         return None
     if run.status is Status.SCHEDULED and run.scheduled_time + _GRACE < visit.now:
@@ -134,8 +143,8 @@ async def _undelivered(visit: Visit) -> tuple[list[dict[str, Any]], int]:
 async def _finished(visit: Visit) -> Sequence[Any]:
     where, args = flow_filter(None, visit.session)
     return await visit.env.store.read(
-        f"SELECT id, flow, status, warnings, start_time, end_time FROM runs WHERE {where}"
-        " AND end_time IS NOT NULL AND status <> 'SKIPPED' ORDER BY id DESC LIMIT 8",
+        "SELECT id, flow, status, warnings, end_time, retry_type, executor, comment FROM runs"
+        f" WHERE {where} AND end_time IS NOT NULL AND status <> 'SKIPPED' ORDER BY id DESC LIMIT 8",
         *args,
     )
 

@@ -7,14 +7,16 @@ from starlette.responses import Response
 from engine.model.errors import NotFound
 from engine.model.runs import Attempt
 from engine.store.base import marks
-from engine.store.runs import find_attempts
+from engine.store.runs import attempts_of, find_attempts
 from engine.web.console.flows import Graph, Node, graph_of
 from engine.web.console.formats import duration, elapsed, url
 from engine.web.console.labels import label
 from engine.web.console.language import _
 from engine.web.console.paging import Pager
-from engine.web.console.run_view import RunView, TaskState, family_of, read_run
+from engine.web.console.run_family import family_of, outer_of
+from engine.web.console.run_view import RunView, TaskState, read_run
 from engine.web.console.visit import Visit, route
+from engine.web.console.waiting import breakpoints_of, why_queued
 
 _TASKS_A_PAGE = 200
 _ATTEMPTS_SHOWN = 20
@@ -41,8 +43,12 @@ async def _run(visit: Visit) -> Response:
         paged=Pager(visit, _TASKS_A_PAGE).cut(tasks),
         graph=_graph(visit, view) if mode == "graph" else None,
         family=await family_of(visit, run),
+        outer=await outer_of(visit, run),
+        queued=why_queued(visit, [run.id]).get(run.id),
+        breakpoints=(await breakpoints_of(visit, [run.id]))[run.id],
         chosen=chosen,
         attempts=await _with_logs(visit, chosen) if chosen else [],
+        forcing=await _forcing(visit, chosen) if chosen else None,
     )
 
 
@@ -50,13 +56,14 @@ def _graph(visit: Visit, view: RunView) -> Graph | None:
     page, nodes = f"/runs/{view.run.id}", {}
     for key, task in view.tasks.items():
         took = elapsed(task.last.start_time, task.last.end_time, visit.now) if task.last else None
-        detail = _("carried over") if task.carried_from else duration(took)
-        caption = f"{label(task.outcome)} · {detail}" if detail else label(task.outcome)
-        if task.carried_from and task.status == "SUCCEEDED":
-            caption = detail  # both would not fit, and the icon says the rest
+        caption, detail = label(task.outcome), duration(took)
+        if task.carried_from:
+            is_plain = task.outcome == "SUCCEEDED"  # both would not fit, and the icon says the rest
+            caption, detail = (_("carried over"), "") if is_plain else (caption, _("carried over"))
         query = url("", task=task.name)
+        menu = f"{page}/menu{query}"
         nodes[key] = Node(
-            task.name, task.outcome, caption, page + query, f"{page}/menu{query}", task.breakpoint
+            task.name, task.outcome, caption, detail, page + query, menu, task.breakpoint
         )
     return graph_of(view.flow, nodes) if view.flow else None
 
@@ -69,6 +76,14 @@ async def _with_logs(visit: Visit, task: TaskState) -> list[Attempt]:
     clause = f"WHERE id IN ({marks(shown)}) AND end_time IS NOT NULL"
     ended = {a.id: a for a in await find_attempts(visit.env.store, clause, *(a.id for a in shown))}
     return [ended.get(attempt.id, attempt) for attempt in reversed(shown)]
+
+
+async def _forcing(visit: Visit, task: TaskState) -> Attempt | None:
+    """Return the attempt, in an earlier run, that says who forced a task that is carried over."""
+    if not (task.forced_by and task.carried_from):
+        return None
+    found = await attempts_of(visit.env.store, task.carried_from, logs=False)
+    return next((each for each in found if each.task_key == task.key and each.forced_by), None)
 
 
 async def _menu(visit: Visit) -> Response:

@@ -9,6 +9,7 @@ from engine.web.console.flows import entry_of, recent_of_schedules
 from engine.web.console.meaning import starts
 from engine.web.console.paging import Pager
 from engine.web.console.visit import Visit, route
+from engine.web.console.waiting import why_deaf
 
 
 async def _list(visit: Visit) -> Response:
@@ -27,7 +28,8 @@ async def _list(visit: Visit) -> Response:
     ]
     paged = Pager(visit).cut(sorted(found, key=lambda schedule: schedule.title.casefold()))
     clock = visit.session.part(ClockLoop)
-    recent = await recent_of_schedules(visit, [(s.flow.key, s.key) for s in paged.rows])
+    recent = await recent_of_schedules(visit, paged.rows)
+    deaf = await why_deaf(visit, paged.rows)
     rows = [
         {
             "schedule": schedule,
@@ -35,6 +37,7 @@ async def _list(visit: Visit) -> Response:
             "starts": starts(schedule),
             "next_run": clock.next_tick(schedule),
             "recent": results,
+            "deaf": deaf.get(schedule.key),
         }
         for schedule, results in zip(paged.rows, recent, strict=True)
         if schedule.key in visit.catalog.schedules  # it may have been dropped meanwhile

@@ -7,15 +7,27 @@ from starlette.responses import Response
 from engine.commands.show_tasks import next_run
 from engine.model.objects import Entry
 from engine.model.tasks import TASK, TaskDef
-from engine.store.runs import find_attempts
 from engine.web.console.flows import Graph, Node, entry_of, graph_of, recent_of_tasks, task_type
 from engine.web.console.formats import task_url, url
 from engine.web.console.labels import label
 from engine.web.console.meaning import starts
 from engine.web.console.paging import Pager
 from engine.web.console.visit import Visit, route
+from engine.web.console.waiting import why_deaf, why_queued
 
 _HISTORY_PAGE = 30
+_RUNS = """
+    SELECT id AS run_id, flow_key, status, scheduled_time, start_time, end_time, message, warnings,
+    trigger, retry_type, executor, comment, NULL AS forced_by, NULL AS due_time
+    FROM runs WHERE flow_key = ? ORDER BY id DESC LIMIT ? OFFSET ?
+"""
+_ATTEMPTS = """
+    SELECT x.*, trigger, retry_type, executor, comment FROM (
+        SELECT id, run_id, flow_key, status, scheduled_time, start_time, end_time, message,
+        warnings, forced_by, due_time, attempt, rows_affected
+        FROM attempts WHERE task_key = ? ORDER BY id DESC LIMIT ? OFFSET ?
+    ) x LEFT JOIN runs ON runs.id = x.run_id ORDER BY x.id DESC
+"""
 
 
 async def _list(visit: Visit) -> Response:
@@ -34,7 +46,10 @@ async def _list(visit: Visit) -> Response:
     rows = [_summary(visit, entry) for entry in paged.rows]
     recent = await recent_of_tasks(visit, [entry.name.key for entry in paged.rows])
     rows = [row | {"recent": results} for row, results in zip(rows, recent, strict=True)]
-    return await visit.page("tasks.html", live=live, paged=paged, rows=rows, any=bool(visible))
+    deaf = await why_deaf(visit, (each for row in rows for each, *_ in row["schedules"]))
+    return await visit.page(
+        "tasks.html", live=live, paged=paged, rows=rows, deaf=deaf, any=bool(visible)
+    )
 
 
 def _searched(entry: Entry[TaskDef]) -> str:
@@ -71,24 +86,21 @@ async def _task(visit: Visit) -> Response:
     context = _summary(visit, entry)
     context["graph"] = _graph(visit, key)
     of_flow = task.is_root and context["size"] > 1 and visit.query["history"] != "task"
-    history: Any
-    if of_flow:
-        history = await visit.env.store.read(
-            "SELECT id AS run_id, status, trigger, scheduled_time, start_time, end_time, message,"
-            " warnings FROM runs WHERE flow_key = ? ORDER BY id DESC LIMIT ? OFFSET ?",
-            *(key, pager.limit, pager.offset),
-        )
-    else:
-        clause = "WHERE task_key = ? ORDER BY id DESC LIMIT ? OFFSET ?"
-        history = await find_attempts(
-            visit.env.store, clause, key, pager.limit, pager.offset, logs=False
-        )
+    history = await visit.env.store.read(
+        _RUNS if of_flow else _ATTEMPTS, key, pager.limit, pager.offset
+    )
+    # A run has no attempt before it starts, so the task's own history lacks those that wait.
+    lane = visit.session.runner.lane(key)
+    first_queued = next(iter(lane.waiting or lane.backfill), "")
     return await visit.page(
         "task.html",
         live=live,
         task=task,
         of_flow=of_flow,
         history=pager.of(history),
+        queued=why_queued(visit, [first_queued, *(row["run_id"] for row in history)]),
+        first_queued=first_queued,
+        deaf=await why_deaf(visit, visit.catalog.schedules_of(key)),
         parents=[
             visit.catalog.of(TASK).get(up.key) for up in task.links if visit.may("MONITOR", up.key)
         ],
@@ -107,6 +119,7 @@ def _graph(visit: Visit, key: str) -> Graph:
                 name,
                 status,
                 label(kind if member.active else status),
+                "",
                 task_url(name),
                 url("/task-menu", name=name),
                 bool(visit.catalog.of(TASK)[each].marks.get("breakpoint")),

@@ -12,6 +12,34 @@ const keep = {
     !(name === "open" || (node.id === "graph-drawing" && (name === "style" || name === "class"))),
 };
 
+// The selected text, and where it starts within the nearest element that has an id.
+function selected() {
+  const selection = getSelection();
+  if (selection.isCollapsed || !main().contains(selection.anchorNode)) return null;
+  const range = selection.getRangeAt(0), inner = range.commonAncestorContainer;
+  const holder = (inner instanceof Element ? inner : inner.parentElement).closest("[id]");
+  const before = new Range();
+  before.setStart(holder, 0);
+  before.setEnd(range.startContainer, range.startOffset);
+  return { id: holder.id, start: before.toString().length, text: range.toString() };
+}
+
+// An update may move or replace the selection's nodes. Select the same text again, or nothing if it is gone.
+function reselect({ id, start, text }) {
+  if (selected()?.text === text) return;
+  getSelection().removeAllRanges();
+  const holder = document.getElementById(id) ?? main(), all = holder.textContent;
+  const places = [all.indexOf(text, start), all.lastIndexOf(text, start)].filter((at) => at >= 0);
+  const [from] = places.sort((a, b) => Math.abs(a - start) - Math.abs(b - start));
+  if (from !== undefined && text) getSelection().setBaseAndExtent(...point(holder, from), ...point(holder, from + text.length));
+}
+
+function point(holder, offset) {
+  const texts = document.createTreeWalker(holder, NodeFilter.SHOW_TEXT);
+  while (texts.nextNode().length < offset) offset -= texts.currentNode.length;
+  return [texts.currentNode, offset];
+}
+
 let loading = null;
 let rested = 0;
 
@@ -28,9 +56,11 @@ async function load() {
     offline.hidden = Boolean(fresh) && reply.status < 500;
     if (!offline.hidden) return;
     document.title = page.title;
+    const selection = selected();
     Idiomorph.morph(main(), fresh, { callbacks: keep });
     htmx.process(main());
     document.dispatchEvent(new Event("refreshed"));
+    if (selection) reselect(selection); // last, since a listener colours the SQL with new nodes
   } catch (error) {
     if (error.name !== "AbortError") offline.hidden = false;
   } finally {
@@ -72,8 +102,7 @@ setInterval(() => {
   const now = performance.now();
   const every = Number(main().dataset.every) * 1000;
   const due = announced || (every && now - refreshed >= every);
-  const selecting = !getSelection().isCollapsed && main().contains(getSelection().anchorNode);
-  if (!due || loading || now < rested || document.hidden || selecting) return;
+  if (!due || loading || now < rested || document.hidden) return;
   announced = null;
   refreshed = now;
   load();
