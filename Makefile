@@ -6,7 +6,7 @@ BENCHMARKS ?= peers growth
 SERVERS ?= $(CURDIR)/.venv/servers
 CONDA := micromamba create --yes --quiet --channel conda-forge --prefix
 
-.PHONY: demo test test-slow test-newest lint chaos soak fuzz bench tools bytecode
+.PHONY: demo test test-slow test-newest lint chaos soak fuzz bench tools translations bytecode
 
 # Watch CSV files start a flow. Options go in ARGS: make demo ARGS=--exit
 demo: .venv/.product
@@ -56,6 +56,10 @@ fuzz: .venv/.dev
 tools: | $(BIN)/pip
 	[ -x .venv/tools/bin/temporal ] && [ -x .venv/tools/bin/weed ] || \
 		$(CONDA) "$(CURDIR)/.venv/tools" temporalio-cli seaweedfs
+
+# Add the console's new texts to its Chinese catalogue, drop unused ones, and list those to translate.
+translations: .venv/.dev
+	$(BIN)/python -m tests.console.catalogues
 
 # As pip does for a wheel. Where Python may not cache it, each process would compile the source.
 bytecode: | $(BIN)/pip

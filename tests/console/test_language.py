@@ -1,30 +1,11 @@
-import ast
 import re
-from pathlib import Path
+import shutil
 from string import Formatter
 
 import pytest
-from jinja2.ext import extract_from_ast
 
-import engine.web
 from engine.web.console import language
-from engine.web.console.assets import templates
-
-WEB = Path(engine.web.__file__).parent
-TEMPLATES = sorted((WEB / "console" / "templates").rglob("*.html"))
-
-
-def texts_in_use():
-    for path in WEB.rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            marked = isinstance(node, ast.Call) and getattr(node.func, "id", "") in ("_", "later")
-            if marked and isinstance(node.args[0], ast.Constant):
-                yield node.args[0].value
-    for path in TEMPLATES:
-        tree = templates().parse(path.read_text(encoding="utf-8"))
-        for _line, _function, found in extract_from_ast(tree, ["_"]):
-            if text := found[0] if isinstance(found, tuple) else found:
-                yield text
+from tests.console.catalogues import CONSOLE, TEMPLATES, texts_in_use, update
 
 
 def blanks(text):
@@ -32,12 +13,20 @@ def blanks(text):
 
 
 def test_the_chinese_catalogue_has_every_text_and_no_other():
+    """If it has not, run `make translations` and fill in what that lists."""
     assert set(language.chinese()) == set(texts_in_use())
 
 
 def test_each_translation_has_the_blanks_of_its_original():
     catalogue = language.chinese()
     assert [text for text in catalogue if blanks(text) != blanks(catalogue[text])] == []
+
+
+def test_an_update_keeps_translations_adds_new_texts_and_drops_unused_ones(tmp_path):
+    path = shutil.copy(CONSOLE, tmp_path / "console.po")
+    assert update(path, ["Save", "Brand new", "Merged"], {"Merged": "已合并"}) == ["Brand new"]
+    assert 'msgid "Brand new"' in path.read_text(encoding="utf-8")
+    assert language.read_catalogue(path) == [(None, "Merged", "已合并"), (None, "Save", "保存")]
 
 
 @pytest.mark.parametrize("path", TEMPLATES, ids=lambda path: path.name)

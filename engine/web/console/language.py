@@ -2,9 +2,12 @@
 
 from contextvars import ContextVar
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 
 LANGUAGES = {"en": "English", "zh": "简体中文"}
+CATALOGUES = Path(__file__).parent / "locale" / "zh"
+#: The engine's sentences. Any other catalogue in the folder holds the console's own text.
+MESSAGES = CATALOGUES / "messages.po"
 
 #: The language of the request being answered.
 current: ContextVar[str] = ContextVar("language", default="en")
@@ -26,12 +29,16 @@ def choose(preferred: str | None, accepted: str) -> str:
     return next((offer for offer in offers if offer and offer in LANGUAGES), "en")
 
 
-@cache
-def chinese() -> dict[str, str]:
+def read_catalogue(path: Path) -> list[tuple[str | None, str, str]]:
+    """Return the context, the English and the Chinese of each finished entry."""
     from babel.messages.pofile import read_po
 
-    texts: dict[str, str] = {}
-    for path in (files("engine.web.console") / "locale" / "zh").iterdir():
-        with path.open("rb") as file:
-            texts |= {str(each.id): str(each.string) for each in read_po(file) if each.id}
-    return texts
+    with path.open("rb") as file:
+        entries = [each for each in read_po(file) if each.id and each.string and not each.fuzzy]
+    return [(each.context, str(each.id), str(each.string)) for each in entries]
+
+
+@cache
+def chinese() -> dict[str, str]:
+    paths = sorted(set(CATALOGUES.glob("*.po")) - {MESSAGES})
+    return {english: text for path in paths for _context, english, text in read_catalogue(path)}
