@@ -53,7 +53,7 @@ async def _run(sql: Sql, session: Session) -> Result:
         if expressions is None or session.in_transaction:
             raise
         return await evaluate(expressions, session)
-    if first not in CONTROLS:
+    if first not in CONTROLS or "ATOMIC" in words:  # MariaDB's BEGIN NOT ATOMIC is a block
         session.join_transaction()
     elif first in COMMITS and transaction and transaction.is_failed:
         audit_id, _ = audit.id_and_statement(session.audit[0])

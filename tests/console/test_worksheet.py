@@ -103,7 +103,7 @@ async def test_stop_ends_a_wait_for_a_lock_or_for_a_run(service, sheet, connecti
     await connection.execute("BEGIN IMMEDIATE")
     assert "Stopped before" in await stopped(service, sheet, "INSERT INTO t VALUES (1)")
     run_id = await service.value("EXECUTE TASK job")
-    assert "Stopped before" in await stopped(service, sheet, f"WAIT '{run_id}'")
+    assert "goes on" in await stopped(service, sheet, f"WAIT '{run_id}'")
     await connection.rollback()
     await service.runs("job")
     assert await rows(service) == [2]
@@ -256,6 +256,13 @@ async def test_a_request_that_is_sent_twice_runs_once(service, sheet):
     await sheet.look()
     assert "Nothing was run" in (await sheet.send("", **before, sql=insert)).text("results")
     assert await rows(service) == [0]
+
+
+async def test_a_request_that_was_given_up_on_does_not_run_when_it_arrives(service, sheet):
+    before = sheet.fields
+    assert "did not reach" in (await sheet.send("/look", awaited="failed")).text("results")
+    late = await sheet.send("", **before, sql="INSERT INTO t VALUES (1)")
+    assert ("Nothing was run" in late.text("results"), await rows(service)) == (True, [])
 
 
 @pytest.mark.parametrize("is_busy", [False, True])

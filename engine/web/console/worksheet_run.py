@@ -69,6 +69,8 @@ class Run:
         self.is_stopped = False
         #: The warehouse never answered the stopped statement, which may have taken effect.
         self.is_in_doubt = False
+        #: The stopped statement was one of Headrace's own, which may have been waiting for a run.
+        self.left_waiting = False
         self.took = 0
         self.over = asyncio.Event()
         self._session = session
@@ -98,6 +100,8 @@ class Run:
                     f"internal error: {error!r}. The service's log has more."
                 )
             group.cancel_scope.cancel()
+        # On MySQL without autocommit, even a statement that fails opens one.
+        self.transaction = self.transaction or self._session.open_transaction
         self.is_stopped = self._stop.is_set()
         self.took = clock.now() - began
 
@@ -137,14 +141,17 @@ class Run:
                 await self._stop.wait()
             if not session.logged_in():
                 self.stop()
-        with anyio.move_on_after(CLEANUP_SECONDS):
-            while interrupt := session.interrupt:  # one that comes too early is lost
+        asked = anyio.current_time()
+        while anyio.current_time() - asked < (
+            CLEANUP_SECONDS if session.interrupt else _GRACE_SECONDS
+        ):
+            if interrupt := session.interrupt:  # it is repeated, as one that comes early is lost
                 # It is waited for, or it might strike the session's next statement.
                 with anyio.move_on_after(CLEANUP_SECONDS, shield=True), suppress(WarehouseError):
                     await interrupt()
-                await anyio.sleep(2 * _LOOK_SECONDS)
-        await anyio.sleep(_GRACE_SECONDS)
+            await anyio.sleep(2 * _LOOK_SECONDS)
         self.is_in_doubt = bool(session.interrupt) and not self.transaction
+        self.left_waiting = not session.interrupt and session.verb != "COPY"
         scope.cancel()
 
 

@@ -102,7 +102,10 @@ async def _stop_when_abandoned(visit: Visit, run: Run) -> None:
 
 
 async def _look(visit: Visit) -> Response:
-    """Say how the session stands. This does not keep it from expiring."""
+    """Say how the session stands. This does not keep it from expiring.
+
+    `awaited` tells of a request to run that has had no answer: it is "running", or has "failed".
+    """
     request = _Request(visit)
     page, worksheet = request.page, request.worksheet
     if request.is_misdirected:
@@ -112,8 +115,11 @@ async def _look(visit: Visit) -> Response:
             return await request.answer(worksheet, run)
         return await request.answer(worksheet, fields=asdict(page))
     if worksheet and not worksheet.has_ended(page):
+        if visit.form["awaited"] == "failed" and worksheet.is_as_shown(page):
+            worksheet.turn += 1  # so that the request is refused if it does arrive
+            return await request.answer(worksheet, news="undelivered", was_refused=True)
         return await request.answer(worksheet)
-    if not (page.transaction or page.has_state or visit.form["is_unanswered"]):
+    if not (page.transaction or page.has_state or visit.form["awaited"]):
         fresh = await request.reopen()
         if fresh.shown.place == page.place:
             return await request.answer(fresh)

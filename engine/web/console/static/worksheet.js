@@ -111,7 +111,7 @@ function holdSession(area, session, results) {
 
   function shown() {
     const fields = [...session.querySelectorAll("input")].map(({ name, value }) => [name, value]);
-    return { ...Object.fromEntries(fields), is_unanswered: unanswered === null ? "" : "yes" };
+    return { ...Object.fromEntries(fields), awaited: unanswered === null ? "" : isRunning ? "running" : "failed" };
   }
 
   function send(path, fields, keepalive = false) {
