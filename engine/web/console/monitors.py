@@ -18,7 +18,7 @@ class Column:
     heading: str
     #: `r` is the run, and `x` the row itself: the run again, or an attempt. None cannot be sorted.
     sql: str | None
-    #: How it is shown: text, label, number, time, duration, status or trigger.
+    #: How it is shown: text, label, number, time, duration or status.
     kind: str = "text"
 
 
@@ -39,7 +39,7 @@ COLUMNS = {
     "duration": Column(later("Duration"), "x.end_time - x.start_time", "duration"),
     "redo_count": Column(later("Redos"), "r.redo_count", "number"),
     "retry_type": Column(later("Retry type"), "r.retry_type", "label"),
-    "trigger": Column(later("Trigger"), "r.trigger", "trigger"),
+    "trigger": Column(later("Trigger"), "r.trigger", "label"),
     "executor": Column(later("Executor"), "r.executor"),
 }
 CHOICES: Mapping[str, Sequence[str]] = {
