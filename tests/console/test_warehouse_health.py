@@ -11,6 +11,7 @@ from engine.commands.session import Session
 from engine.model.names import Name
 from engine.model.objects import ADMIN
 from engine.streams.registry import capture_of
+from engine.web.console.actions import ACTIONS
 from tests.console.access_rows import ROWS
 from tests.support.marks import on_postgres, on_servers
 from tests.support.proxy import proxied
@@ -53,6 +54,16 @@ async def admin(two, browse):
     visitor = await browse(two)
     visitor.client.timeout = 60  # so that only a page that never comes fails a test
     return visitor
+
+
+@pytest.fixture
+def explained(admin, monkeypatch):
+    monkeypatch.setattr("engine.commands.explain._PROBE_SECONDS", 1)
+
+    async def read():
+        return (await admin.get("/task-explanation", name="root")).response.text
+
+    return read
 
 
 async def streams(admin):
@@ -108,6 +119,14 @@ async def test_every_page_loads_while_a_warehouse_hangs(two, admin, proxy):
     pages = await asyncio.gather(*map(admin.get, addresses))
     refused = [url for url, page in zip(addresses, pages, strict=True) if page.status >= 400]
     assert refused == []
+    dialogs = [
+        (url, form | {"confirmed": "", "run": run["run_id"]})
+        for _, route, url, form, _ in ROWS
+        if route == "/actions/{verb}" and ACTIONS[url.rpartition("/")[2]].dialog
+    ]
+    replies = await asyncio.gather(*(admin.post(url, **form) for url, form in dialogs))
+    assert all(reply.status < 500 for reply in replies)
+    assert sum(bool(reply.find(id="dialog-title")) for reply in replies) > len(dialogs) / 2
 
     assert await marked(admin) == ["/", "/warehouses", "/streams"]
     assert re.search(r"main \w+ Default (Down|No answer) ", await warehouses(admin))
@@ -130,7 +149,9 @@ async def test_show_streams_gives_a_hanging_warehouse_up(two, proxy, monkeypatch
 
 @on_servers
 @pytest.mark.slow
-async def test_a_stream_whose_tables_are_locked_hides_no_other(admin, connection, dialect):
+async def test_a_stream_whose_tables_are_locked_hides_no_other(
+    admin, connection, dialect, explained
+):
     changes = capture_of(connection, Name("a_orders")).changes
     if dialect == "mysql":
         await connection.execute(f"LOCK TABLES orders WRITE, {changes} WRITE")
@@ -141,6 +162,7 @@ async def test_a_stream_whose_tables_are_locked_hides_no_other(admin, connection
     assert "gave no answer" in rows["a"]
     assert "Unknown" in rows["a"]
     assert all("Healthy" in rows[each] for each in "bc")
+    assert "gave no answer" in await explained()
     await connection.close()
     await eventually(lambda: is_well(admin))
 
@@ -157,13 +179,32 @@ async def test_a_locked_sqlite_file_hides_no_other_warehouses_streams(two, admin
 
 @on_postgres
 @pytest.mark.slow
-async def test_pages_need_none_of_the_connections_that_sessions_hold(two, admin):
+async def test_pages_need_none_of_the_connections_that_sessions_hold(two, admin, explained):
     holder = Session(two.service.runner, ADMIN)
     async with holder.conversation("main") as conversation:
         await conversation.connection.begin()
         await eventually(lambda: is_well(admin))
+        assert "gave no answer" in await explained()
         assert conversation.connection.in_transaction
     await holder.close()
+
+
+@on_postgres
+@pytest.mark.slow
+async def test_a_server_with_no_connection_to_spare_is_marked(two, admin, connection, address):
+    role = address.rpartition("/")[2]
+    await connection.execute(f"CREATE ROLE {role} LOGIN CONNECTION LIMIT 0")
+    two.address = address.replace("postgres@", f"{role}@")
+    await two.reload(service='default_warehouse = "main"', more=_LOCAL)
+    assert await marked(admin) == ["/", "/warehouses", "/streams"]
+    rows = await streams(admin)
+    assert "too many connections" in rows["a"]
+    assert "Healthy" in rows["c"]
+
+
+async def test_show_streams_sees_the_sessions_open_transaction(service):
+    await service.sql("CREATE TABLE t (id INTEGER PRIMARY KEY); CREATE STREAM s ON TABLE t")
+    assert await service.value("BEGIN; INSERT INTO t VALUES (1); SHOW STREAMS", "backlog_size") == 1
 
 
 async def test_pages_give_a_reader_the_reason_and_no_button_that_would_be_refused(serve, browse):
