@@ -169,9 +169,7 @@ def _alter_run(cursor: Cursor) -> AlterRun:
         cursor.expect("FINALIZER")
     breakpoints = []
     if action == "CONTINUE" and cursor.accept("AT"):
-        breakpoints.append(_read_breakpoint(cursor))
-        while cursor.accept(","):
-            breakpoints.append(_read_breakpoint(cursor))
+        breakpoints = cursor.separated(lambda: _read_breakpoint(cursor))
     comment = None
     if cursor.accept("COMMENT"):
         cursor.accept("=")

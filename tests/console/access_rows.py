@@ -51,6 +51,7 @@ ROWS = [
     _post("/edit/schedule/statements", "ownership", key="schedule:nightly", **_TIMING),
     _post("/edit/schedule/test", "anyone", **_TIMING),
     _post("/worksheet", "anyone", sql="SHOW TASKS"),
+    *(_post(f"/worksheet/{verb}", "anyone") for verb in ("open", "look", "stop", "close")),
     _post("/worksheet", "warehouse", sql="SELECT 1"),
     *(_get(path, "admin") for path in ("/edit/event", "/edit/windows", "/edit/user", "/audit")),
     _post("/edit/event", "admin", name="fresh", kind="folder", path="inbox", changes="added"),
@@ -62,7 +63,8 @@ ROWS = [
     ),
     _action("resume", "operate", run="{run}"),
     *(_action(verb, "operate", run="{run}", name="root") for verb in ("redo", "force")),
-    *(_action(verb, "operate", run="{paused}") for verb in ("cancel", "continue")),
+    _action("cancel", "operate", run="{paused}"),
+    _action("continue", "operate", run="{paused}", at="{breakpoint}"),
     _action(
         "backfill", "operate", name="root", **{"from": "2020-01-01", "to": "2020-01-01 00:00:01"}
     ),

@@ -69,3 +69,12 @@ async def test_a_search_finds_a_statement_however_it_was_spelled(service, admin,
     page = await admin.get("/audit", user="olga")
     assert page.find(tag="option", value="olga")
     assert len(page.rows) == 1
+
+
+async def test_a_secret_in_a_quoted_body_is_masked(service, admin):
+    body = "ALTER ROLE etl PASSWORD 'hunter2' -- hunter2"
+    await admin.edit("/edit/task", name="typed", body=body)
+    await service.sql(f"CREATE TASK quoted AS $${body}$$")
+    for entry in await service.column("SHOW AUDIT LOG", "statement"):
+        assert entry.endswith("'ALTER ROLE etl PASSWORD ''***'''")
+    assert await service.column("SHOW TASKS", "definition") == [f"$${body}$$", body]

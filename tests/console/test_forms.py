@@ -287,3 +287,11 @@ async def test_listening_windows_name_their_zone_and_keep_an_events_own(service,
     assert event["windows"] == ["01:00-02:00", "03:00-04:00 every 1m", "05:00-06:00"]
     assert event["options"]["timezone"] == "Asia/Shanghai"
     assert (await admin.get("/edit/windows?events=e")).form()["timezone"] == ["Asia/Shanghai"]
+
+
+async def test_saving_a_task_says_when_a_paused_run_will_not_use_it(service, admin):
+    await service.sql(f"{FLOWS}; ALTER TASK b SET BREAKPOINT; EXECUTE TASK a AWAIT")
+    for name, is_told in (("b", True), ("z", False)):
+        await admin.edit(f"/edit/task?name={name}", body="SELECT 2")
+        said = (await admin.get("/tasks")).text("toasts")
+        assert (f"keeps the earlier definition of “{name}”" in said) == is_told

@@ -163,7 +163,7 @@ async def test_changing_ones_password_takes_the_current_one_and_limits_guesses(s
     assert (await own.post("/actions/password")).find(name="current", type="password")
     answers = [await own.act("password", current=f"guess{n}", **new) for n in range(6)]
     assert "not your current password" in answers[4].text("n-current")
-    assert "Too many wrong passwords" in answers[5].text("n-current")
+    assert "Too many wrong passwords" in answers[5].find(role="alert")[0]["text"]
     assert "guess5" not in answers[5].response.text
     done = await own.act("password", current=token, **new)
     assert "Your password is changed" in (await own.get(done.response.headers["location"])).text()

@@ -44,7 +44,7 @@ class Editor(ABC):
         """Return what the template needs."""
 
     @abstractmethod
-    def saved(self, form: Form) -> tuple[str, ...]:
+    async def saved(self, form: Form) -> tuple[str, ...]:
         """Return where to go afterwards, and what to say there."""
 
     async def check(self, form: Form) -> None:  # noqa: B027 (few forms have such a check)
@@ -73,7 +73,7 @@ class Editor(ABC):
         except HeadraceError as error:
             form.fail(error)
             return await self.show(form)
-        return self.visit.go(*self.saved(form), *notices)
+        return self.visit.go(*await self.saved(form), *notices)
 
 
 def routes(path: str, kind: type[Editor]) -> list[Route]:

@@ -1,28 +1,40 @@
-"""Make sure that whoever changes their own password is its owner, and typed it as they meant."""
+"""Check a password that is typed to log in or to change it, and limit how fast one is guessed."""
 
 from math import ceil
 
+from engine.model.objects import Principal
 from engine.model.time import MINUTE
 from engine.web.console.forms import Mistake
 from engine.web.console.language import _
 from engine.web.console.visit import Visit
 
-#: The change ends the login, so it is the login page that confirms it.
+#: A change ends the login, so it is the login page that confirms it.
 CHANGED = "/login?changed=password"
+
+
+class Throttled(Mistake):
+    def __init__(self, wait: int) -> None:
+        super().__init__(
+            _("Too many wrong passwords. Try again in {n} min.", n=ceil(wait / MINUTE))
+        )
+        self.wait = wait
+
+
+async def check(visit: Visit, name: str, password: str) -> Principal | None:
+    logins, address = visit.logins, visit.request.client.host if visit.request.client else ""
+    if wait := logins.throttle.admit(name, address, visit.now):
+        raise Throttled(wait)
+    if user := await logins.authenticator.check_password(name, password):
+        logins.throttle.forgive(name, address)
+    return user
 
 
 async def confirm(visit: Visit) -> None:
     """A token of the user's does in place of the current password, as it does to log in."""
-    form, logins, user = visit.form, visit.logins, visit.session.user
+    form, user = visit.form, visit.session.user
     if form.raw("password") != form.raw("again"):
         raise Mistake(_("The two passwords differ."), "again")
-    if not visit.has_password or logins.authenticator.holder_of(form["current"]) == user:
-        return
-    form.required("current")
-    address = visit.request.client.host if visit.request.client else ""
-    if wait := logins.throttle.admit(user.name, address, visit.now):
-        message = _("Too many wrong passwords. Try again in {n} min.", n=ceil(wait / MINUTE))
-        raise Mistake(message, "current")
-    if not await logins.authenticator.check_password(user.name, form.raw("current")):
-        raise Mistake(_("This is not your current password."), "current")
-    logins.throttle.forgive(user.name, address)
+    if visit.has_password and visit.logins.authenticator.holder_of(form["current"]) != user:
+        form.required("current")
+        if not await check(visit, user.name, form.raw("current")):
+            raise Mistake(_("This is not your current password."), "current")

@@ -44,7 +44,7 @@ class _EventEditor(Editor):
             "EVENT", self._old.name, *(_options(f, kind) for f in (form.opened, form))
         )
 
-    def saved(self, form: Form) -> tuple[str, ...]:
+    async def saved(self, form: Form) -> tuple[str, ...]:
         return "/events", _("“{name}” is saved.", name=self._name(form))
 
     def _name(self, form: Form) -> Name:

@@ -69,7 +69,7 @@ class _WindowsEditor(Editor):
             drafts += alterations("EVENT", event.name, old, new)
         return drafts
 
-    def saved(self, form: Form) -> tuple[str, ...]:
+    async def saved(self, form: Form) -> tuple[str, ...]:
         return "/events", _("The listening windows are saved.")
 
     def _zone(self, event: EventDef | None) -> str:

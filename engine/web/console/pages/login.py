@@ -11,8 +11,9 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from engine.model.errors import Forbidden
-from engine.model.time import MINUTE, SECOND
+from engine.model.time import SECOND
 from engine.model.tokens import digest
+from engine.web.console import passwords
 from engine.web.console.assets import static_files
 from engine.web.console.forms import Mistake
 from engine.web.console.language import _
@@ -42,14 +43,13 @@ async def _log_in(visit: Visit) -> Response:
         return await _form(visit, 403, Mistake(_("Allow cookies for this site, and try again.")))
     if holder := logins.authenticator.holder_of(password.strip()):
         return await _enter(visit, await logins.start(holder, digest(password.strip())))
-    address = visit.request.client.host if visit.request.client else ""
-    if wait := logins.throttle.admit(name, address, visit.now):
-        message = _("Too many wrong passwords. Try again in {n} min.", n=ceil(wait / MINUTE))
-        response = await _form(visit, 429, Mistake(message))
-        response.headers["Retry-After"] = str(ceil(wait / SECOND))
+    try:
+        user = await passwords.check(visit, name, password)
+    except passwords.Throttled as throttled:
+        response = await _form(visit, 429, throttled)
+        response.headers["Retry-After"] = str(ceil(throttled.wait / SECOND))
         return response
-    if user := await logins.authenticator.check_password(name, password):
-        logins.throttle.forgive(name, address)
+    if user:
         return await _enter(visit, await logins.start(user))
     return await _form(visit, 401, Mistake(_("The name or the password is wrong."), "password"))
 

@@ -15,6 +15,7 @@ from engine.web.console.editor import Editor, routes
 from engine.web.console.formats import task_url
 from engine.web.console.forms import Form, Mistake
 from engine.web.console.language import _
+from engine.web.console.outdated import unfinished_run_notices
 from engine.web.console.statements import Draft, differences, spell
 from engine.web.console.visit import Visit
 
@@ -69,9 +70,10 @@ class _TaskEditor(Editor):
             draft.add_sql(f"WHEN {_condition(form)}", "condition")
         return [draft.add("AS TEXT {}", self._body(form), field="body")]
 
-    def saved(self, form: Form) -> tuple[str, ...]:
+    async def saved(self, form: Form) -> tuple[str, ...]:
         name = self._name(form)
-        return self.visit.back(task_url(name)), _("“{name}” is saved.", name=name)
+        notices = await unfinished_run_notices(self.visit, name)
+        return self.visit.back(task_url(name)), _("“{name}” is saved.", name=name), *notices
 
     def _name(self, form: Form) -> Name:
         return self._old.name if self._old else form.parsed("name", parse_name)

@@ -45,7 +45,7 @@ class _Wizard(Editor):
             return schedule_form.to_alter(self.visit, form, form.opened, self._old)
         return schedule_form.to_create(self.visit, form)
 
-    def saved(self, form: Form) -> tuple[str, ...]:
+    async def saved(self, form: Form) -> tuple[str, ...]:
         message = _("Schedules created: {n}.", n=len(form.all("flows")))
         if self._old:
             message = _("“{name}” is saved.", name=form["title"] or self._old.schedule.name)
