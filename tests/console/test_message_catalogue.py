@@ -33,12 +33,10 @@ def chinese(text):
 @pytest.mark.slow
 def test_the_engine_can_still_say_each_entry():
     source = shapes_under("engine/**/*.py", "sinks/**/*.py", "triggers/*.py", "watchers/*.py")
-    gone = []
-    for context, english, _chinese in ENTRIES:
-        shape = shape_of(english.lower() if context == "Kind" else english)  # kind.capitalize()
-        if re.search("[A-Za-z]", shape) and shape not in source:
-            gone.append(english)
-    assert gone == []
+    # The engine sometimes makes a capital of the first letter.
+    source |= {shape[:1].upper() + shape[1:] for shape in source}
+    gone = {shape_of(english) for _context, english, _chinese in ENTRIES} - source
+    assert [shape for shape in gone if re.search("[A-Za-z]", shape)] == []
 
 
 def test_each_sentence_of_runs_and_of_explain_has_a_translation():
@@ -47,14 +45,12 @@ def test_each_sentence_of_runs_and_of_explain_has_a_translation():
 
 
 def test_each_translation_has_the_blanks_of_its_original():
-    def kept(text):
-        return sorted(set(blanks(text)) - {"s"})
-
-    assert [english for _, english, text in ENTRIES if kept(english) != kept(text)] == []
+    assert [one for _, one, other in ENTRIES if set(blanks(one)) != set(blanks(other))] == []
 
 
 def test_each_blank_names_something_that_it_may_hold():
-    known = {phrasebook.SENTENCE, phrasebook.MESSAGE, phrasebook.CLAUSE, *phrasebook.VALUES}
+    known = {phrasebook.SENTENCE, phrasebook.MESSAGE, phrasebook.CLAUSE, phrasebook.PLURAL}
+    known |= set(phrasebook.VALUES)
     contexts = {context for context, _english, _chinese in ENTRIES}
     used = {phrasebook.holds(blank) for entry in ENTRIES for blank in blanks(entry[1])}
     assert {name.removeprefix("maybe_") for name in used} - known - contexts == set()
@@ -93,8 +89,8 @@ def test_no_sentence_is_taken_for_another():
         ('Task "{name} {0}" created.', "已创建任务“{name} {0}”。"),
         ('Task "a" created. Task "b" created.', "已创建任务“a”。已创建任务“b”。"),
         (
-            "forced to succeed by olga: Checked. It is empty.",
-            "已由 olga 强制置为成功：Checked. It is empty.",
+            "forced to succeed by olga: Checked. Nothing was loaded.",
+            "已由 olga 强制置为成功：Checked. Nothing was loaded.",
         ),
         ("cancelled by olga (it is suspended)", "已由 olga (it is suspended) 取消"),
         ("It is empty. Words of a later version.", "文件是空的。 Words of a later version."),

@@ -1,11 +1,13 @@
 """What the engine really says, as a Chinese reader gets it."""
 
+import threading
 import time
+from functools import cache
 
 import pytest
 
 from engine.model.errors import HeadraceError
-from engine.web.console import messages
+from engine.web.console import language, messages
 from tests.sinks.chat_services import WebhookReceiver
 from tests.support.service import ManualClock, eventually
 from tests.support.skipping import COPY, with_a_bad_file
@@ -30,7 +32,7 @@ async def said_of(service, run_id):
 
 async def explained(reader, name):
     page = await reader.get("/task-explanation", name=name)
-    return [each["text"].strip() for each in page.find(tag="dd")]
+    return [each["text"].strip() for each in page.find(**{"class": "message"})]
 
 
 @pytest.mark.parametrize("dialect", ["sqlite", "postgresql", "mysql"])
@@ -49,6 +51,23 @@ async def test_a_databases_error_stays_as_it_came_inside_chinese(service, reader
     )
     assert " ".join(error.split()) in (await reader.get(f"/runs/{inner['run_id']}")).text()
     assert f"任务“a”失败：{error.splitlines()[0]}" in (await reader.get("/")).text()
+
+
+async def test_the_catalogues_are_read_in_a_thread_and_only_for_chinese(monkeypatch):
+    threads = []
+    monkeypatch.setattr(
+        language, "read_catalogue", lambda path: threads.append(threading.current_thread()) or []
+    )
+    for module, name in ((language, "chinese"), (messages, "phrasebook")):
+        monkeypatch.setattr(module, name, cache(getattr(module, name).__wrapped__))
+    language.current.set("en")
+    await messages.load()
+    assert threads == []
+    language.current.set("zh")
+    await messages.load()
+    assert (language._("Save"), messages.translate("It is empty.")) == ("Save", "It is empty.")
+    assert len(threads) > 1
+    assert threading.current_thread() not in threads
 
 
 async def test_english_pages_and_statements_stay_in_english(service, browse, reader):
@@ -116,6 +135,14 @@ async def test_a_load_reports_and_warns(service, reader):
         'bad.csv 第 3 行：列“id”："oops" 不是整数。'
         "如果它表示空值，请把它列入 NULL_IF。该文件未导入。"
     ) in (await reader.get(f"/runs/{run_id}")).text("warnings")
+
+
+async def test_a_load_that_fails_says_where(service):
+    await with_a_bad_file(service)
+    await service.sql("CREATE TASK load AS COPY INTO ids FROM @inbox")
+    said = chinese((await service.run("load"))["message"])
+    assert said.startswith("任务“load”失败：bad.csv 第 3 行：")
+    assert said.endswith("NULL_IF。未导入任何数据。")
 
 
 async def test_explain_follows_a_flow_from_idle_to_paused_to_cancelled(serve, browse):

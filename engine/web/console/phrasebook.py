@@ -7,12 +7,13 @@ the blank may hold:
 - a context (msgctxt) of the catalogue: one of that context's entries or, after `maybe_`, nothing;
 - `sentence`: entries that have no context, one after another;
 - `message`: the same or else any text, such as a database's error, which is copied as it is;
-- `clause`: a message whose final full stop the engine may have taken off.
+- `clause`: a message whose final full stop the engine may have taken off;
+- `s`: the ending of an English plural, which is empty in the translation.
 """
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import islice
 from string import Formatter
 
@@ -31,11 +32,9 @@ VALUES = {
         # A file, a task or an option, but not a database's "no such table" or "NOTICE".
         "topic": r"(?!(?:NOTICE|NOTE|WARNING|INFO)$)\S+|[^\n:]+\.\w{1,8}",
         "value": r'(?:"(?:[^"\\]|\\.)*+" )?',
-        # The ending of an English plural, which a translation leaves out.
-        "s": r"s?",
     }.items()
 }
-SENTENCE, MESSAGE, CLAUSE = "sentence", "message", "clause"
+SENTENCE, MESSAGE, CLAUSE, PLURAL = "sentence", "message", "clause", "s"
 
 #: Messages hold users' text, so the work on one is bounded: in characters read, and in depth.
 MAX_WORK = 1_000_000
@@ -134,6 +133,8 @@ class _Reading:
         if kind == CLAUSE:
             said = self.fill(SENTENCE, text) or self.fill(SENTENCE, f"{text}.") or ""
             return said.removesuffix("。").removesuffix(".") or text
+        if kind == PLURAL:
+            return "" if text in ("", "s") else None
         if kind.startswith("maybe_") and not text:
             return ""
         return self._entry(kind.removeprefix("maybe_"), text)
@@ -153,24 +154,25 @@ class _Reading:
     def _entry(self, context: str, text: str) -> str | None:
         self._spend(text)
         for entry in self._book.candidates(context, text):
-            for values in self._values(entry, 0, text[len(entry.literals[0]) :]):
+            if (values := self._values(entry, 0, text[len(entry.literals[0]) :])) is not None:
                 return entry.translation.format_map(dict(zip(entry.blanks, values, strict=True)))
         return None
 
-    def _values(self, entry: Entry, index: int, text: str) -> Iterator[list[str]]:
-        """Yield each way in which a text fills an entry's blanks from `index` on."""
+    def _values(self, entry: Entry, index: int, text: str) -> list[str] | None:
+        """Find the first way in which a text fills an entry's blanks from `index` on."""
         if index == len(entry.blanks):
-            yield from () if text else ([],)
-            return
+            return None if text else []
         literal = entry.literals[index + 1]
         is_last = index + 1 == len(entry.blanks)
         end = text.find(literal, max(len(text) - len(literal), 0) if is_last else 0)
         while end >= 0:
             if (value := self.fill(entry.blanks[index], text[:end])) is not None:
                 self._spend(text)
-                for others in self._values(entry, index + 1, text[end + len(literal) :]):
-                    yield [value, *others]
+                others = self._values(entry, index + 1, text[end + len(literal) :])
+                if others is not None:
+                    return [value, *others]
             end = text.find(literal, end + 1)
+        return None
 
     def _spend(self, text: str) -> None:
         self._work += len(text) + _WORK_PER_STEP
