@@ -32,7 +32,8 @@ from engine.store.runs import find_attempts
 from engine.temporal.wiring import worker_trouble
 from watchers.changes import summarize
 
-_PROBE_SECONDS = 10
+#: How long a warehouse has to answer at all, and then to work the WHEN condition out.
+_ANSWER_SECONDS, _PROBE_SECONDS = 4, 10
 _MOST_FAILURES = 20
 _SUSPENSIONS = {
     "SUSPENDED_DUE_TO_ERRORS": " after repeated failures",
@@ -212,6 +213,11 @@ async def _probe(entry: Entry[TaskDef], session: Session) -> AsyncIterator[str]:
         return
     if env.slots.locked() and not warehouse.definition.task_queue:
         yield "The service is running as many tasks as its max_concurrency allows."
+    # Cancelling a statement in a warehouse that hangs takes seconds, so none is sent to it.
+    if (status := await warehouse.status(_ANSWER_SECONDS)) != "UP":
+        silent = f'Warehouse "{warehouse.name}" gave no answer in {_ANSWER_SECONDS} s.'
+        yield f"It would fail: {warehouse.failure}" if status == "DOWN" else silent
+        return
     finding = f'Warehouse "{warehouse.name}" gave no answer in {_PROBE_SECONDS} s.'
     with anyio.move_on_after(_PROBE_SECONDS):
         try:

@@ -37,7 +37,10 @@ class Warehouse:
         self._lost = LostSessions(self.open)
         self._closed = False
         self._status = "UNKNOWN"
+        #: Why it was last found DOWN.
+        self.failure = ""
         self._probing: asyncio.Task[None] | None = None
+        self._probe_began = 0.0
 
     @property
     def running(self) -> int:
@@ -50,15 +53,18 @@ class Warehouse:
     def slot(self) -> AbstractAsyncContextManager[None]:
         return self.slots
 
-    async def status(self) -> str:
-        """Try it now: UP, DOWN or UNKNOWN. One that is slow to answer holds nobody up."""
+    async def status(self, seconds: float | None = None) -> str:
+        """Try it now, or join the try that is under way: UP, DOWN or UNKNOWN.
+
+        Nobody waits for a try that began more than `seconds` ago, by default STATUS_SECONDS.
+        """
+        loop = asyncio.get_running_loop()
         if self._probing is None or self._probing.done():
-            self._probing = asyncio.create_task(self._probe())
-            await asyncio.wait([self._probing], timeout=STATUS_SECONDS)
-            if not self._probing.done() and self._status == "UP":
-                self._status = "UNKNOWN"
-        elif self._status == "UP":
-            await asyncio.wait([self._probing], timeout=STATUS_SECONDS)
+            self._probing, self._probe_began = asyncio.create_task(self._probe()), loop.time()
+        left = self._probe_began + (seconds or STATUS_SECONDS) - loop.time()
+        done, _ = await asyncio.wait([self._probing], timeout=max(left, 0))
+        if not done and self._status == "UP":
+            self._status = "UNKNOWN"
         return self._status
 
     @asynccontextmanager
@@ -126,8 +132,11 @@ class Warehouse:
         try:
             async with asyncio.timeout(_DOWN_AFTER_SECONDS):
                 self._status = await self._reach()
-        except (HeadraceError, TimeoutError):
+        except HeadraceError as error:
+            self._status, self.failure = "DOWN", error.message
+        except TimeoutError:
             self._status = "DOWN"
+            self.failure = f'Warehouse "{self.name}" gave no answer in {_DOWN_AFTER_SECONDS} s.'
 
     async def _reach(self) -> str:
         address = self.definition.address

@@ -7,12 +7,11 @@ from babel.messages.pofile import read_po, write_po
 from jinja2.ext import extract_from_ast
 
 import engine.web
-from engine.web.console import language
 from engine.web.console.assets import templates
+from engine.web.console.language import CONSOLE
 
 WEB = Path(engine.web.__file__).parent
 TEMPLATES = sorted((WEB / "console" / "templates").rglob("*.html"))
-CONSOLE = language.CATALOGUES / "console.po"
 
 
 def texts_in_use():
@@ -29,7 +28,7 @@ def texts_in_use():
                 yield text
 
 
-def update(path, texts, translations):
+def update(path, texts):
     """Make a catalogue hold these texts and no others. Return those that are still to translate."""
     with path.open("rb") as file:
         catalogue = read_po(file)
@@ -41,12 +40,11 @@ def update(path, texts, translations):
             catalogue[text] = earlier[text]
         else:
             catalogue.add(text, "")
-        catalogue[text].string = translations.get(text, catalogue[text].string)
     with path.open("wb") as file:
         write_po(file, catalogue, width=100)
     return [each.id for each in catalogue if each.id and (each.fuzzy or not each.string)]
 
 
 if __name__ == "__main__":
-    for text in update(CONSOLE, texts_in_use(), language.chinese()):
+    for text in update(CONSOLE, texts_in_use()):
         print(f"To translate in {CONSOLE.name}: {text}")

@@ -24,9 +24,9 @@ def test_each_translation_has_the_blanks_of_its_original():
 
 def test_an_update_keeps_translations_adds_new_texts_and_drops_unused_ones(tmp_path):
     path = shutil.copy(CONSOLE, tmp_path / "console.po")
-    assert update(path, ["Save", "Brand new", "Merged"], {"Merged": "已合并"}) == ["Brand new"]
+    assert update(path, ["Save", "Brand new"]) == ["Brand new"]
     assert 'msgid "Brand new"' in path.read_text(encoding="utf-8")
-    assert language.read_catalogue(path) == [(None, "Merged", "已合并"), (None, "Save", "保存")]
+    assert language.read_catalogue(path) == [(None, "Save", "保存")]
 
 
 @pytest.mark.parametrize("path", TEMPLATES, ids=lambda path: path.name)

@@ -186,6 +186,7 @@ async def test_the_event_log_and_a_broken_watcher(service, reader):
     [row] = await service.sql("SHOW EVENT HISTORY FOR EVENT e")
     assert chinese(row["summary"], "happening") == "新增 added it.csv"
     assert chinese(row["message"], "outcomes") == "a：成功"
+    assert "新增 added it.csv a：成功" in (await reader.get("/events/log")).text()
     broken = f"文件夹 {service.folder / 'gone'} 不存在。创建或挂载后即可继续监听。"
     assert broken in (await reader.get("/events")).text()
 

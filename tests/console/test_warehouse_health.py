@@ -94,7 +94,9 @@ async def test_a_stopped_warehouse_is_marked_until_it_is_back(admin, proxy):
     proxy.down = True
     proxy.cut_all()
     assert await marked(admin) == ["/", "/warehouses", "/streams"]
-    assert "Nothing needs your attention" not in (await admin.get("/")).text()
+    overview = (await admin.get("/")).text()
+    assert 'warehouse "main" cannot be reached: ' in overview
+    assert "Nothing needs your attention" not in overview
     assert re.search(r"main \w+ Default Down .* local sqlite Up", await warehouses(admin))
     rows = await streams(admin)
     assert all("cannot be reached" in rows[each] and "Unknown" in rows[each] for each in "ab")
@@ -238,3 +240,8 @@ async def test_a_warehouse_that_is_down_is_not_shown_to_one_who_may_not_use_it(s
     for path in ("/", "/warehouses", "/streams"):
         assert "secret" in (await admin.get(path)).text()
         assert "secret" not in (await reader.get(path)).text()
+
+
+async def test_viewers_who_come_at_once_all_find_a_healthy_warehouse_up(warehouse, monkeypatch):
+    monkeypatch.setattr("engine.executors.warehouse.STATUS_SECONDS", 60)
+    assert await asyncio.gather(warehouse.status(), warehouse.status()) == ["UP", "UP"]

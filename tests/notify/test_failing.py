@@ -57,7 +57,7 @@ async def test_a_backfill_fails_until_each_failed_instant_is_repaired(start, hoo
     explained = await service.sql("EXPLAIN TASK daily")
     named = [row["explanation"].split()[1] for row in explained if row["topic"] == "failing"]
     assert named == [f"{second},", f"{third},"]
-    assert "Backfill 2027-01-03 04:00:00 2 runs to repair" in await failing_list(service)
+    assert "Backfill 2027-01-03 04:00:00 UTC 2 runs to repair" in await failing_list(service)
 
     await service.sql(f"DELETE FROM broken; ALTER RUN '{third}' RETRY AWAIT")
     assert (await unrepaired(service), len(await service.outbox("type"))) == (1, 2)

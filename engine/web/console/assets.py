@@ -43,7 +43,7 @@ def templates() -> "Environment":
         iso_time=formats.iso_time,
         # A plain filter of a constant is worked out once, in the first viewer's language.
         label=pass_context(lambda context, word: label(word)),
-        message=pass_context(lambda context, text: messages.translate(text)),
+        message=pass_context(lambda context, *given: messages.translate(*given)),
         number=formats.number,
         relative=formats.relative,
         task_url=formats.task_url,

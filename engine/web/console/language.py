@@ -5,9 +5,9 @@ from functools import cache
 from pathlib import Path
 
 LANGUAGES = {"en": "English", "zh": "简体中文"}
-CATALOGUES = Path(__file__).parent / "locale" / "zh"
-#: The engine's sentences. Any other catalogue in the folder holds the console's own text.
-MESSAGES = CATALOGUES / "messages.po"
+#: The catalogues of the console's own text, and of the engine's sentences.
+CONSOLE = Path(__file__).parent / "locale" / "zh" / "console.po"
+MESSAGES = CONSOLE.with_name("messages.po")
 
 #: The language of the request being answered.
 current: ContextVar[str] = ContextVar("language", default="en")
@@ -40,5 +40,4 @@ def read_catalogue(path: Path) -> list[tuple[str | None, str, str]]:
 
 @cache
 def chinese() -> dict[str, str]:
-    paths = sorted(set(CATALOGUES.glob("*.po")) - {MESSAGES})
-    return {english: text for path in paths for _context, english, text in read_catalogue(path)}
+    return {english: text for _context, english, text in read_catalogue(CONSOLE)}

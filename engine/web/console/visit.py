@@ -26,7 +26,7 @@ from engine.model.names import Name
 from engine.model.objects import D, Entry, ObjectKind, Principal
 from engine.model.results import Result
 from engine.model.users import USER, Grant, Privilege
-from engine.web.console import formats, language
+from engine.web.console import formats, language, messages
 from engine.web.console.assets import templates
 from engine.web.console.forms import Form
 from engine.web.console.language import _
@@ -207,6 +207,7 @@ def refusal_status(error: HeadraceError | None) -> int:
 def route(path: str, answer: Callable[[Visit], Awaitable[Response]], *methods: str) -> Route:
     async def endpoint(request: Request) -> Response:
         visit = Visit(request)
+        await messages.load()
         try:
             if "%00" in (request.scope["raw_path"] + request.scope["query_string"]).decode(
                 "latin1"

@@ -58,6 +58,19 @@ def test_the_dialog_that_tests_a_sink_shows_progress_too(visit, providers):
     expect(progress).to_be_hidden()
 
 
+def test_the_outcome_is_shown_though_the_dialog_was_closed_meanwhile(visit, providers):
+    _, chat = providers
+    chat.open.clear()
+    page = visit("/sinks")
+    press(page.get_by_role("row").filter(has_text="wecom_app"), "Test")
+    dialog = page.get_by_role("dialog")
+    press(dialog, "Test")
+    press(dialog, "Close")
+    expect(page.locator("#dialog")).to_be_empty()
+    chat.open.set()
+    expect(page.get_by_role("alert")).to_contain_text("504")
+
+
 def test_a_resent_alert_is_seen_to_arrive(visit, shared, providers):
     hook, _ = providers
     hook.outage = (410, "gone")

@@ -19,7 +19,7 @@ from engine.store import failures, outbox
 from engine.web.console.language import _
 from engine.web.console.visit import Visit, route
 from engine.web.console.waiting import breakpoints_of, why_queued
-from engine.web.console.workers import unattended
+from engine.web.console.warehouse_health import troubles
 
 #: A tick this far overdue is late.
 _GRACE = MINUTE
@@ -55,7 +55,7 @@ async def _overview(visit: Visit) -> Response:
         breakpoints=await breakpoints_of(visit, [run.id for run in paused[:_MOST]]),
         late=late,
         broken=[row for row in await visit.rows("SHOW EVENTS") if row["health"] == "BROKEN"],
-        unattended=await unattended(visit),
+        troubles=await troubles(visit),
         alerts=alerts,
         undelivered=undelivered,
         due=heapq.nsmallest(_DUE_NEXT, due, key=lambda pair: pair[0]),

@@ -12,7 +12,7 @@ from engine.scheduling.stream_upkeep import is_housed
 from engine.web.console.formats import url
 from engine.web.console.statements import spell
 from engine.web.console.visit import Visit, route
-from engine.web.console.workers import unattended, usable_warehouses
+from engine.web.console.warehouse_health import troubles, usable_warehouses
 
 #: How long the page waits for a warehouse's next answer, and for all its answers.
 _SILENCE_SECONDS, _LIMIT_SECONDS = 3, 8
@@ -22,9 +22,9 @@ _REFRESH_SECONDS = 10
 
 async def _streams(visit: Visit) -> Response:
     entries, readings = visit.session.visible(STREAM), visit.session.part(StreamReadings)
-    found, troubles = await asyncio.gather(
+    found, troubled = await asyncio.gather(
         readings.read((each.definition for each in entries), _SILENCE_SECONDS, _LIMIT_SECONDS),
-        unattended(visit),
+        troubles(visit),
     )
     rows = []
     for entry in entries:
@@ -36,9 +36,9 @@ async def _streams(visit: Visit) -> Response:
     example = "CREATE STREAM order_changes ON TABLE orders;"
     return await visit.page(
         "streams.html",
-        refresh=_REFRESH_SECONDS if troubles or any(row["stale"] is None for row in rows) else 0,
+        refresh=_REFRESH_SECONDS if troubled or any(row["stale"] is None for row in rows) else 0,
         rows=rows,
-        troubles=troubles,
+        troubles=troubled,
         new=_worksheet(visit, usable[0], example) if usable else None,
     )
 

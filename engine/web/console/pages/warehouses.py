@@ -7,7 +7,7 @@ from engine.model.ids import id_floor
 from engine.model.time import DAY, HOUR
 from engine.store.base import Row
 from engine.web.console.visit import Visit, route
-from engine.web.console.workers import health
+from engine.web.console.warehouse_health import health
 
 #: How many bars each period has, and how long each bar is.
 _PERIODS = {"day": (24, HOUR), "week": (28, 6 * HOUR), "month": (30, DAY)}

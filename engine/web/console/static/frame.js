@@ -68,7 +68,16 @@ document.addEventListener("htmx:sendError", () => complain(document.body.dataset
 document.addEventListener("htmx:responseError", () => complain(document.body.dataset.trouble));
 
 // The fields of a dialog would share their ids with those of the page beneath it.
-dialog.addEventListener("close", () => dialog.open || dialog.replaceChildren());
+dialog.addEventListener("close", () => {
+  if (dialog.open) return;
+  const waiting = dialog.querySelector("form.htmx-request");
+  dialog.replaceChildren();
+  if (!waiting) return;
+  // htmx can show a reply only while the form that asked for it is in the document.
+  waiting.replaceChildren();
+  waiting.addEventListener("htmx:afterRequest", () => waiting.remove());
+  document.body.append(waiting);
+});
 document.addEventListener("changed", () => {
   dialog.close();
   toasts.replaceChildren();

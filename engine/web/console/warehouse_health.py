@@ -30,7 +30,7 @@ async def health(visit: Visit) -> dict[str, Health]:
     return dict(zip(names, found, strict=True))
 
 
-async def unattended(visit: Visit) -> dict[str, str]:
+async def troubles(visit: Visit) -> dict[str, str]:
     """Return the trouble, by name, of each warehouse that is down, silent or has no worker."""
     return {name: each.trouble for name, each in (await health(visit)).items() if each.trouble}
 
@@ -40,7 +40,7 @@ async def _health(warehouse: Warehouse) -> Health:
     if no_worker:
         return Health("NO_WORKER", translate(no_worker))
     if status == "DOWN":
-        return Health(status, _("Warehouse “{name}” cannot be reached.", name=warehouse.name))
+        return Health(status, translate(warehouse.failure))
     if status == "UNKNOWN":
         said = _(
             "Warehouse “{name}” is not answering. It may be down or busy.", name=warehouse.name
