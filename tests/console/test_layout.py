@@ -3,7 +3,7 @@ from itertools import combinations
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.web.console.layout import HEIGHT, WIDTH, lay_out
+from engine.web.console.runs.layout import HEIGHT, WIDTH, lay_out
 
 
 @st.composite

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from engine.model.results import Result
 from engine.web.console.actions.action import Action, named, saying, target, title
 from engine.web.console.actions.effects import effects
-from engine.web.console.flows import entry_of
 from engine.web.console.language import _, later
+from engine.web.console.runs.flows import entry_of
 from engine.web.console.statements import Draft, switch
 from engine.web.console.visit import Visit
 

@@ -12,10 +12,10 @@ from engine.model.runs import Run
 from engine.model.schedules import SCHEDULE
 from engine.web.console.actions import ACTIONS
 from engine.web.console.actions.action import Action, target, title
-from engine.web.console.flows import last_run
+from engine.web.console.editing.submissions import once
 from engine.web.console.formats import url
 from engine.web.console.language import _
-from engine.web.console.submissions import once
+from engine.web.console.runs.flows import last_run
 from engine.web.console.visit import Visit, route
 
 

@@ -8,7 +8,7 @@ from engine.language.timing import parse_zone
 from engine.model.events import EVENT, EventDef, EventKind
 from engine.model.names import Name
 from engine.model.time import format_duration
-from engine.web.console.editor import Editor, routes
+from engine.web.console.editing.editor import Editor, routes
 from engine.web.console.forms import Form, Mistake
 from engine.web.console.language import _
 from engine.web.console.statements import Draft, alterations

@@ -5,7 +5,7 @@ from typing import Any
 from engine.language.timing import parse_zone
 from engine.model.errors import HeadraceError
 from engine.model.events import EVENT, EventDef
-from engine.web.console.editor import Editor, routes
+from engine.web.console.editing.editor import Editor, routes
 from engine.web.console.forms import Form, Mistake
 from engine.web.console.language import _
 from engine.web.console.statements import Draft, alterations

@@ -11,14 +11,14 @@ from starlette.responses import Response
 from engine.model.errors import HeadraceError, NotFound
 from engine.model.results import MAX_ROWS
 from engine.model.time import SECOND
-from engine.web.console import monitor_filters, monitors
 from engine.web.console.formats import iso_time
 from engine.web.console.forms import Mistake
 from engine.web.console.language import _
-from engine.web.console.monitors import CHOICES, COLUMNS, MONITORS, Monitor
 from engine.web.console.paging import Pager
+from engine.web.console.runs import monitor_filters, monitors
+from engine.web.console.runs.monitors import CHOICES, COLUMNS, MONITORS, Monitor
+from engine.web.console.runs.waiting import breakpoints_of, why_queued
 from engine.web.console.visit import Visit, route
-from engine.web.console.waiting import breakpoints_of, why_queued
 
 DEFAULT_REFRESH_SECONDS = 10
 

@@ -17,8 +17,8 @@ from engine.runs.schedule_runs import schedule_of
 from engine.scheduling.clock import ClockLoop
 from engine.store import failures, outbox
 from engine.web.console.language import _
+from engine.web.console.runs.waiting import breakpoints_of, why_queued
 from engine.web.console.visit import Visit, route
-from engine.web.console.waiting import breakpoints_of, why_queued
 from engine.web.console.warehouse_health import troubles
 
 #: A tick this far overdue is late.

@@ -8,7 +8,7 @@ from engine.catalog.access import OWNED
 from engine.model.names import Name
 from engine.model.users import CONTACT_DETAILS, ROLE, USER, Grant, Privilege
 from engine.web.console import passwords
-from engine.web.console.editor import Editor, routes
+from engine.web.console.editing.editor import Editor, routes
 from engine.web.console.forms import Form, Mistake
 from engine.web.console.language import _
 from engine.web.console.statements import Draft, alterations, spell

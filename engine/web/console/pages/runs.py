@@ -8,15 +8,15 @@ from engine.model.errors import NotFound
 from engine.model.runs import Attempt
 from engine.store.base import marks
 from engine.store.runs import attempts_of, find_attempts
-from engine.web.console.flows import Graph, Node, graph_of
 from engine.web.console.formats import duration, elapsed, url
 from engine.web.console.labels import label
 from engine.web.console.language import _
 from engine.web.console.paging import Pager
-from engine.web.console.run_family import family_of, outer_of
-from engine.web.console.run_view import RunView, TaskState, read_run
+from engine.web.console.runs.family import family_of, outer_of
+from engine.web.console.runs.flows import Graph, Node, graph_of
+from engine.web.console.runs.view import RunView, TaskState, read_run
+from engine.web.console.runs.waiting import breakpoints_of, why_queued
 from engine.web.console.visit import Visit, route
-from engine.web.console.waiting import breakpoints_of, why_queued
 
 _TASKS_A_PAGE = 200
 _ATTEMPTS_SHOWN = 20

@@ -5,11 +5,11 @@ from starlette.responses import Response
 from engine.model.schedules import Schedule
 from engine.model.tasks import TASK
 from engine.scheduling.clock import ClockLoop
-from engine.web.console.flows import entry_of, recent_of_schedules
 from engine.web.console.meaning import starts
 from engine.web.console.paging import Pager
+from engine.web.console.runs.flows import entry_of, recent_of_schedules
+from engine.web.console.runs.waiting import why_deaf
 from engine.web.console.visit import Visit, route
-from engine.web.console.waiting import why_deaf
 
 
 async def _list(visit: Visit) -> Response:

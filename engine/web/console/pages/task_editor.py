@@ -11,11 +11,11 @@ from engine.model.errors import HeadraceError
 from engine.model.names import Name
 from engine.model.tasks import TASK
 from engine.model.users import Grant, Privilege
-from engine.web.console.editor import Editor, routes
+from engine.web.console.editing.editor import Editor, routes
 from engine.web.console.formats import task_url
 from engine.web.console.forms import Form, Mistake
 from engine.web.console.language import _
-from engine.web.console.outdated import unfinished_run_notices
+from engine.web.console.runs.outdated import unfinished_run_notices
 from engine.web.console.statements import Draft, differences, spell
 from engine.web.console.visit import Visit
 

@@ -7,13 +7,20 @@ from starlette.responses import Response
 from engine.commands.show_tasks import next_run
 from engine.model.objects import Entry
 from engine.model.tasks import TASK, TaskDef
-from engine.web.console.flows import Graph, Node, entry_of, graph_of, recent_of_tasks, task_type
 from engine.web.console.formats import task_url, url
 from engine.web.console.labels import label
 from engine.web.console.meaning import starts
 from engine.web.console.paging import Pager
+from engine.web.console.runs.flows import (
+    Graph,
+    Node,
+    entry_of,
+    graph_of,
+    recent_of_tasks,
+    task_type,
+)
+from engine.web.console.runs.waiting import why_deaf, why_queued
 from engine.web.console.visit import Visit, route
-from engine.web.console.waiting import why_deaf, why_queued
 
 _HISTORY_PAGE = 30
 _RUNS = """

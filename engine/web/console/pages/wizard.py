@@ -10,13 +10,13 @@ from engine.model.events import EVENT
 from engine.model.tasks import TASK
 from engine.model.time import to_datetime
 from engine.model.users import USER
-from engine.web.console import schedule_form
-from engine.web.console.editor import Editor, routes
+from engine.web.console.editing import schedule_form
+from engine.web.console.editing.editor import Editor, routes
+from engine.web.console.editing.timing import FIELDS, PERIODS, schedule_of
 from engine.web.console.forms import Form, Mistake
 from engine.web.console.language import _
 from engine.web.console.meaning import MONTHS, WEEKDAYS, describe
 from engine.web.console.statements import Draft, script
-from engine.web.console.timing import FIELDS, PERIODS, schedule_of
 from engine.web.console.visit import Visit, route
 from triggers.cron import Cron
 

@@ -9,9 +9,9 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from engine.model.errors import HeadraceError
+from engine.web.console.editing.submissions import once
 from engine.web.console.forms import Form
 from engine.web.console.statements import Draft
-from engine.web.console.submissions import once
 from engine.web.console.visit import Visit, route
 
 

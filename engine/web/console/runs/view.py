@@ -10,10 +10,10 @@ from engine.model.tasks import TASK
 from engine.store.base import Row
 from engine.store.runs import attempts_of
 from engine.store.warnings import TaskWarning, warnings_of
-from engine.web.console.flows import pinned_flow
 from engine.web.console.labels import attempt_outcome, outcome
-from engine.web.console.outdated import outdated
-from engine.web.console.run_family import line_of, nested_in
+from engine.web.console.runs.family import line_of, nested_in
+from engine.web.console.runs.flows import pinned_flow
+from engine.web.console.runs.outdated import outdated
 from engine.web.console.visit import Visit
 
 _DONE = ("SUCCEEDED", "FORCED", "SKIPPED")

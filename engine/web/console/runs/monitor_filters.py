@@ -17,7 +17,7 @@ from engine.runs.schedule_runs import first_id
 from engine.store.base import marks
 from engine.web.console.forms import Mistake
 from engine.web.console.language import _, later
-from engine.web.console.run_family import family_of
+from engine.web.console.runs.family import family_of
 from engine.web.console.visit import Visit
 
 Condition = tuple[str, Sequence[Any]]

@@ -15,10 +15,10 @@ from engine.model.schedules import SCHEDULE, NotifyOn, Schedule
 from engine.model.tasks import TASK
 from engine.model.users import USER, Privilege
 from engine.notify.recipients import people
+from engine.web.console.editing.timing import fields_of, schedule_of
 from engine.web.console.forms import Form, Mistake
 from engine.web.console.language import _
 from engine.web.console.statements import Draft, alterations, switch
-from engine.web.console.timing import fields_of, schedule_of
 from engine.web.console.visit import Visit
 from sinks.message import Person
 from sinks.registry import reaches

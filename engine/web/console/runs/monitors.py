@@ -6,10 +6,10 @@ from typing import Any
 
 from engine.commands.history import flow_filter
 from engine.model.runs import RetryType, Status, Trigger
-from engine.web.console import monitor_filters
-from engine.web.console.flows import pinned_flow, task_type
 from engine.web.console.language import later
-from engine.web.console.monitor_filters import Condition
+from engine.web.console.runs import monitor_filters
+from engine.web.console.runs.flows import pinned_flow, task_type
+from engine.web.console.runs.monitor_filters import Condition
 from engine.web.console.visit import Visit
 
 

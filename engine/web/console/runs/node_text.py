@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Collection
 from itertools import accumulate, takewhile
 
-from engine.web.console.layout import WIDTH
+from engine.web.console.runs.layout import WIDTH
 
 MOST_COLUMNS = 36
 #: Pixels for a column of a name and of a caption, at the sizes in runs.css.

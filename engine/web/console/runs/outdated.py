@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from engine.catalog.flow import Flow, Member
 from engine.model.names import Name
 from engine.model.tasks import TASK
-from engine.web.console.flows import pinned_flow
 from engine.web.console.language import _
+from engine.web.console.runs.flows import pinned_flow
 from engine.web.console.visit import Visit
 
 

@@ -8,9 +8,9 @@ from engine.model.runs import Attempt, Status
 from engine.model.schedules import Schedule
 from engine.runs.breakpoints import paused_in
 from engine.scheduling.events import Events
-from engine.web.console.flows import pinned_flow
 from engine.web.console.language import _, later
-from engine.web.console.outdated import outdated
+from engine.web.console.runs.flows import pinned_flow
+from engine.web.console.runs.outdated import outdated
 from engine.web.console.visit import Visit
 
 _DEAF = {

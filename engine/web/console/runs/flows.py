@@ -14,8 +14,8 @@ from engine.model.tasks import TASK
 from engine.runs.schedule_runs import runs_of
 from engine.store.base import Row
 from engine.store.runs import find_runs
-from engine.web.console import node_text
-from engine.web.console.layout import Layout, lay_out
+from engine.web.console.runs import node_text
+from engine.web.console.runs.layout import Layout, lay_out
 from engine.web.console.visit import Visit
 
 RECENT = 10

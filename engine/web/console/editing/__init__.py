@@ -1,0 +1,1 @@
+"""What the forms that create and change objects are made of."""

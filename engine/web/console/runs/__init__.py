@@ -1,0 +1,1 @@
+"""Flows and their runs, as pages show them."""
