@@ -46,6 +46,8 @@ async def test_a_schedule_is_called_by_its_title(service, admin):
     await service.sql(SETUP)
     await admin.act("disable", kind="schedule", name="s")
     assert (await admin.get("/schedules")).text("toasts") == "“Dawn” is disabled."
+    running = await admin.post("/actions/run_with", kind="schedule", name="s")
+    assert running.text("dialog-title") == "Run “Dawn”"
     dialog = await admin.post("/actions/drop", kind="schedule", name="s")
     assert dialog.text("dialog-title") == "Delete “Dawn”?"
     await admin.post("/actions/drop", **{e["name"]: e["value"] for e in dialog.find(tag="input")})

@@ -100,13 +100,10 @@ async def test_why_a_task_did_not_run_or_did_not_finish(service):
 
 
 async def test_an_interrupted_task_has_an_unknown_outcome(service):
-    await service.sql(f"CREATE TASK a AUTOCOMMIT = TRUE AS {SLOW}")
-    run_id = await service.value("EXECUTE TASK a")
-
-    async def is_running():
-        return await service.statuses(run_id) == {"a": "EXECUTING"}
-
-    await eventually(is_running)
+    await service.sql(f"""CREATE TABLE begun (n INTEGER);
+        CREATE TASK a AUTOCOMMIT = TRUE AS BEGIN INSERT INTO begun VALUES (1); {SLOW}; END;
+        EXECUTE TASK a""")
+    await eventually(lambda: service.sql("SELECT * FROM begun"))
     await service.restart()
     [run] = await service.runs("a")
     assert chinese(run["message"]) == (

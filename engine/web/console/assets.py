@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from engine.web.console import formats, language, messages, values
 from engine.web.console.labels import attempt_outcome, label, outcome
+from triggers.cron import zone_name
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -48,6 +49,7 @@ def templates() -> "Environment":
         relative=formats.relative,
         task_url=formats.task_url,
         zip=lambda left, right: list(zip(left, right, strict=True)),
+        zone_name=zone_name,
     )
     return environment
 

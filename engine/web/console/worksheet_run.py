@@ -58,7 +58,7 @@ class Finished:
         return bool(self.ended and self.ended.outcome is Outcome.DONE and not is_asked)
 
 
-class Run:
+class ScriptRun:
     def __init__(self, session: Session, text: str) -> None:
         self.text_hash = hash(text)
         self.finished: deque[Finished] = deque(maxlen=RESULTS_SHOWN)

@@ -16,7 +16,7 @@ from engine.model.errors import HeadraceError
 from engine.model.names import Name
 from engine.model.objects import Principal
 from engine.web.console.forms import Form
-from engine.web.console.worksheet_run import ROWS_SHOWN, Run
+from engine.web.console.worksheet_run import ROWS_SHOWN, ScriptRun
 
 #: So many worksheets whose sessions have ended are kept, to tell their pages what was rolled back.
 _MOST_ENDED = 1_000
@@ -53,7 +53,7 @@ class Worksheet:
         self.session.is_claimed, self.session.preview_rows = True, ROWS_SHOWN
         self.turn = 0
         #: The last run, until the page has shown that it has the results.
-        self.last: Run | None = None
+        self.last: ScriptRun | None = None
         self._stopped_turn = ""
         self._sessions = sessions
 
@@ -77,7 +77,7 @@ class Worksheet:
             last if last and (last.id == page.transaction or page.turn != str(self.turn)) else None
         )
 
-    def unanswered(self, page: Shown) -> Run | None:
+    def unanswered(self, page: Shown) -> ScriptRun | None:
         """Return the run that a page has asked for, if it does not have the results yet."""
         if page.turn == str(self.turn):
             self.last = None
@@ -113,15 +113,15 @@ class Worksheet:
                 session.warehouse_name = found
                 return
 
-    def start(self, text: str) -> Run:
+    def start(self, text: str) -> ScriptRun:
         """Take the turn. There must be no wait between this, the page's check and `execute`."""
-        self.last = Run(self.session, text)
+        self.last = ScriptRun(self.session, text)
         if self._stopped_turn == str(self.turn):
             self.last.stop()
         self.turn += 1
         return self.last
 
-    async def execute(self, run: Run, text: str) -> None:
+    async def execute(self, run: ScriptRun, text: str) -> None:
         try:
             async with self._sessions.use(self.key, self.session.user):
                 await run.execute(text)

@@ -12,6 +12,7 @@ from engine.web.console.language import _, later
 from engine.web.console.runs.family import outer_of
 from engine.web.console.statements import Draft
 from engine.web.console.visit import Visit
+from triggers.cron import zone_name
 
 
 def _execute(visit: Visit) -> Draft:
@@ -31,7 +32,7 @@ def _backfill(visit: Visit) -> Draft:
 async def _backfill_zone(visit: Visit) -> Mapping[str, Any]:
     kind, name = target(visit)
     _schedule, timing = timed_schedule(name, kind == "SCHEDULE", visit.session)
-    return {"zone": zone_of(timing, visit.session).key}
+    return {"zone": zone_name(zone_of(timing, visit.session))}
 
 
 def _continue(visit: Visit) -> Draft:

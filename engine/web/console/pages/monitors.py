@@ -19,6 +19,7 @@ from engine.web.console.runs import monitor_filters, monitors
 from engine.web.console.runs.monitors import CHOICES, COLUMNS, MONITORS, Monitor
 from engine.web.console.runs.waiting import breakpoints_of, why_queued
 from engine.web.console.visit import Visit, route
+from triggers.cron import zone_name
 
 DEFAULT_REFRESH_SECONDS = 10
 
@@ -40,7 +41,8 @@ async def _page(visit: Visit) -> Response:
         query.fail(mistake)
     runs = [] if monitor.of_tasks else [row["run_id"] for row in rows]
     # With its zone in the address, From and To mean the same days to whoever is sent it.
-    [zone] = query.values["zone"] = [query["zone"] or visit.zone.key]
+    service_zone = visit.env.config.service.timezone
+    [zone] = query.values["zone"] = [query["zone"] or zone_name(visit.zone)]
     return await visit.form_page(
         "monitor.html",
         query,
@@ -51,7 +53,7 @@ async def _page(visit: Visit) -> Response:
         choices=CHOICES,
         names=monitor_filters.names_on_offer(visit),
         times=[(key, _(text)) for key, (text, *_columns) in monitor_filters.TIMES.items()],
-        zones=list(dict.fromkeys([zone, visit.zone.key, visit.env.config.service.timezone.key])),
+        zones=list(dict.fromkeys([zone, *map(zone_name, (visit.zone, service_zone))])),
         schedule=monitor_filters.keyed_schedule(visit),
         queued=why_queued(visit, runs),
         breakpoints=await breakpoints_of(visit, runs),

@@ -7,7 +7,7 @@ import anyio
 from starlette.responses import Response
 
 from engine.web.console.visit import Visit, refusal_status, route
-from engine.web.console.worksheet_run import SOURCE, Run
+from engine.web.console.worksheet_run import SOURCE, ScriptRun
 from engine.web.console.worksheets import Shown, Worksheet, Worksheets
 
 #: The page sends the request again, which a load balancer may hand to the right node.
@@ -33,7 +33,7 @@ class _Request:
         return await self.worksheets.open(session.user, session.logged_in, self.page)
 
     async def answer(
-        self, worksheet: Worksheet | None, run: Run | None = None, **context: Any
+        self, worksheet: Worksheet | None, run: ScriptRun | None = None, **context: Any
     ) -> Response:
         """Without a worksheet, the page's fields stay as they are."""
         shown = worksheet.shown if worksheet else self.page
@@ -95,7 +95,7 @@ async def _run(visit: Visit) -> Response:
     return await request.answer(worksheet, run)
 
 
-async def _stop_when_abandoned(visit: Visit, run: Run) -> None:
+async def _stop_when_abandoned(visit: Visit, run: ScriptRun) -> None:
     while (await visit.request.receive())["type"] != "http.disconnect":
         pass
     run.stop()
