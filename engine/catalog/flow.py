@@ -28,6 +28,13 @@ class Member:
         agreed = "goes_without" in entry.marks or "suspended_at" not in entry.marks
         return cls(entry.definition, entry.owner, entry.active, agreed and not entry.active)
 
+    @property
+    def behaviour(self) -> tuple[object, ...]:
+        """A comment changes nothing that runs, and a root runs whether or not it is suspended."""
+        task = self.definition
+        options = {name: value for name, value in task.options.items() if name != "comment"}
+        return task.body, task.condition, task.links, options, self.active or task.is_root
+
 
 class Flow:
     def __init__(self, members: Sequence[Member]) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
-from datetime import datetime
+from datetime import datetime, tzinfo
 from typing import TypeVar
 
 import anyio
@@ -21,6 +21,7 @@ from engine.model.time import maybe_datetime
 from engine.model.users import USER, Grant
 from engine.runs.conversation import Conversation, outside_a_run
 from engine.runs.parts import Part
+from engine.runs.pinning import pinning_notices
 from engine.runs.runner import Runner
 from engine.store.base import Write
 
@@ -44,6 +45,8 @@ class Session:
         self.warehouse_name: str | None = None
         #: What USE ROLE chose. None is all of the user's roles.
         self.role: Name | None = None
+        #: None is the service's.
+        self.zone: tzinfo | None = None
         self.flags: dict[str, str] = {}
         #: Tells the client how a long statement is going.
         self.progress: Callable[[str], None] = lambda text: None
@@ -58,6 +61,8 @@ class Session:
         self.preview_rows: int | None = None
         #: How the running statement begins, or the last: INSERT, COMMIT, COMMIT PREPARED.
         self.verb = ""
+        #: Set when a statement fails outside a transaction, and may have left changes behind.
+        self.is_in_doubt = False
         #: While a statement is in a warehouse, this asks the warehouse to stop it.
         self.interrupt: Callable[[], Awaitable[None]] | None = None
         #: The last that it opened, which may have ended.
@@ -119,8 +124,8 @@ class Session:
         return next(part for part in self.runner.hooks if isinstance(part, kind))
 
     def time(self, instant: int | None) -> datetime | None:
-        """Show an instant in the service's zone."""
-        return maybe_datetime(instant, self.env.config.service.timezone)
+        """Show an instant in the session's zone."""
+        return maybe_datetime(instant, self.zone or self.env.config.service.timezone)
 
     def require(self, kind: ObjectKind[D], name: Name) -> Entry[D]:
         return self.access.find(kind, name)
@@ -141,6 +146,7 @@ class Session:
             self.authorize()  # the edits that it waited for may have changed who owns what
             yield edit
             edit.also += self.take_audit()
+            edit.notices += pinning_notices(edit, self.runner)
 
     @asynccontextmanager
     async def conversation(

@@ -133,7 +133,8 @@ async def _switch(statement: SwitchTask, session: Session) -> Result:
         message = f'Task "{entry.name}" and all that depends on it are ACTIVE.'
         return Result(["system$task_dependents_enable"], [[message]])
     return Result(
-        message=f'Task "{entry.name}" is {"ACTIVE" if statement.active else "SUSPENDED"}.'
+        message=f'Task "{entry.name}" is {"ACTIVE" if statement.active else "SUSPENDED"}.',
+        notices=edit.notices,
     )
 
 

@@ -1,21 +1,29 @@
 """Statements that are the warehouse's own."""
 
+import asyncio
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
+
+import anyio
 
 from engine.catalog.access import usage
 from engine.commands.conditions import evaluate
 from engine.commands.handler import Handler
 from engine.commands.session import Session
 from engine.commands.transactions import COMMITS, CONTROLS
+from engine.executors.base import CLEANUP_SECONDS, Connection
 from engine.language import mysql
 from engine.language.evaluate import as_expressions
 from engine.language.sql import Sql
-from engine.model.errors import WarehouseError
+from engine.model.errors import ConnectionLost, WarehouseError
 from engine.model.results import MAX_ROWS, Result
 from engine.model.users import Grant
 from engine.runs.conversation import Conversation
+from engine.runs.mysql_rules import may_keep_writes
 from engine.store import audit
+from engine.store.audit import Outcome
+from engine.streams.mysql_reach import reach
 from engine.streams.statements import HAS_DATA
 
 # What the warehouse may be unable to report of a connection. This only decides whether a session
@@ -66,11 +74,33 @@ async def _send(sql: Sql, conversation: Conversation, session: Session) -> Resul
     connection = conversation.connection
     connection.notices[:], session.notices = session.notices, []
     connection.previews, session.interrupt = bool(session.preview_rows), connection.interrupt
+    may_commit = not connection.in_transaction
     try:
         result = await conversation.run(sql, session.preview_rows or MAX_ROWS)
+    except BaseException as error:
+        if may_commit and session.audit and await _may_have_written(sql, connection, error):
+            session.is_in_doubt = True
+            unknown = audit.mark([audit.id_and_statement(session.audit[0])[0]], Outcome.UNKNOWN)
+            session.env.store.submit([*session.take_audit(), *unknown], patient=True)
+        raise
     finally:
         connection.previews, session.interrupt = False, None
     return replace(result, notices=[*result.notices, *connection.notices])
+
+
+async def _may_have_written(sql: Sql, connection: Connection, error: BaseException) -> bool:
+    """A statement that fails is undone, unless it commits on its way or its table cannot be."""
+    if not isinstance(error, WarehouseError) or isinstance(error, ConnectionLost):
+        return isinstance(error, ConnectionLost | asyncio.CancelledError)  # it had no answer
+    if error.offset is not None:  # it was refused as it was read, before it ran
+        return False
+    if sql.tokens[0].word in ("CALL", "DO"):
+        return True
+    if not may_keep_writes(connection.dialect):
+        return False
+    with anyio.move_on_after(CLEANUP_SECONDS), suppress(WarehouseError):
+        return bool((await reach([sql.tokens], connection)).without_rollback)
+    return True
 
 
 HANDLERS = [Handler(Sql, _run, uses_warehouse, audited=True)]
