@@ -4,13 +4,14 @@ import ssl
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any, ClassVar, Generic, TypeVar
 
 import anyio
 
-from sinks.message import Message
+from sinks.message import Message, Person
 from sinks.redaction import Redactor
 from sinks.settings import Rate, SinkSettings
 from sinks.text import clip, one_line
@@ -132,6 +133,13 @@ class Sink(ABC, Generic[S]):
     def address(self, text: str) -> str:
         """Return a recipient in the service's spelling, or raise ValueError."""
         return text
+
+    def reaches(self, person: Person) -> bool:
+        """Say whether it can send to a person, or mention them."""
+        if self.contact and (text := getattr(person, self.contact)):
+            with suppress(ValueError):
+                return not self.obstacle(self.address(text))
+        return any(getattr(person, field) for field in self.mentions_by)
 
     def obstacle(self, recipient: str) -> str | None:
         """Say what the settings lack to reach this recipient, if anything."""

@@ -7,7 +7,6 @@ from typing import Any
 
 from sinks.addresses import person_at
 from sinks.base import Sink
-from sinks.message import Person
 from sinks.settings import SinkSettings
 
 ENTRY_POINT_GROUP = "headrace.sinks"
@@ -43,10 +42,9 @@ def create_sink(settings: SinkSettings, clock: Callable[[], float] = time.time) 
     return _sink_class(dict(settings))(settings, clock)
 
 
-def reaches(settings: SinkSettings, who: Person | str) -> bool:
-    """Say whether a sink can send to, or mention, a person or a bare address."""
-    kind, person = _sink_class(dict(settings)), person_at(who) if isinstance(who, str) else who
-    return any(getattr(person, field) for field in (kind.contact, *kind.mentions_by) if field)
+def reaches(settings: SinkSettings, address: str) -> bool:
+    """Say whether a sink has any use for a bare address, to send to or to mention."""
+    return create_sink(settings).reaches(person_at(address))
 
 
 def _sink_class(table: Mapping[str, Any]) -> type[Sink[Any]]:

@@ -107,7 +107,10 @@ def check_schedule(edit: Edit, options: Mapping[str, Any], old: Mapping[str, Any
         elif old.get("schedule") != text and timing.next_after(edit.now) is None:
             problem = f"'{text}' will never fire."
         if problem:
-            raise HeadraceError(problem, near=["SCHEDULE"])
+            # In a statement, the option comes after any SCHEDULE that names the kind of object.
+            raise HeadraceError(
+                problem, near=["FOR", "SET", "SCHEDULE"] if edit.actor else ["SCHEDULE"]
+            )
     if "event" in given:
         _within("EVENT", lambda: edit.require(EVENT, parse_name(given["event"], service.project)))
     for option, name in sinks_named(given):

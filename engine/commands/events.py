@@ -69,7 +69,8 @@ async def _tried(event: EventDef, session: Session) -> tuple[EventDef, list[str]
         try:
             warning = await _try_table(lambda: warehouse, event.table, event.column)
         except Unwatchable as error:
-            raise HeadraceError(str(error), near=[event.table.name]) from None
+            column = [event.column] if "column" in str(error) else []
+            raise HeadraceError(str(error), near=[event.table.name, *column]) from None
         except WatchError:
             pass  # the first look will say it
     return replace(event, warehouse=warehouse.name), [warning] if warning else []

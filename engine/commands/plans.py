@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from engine.catalog.catalog import Catalog
 from engine.catalog.plan import Plan
 from engine.catalog.scratch import ScratchCatalog
 from engine.commands.script import run_script
@@ -31,6 +32,8 @@ _DEFINITIONS = (
 class Prepared:
     plan: Plan
     results: Sequence[Result]
+    #: The catalog as the change would leave it.
+    after: Catalog
 
     @property
     def notices(self) -> list[str]:
@@ -68,7 +71,7 @@ async def prepare(session: Session, sources: Sequence[Source]) -> Prepared:
             raise other.error("only a definition can be part of a change.", other.tokens[0])
     trial = _Trial(session)
     results = [result for s in sources async for result in run_script(trial, s.text, s.name)]
-    return Prepared(await session.catalog.prepare(trial.catalog.total), results)
+    return Prepared(await session.catalog.prepare(trial.catalog.total), results, trial.catalog)
 
 
 async def commit(session: Session, sources: Sequence[Source]) -> Prepared:

@@ -1,9 +1,11 @@
 """The grants that it takes to define a task or a schedule."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
-from engine.catalog.access import on_task, usage
+from engine.catalog.access import Access, on_task, usage
+from engine.catalog.catalog import Catalog
 from engine.catalog.schedules import sinks_named
 from engine.commands.session import Session
 from engine.language.body import parse_body
@@ -12,14 +14,16 @@ from engine.language.cursor import parse_name
 from engine.language.runs import ExecuteFlow, ExecuteTask
 from engine.language.statement import OnExisting
 from engine.language.tasks import AlterTask, CloneTask, CreateTask, SwitchTask
+from engine.model.errors import HeadraceError
 from engine.model.kinds import STAGE
 from engine.model.names import Name
-from engine.model.objects import ObjectKind
+from engine.model.objects import Entry, ObjectKind
 from engine.model.tasks import TASK, TaskDef
 from engine.model.users import Grant, Privilege
 
 # These choose whom a sink reaches and what it says, so they are a use of the sink.
 _ADDRESSING = ("notify_users", "notify_to", "notify_subject", "notify_note")
+_NAMES_OBJECTS = re.compile("EXECUTE|COPY", re.IGNORECASE)
 
 
 def is_spared(kind: ObjectKind[Any], statement: Any, session: Session) -> bool:
@@ -76,6 +80,23 @@ def to_schedule(
     if old and any(name in options for name in _ADDRESSING):
         options = {name: value for name, value in old.items() if name not in unset} | dict(options)
     yield from (usage("sink", name) for _, name in sinks_named(options))
+
+
+def can_run(catalog: Catalog, entry: Entry[TaskDef]) -> bool:
+    """Say whether the flows that a task starts exist, and its owner has the grants it takes."""
+    task = entry.definition
+    try:
+        # Most bodies name neither a flow nor a stage, and need not be read.
+        needs = list(_to_run(task.body)) if _NAMES_OBJECTS.search(task.body) else []
+        warehouse = usage("warehouse", catalog.config.warehouse(task.warehouse).name)
+        Access.of_task(catalog, entry, None).require(warehouse, *needs)
+    except HeadraceError:
+        return False
+    return all(
+        catalog.schedules_of(key or "")
+        for kind, key in (n.subject for n in needs)
+        if kind == TASK.name
+    )
 
 
 def _to_define(name: Name, task: TaskDef, mode: OnExisting, session: Session) -> Iterator[Grant]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import fields, replace
 from typing import Any
+from unicodedata import normalize
 
 from engine.language.cursor import parse_table
 from engine.language.options import Check, boolean, one_of, text, texts
@@ -85,7 +86,7 @@ def _windows(value: Any) -> tuple[WindowDef, ...]:
 def _window(value: Any) -> WindowDef:
     if isinstance(value, dict) and {"from", "until"} <= value.keys() <= {"from", "until", "every"}:
         start, end, every = value["from"], value["until"], value.get("every")
-    elif isinstance(value, str) and (match := _WINDOW.fullmatch(value.strip())):
+    elif isinstance(value, str) and (match := _WINDOW.fullmatch(normalize("NFKC", value).strip())):
         start, end, every = match.groups()
     else:
         raise HeadraceError(

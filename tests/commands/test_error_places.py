@@ -8,6 +8,7 @@ from tests.support.marks import everywhere
 #: The mark stands before the word that is wrong.
 STATEMENTS = [
     "CREATE STREAM s ON TABLE ^ordrs",
+    "CREATE EVENT e ON TABLE orders (^nope)",
     "CREATE STREAM ordrs ON TABLE ^ordrs",
     'CREATE STREAM s ON TABLE ^"Ordrs"',
     "CREATE STREAM s ON TABLE orders KEY = (^idd)",

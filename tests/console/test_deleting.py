@@ -1,5 +1,7 @@
 """A deletion's dialog tells what else it does, before it does anything."""
 
+import re
+
 import pytest
 
 from tests.console.test_forms import FLOWS, audit_count
@@ -57,3 +59,18 @@ async def test_a_schedule_is_called_by_its_title(service, admin):
 async def test_ownership_is_listed_with_a_roles_grants(service, admin):
     await service.sql(SETUP)
     assert "OWNERSHIP task z" in (await admin.get("/users")).text("roles-held")
+
+
+@pytest.mark.parametrize(
+    ("verb", "fields", "failing"),
+    [
+        ("drop_task", {"name": "a"}, "caller"),
+        ("drop_user", {"name": "u"}, "borrower"),
+        ("revoke", {"name": "main", "role": "r", "privilege": "WAREHOUSE"}, "borrower z"),
+    ],
+)
+async def test_the_tasks_that_would_fail_are_named(service, admin, verb, fields, failing):
+    await service.sql(f"""{SETUP}; GRANT USAGE ON WAREHOUSE main TO ROLE r;
+        CREATE TASK caller AS EXECUTE FLOW a; CREATE TASK borrower EXECUTE AS USER u AS SELECT 1""")
+    effects = (await admin.post(f"/actions/{verb}", **fields)).text("effects")
+    assert sorted(re.findall(r"Task “(\w+)” will fail", effects)) == failing.split()

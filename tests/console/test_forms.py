@@ -255,7 +255,17 @@ async def test_a_sink_named_by_an_integration_is_shown_kept_and_can_be_removed(s
     assert await served.value("DESC TASK t", "options") == options
 
 
-@pytest.mark.parametrize("wrong", [{"notify_to": "13800000000"}, {"notify_users": "u"}], ids=str)
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        *(
+            {"notify_to": text}
+            for text in ("13800000000", "a@", "c@example.com。", "a@b.cn c@d.cn")
+        ),
+        {"notify_users": "u"},
+    ],
+    ids=str,
+)
 async def test_a_recipient_whom_no_chosen_sink_can_reach_is_marked(serve, browse, wrong):
     served = await serve(more=MAIL)
     await served.sql(f"{FLOWS}; CREATE USER u PHONE = '13800000000'; CREATE SCHEDULE s FOR z")
@@ -294,4 +304,39 @@ async def test_saving_a_task_says_when_a_paused_run_will_not_use_it(service, adm
     for name, is_told in (("b", True), ("z", False)):
         await admin.edit(f"/edit/task?name={name}", body="SELECT 2")
         said = (await admin.get("/tasks")).text("toasts")
-        assert (f"keeps the earlier definition of “{name}”" in said) == is_told
+        assert ("keeps the earlier definitions" in said) == is_told
+
+
+async def test_a_sink_with_nobody_to_send_to_is_marked(serve, browse):
+    served = await serve(more=MAIL)
+    await served.sql(FLOWS)
+    admin, fields = await browse(served), {"notify_on": "FAILURE", "notify": "ops"}
+    assert (await admin.edit("/edit/schedule?flow=a", **fields)).mistakes == ["notify_users"]
+    await admin.edit("/edit/schedule?flow=a", notify_to="a@example.com\r\nb@example.com", **fields)
+    options = await served.value("DESC SCHEDULE a", "options")
+    assert options["notify_to"] == ["a@example.com", "b@example.com"]
+
+
+@pytest.mark.parametrize(
+    "typed", ["*.csv, *.txt", "*.csv；*.txt", "*.csv、*.txt", "*.csv\r\n*.txt"]
+)
+async def test_patterns_and_windows_are_read_as_people_type_them(service, admin, typed):
+    await service.sql("CREATE EVENT e ON FOLDER '.' PATTERN = ('a,b*.csv')")
+    windows = "7：00-8：00，9:00-10:00"
+    await admin.edit("/edit/event?name=e", pattern=f"a,b*.csv\r\n{typed}", windows=windows)
+    [event] = await service.sql("SHOW EVENTS")
+    assert event["options"]["pattern"] == ["a,b*.csv", "*.csv", "*.txt"]
+    assert event["windows"] == ["07:00-08:00", "09:00-10:00"]
+    assert (await admin.edit("/edit/event?name=e", pattern="*.{csv,txt}")).mistakes == ["pattern"]
+
+
+async def test_in_the_snowflake_dialect_an_enabled_schedule_stays_enabled(serve, browse):
+    served = await serve(service='dialect = "snowflake"')
+    await served.sql("CREATE TASK t SCHEDULE = '5 minutes' AS SELECT 1; ALTER TASK t RESUME")
+    admin = await browse(served)
+    await admin.edit("/edit/schedule?key=task:t", every="10 minutes")
+    [task] = await served.sql("DESC TASK t")
+    assert (task["schedule"], task["status"]) == ("10 minutes", "ACTIVE")
+    assert "suspended" not in (await admin.get("/tasks")).text("toasts")
+    page = await admin.edit("/edit/schedule?flow=t", period="interval", every="1s")
+    assert page.mistakes == ["every"]

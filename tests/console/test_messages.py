@@ -271,3 +271,13 @@ async def test_the_results_of_common_statements(service):
         *("已创建任务“a”。", "已替换任务“a”。", "已修改任务“a”。", "任务“a”已停用。"),
         *("已删除任务“a”。", "任务“a”不存在，未执行任何操作。"),
     ]
+
+
+def test_a_raised_exception_that_begins_like_one_of_ours_stays_as_it_came():
+    raised = "cancelled by admin\nCONTEXT: PL/pgSQL function inline_code_block line 1 at RAISE"
+    assert chinese(raised) == raised
+
+
+async def test_a_statement_refused_in_a_body_is_named_alone(reader):
+    page = await reader.edit("/edit/task", name="t", body="SHOW TASKS")
+    assert "任务“t”：任务体中不能使用 SHOW TASKS" in page.text()

@@ -133,3 +133,39 @@ async def test_the_backfill_dialog_names_the_zone_in_which_its_times_are_read(se
     [run] = await service.runs("a")
     assert run["scheduled_time"].isoformat() == "2019-12-31T20:00:00+00:00"
     assert buttons(await admin.get("/tasks/by_hand"), "backfill") == []
+
+
+@pytest.mark.parametrize(
+    "change", ["DROP TASK c", "ALTER TASK c SUSPEND", "CREATE TASK d AFTER b AS SELECT 1"]
+)
+async def test_any_change_to_a_paused_runs_later_tasks_is_told_wherever_it_continues(
+    service, admin, change
+):
+    await service.sql(TABLE + tasks("a", "b AFTER a", "c AFTER b") + "ALTER TASK b SET BREAKPOINT")
+    outer = await service.value("CREATE TASK top AS EXECUTE FLOW a; EXECUTE TASK top AWAIT")
+    inner = await service.value("SHOW RUNS FOR a")
+    kept = 'A run of "a" has already begun, and keeps the earlier definitions.'
+    assert kept in (await admin.post("/actions/drop_task", name="c")).text("effects")
+    [result] = await service.results(change)
+    assert kept in result.notices[-1]
+    assert "Changed since this run began" in (await admin.get(f"/runs/{inner}")).text("outdated")
+    for address in ("/", f"/runs/{outer}"):
+        assert "earlier definition" in (await admin.get(address)).text("paused")
+
+
+@on_postgres
+async def test_a_run_whose_cleanup_goes_on_reads_cancelling_in_every_list(service, admin, latch):
+    await service.sql(f"""CREATE TASK a AS {Latch.WAIT};
+        CREATE TASK z FINALIZE = a AS {Latch.WAIT}""")
+    run_id = await service.value("EXECUTE TASK a")
+    await latch.holds(1)
+    await admin.act("cancel", run=run_id)
+    for address in ("/", "/tasks/a", "/monitor/flows"):
+        assert "Cancelling" in (await admin.get(address)).text(), address
+    await latch.open()
+
+
+async def test_explain_gives_times_in_the_viewers_zone(service, admin):
+    await service.sql("CREATE TASK a SCHEDULE = 'USING CRON 0 8 * * * Asia/Shanghai' AS SELECT 1")
+    admin.client.cookies["headrace_zone"] = "Asia/Tokyo"
+    assert "T09:00:00+09:00" in words(await admin.get("/task-explanation", name="a"))

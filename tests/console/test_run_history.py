@@ -39,6 +39,10 @@ async def test_each_row_names_its_repair_and_a_forced_task_looks_forced_for_good
         assert "Force success by admin <b>by hand" in text, address
         assert "Redo by admin late rows" in text, address
     assert (await admin.get("/tasks/b")).rows[0].startswith("Forced")
+    assert "After: Force success" in (await admin.get("/tasks/c")).text()
+    for monitor, name in (("tasks", "b"), ("flows", "a")):
+        [row] = (await admin.get(f"/monitor/{monitor}", status="FORCED")).rows
+        assert row.split()[0] == name
     assert (await admin.get("/monitor/tasks", task="b")).rows[0].startswith("b Forced")
     assert len((await admin.get("/tasks", q="b")).find(**{"class": "s-FORCED"})) == 1
     for run_id, repair in ((forced, "Force success by admin"), (redone, "Redo by admin")):

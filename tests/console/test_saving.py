@@ -92,7 +92,7 @@ async def test_two_changes_to_one_timing_are_not_mixed(service, admin):
     form = (await admin.get("/edit/schedule?key=schedule:s")).form() | {"time": "09:00"}
     await service.sql("ALTER SCHEDULE s SET SCHEDULE = '1 hour'")
     warned = await admin.post("/edit/schedule", **form)
-    assert warned.mistakes == ["period"]
+    assert "to “Every 1 h”" in warned.text("n-period")
     await admin.post("/edit/schedule", **warned.form())
     assert await service.value("DESC SCHEDULE s", "schedule") == "USING CRON 0 9 * * *"
 
@@ -208,3 +208,13 @@ async def test_a_refused_form_can_be_sent_again_once_its_cause_is_mended(service
     await service.sql("CREATE ROLE later")
     await admin.post("/edit/user", **form)
     assert await service.value("DESC USER new", "roles") == ["later"]
+
+
+async def test_a_window_that_both_changed_is_warned_of(service, admin):
+    await service.sql("CREATE EVENT e ON FOLDER '.' WINDOWS = ('10:00-11:00')")
+    form = (await admin.get("/edit/windows?events=e")).form() | {"end": "12:00"}
+    await service.sql("ALTER EVENT e SET WINDOWS = ('10:00-10:30')")
+    warned = await admin.post("/edit/windows", **form)
+    assert "to “10:00-10:30”" in warned.text("n-windows")
+    await admin.post("/edit/windows", **warned.form())
+    assert await service.value("SHOW EVENTS", "windows") == ["10:00-12:00"]

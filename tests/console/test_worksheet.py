@@ -338,3 +338,45 @@ async def test_a_long_result_from_the_history_shows_its_first_rows(service, admi
     )
     said = await sheet.run("SELECT name FROM snowflake.account_usage.task_history")
     assert "The first 1 of 3 rows" in said
+
+
+@on_postgres
+@pytest.mark.parametrize("has_looked", [False, True])
+async def test_a_page_left_during_a_run_comes_back_where_that_run_had_gone(
+    service, sheet, has_looked
+):
+    script = f"USE WAREHOUSE sales; INSERT INTO t VALUES (1); SELECT {ENDLESS['sqlite']}"
+    running = await started(service, sheet, script, 2)
+    returned = Sheet(sheet.visitor)
+    returned.fields = dict(sheet.fields)
+    if has_looked:
+        await returned.look()
+        assert returned.fields["warehouse"] == "sales"
+    await returned.open()
+    await running
+    assert returned.state == ("sales", "None open")
+    assert "Stopped after statement 2." in returned.page.text("results")
+
+
+@on_postgres
+@pytest.mark.parametrize("ending", ["pg_sleep(1000)", "1 / 0"])
+async def test_a_procedure_that_commits_and_then_fails_is_in_doubt(service, sheet, ending):
+    await service.sql(f"""CREATE PROCEDURE p() LANGUAGE plpgsql AS $$ BEGIN
+        INSERT INTO t VALUES (1); COMMIT; PERFORM {ending}; END $$""")
+    running = asyncio.create_task(sheet.run("CALL p()"))
+    await eventually(lambda: rows(service))
+    if "sleep" in ending:
+        await sheet.send("/stop")
+    assert "may have taken effect" in await running
+    assert await service.column("SHOW AUDIT LOG LIKE 'CALL%'", "outcome") == ["UNKNOWN"]
+    assert "may have taken effect" not in await sheet.run("CALL nowhere()")
+    assert "may have taken effect" not in await sheet.run("INSERT INTO t VALUES (1)")
+
+
+@on_mysql
+async def test_a_failed_write_to_a_table_that_cannot_roll_back_is_in_doubt(service, sheet):
+    await service.sql("CREATE TABLE m (i INTEGER PRIMARY KEY) ENGINE = MyISAM")
+    assert "may have taken effect" not in await sheet.run("INSERT INTO t VALUES (1), (1)")
+    assert "may have taken effect" in await sheet.run("INSERT INTO m VALUES (1), (1)")
+    assert await service.column("SELECT i FROM m") == [1]
+    assert await service.column("SHOW AUDIT LOG LIKE 'INSERT%'", "outcome") == ["UNKNOWN"]

@@ -112,7 +112,8 @@ def test_port_and_tls_follow_each_other(given, target):
     ("table", "reached"),
     [
         (MAIL, ["a@x.test"]),
-        (TENCENT, ["13800000000"]),
+        (TENCENT | {"sign_name": "Acme"}, ["13800000000"]),
+        (TENCENT, []),
         (APP, ["ana"]),
         ({"kind": "wecom_robot", "url": f"{URL}?key=k"}, ["13800000000", "ana"]),
         (HOOK, []),

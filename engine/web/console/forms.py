@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, Self, TypeVar
 from urllib.parse import parse_qsl
 
@@ -11,12 +11,17 @@ from starlette.exceptions import HTTPException
 
 from engine.model.errors import HeadraceError, Location
 from engine.web.console import messages
-from engine.web.console.language import _
+from engine.web.console.language import _, later
 
 MAX_FIELDS = 20_000
 
 _SNAPSHOT = TypeAdapter(dict[str, list[str]])
+_SEPARATORS = ",;，；、\n"
 _T = TypeVar("_T")
+
+
+def pieces(text: str, marks: str = _SEPARATORS) -> list[str]:
+    return [piece.strip() for piece in re.split(f"[{marks}]", text) if piece.strip()]
 
 
 class Mistake(HeadraceError):
@@ -26,6 +31,17 @@ class Mistake(HeadraceError):
         """`where` is a place in the field's own text."""
         super().__init__(message, where)
         self.field = field
+
+
+class Conflict(Mistake):
+    """Somebody else has changed a field that the user has changed too."""
+
+    def __init__(self, field: str, theirs: str) -> None:
+        text = later(
+            "This has been changed since you opened the form, to “{value}”. "
+            "Save again to overwrite that."
+        )
+        super().__init__(_(text, value=theirs[:2_000]), field)
 
 
 class Form:
@@ -65,10 +81,9 @@ class Form:
     def all(self, name: str) -> list[str]:
         return list(dict.fromkeys(value for value in self.values.get(name, ()) if value))
 
-    def split(self, name: str, marks: str = ",;，；、\n") -> list[str]:
+    def split(self, name: str, marks: str = _SEPARATORS) -> list[str]:
         """Read a field in which several things are typed."""
-        pieces = re.split(f"[{marks}]", self[name])
-        return [piece.strip() for piece in pieces if piece.strip()]
+        return pieces(self[name], marks)
 
     def required(self, name: str) -> str:
         if not self[name]:
@@ -104,15 +119,18 @@ class Form:
         """What the page keeps in its field `opened`."""
         return json.dumps(self.opened.values, ensure_ascii=False) if self.opened else ""
 
-    def rebase(self, current: "Form", lists: Collection[str], together: Collection[str]) -> None:
+    def as_opened(self) -> "Form | None":
+        try:
+            return Form.of(_SNAPSHOT.validate_json(self["opened"])) if self["opened"] else None
+        except ValidationError:
+            raise HeadraceError(_("The form is damaged. Open it again.")) from None
+
+    def rebase(self, current: "Form", lists: Collection[str], together: Sequence[str]) -> None:
         """Keep the fields that the user changed, and take all others from the object as it is now.
 
         A field that somebody else has changed too is a mistake, once.
         """
-        try:
-            opened = Form.of(_SNAPSHOT.validate_json(self["opened"])) if self["opened"] else current
-        except ValidationError:
-            raise HeadraceError(_("The form is damaged. Open it again.")) from None
+        opened = self.as_opened() or current
         self.opened = Form.of(current.values)
         alone = {*opened.values, *current.values}.difference(lists, together)
         for names in (together, *([name] for name in sorted(alone))):
@@ -122,8 +140,7 @@ class Form:
             elif theirs not in (old, mine) and self.mistake:  # its turn comes at the next save
                 self.opened.values |= {name: opened.all(name) or [""] for name in names}
             elif theirs not in (old, mine):
-                name = next(n for n in names if current.all(n) != opened.all(n))
-                self.mistake = _changed_meanwhile(name, current)
+                self.mistake = Conflict(names[0], ", ".join(theirs[0]))
         for name in lists:
             had = set(opened.all(name))
             added, removed = [v for v in self.all(name) if v not in had], had - set(self.all(name))
@@ -137,14 +154,3 @@ class Form:
 
     def fail(self, error: HeadraceError) -> None:
         self.mistake = error if isinstance(error, Mistake) else Mistake(error.message)
-
-
-def _changed_meanwhile(name: str, current: Form) -> Mistake:
-    return Mistake(
-        _(
-            "This has been changed since you opened the form, to “{value}”. "
-            "Save again to overwrite that.",
-            value=", ".join(current.all(name))[:2_000],
-        ),
-        name,
-    )

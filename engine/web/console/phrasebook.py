@@ -23,6 +23,7 @@ VALUES = {
         "text": r".*",
         # It stops at its closing quote, so that it cannot swallow the sentence after it.
         "name": r'(?:[^"\n]|"(?![ .,:]))*+',
+        "line": r"[^\n]*",
         "word": r"\S+",
         "words": r"(?:[^\s,]+, )++[^\s,]+",
         "run": r"[\w-]+",

@@ -73,13 +73,19 @@ class Visit:
         self.zone = self.env.config.service.timezone
         with suppress(HeadraceError):
             self.zone = parse_zone(unquote(cookies.get("headrace_zone", self.zone.key)))
+        self.session.zone = self.zone
         language.current.set(self.language)
         formats.zone.set(self.zone)
+
+    def run_status(self, run_id: str, status: str) -> str:
+        """A run that has been cancelled goes on until its tasks have stopped."""
+        driver = self.session.runner.drivers.get(run_id)
+        return "CANCELLING" if status == "EXECUTING" and driver and driver.cancelled_by else status
 
     @cached_property
     def once(self) -> str:
         """A form carries this, so that sending it twice does it once."""
-        return secrets.token_urlsafe(16)
+        return self.form["once"] or secrets.token_urlsafe(16)
 
     def may(self, privilege: str, task: str) -> bool:
         return self.access.may_on_task(Privilege(privilege), task)

@@ -67,7 +67,7 @@ class ScriptRun:
         #: The transaction that the failed or stopped statement was in. It may have ended.
         self.transaction: Transaction | None = None
         self.is_stopped = False
-        #: The warehouse never answered the stopped statement, which may have taken effect.
+        #: The failed or stopped statement may have taken effect, wholly or in part.
         self.is_in_doubt = False
         #: The stopped statement was one of Headrace's own, which may have been waiting for a run.
         self.left_waiting = False
@@ -102,12 +102,12 @@ class ScriptRun:
             group.cancel_scope.cancel()
         # On MySQL without autocommit, even a statement that fails opens one.
         self.transaction = self.transaction or self._session.open_transaction
-        self.is_stopped = self._stop.is_set()
+        self.is_stopped, self.is_in_doubt = self._stop.is_set(), self._session.is_in_doubt
         self.took = clock.now() - began
 
     async def _collect(self, text: str) -> None:
         session = self._session
-        self.transaction = session.open_transaction
+        self.transaction, session.is_in_doubt = session.open_transaction, False
         changes = len(self.transaction.changes) if self.transaction else 0
         if self._stop.is_set():
             return
@@ -150,8 +150,7 @@ class ScriptRun:
                 with anyio.move_on_after(CLEANUP_SECONDS, shield=True), suppress(WarehouseError):
                     await interrupt()
             await anyio.sleep(2 * _LOOK_SECONDS)
-        self.is_in_doubt = bool(session.interrupt) and not self.transaction
-        self.left_waiting = not session.interrupt and session.verb != "COPY"
+        self.left_waiting = not session.interrupt and session.verb in ("WAIT", "EXECUTE", "ALTER")
         scope.cancel()
 
 

@@ -45,6 +45,9 @@ class Shown:
     def place(self) -> tuple[str, str]:
         return self.warehouse, self.role
 
+    def moved_to(self, other: "Shown") -> Self:
+        return replace(self, warehouse=other.warehouse, role=other.role)
+
 
 class Worksheet:
     def __init__(self, sessions: OpenSessions, user: Principal) -> None:

@@ -14,6 +14,21 @@ def shows(page, sql):
     expect(page.locator(".editor pre").first).to_have_text(sql)
 
 
+def lose_the_answer(route):
+    route.fetch()
+    route.abort()
+
+
+def posts_during(page, step):
+    """On a task's page. Explain's answer comes after any request that the step has sent."""
+    sent = []
+    page.on("request", lambda request: request.method == "POST" and sent.append(request.url))
+    step()
+    press(page, "Explain")
+    expect(page.locator("#dialog")).to_be_visible()
+    return sent
+
+
 def test_after_back_the_sql_on_screen_is_the_sql_that_is_saved(visit, shared):
     shared.sql("CREATE TASK revisited AS SELECT 'old'")
     page = visit("/edit/task?name=revisited")
@@ -119,7 +134,10 @@ def test_ticking_an_event_shows_its_own_windows_and_zone(visit, shared):
 
 @pytest.mark.parametrize("asked_for", [False, True])
 def test_a_schedule_on_an_event_has_a_timer_only_if_one_was_asked_for(visit, asked_for):
-    page = visit("/edit/schedule?flow=archive")
+    page = visit("/edit/schedule")
+    page.get_by_label("archive").check()
+    page.reload()
+    expect(page.locator("#restored")).to_be_visible()
     press(page, "Next step")
     if asked_for:
         page.get_by_label("Time", exact=True).fill("09:00")
@@ -135,23 +153,13 @@ def test_a_slow_double_click_switches_once(visit, shared):
     switch = page.get_by_role("switch")
     switch.click()
     expect(switch).not_to_be_checked()
-    sent = []
-    page.on("request", lambda request: request.method == "POST" and sent.append(request.url))
     page.mouse.down(click_count=2)
-    page.mouse.up(click_count=2)
-    press(page, "Explain")
-    expect(page.locator("#dialog")).to_be_visible()
-    assert sent == []
+    assert posts_during(page, lambda: page.mouse.up(click_count=2)) == []
 
 
 def test_a_button_pressed_again_after_a_lost_answer_acts_once(visit, shared):
     shared.sql("CREATE TASK pressed AS SELECT 1")
     page = visit("/tasks/pressed", refusals=True)
-
-    def lose_the_answer(route):
-        route.fetch()
-        route.abort()
-
     page.route("**/actions/run", lose_the_answer, times=1)
     press(page, "Run now")
     expect(page.locator("#toasts")).to_contain_text("cannot be reached")
@@ -159,3 +167,58 @@ def test_a_button_pressed_again_after_a_lost_answer_acts_once(visit, shared):
     expect(page.locator("#toasts")).to_contain_text("had been sent already")
     [run] = shared.sql("SHOW RUNS FOR pressed")
     expect(page).to_have_url(f"{shared.url}/runs/{run['run_id']}")
+
+
+def test_a_refusal_leaves_the_form_as_it_is(visit, shared):
+    shared.sql("CREATE TASK doomed AS SELECT 1")
+    page = visit("/edit/task?name=doomed")
+    page.get_by_label("SQL", exact=True).fill("SELECT 2")
+    shared.sql("DROP TASK doomed")
+    press(page, "Save")
+    expect(page.locator("#toasts")).to_contain_text("does not exist")
+    shared.sql("CREATE TASK doomed AS SELECT 1")
+    press(page, "Save")
+    expect(page.locator("#toasts")).to_contain_text("is saved")
+    assert shared.sql("DESC TASK doomed")[0]["definition"] == "SELECT 2"
+
+
+def test_a_draft_outlasts_a_restoring_that_fails(visit):
+    page = visit("/edit/task", refusals=True)
+    page.get_by_label("SQL", exact=True).fill("SELECT 2")
+
+    def lose_the_post(route):
+        route.abort() if route.request.method == "POST" else route.continue_()
+
+    page.route("**/edit/task", lose_the_post)
+    page.reload()
+    expect(page.locator("#toasts")).to_contain_text("cannot be reached")
+    page.unroute("**/edit/task")
+    page.reload()
+    shows(page, "SELECT 2")
+
+
+def test_a_form_reloaded_after_a_lost_answer_says_that_it_was_saved(visit, shared):
+    shared.sql("CREATE TASK unanswered AS SELECT 1")
+    page = visit("/edit/schedule?flow=unanswered", refusals=True)
+    press(page, "Next step")
+    page.get_by_label("Time", exact=True).fill("09:00")
+    press(page, "Next step")
+    page.route("**/edit/schedule", lose_the_answer, times=1)
+    press(page, "Create")
+    expect(page.locator("#toasts")).to_contain_text("cannot be reached")
+    page.reload()
+    expect(page.locator("#toasts")).to_contain_text("had been sent already")
+    assert len(shared.sql("SHOW SCHEDULES LIKE 'unanswered%'")) == 1
+
+
+def test_a_double_click_adds_one_window_and_a_double_enter_switches_once(visit, shared):
+    page = visit("/edit/windows")
+    page.get_by_role("button", name="Add a window").dblclick()
+    expect(page.locator("[data-row]")).to_have_count(2)
+    shared.sql("CREATE TASK entered AS SELECT 1")
+    page.goto("/tasks/entered")
+    page.evaluate("performance.now = () => 0")  # however slow the machine, no time passes
+    switch = page.get_by_role("switch")
+    switch.press("Enter")
+    expect(switch).not_to_be_checked()
+    assert posts_during(page, lambda: switch.press("Enter")) == []

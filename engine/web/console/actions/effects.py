@@ -1,9 +1,12 @@
 """Tell what a deletion would do before it is done, by preparing it."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
+from engine.catalog.catalog import Catalog
 from engine.catalog.edit import Edit
+from engine.commands.task_needs import can_run
 from engine.model.errors import HeadraceError
 from engine.model.objects import Entry, ObjectKind
 from engine.model.tasks import TASK
@@ -22,9 +25,23 @@ def effects(draft: Callable[[Visit], Draft]) -> Callable[[Visit], Awaitable[dict
         except HeadraceError as error:
             visit.form.fail(error)
             return {"effects": []}
-        return {"effects": [*prepared.notices, *_unannounced(prepared.plan.edit)]}
+        broken = await _broken(visit, prepared.after)
+        return {"effects": [*broken, *prepared.notices, *_unannounced(prepared.plan.edit)]}
 
     return facts
+
+
+async def _broken(visit: Visit, after: Catalog) -> list[str]:
+    """Name the tasks that could no longer run. Those that lose their owner have a notice."""
+    found = []
+    for key, entry in after.of(TASK).items():
+        old = visit.catalog.of(TASK).get(key)
+        fails = old and old.owner == entry.owner and not can_run(after, entry)
+        if old and fails and can_run(visit.catalog, old):
+            named = _("Task “{name}” will fail.", name=entry.name)
+            found.append(named if visit.may("MONITOR", key) else _("Another task will fail."))
+        await asyncio.sleep(0)  # thousands of tasks must not hold the scheduler up
+    return found
 
 
 def _unannounced(edit: Edit) -> Iterator[str]:

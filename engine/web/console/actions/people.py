@@ -9,7 +9,8 @@ from engine.model.users import ROLE
 from engine.web.console import passwords
 from engine.web.console.actions.action import Action, saying
 from engine.web.console.actions.effects import effects
-from engine.web.console.language import later
+from engine.web.console.forms import Mistake
+from engine.web.console.language import _, later
 from engine.web.console.statements import Draft
 from engine.web.console.visit import Visit
 
@@ -41,7 +42,10 @@ async def _grantable(visit: Visit) -> dict[str, Any]:
 
 
 def _new_role(visit: Visit) -> Draft:
-    draft = Draft("CREATE ROLE").add("{}", Name(visit.form.required("name")), field="name")
+    name = Name(visit.form.required("name"))
+    if visit.access.is_admin and visit.catalog.get(ROLE, name):
+        raise Mistake(_("This name is taken."), "name")
+    draft = Draft("CREATE ROLE").add("{}", name, field="name")
     return draft.add_options({"comment": visit.form["comment"]})
 
 

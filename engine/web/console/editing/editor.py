@@ -9,7 +9,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from engine.model.errors import HeadraceError
-from engine.web.console.editing.submissions import once
+from engine.web.console.editing.submissions import if_sent_before, once
 from engine.web.console.forms import Form
 from engine.web.console.statements import Draft
 from engine.web.console.visit import Visit, route
@@ -20,9 +20,9 @@ class Editor(ABC):
 
     template: ClassVar[str]
     #: Fields of which several values are ticked, each of which is a change of its own.
-    lists: ClassVar[Collection[str]] = ()
+    lists: Collection[str] = ()
     #: Fields that mean something only together, so that a change to one is a change to all.
-    together: ClassVar[Collection[str]] = ()
+    together: ClassVar[Sequence[str]] = ()
 
     def __init__(self, visit: Visit) -> None:
         self.visit = visit
@@ -44,7 +44,7 @@ class Editor(ABC):
         """Return what the template needs."""
 
     @abstractmethod
-    async def saved(self, form: Form) -> tuple[str, ...]:
+    def saved(self, form: Form) -> tuple[str, ...]:
         """Return where to go afterwards, and what to say there."""
 
     async def check(self, form: Form) -> None:  # noqa: B027 (few forms have such a check)
@@ -73,7 +73,7 @@ class Editor(ABC):
         except HeadraceError as error:
             form.fail(error)
             return await self.show(form)
-        return self.visit.go(*await self.saved(form), *notices)
+        return self.visit.go(*self.saved(form), *notices)
 
 
 def routes(path: str, kind: type[Editor]) -> list[Route]:
@@ -84,6 +84,8 @@ def routes(path: str, kind: type[Editor]) -> list[Route]:
 async def _answer(kind: type[Editor], visit: Visit) -> Response:
     await visit.catalog.refresh()  # another node may have just changed the object
     editor = kind(visit)
-    if editor.is_opening or visit.form["redraw"]:
+    if editor.is_opening:
         return await editor.show(editor.form())
+    if visit.form["redraw"]:
+        return await if_sent_before(visit) or await editor.show(editor.form())
     return await once(visit, editor.save)

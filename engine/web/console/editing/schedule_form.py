@@ -21,7 +21,7 @@ from engine.web.console.language import _
 from engine.web.console.statements import Draft, alterations, switch
 from engine.web.console.visit import Visit
 from sinks.message import Person
-from sinks.registry import reaches
+from sinks.registry import create_sink
 from triggers.cron import zone_name
 
 _INTEGRATIONS = ("error_integration", "success_integration")
@@ -65,7 +65,9 @@ def edited(visit: Visit, key: str) -> Edited | None:
 def filled(visit: Visit, old: Edited | None) -> Form:
     if old is None:
         zone = zone_name(visit.env.config.service.timezone)
-        return Form.of(_NEW | {"zone": zone, "flows": visit.query.all("flow")})
+        return Form.of(
+            _NEW | {"zone": zone, "default_timing": True, "flows": visit.query.all("flow")}
+        )
     schedule, policy = old.schedule, old.schedule.notify
     fields = {
         "key": schedule.key,
@@ -106,8 +108,16 @@ def to_alter(visit: Visit, form: Form, opened: Form, old: Edited) -> list[Draft]
     if any(before[name] != now[name] for name in ("notify", "notify_on")):
         before["notify_on"] = old.schedule.options.get("notify_on")  # unset, it follows the sinks
     drafts = alterations(old.kind, old.entry.name, before, now)
-    if bool(form["enabled"]) != old.entry.active:
-        drafts.append(switch(old.kind, old.entry.name, not old.entry.active))
+    is_active = old.entry.active
+    if (
+        drafts
+        and is_active
+        and old.kind == "TASK"
+        and visit.env.config.service.dialect.altering_suspends
+    ):
+        drafts, is_active = [switch("TASK", old.entry.name, False), *drafts], False
+    if bool(form["enabled"]) != is_active:
+        drafts.append(switch(old.kind, old.entry.name, not is_active))
     return drafts
 
 
@@ -146,13 +156,18 @@ def _check_audience(visit: Visit, form: Form, opened: Form) -> None:
     if changed and notifies and not form.all("notify"):
         raise Mistake(_("Choose where to send it."), "notify")
     names = [name for field in chosen[1 if notifies else 2 :] for name in form.all(field)]
-    sinks = [sink for name in names if (sink := visit.env.config.sinks.get(name.casefold()))]
-    before = [] if changed else _recipients(visit, opened)
-    for person in _recipients(visit, form) if sinks else ():
-        if person not in before and not any(reaches(sink.settings, person) for sink in sinks):
+    declared = (visit.env.config.sinks.get(name.casefold()) for name in names)
+    sinks = {each.name: create_sink(each.settings) for each in declared if each}
+    before, now = _recipients(visit, opened), _recipients(visit, form)
+    for person in now if sinks else ():
+        if (changed or person not in before) and not any(s.reaches(person) for s in sinks.values()):
             message = _("None of the chosen sinks can reach “{name}”.", name=person.name[:80])
             is_address = person.name in form.split("notify_to")
             raise Mistake(message, "notify_to" if is_address else "notify_users")
+    for name, sink in sinks.items() if changed or now != before else ():
+        if sink.contact and not (sink.recipients or any(map(sink.reaches, now))):
+            message = _("“{name}” has nobody to send to. Choose a recipient.", name=name)
+            raise Mistake(message, "notify_users")
 
 
 def _recipients(visit: Visit, form: Form) -> list[Person]:

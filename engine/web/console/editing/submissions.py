@@ -22,12 +22,9 @@ async def once(visit: Visit, carry_out: Callable[[], Awaitable[Response]]) -> Re
     """The field `once` tells a repeat from a new request. A refused one may be sent again."""
     if not visit.form["once"]:
         return await carry_out()
-    store = visit.env.store
-    # That field is random and is not stored, so no password in the form can be guessed from this.
-    key = digest(json.dumps([visit.session.user.name, visit.request.url.path, visit.form.values]))
-    if (location := await _claim(visit, key)) is not None:
-        said = _("This had been sent already, and was not done again.")
-        return visit.go(location, said) if location else await visit.toast(said)
+    store, key = visit.env.store, _key(visit)
+    if repeat := await _claim(visit, key):
+        return repeat
     release = Write("DELETE FROM submissions WHERE digest = ?", [key])
     try:
         response = await carry_out()
@@ -40,8 +37,24 @@ async def once(visit: Visit, carry_out: Callable[[], Awaitable[Response]]) -> Re
     return response
 
 
-async def _claim(visit: Visit, key: str) -> str | None:
-    """Return where an earlier request led, or None if this one is to be carried out."""
+async def if_sent_before(visit: Visit) -> Response | None:
+    """Return the answer to a form that has been carried out already."""
+    sql = "SELECT location FROM submissions WHERE digest = ? AND location IS NOT NULL"
+    for row in await visit.env.store.read(sql, _key(visit)):
+        said = _("This had been sent already, and was not done again.")
+        return visit.go(row["location"], said) if row["location"] else await visit.toast(said)
+    return None
+
+
+def _key(visit: Visit) -> str:
+    """`once` is random and is not stored, so no password in the form can be guessed from this."""
+    typed = {name: values for name, values in visit.form.values.items() if any(values)}
+    fields = sorted(item for item in typed.items() if item[0] not in ("csrf", "redraw"))
+    return digest(json.dumps([visit.session.user.name, visit.request.url.path, fields]))
+
+
+async def _claim(visit: Visit, key: str) -> Response | None:
+    """Return the answer to an earlier request, or None if this one is to be carried out."""
     store = visit.env.store
     for _look in range(round(_WAIT_SECONDS / _LOOK_SECONDS)):
         try:
@@ -54,9 +67,8 @@ async def _claim(visit: Visit, key: str) -> str | None:
                 ),
             )
         except StateConflict:
-            for row in await store.read("SELECT location FROM submissions WHERE digest = ?", key):
-                if row["location"] is not None:
-                    return str(row["location"])
+            if repeat := await if_sent_before(visit):
+                return repeat
             await asyncio.sleep(_LOOK_SECONDS)
         else:
             return None

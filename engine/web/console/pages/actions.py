@@ -12,7 +12,7 @@ from engine.model.runs import Run
 from engine.model.schedules import SCHEDULE
 from engine.web.console.actions import ACTIONS
 from engine.web.console.actions.action import Action, target, title
-from engine.web.console.editing.submissions import once
+from engine.web.console.editing.submissions import if_sent_before, once
 from engine.web.console.formats import url
 from engine.web.console.language import _
 from engine.web.console.runs.flows import last_run
@@ -24,7 +24,9 @@ async def _act(visit: Visit) -> Response:
     if verb not in ACTIONS:
         raise NotFound(_("There is no page at this address."))
     action = ACTIONS[verb]
-    if form["redraw"] or not form["confirmed"]:
+    if form["redraw"] and action.dialog:
+        return await if_sent_before(visit) or await _ask(visit, verb, action)
+    if not form["confirmed"]:
         if action.dialog:
             return await _ask(visit, verb, action)
         if verb == "run" and (failed := await _failed_last(visit)):

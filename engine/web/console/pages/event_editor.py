@@ -9,7 +9,7 @@ from engine.model.events import EVENT, EventDef, EventKind
 from engine.model.names import Name
 from engine.model.time import format_duration
 from engine.web.console.editing.editor import Editor, routes
-from engine.web.console.forms import Form, Mistake
+from engine.web.console.forms import Form, Mistake, pieces
 from engine.web.console.language import _
 from engine.web.console.statements import Draft, alterations
 from engine.web.console.visit import Visit
@@ -40,11 +40,10 @@ class _EventEditor(Editor):
         if not (self._old and form.opened):
             return [_to_create(self.visit, form, self._name(form))]
         kind = self._old.definition.kind
-        return alterations(
-            "EVENT", self._old.name, *(_options(f, kind) for f in (form.opened, form))
-        )
+        before = _options(form.opened.opening(), kind)
+        return alterations("EVENT", self._old.name, before, _options(form, kind))
 
-    async def saved(self, form: Form) -> tuple[str, ...]:
+    def saved(self, form: Form) -> tuple[str, ...]:
         return "/events", _("“{name}” is saved.", name=self._name(form))
 
     def _name(self, form: Form) -> Name:
@@ -55,7 +54,7 @@ def _filled(event: EventDef) -> Form:
     fields = {name: getattr(event, name) for name in ("kind", *KEYS_OF[event.kind])}
     for name in fields.keys() & {"settle", "lookback", "every"}:
         fields[name] = None if fields[name] is None else format_duration(fields[name])
-    fields["pattern"] = ", ".join(event.pattern)
+    fields["pattern"] = "\n".join(event.pattern)
     fields["windows"] = "\n".join(map(str, event.windows))
     fields["timezone"] = event.timezone and zone_name(parse_zone(event.timezone))
     if event.table:
@@ -66,9 +65,9 @@ def _filled(event: EventDef) -> Form:
 
 def _options(form: Form, kind: EventKind) -> dict[str, Any]:
     lists = {
-        "pattern": form.split("pattern", ",，"),
+        "pattern": _patterns(form),
         "changes": form.all("changes"),
-        "windows": form.split("windows", ",\n"),
+        "windows": form.split("windows"),
         "recursive": bool(form["recursive"]),
     }
     if kind is not EventKind.TABLE and not lists["changes"]:
@@ -77,6 +76,16 @@ def _options(form: Form, kind: EventKind) -> dict[str, Any]:
         name: form.required(name) if name in REQUIRED else form[name] for name in KEYS_OF[kind]
     }
     return {name: lists.get(name, text) for name, text in typed.items()}
+
+
+def _patterns(form: Form) -> list[str]:
+    """A line may list several, unless it was there before or has braces, which are refused."""
+    known = (form.opened or Form()).split("pattern", "\n")
+    return [
+        pattern
+        for line in form.split("pattern", "\n")
+        for pattern in ([line] if line in known or "{" in line else pieces(line))
+    ]
 
 
 def _to_create(visit: Visit, form: Form, name: Name) -> Draft:

@@ -17,7 +17,6 @@ class _WindowsEditor(Editor):
     """It shows the windows of all the ticked events, and is drawn again at each tick."""
 
     template = "event_windows.html"
-    lists = ("events", "windows")
 
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit)
@@ -29,6 +28,10 @@ class _WindowsEditor(Editor):
         rows = ([cell.strip() for cell in row] for row in zip(*columns, strict=False))
         self._typed = {_window(*row): row for row in rows if any(row)}
         visit.form.values["windows"] = list(self._typed)
+        # A tick adds its event's windows to the list. Otherwise the list is one field.
+        opened = visit.form.as_opened()
+        if opened and set(opened.all("events")) != set(self._ticked):
+            self.lists = ("events", "windows")
 
     def current(self) -> Form:
         zones = {*map(self._zone, self._events)} or {self._zone(None)}
@@ -42,7 +45,9 @@ class _WindowsEditor(Editor):
 
     def form(self) -> Form:
         form = super().form()
-        if form["redraw"]:  # the zone differs because of the tick, and nobody has changed it
+        if (
+            form["redraw"] == "tick"
+        ):  # the zone differs because of the tick, and nobody has changed it
             form.mistake = None
         return form
 
@@ -69,7 +74,7 @@ class _WindowsEditor(Editor):
             drafts += alterations("EVENT", event.name, old, new)
         return drafts
 
-    async def saved(self, form: Form) -> tuple[str, ...]:
+    def saved(self, form: Form) -> tuple[str, ...]:
         return "/events", _("The listening windows are saved.")
 
     def _zone(self, event: EventDef | None) -> str:

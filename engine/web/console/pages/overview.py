@@ -130,7 +130,8 @@ async def _undelivered(visit: Visit) -> tuple[list[dict[str, Any]], int]:
     where, args = flow_filter(None, visit.session)
     rows = await visit.env.store.read(
         f"""
-        SELECT sink, status, count(*) AS alerts, max(message) AS message FROM outbox
+        SELECT sink, status, count(*) AS alerts,
+        max(coalesce(nullif(message, ''), code)) AS message FROM outbox
         WHERE {where} AND (status = 'PENDING' AND attempts > 0 OR {outbox.UNDELIVERED})
         GROUP BY sink, status ORDER BY sink, status
         """,

@@ -81,7 +81,7 @@ class _UserEditor(Editor):
         if self._is_own and form.raw("password"):
             await passwords.confirm(self.visit)
 
-    async def saved(self, form: Form) -> tuple[str, ...]:
+    def saved(self, form: Form) -> tuple[str, ...]:
         if self._is_own and form.raw("password"):
             return (passwords.CHANGED,)
         return "/users", _("“{name}” is saved.", name=self._name(form).name)

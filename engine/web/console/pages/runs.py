@@ -14,6 +14,7 @@ from engine.web.console.language import _
 from engine.web.console.paging import Pager
 from engine.web.console.runs.family import family_of, outer_of
 from engine.web.console.runs.flows import Graph, Node, graph_of
+from engine.web.console.runs.outdated import added
 from engine.web.console.runs.view import RunView, TaskState, read_run
 from engine.web.console.runs.waiting import breakpoints_of, why_queued
 from engine.web.console.visit import Visit, route
@@ -46,6 +47,7 @@ async def _run(visit: Visit) -> Response:
         outer=await outer_of(visit, run),
         queued=why_queued(visit, [run.id]).get(run.id),
         breakpoints=(await breakpoints_of(visit, [run.id]))[run.id],
+        added=added(visit, view.flow) if view.flow and not run.status.is_final else [],
         chosen=chosen,
         attempts=await _with_logs(visit, chosen) if chosen else [],
         forcing=await _forcing(visit, chosen) if chosen else None,

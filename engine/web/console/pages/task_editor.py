@@ -15,7 +15,6 @@ from engine.web.console.editing.editor import Editor, routes
 from engine.web.console.formats import task_url
 from engine.web.console.forms import Form, Mistake
 from engine.web.console.language import _
-from engine.web.console.runs.outdated import unfinished_run_notices
 from engine.web.console.statements import Draft, differences, spell
 from engine.web.console.visit import Visit
 
@@ -61,7 +60,7 @@ class _TaskEditor(Editor):
         if form.opened:
             changes = self._changes(form, form.opened)
             return [Draft("ALTER TASK {}", name).extend(*changes)] if changes else []
-        if self.visit.catalog.get(TASK, name) and self.visit.may("MONITOR", name.key):
+        if self.visit.catalog.get(TASK, name):
             raise Mistake(_("This name is taken."), "name")
         draft = Draft("CREATE TASK").add("{}", name, field="name").add_options(_options(form))
         if form.all("after"):
@@ -70,10 +69,9 @@ class _TaskEditor(Editor):
             draft.add_sql(f"WHEN {_condition(form)}", "condition")
         return [draft.add("AS TEXT {}", self._body(form), field="body")]
 
-    async def saved(self, form: Form) -> tuple[str, ...]:
+    def saved(self, form: Form) -> tuple[str, ...]:
         name = self._name(form)
-        notices = await unfinished_run_notices(self.visit, name)
-        return self.visit.back(task_url(name)), _("“{name}” is saved.", name=name), *notices
+        return self.visit.back(task_url(name)), _("“{name}” is saved.", name=name)
 
     def _name(self, form: Form) -> Name:
         return self._old.name if self._old else form.parsed("name", parse_name)

@@ -13,7 +13,7 @@ from engine.model.users import USER
 from engine.web.console.editing import schedule_form
 from engine.web.console.editing.editor import Editor, routes
 from engine.web.console.editing.timing import FIELDS, PERIODS, schedule_of
-from engine.web.console.forms import Form, Mistake
+from engine.web.console.forms import Conflict, Form, Mistake
 from engine.web.console.language import _
 from engine.web.console.meaning import MONTHS, WEEKDAYS, describe
 from engine.web.console.statements import Draft, script
@@ -45,7 +45,7 @@ class _Wizard(Editor):
             return schedule_form.to_alter(self.visit, form, form.opened, self._old)
         return schedule_form.to_create(self.visit, form)
 
-    async def saved(self, form: Form) -> tuple[str, ...]:
+    def saved(self, form: Form) -> tuple[str, ...]:
         message = _("Schedules created: {n}.", n=len(form.all("flows")))
         if self._old:
             message = _("“{name}” is saved.", name=form["title"] or self._old.schedule.name)
@@ -55,6 +55,9 @@ class _Wizard(Editor):
         visit, session = self.visit, self.visit.session
         if form.mistake and form.mistake.field == "schedule":
             form.mistake.field = "every" if form["period"] == "interval" else "period"
+        if self._old and isinstance(form.mistake, Conflict) and form.mistake.field == "period":
+            timing = self._old.schedule.timing
+            form.mistake = Conflict("period", describe(timing) if timing else _("No timer"))
         roots = (entry for entry in session.visible(TASK) if entry.definition.is_root)
         sinks = (sink for _key, sink in sorted(visit.env.config.sinks.items()))
         usable = (sink for sink in sinks if visit.access.may(usage("sink", sink.name)))

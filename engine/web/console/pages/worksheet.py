@@ -29,6 +29,8 @@ class _Request:
         """Put a new session in the place of the page's."""
         if self.worksheet:
             await self.worksheet.close()
+            # A run whose answer the page never got may have chosen another warehouse or role.
+            self.page = self.page.moved_to(self.worksheet.shown)
         session = self.visit.session
         return await self.worksheets.open(session.user, session.logged_in, self.page)
 
@@ -65,7 +67,8 @@ async def _open(visit: Visit) -> Response:
     request = _Request(visit)
     if request.is_misdirected and not visit.form["is_last_try"]:
         return Response(headers=_WRONG_NODE)
-    return await request.answer(await request.reopen(), news="reopened")
+    unanswered = request.worksheet.unanswered(request.page) if request.worksheet else None
+    return await request.answer(await request.reopen(), unanswered, news="reopened")
 
 
 async def _run(visit: Visit) -> Response:
@@ -113,7 +116,7 @@ async def _look(visit: Visit) -> Response:
     if worksheet and (run := worksheet.unanswered(page)):
         if run.over.is_set():
             return await request.answer(worksheet, run)
-        return await request.answer(worksheet, fields=asdict(page))
+        return await request.answer(worksheet, fields=asdict(page.moved_to(worksheet.shown)))
     if worksheet and not worksheet.has_ended(page):
         if visit.form["awaited"] == "failed" and worksheet.is_as_shown(page):
             worksheet.turn += 1  # so that the request is refused if it does arrive

@@ -43,7 +43,7 @@ COLUMNS = {
     "executor": Column(later("Executor"), "r.executor"),
 }
 CHOICES: Mapping[str, Sequence[str]] = {
-    "status": [*Status, "WARNED"],
+    "status": [*Status, "WARNED", "FORCED"],
     "trigger": list(Trigger),
     "retry_type": list(RetryType),
     "schedule_type": ["OWN", "NAMED"],
@@ -138,6 +138,11 @@ def _conditions(visit: Visit, monitor: Monitor) -> Iterator[Condition]:
             continue
         if name == "status" and text == "WARNED":
             yield "x.warnings > 0", ()
+        elif name == "status" and text == "FORCED":
+            yield (
+                "x.forced_by IS NOT NULL" if monitor.of_tasks else "x.retry_type = 'FORCE_SUCCESS'",
+                (),
+            )
         elif name in CHOICES:  # spelled out, a status can use a partial index
             yield f"{COLUMNS[name].sql} = '{query.choice(name, CHOICES[name])}'", ()
         else:

@@ -10,9 +10,10 @@ from engine.runs.breakpoints import paused_in
 from engine.scheduling.events import Events
 from engine.web.console.language import _, later
 from engine.web.console.runs.flows import pinned_flow
-from engine.web.console.runs.outdated import outdated
+from engine.web.console.runs.outdated import added, outdated
 from engine.web.console.visit import Visit
 
+_DONE = "SELECT task_key FROM attempts WHERE run_id = ? AND status IN ('SUCCEEDED', 'SKIPPED')"
 _DEAF = {
     Health.SUSPENDED: later("Its event “{name}” is disabled."),
     Health.BROKEN: later("Its event “{name}” is broken."),
@@ -32,7 +33,7 @@ class Breakpoint:
     attempt: Attempt
     #: The viewer may see its task, which can be in a nested flow.
     is_seen: bool
-    #: The task has been edited, and the run would go on with what it was before.
+    #: Tasks still to come have been edited, and the run would go on with what they were before.
     is_outdated: bool
 
 
@@ -45,7 +46,10 @@ async def _breakpoint(visit: Visit, attempt: Attempt) -> Breakpoint:
     is_seen = visit.may("MONITOR", attempt.flow_key)
     driver = visit.session.runner.drivers.get(attempt.run_id)
     flow = await pinned_flow(visit, driver.run.version) if driver and is_seen else None
-    return Breakpoint(attempt, is_seen, bool(flow and outdated(visit, flow, [attempt.task_key])))
+    changed = set(outdated(visit, flow, flow.members)) if flow else set()
+    for row in await visit.env.store.read(_DONE, attempt.run_id) if changed else ():
+        changed.discard(row["task_key"])
+    return Breakpoint(attempt, is_seen, bool(changed or (flow and added(visit, flow))))
 
 
 def why_queued(visit: Visit, run_ids: Iterable[str]) -> dict[str, Reason]:

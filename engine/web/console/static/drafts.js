@@ -3,7 +3,6 @@
 
 const KEY = `headrace form at ${location.pathname}${location.search}`;
 const { user } = document.body.dataset;
-const UNTYPED = ["csrf", "once"];
 
 /** Have the service send a form back with these fields, saving nothing. */
 function redraw(action, fields, reason, isDialog) {
@@ -14,37 +13,45 @@ function redraw(action, fields, reason, isDialog) {
 }
 
 function typedInto(form) {
-  const secret = [...form.querySelectorAll("input[type=password]")].map(({ name }) => name);
-  return [...new FormData(form)].filter(([name]) => !secret.includes(name) && !UNTYPED.includes(name));
+  const secret = [...form.querySelectorAll("input[type=password], [name=csrf]")].map(({ name }) => name);
+  return [...new FormData(form)].filter(([name]) => !secret.includes(name));
 }
 
-let touched = false;
+let touched = false, loginEnded = false;
 
 document.addEventListener("input", ({ target }) => (touched ||= Boolean(target.closest("[data-draft]"))));
 document.addEventListener("htmx:beforeOnLoad", ({ detail: { xhr } }) => {
-  if (xhr.getResponseHeader("HX-Redirect")) touched = false;
+  loginEnded = Boolean(xhr.getResponseHeader("HX-Refresh"));
+  if (!xhr.getResponseHeader("HX-Redirect")) return;
+  touched = false;
+  sessionStorage.removeItem(KEY);
 });
 
 addEventListener("pagehide", () => {
   const form = document.querySelector("dialog[open] [data-draft]") ?? document.querySelector("main [data-draft]");
   if (!form || !touched) return;
-  const draft = { user, action: form.getAttribute("action"), fields: typedInto(form), isDialog: Boolean(form.closest("dialog")) };
+  const draft = { user, loginEnded, action: form.getAttribute("action"), fields: typedInto(form), isDialog: Boolean(form.closest("dialog")) };
   sessionStorage.setItem(KEY, JSON.stringify(draft));
 });
 
-// Coming by a link starts afresh, unless it is the way back from the login page.
+// Coming by a link starts afresh, unless it was the end of a login that led away.
 async function restore() {
   const draft = JSON.parse(sessionStorage.getItem(KEY));
+  const isBack = performance.getEntriesByType("navigation")[0].type !== "navigate";
+  const isFromLogin = new URL(document.referrer || location).pathname === "/login";
+  if (draft?.user === user && (isBack || isFromLogin || draft.loginEnded)) {
+    const blank = document.querySelector("main [data-draft]");
+    blank?.toggleAttribute("hidden", true);
+    await redraw(draft.action, draft.fields, "draft", draft.isDialog).finally(() => blank?.toggleAttribute("hidden", false));
+    touched = Boolean(document.querySelector("#restored"));
+    if (!touched) return; // it was refused, and is kept for the next try
+  }
   sessionStorage.removeItem(KEY);
-  const returns = performance.getEntriesByType("navigation")[0].type !== "navigate" || new URL(document.referrer || location).pathname === "/login";
-  if (draft?.user !== user || !returns) return;
-  touched = true;
-  const blank = document.querySelector("main [data-draft]");
-  blank?.toggleAttribute("hidden", true);
-  await redraw(draft.action, draft.fields, "draft", draft.isDialog).finally(() => blank?.toggleAttribute("hidden", false));
 }
-if (user) restore();
-addEventListener("pageshow", ({ persisted }) => persisted && sessionStorage.removeItem(KEY));
+if (user) restore().catch(() => {}); // the page has said that the service cannot be reached
+
+// A form from the browser's cache would measure changes against the object as it once was.
+addEventListener("pageshow", ({ persisted }) => persisted && document.querySelector("[data-draft]") && location.reload());
 
 // What the rest of the form shows depends on these fields.
 document.addEventListener("input", async ({ target }) => {

@@ -2,10 +2,11 @@
 
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 
-function showWhatApplies() {
+function showWhatApplies(withMistake = false) {
   for (const part of all("[data-when]")) {
     const [name, values] = part.dataset.when.split(":");
-    part.hidden = !values.split(" ").includes(part.closest("form").elements[name].value);
+    const applies = values.split(" ").includes(part.closest("form").elements[name].value);
+    part.hidden = !applies && !(withMistake && part.querySelector("[data-mistake]"));
   }
 }
 
@@ -25,7 +26,7 @@ function showStep(wizard, step) {
 }
 
 function prepare(root) {
-  showWhatApplies();
+  showWhatApplies(true);
   for (const list of all("[data-zones]:empty", root)) {
     list.append(...["UTC", ...Intl.supportedValuesOf("timeZone")].map((zone) => new Option(zone)));
   }
@@ -50,10 +51,10 @@ document.addEventListener("htmx:afterSwap", ({ target }) => {
 
 // A new schedule's timer is only a suggestion until it is touched, and an event takes its place.
 function dropDefaultTiming(field) {
-  const pane = field.closest("[data-default-timing]");
-  if (!pane) return;
+  const isDefault = field.form?.elements.default_timing;
+  if (!isDefault?.value) return;
   if (field.name === "event") field.form.elements.period.value = field.value ? "none" : "daily";
-  else if (field.name === "period" || field.closest("[data-when^='period:']")) delete pane.dataset.defaultTiming;
+  else if (field.name === "period" || field.closest("[data-when^='period:']")) isDefault.value = "";
 }
 
 document.addEventListener("input", ({ target }) => {

@@ -4,6 +4,7 @@ const dialog = document.getElementById("dialog");
 const menu = document.getElementById("menu");
 const toasts = document.getElementById("toasts");
 const TOAST_MILLISECONDS = 7000;
+const DOUBLE_PRESS_MILLISECONDS = 600;
 
 function remember(name, value) {
   document.cookie = `headrace_${name}=${encodeURIComponent(value)}; path=/; max-age=31536000; samesite=lax`;
@@ -45,10 +46,16 @@ document.addEventListener("htmx:beforeOnLoad", ({ detail: { xhr, requestConfig }
 });
 addEventListener("pagehide", () => keys.clear());
 
-// By a double click's second click, the button under the pointer may be another, or do something else.
+// By the second of two quick presses, the button may be another, or do something else.
+const ACTS = "[hx-post], [data-add-row], [data-remove-row], form button:not([type=button])";
+let pressed = {};
 document.addEventListener("click", (event) => {
   const button = event.target.closest("button");
-  if (event.detail < 2 || !(button?.matches("[hx-post]") || (button?.form && button.type === "submit"))) return;
+  if (!button?.matches(ACTS)) return;
+  // A key press has no count of clicks.
+  const isSecond = event.detail ? event.detail > 1 : button === pressed.button && performance.now() - pressed.at < DOUBLE_PRESS_MILLISECONDS;
+  pressed = { button, at: performance.now() };
+  if (!isSecond) return;
   event.preventDefault();
   event.stopImmediatePropagation();
 }, true);

@@ -44,6 +44,7 @@ let loading = null;
 let rested = 0;
 
 async function load() {
+  if (main().querySelector("[data-draft]")) return; // what is typed there would be lost
   loading?.abort();
   const mine = (loading = new AbortController());
   const began = performance.now();
