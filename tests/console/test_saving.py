@@ -4,6 +4,8 @@ import asyncio
 
 import pytest
 
+from engine.commands import plans
+from engine.model.errors import StateUnavailable
 from tests.console.test_forms import FLOWS, SINK, audit_count
 
 EVERYTHING = f"""{FLOWS}; CREATE TASK y AS SELECT 1; CREATE SCHEDULE s FOR a SCHEDULE = '1 day';
@@ -218,3 +220,22 @@ async def test_a_window_that_both_changed_is_warned_of(service, admin):
     assert "to “10:00-10:30”" in warned.text("n-windows")
     await admin.post("/edit/windows", **warned.form())
     assert await service.value("SHOW EVENTS", "windows") == ["10:00-12:00"]
+
+
+async def test_a_form_whose_commit_was_not_confirmed_is_not_saved_again(
+    service, admin, monkeypatch
+):
+    commit = plans.commit
+
+    async def unconfirmed(session, sources):
+        await commit(session, sources)
+        raise StateUnavailable("the state cannot be reached.")
+
+    await service.sql(FLOWS)
+    form = (await admin.get("/edit/schedule?flow=a")).form()
+    with monkeypatch.context() as patched:
+        patched.setattr(plans, "commit", unconfirmed)
+        assert (await admin.post("/edit/schedule", **form)).status == 503
+    monkeypatch.setattr("engine.web.console.editing.submissions._WAIT_SECONDS", 0.1)
+    assert "See whether it was done" in (await admin.post("/edit/schedule", **form)).text()
+    assert await service.column("SHOW SCHEDULES") == ["a"]

@@ -245,3 +245,15 @@ async def test_a_warehouse_that_is_down_is_not_shown_to_one_who_may_not_use_it(s
 async def test_viewers_who_come_at_once_all_find_a_healthy_warehouse_up(warehouse, monkeypatch):
     monkeypatch.setattr("engine.executors.warehouse.STATUS_SECONDS", 60)
     assert await asyncio.gather(warehouse.status(), warehouse.status()) == ["UP", "UP"]
+
+
+@on_servers
+@pytest.mark.slow
+async def test_a_table_event_is_saved_while_its_warehouse_hangs(two, admin, proxy, monkeypatch):
+    monkeypatch.setattr("engine.commands.events.FIRST_LOOK_SECONDS", 1)
+    monkeypatch.setattr("engine.web.console.visit.FOLLOW_UP_SECONDS", 1)
+    proxy.flowing.clear()
+    fields = {"name": "late", "kind": "table", "table": "orders", "column": "id"}
+    assert (await admin.edit("/edit/event", **fields)).status == 303
+    assert "is still being put to work" in (await admin.get("/events")).text("toasts")
+    assert await two.column("SHOW EVENTS") == ["arrivals", "late"]

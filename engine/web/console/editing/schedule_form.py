@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
-from engine.catalog.access import on_task
+from engine.catalog.access import on_task, usage
 from engine.language.cursor import MAX_NAME_LENGTH
 from engine.model.errors import NotFound
 from engine.model.names import Name
@@ -108,13 +108,9 @@ def to_alter(visit: Visit, form: Form, opened: Form, old: Edited) -> list[Draft]
     if any(before[name] != now[name] for name in ("notify", "notify_on")):
         before["notify_on"] = old.schedule.options.get("notify_on")  # unset, it follows the sinks
     drafts = alterations(old.kind, old.entry.name, before, now)
-    is_active = old.entry.active
-    if (
-        drafts
-        and is_active
-        and old.kind == "TASK"
-        and visit.env.config.service.dialect.altering_suspends
-    ):
+    is_active, dialect = old.entry.active, visit.env.config.service.dialect
+    # Where altering a task suspends it, it is suspended first and resumed if the box is ticked.
+    if drafts and is_active and old.kind == "TASK" and dialect.altering_suspends:
         drafts, is_active = [switch("TASK", old.entry.name, False), *drafts], False
     if bool(form["enabled"]) != is_active:
         drafts.append(switch(old.kind, old.entry.name, not is_active))
@@ -156,7 +152,8 @@ def _check_audience(visit: Visit, form: Form, opened: Form) -> None:
     if changed and notifies and not form.all("notify"):
         raise Mistake(_("Choose where to send it."), "notify")
     names = [name for field in chosen[1 if notifies else 2 :] for name in form.all(field)]
-    declared = (visit.env.config.sinks.get(name.casefold()) for name in names)
+    usable = (name for name in names if visit.access.may(usage("sink", name)))
+    declared = (visit.env.config.sinks.get(name.casefold()) for name in usable)
     sinks = {each.name: create_sink(each.settings) for each in declared if each}
     before, now = _recipients(visit, opened), _recipients(visit, form)
     for person in now if sinks else ():

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 
 from starlette.responses import Response
 
-from engine.model.errors import HeadraceError, StateConflict
+from engine.model.errors import HeadraceError, StateConflict, StateUnavailable
 from engine.model.time import DAY
 from engine.model.tokens import digest
 from engine.store.base import Write
@@ -25,15 +25,17 @@ async def once(visit: Visit, carry_out: Callable[[], Awaitable[Response]]) -> Re
     store, key = visit.env.store, _key(visit)
     if repeat := await _claim(visit, key):
         return repeat
-    release = Write("DELETE FROM submissions WHERE digest = ?", [key])
     try:
         response = await carry_out()
-    except HeadraceError:
-        store.submit([release], patient=True)
+    except HeadraceError as error:
+        _release(visit, key, error)
         raise
-    location = response.headers.get("location") or response.headers.get("hx-redirect", "")
-    answer = Write("UPDATE submissions SET location = ? WHERE digest = ?", [location, key])
-    store.submit([release if visit.form.mistake else answer], patient=True)
+    if visit.form.mistake:
+        _release(visit, key, visit.form.mistake)
+    else:
+        location = response.headers.get("location") or response.headers.get("hx-redirect", "")
+        answer = Write("UPDATE submissions SET location = ? WHERE digest = ?", [location, key])
+        store.submit([answer], patient=True)
     return response
 
 
@@ -75,3 +77,10 @@ async def _claim(visit: Visit, key: str) -> Response | None:
     raise HeadraceError(
         _("This was sent before, and has had no answer. See whether it was done, then reload.")
     )
+
+
+def _release(visit: Visit, key: str, error: HeadraceError) -> None:
+    """A commit during which the state went away may have been made, so its claim stays."""
+    if not isinstance(error.__cause__ or error, StateUnavailable):
+        release = Write("DELETE FROM submissions WHERE digest = ?", [key])
+        visit.env.store.submit([release], patient=True)
