@@ -85,13 +85,8 @@ def _histogram(family: str, timings: Timings) -> Iterator[Reading]:
     yield Reading(family, {}, timings.seconds, "_sum")
 
 
-def _usable(session: Session) -> list[str]:
-    names = (each.name for each in session.env.config.warehouses.values())
-    return [name for name in names if session.access.may(usage("warehouse", name))]
-
-
 def _warehouses(session: Session) -> Iterator[Reading]:
-    for name in _usable(session):
+    for name in session.usable_warehouses():
         warehouse, labels = session.env.warehouse(name), {"warehouse": name}
         yield Reading("warehouse_tasks_running", labels, warehouse.running)
         yield Reading("warehouse_tasks_queued", labels, warehouse.queued)
@@ -108,7 +103,7 @@ async def _stored(session: Session) -> list[Reading]:
             found += await _watchers(session)
             found += await _outbox(session)
             used = await credits_used(session.env.store)
-            for name in _usable(session):
+            for name in session.usable_warehouses():
                 total = used.get(name.casefold(), 0)
                 found.append(Reading("credits", {"warehouse": name}, total, "_total"))
             answered = True

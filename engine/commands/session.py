@@ -135,6 +135,10 @@ class Session:
         entries = sorted(self.catalog.of(kind).items())
         return [entry for _, entry in entries if self.access.sees(kind.name, entry)]
 
+    def usable_warehouses(self) -> list[str]:
+        names = (each.name for each in self.env.config.warehouses.values())
+        return [name for name in names if self.access.may(usage("warehouse", name))]
+
     def take_audit(self) -> list[Write]:
         taken, self.audit = self.audit, []
         return taken

@@ -24,13 +24,11 @@ class Versions:
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
         self._env = runner.env
-        self._edits = 0
-        self._env.catalog.subscribe(self._count_edit)
 
     async def of(self, run_id: str | None) -> str:
         """Return the version of one run's page, or with None of any other page."""
         store, now = self._env.store, self._env.clock.now()
-        facts: list[object] = [self._edits]
+        facts: list[object] = [self._env.catalog.generation]
         if run_id:
             facts += await store.read(_ATTEMPTS, run_id)
             facts += await store.read(_RELATED, *[run_id] * 4)
@@ -41,6 +39,3 @@ class Versions:
             facts += [(key, driver.run.status) for key, driver in self._runner.drivers.items()]
             facts.append(now // _AT_LEAST_EVERY)
         return digest(repr(facts))[:12]
-
-    def _count_edit(self, change: object) -> None:
-        self._edits += 1

@@ -3,7 +3,6 @@
 import asyncio
 from typing import NamedTuple
 
-from engine.catalog.access import usage
 from engine.executors.warehouse import Warehouse
 from engine.temporal.wiring import worker_trouble
 from engine.web.console.language import _
@@ -18,14 +17,9 @@ class Health(NamedTuple):
     trouble: str = ""
 
 
-def usable_warehouses(visit: Visit) -> list[str]:
-    names = (each.name for each in visit.env.config.warehouses.values())
-    return [name for name in names if visit.access.may(usage("warehouse", name))]
-
-
 async def health(visit: Visit) -> dict[str, Health]:
     """Try all the warehouses at once. Each try has a time limit of a few seconds."""
-    names = usable_warehouses(visit)
+    names = visit.session.usable_warehouses()
     found = await asyncio.gather(*(_health(visit.env.warehouse(name)) for name in names))
     return dict(zip(names, found, strict=True))
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from engine.language.timing import parse_zone
 from engine.model.errors import HeadraceError
 from engine.model.events import EVENT, EventDef
+from engine.scheduling.event_watchers import zone_of
 from engine.web.console.editing.editor import Editor, routes
 from engine.web.console.forms import Form, Mistake
 from engine.web.console.language import _
@@ -34,7 +34,8 @@ class _WindowsEditor(Editor):
             self.lists = ("events", "windows")
 
     def current(self) -> Form:
-        zones = {*map(self._zone, self._events)} or {self._zone(None)}
+        default = zone_name(self.visit.env.config.service.timezone)
+        zones = {*map(self._zone, self._events)} or {default}
         return Form.of(
             {
                 "events": self._ticked,
@@ -45,9 +46,8 @@ class _WindowsEditor(Editor):
 
     def form(self) -> Form:
         form = super().form()
-        if (
-            form["redraw"] == "tick"
-        ):  # the zone differs because of the tick, and nobody has changed it
+        # The zone differs because of the tick, and nobody has changed it.
+        if form["redraw"] == "tick":
             form.mistake = None
         return form
 
@@ -77,9 +77,8 @@ class _WindowsEditor(Editor):
     def saved(self, form: Form) -> tuple[str, ...]:
         return "/events", _("The listening windows are saved.")
 
-    def _zone(self, event: EventDef | None) -> str:
-        own = event and event.timezone
-        return zone_name(parse_zone(own) if own else self.visit.env.config.service.timezone)
+    def _zone(self, event: EventDef) -> str:
+        return zone_name(zone_of(event, self.visit.env.config))
 
 
 def _window(start: str, end: str, every: str) -> str:

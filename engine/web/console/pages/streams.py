@@ -12,7 +12,7 @@ from engine.scheduling.stream_upkeep import is_housed
 from engine.web.console.formats import url
 from engine.web.console.statements import spell
 from engine.web.console.visit import Visit, route
-from engine.web.console.warehouse_health import troubles, usable_warehouses
+from engine.web.console.warehouse_health import troubles
 
 #: How long the page waits for a warehouse's next answer, and for all its answers.
 _SILENCE_SECONDS, _LIMIT_SECONDS = 3, 8
@@ -31,7 +31,8 @@ async def _streams(visit: Visit) -> Response:
         stream, select = entry.definition, f"SELECT * FROM {spell(entry.name)} LIMIT 100;"
         link = _worksheet(visit, stream.warehouse, select) if is_housed(visit.env, stream) else None
         rows.append(stream_row(entry, found[entry.name.key], visit.session) | {"changes": link})
-    usable, default = usable_warehouses(visit), visit.env.config.service.default_warehouse or ""
+    usable = visit.session.usable_warehouses()
+    default = visit.env.config.service.default_warehouse or ""
     usable.sort(key=lambda name: name.casefold() != default.casefold())
     example = "CREATE STREAM order_changes ON TABLE orders;"
     return await visit.page(

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from engine.catalog.access import on_task, usage
+from engine.catalog.access import on_task
 from engine.language.body import parse_body
 from engine.language.conditions import parse_condition
 from engine.language.cursor import parse_name
@@ -46,13 +46,12 @@ class _TaskEditor(Editor):
         visit, old = self.visit, self._old
         below = set(visit.catalog.forest.reach([old.name.key])) if old else set()
         owned = (e for e in visit.session.visible(TASK) if visit.may("OWNERSHIP", e.name.key))
-        warehouses = (each.name for each in visit.env.config.warehouses.values())
         return {
             "old": old,
             "candidates": [
                 str(e.name) for e in owned if e.name.key not in below and not e.definition.finalize
             ],
-            "warehouses": [w for w in warehouses if visit.access.may(usage("warehouse", w))],
+            "warehouses": visit.session.usable_warehouses(),
         }
 
     def drafts(self, form: Form) -> list[Draft]:

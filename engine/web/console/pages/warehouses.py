@@ -1,5 +1,7 @@
 """Each warehouse's load now, and its task time and credits over a period."""
 
+import asyncio
+
 from starlette.responses import Response
 
 from engine.commands.history import flow_filter
@@ -29,12 +31,14 @@ async def _warehouses(visit: Visit) -> Response:
     sql, usage = _USAGE.format(visible=visible), dict[str, list[Row]]()
     for row in await visit.env.store.read(sql, since, step, id_floor(since), *keys):
         usage.setdefault(row["warehouse"], []).append(row)
+    # Both try each warehouse, and at the same time they share a slow try.
+    rows, states = await asyncio.gather(visit.rows("SHOW WAREHOUSES"), health(visit))
     return await visit.page(
         "warehouses.html",
         refresh=10 if period == "day" else 60,
-        rows=await visit.rows("SHOW WAREHOUSES"),
+        rows=rows,
         usage=usage,
-        health=await health(visit),
+        health=states,
         queues={each.name: each.task_queue for each in visit.env.config.warehouses.values()},
         period=period,
         since=since,
