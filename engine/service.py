@@ -12,28 +12,40 @@ import structlog
 from anyio.abc import TaskStatus
 
 from engine.catalog.catalog import Catalog
-from engine.commands.check import Finding, check
+from engine.commands.check import check
 from engine.commands.open_sessions import OpenSessions
-from engine.commands.script import handlers, run_script
+from engine.commands.parts import Parts
+from engine.commands.script import run_script
 from engine.commands.session import Session
 from engine.commands.session_pool import SessionPool
-from engine.config.load import Config, load_config
+from engine.config.config import Config
+from engine.config.load import load_config
 from engine.executors.slots import Slots
 from engine.executors.warehouses import Warehouses
-from engine.language.grammar import grammar
 from engine.model.errors import HeadraceError, StateConflict, StateUnavailable, leaves
-from engine.model.modules import collect
 from engine.model.objects import ADMIN, Principal
-from engine.model.results import Result
+from engine.model.results import Finding, Result
 from engine.model.time import SECOND, Clock
+from engine.notify.notifier import Notifier
 from engine.runs.environment import Environment
 from engine.runs.parts import Part
 from engine.runs.runner import Runner
 from engine.runs.shared_runner import SharedRunner
+from engine.scheduling.clock import ClockLoop
+from engine.scheduling.credits import Credits
+from engine.scheduling.events import Events
+from engine.scheduling.flow_blocks import FlowBlocks
+from engine.scheduling.lookahead import Lookahead
+from engine.scheduling.metrics import Counts
+from engine.scheduling.pruning import Pruner
+from engine.scheduling.stream_readings import StreamReadings
+from engine.scheduling.stream_triggers import StreamTriggers
+from engine.scheduling.stream_upkeep import StreamUpkeep
+from engine.scheduling.task_windows import TaskWindows
 from engine.store.cluster import SharedNode
 from engine.store.nodes import LeaseLost, Node
 from engine.store.opening import locked, open_store, writing
-from engine.temporal.wiring import route_attempts, warehouses_for
+from engine.temporal.wiring import sql_work_for, warehouses_for
 from engine.web.app import create_app
 from engine.web.server import listening, local_url, serve
 
@@ -45,11 +57,21 @@ log = structlog.get_logger()
 
 
 class Service:
-    def __init__(self, runner: Runner, url: str, token: str) -> None:
+    """A running service, as the `serve` command and the tests hold it."""
+
+    def __init__(self, sessions: OpenSessions, url: str, token: str) -> None:
         self.url = url
         self.token = token
         #: Replaced, with all that is built on it, if this node loses its lease.
-        self.runner = runner
+        self.sessions = sessions
+
+    @property
+    def parts(self) -> Parts:
+        return self.sessions.parts
+
+    @property
+    def runner(self) -> Runner:
+        return self.parts.runner
 
     @property
     def env(self) -> Environment:
@@ -62,7 +84,7 @@ class Service:
     async def execute(self, sql: str, user: Principal = ADMIN) -> list[Result]:
         """Run a script in a session of its own."""
         await self.env.node.catch_up()
-        session = Session(self.runner, user, lasts=True)
+        session = Session(self.parts, user, lasts=True)
         try:
             async with session.lock:
                 return [result async for result in run_script(session, sql)]
@@ -130,10 +152,12 @@ async def _live(
             async with AsyncExitStack() as stack:
                 if service:
                     config = service.config
-                    service.runner = await _build(stack, config, listener, token, clock, again=True)
+                    service.sessions = await _build(
+                        stack, config, listener, token, clock, again=True
+                    )
                 else:
-                    runner = await _build(stack, config, listener, token, clock)
-                    task_status.started(service := Service(runner, local_url(listener), token))
+                    sessions = await _build(stack, config, listener, token, clock)
+                    task_status.started(service := Service(sessions, local_url(listener), token))
                 await anyio.sleep_forever()
         except* (LeaseLost, StateUnavailable, StateConflict) as errors:
             if service is None:
@@ -151,12 +175,9 @@ async def _build(
     clock: Clock,
     *,
     again: bool = False,
-) -> Runner:
+) -> OpenSessions:
     settings, folder, url = config.service, config.service.data_dir, local_url(listener)
-    # Alerts come first, since the other parts report their trouble to them.
-    kinds = [*collect("engine.notify", "PARTS"), *collect("engine.scheduling", "PARTS")]
-    # Importing blocks the loop, which must not happen while there is a lease to renew.
-    grammar(), handlers(), collect("engine.web", "ROUTES")
+
     store = await stack.enter_async_context(open_store(settings.state or folder / "state.db"))
     home = _kept(folder / "node.id", secrets.token_hex(4))
     name = settings.node or f"{socket.gethostname()}-{home}"
@@ -173,17 +194,37 @@ async def _build(
     _tell(await catalog.adopt(config, rejoining=again))
     slots = Slots(settings.max_concurrency)
     env = Environment(clock, store, catalog, warehouses, node, slots, url)
-    runner = SharedRunner(env) if node.shared else Runner(env)
-    route_attempts(runner)
-    sessions = OpenSessions(env, runner)
-    parts: list[Part] = [*(kind(env, runner) for kind in (*kinds, SessionPool)), sessions]
-    runner.hooks += parts
-    await runner.recover()
-    for part in parts:
+    parts = _parts(env)
+    sessions = OpenSessions(parts)
+    await parts.runner.recover([*parts.all, sessions])
+    for part in (*parts.all, sessions):
         await group.start(part.run)
-    await group.start(runner.run)
+    await group.start(parts.runner.run)
     await group.start(serve, create_app(sessions, token), listener.dup(), node.catch_up)
-    return runner
+    return sessions
+
+
+def _parts(env: Environment) -> Parts:
+    # Alerts come first, since the other parts report their trouble to them.
+    notifier = Notifier(env)
+    runner = (SharedRunner if env.node.shared else Runner)(env, notifier, sql_work_for(env.config))
+    in_order: list[Part] = [
+        notifier,
+        clock := ClockLoop(env, runner),
+        Credits(env, runner),
+        events := Events(env, runner, notifier),
+        FlowBlocks(env, runner),
+        Lookahead(env, runner),
+        counts := Counts(env),
+        readings := StreamReadings(env),
+        StreamTriggers(env, runner),
+        upkeep := StreamUpkeep(env, notifier),
+        TaskWindows(env, runner),
+        pool := SessionPool(env),
+    ]
+    pruner = Pruner(env, notifier, in_order)
+    named = (notifier, clock, events, counts, readings, upkeep, pool, pruner)
+    return Parts(runner, *named, [*in_order, pruner])
 
 
 async def _leave(node: Node, warehouses: Warehouses) -> None:

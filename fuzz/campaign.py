@@ -6,6 +6,7 @@ Faults are kept and the run goes on. A hang, or too much memory, ends it.
 import random
 import sys
 import zlib
+from importlib import import_module
 from pathlib import Path
 
 import atheris
@@ -13,13 +14,11 @@ import atheris
 from fuzz.mutations import reworded, stretched, vocabulary
 
 with atheris.instrument_imports(include=["engine", "sinks", "triggers", "watchers"]):
-    from engine.language.grammar import grammar
-    from engine.model.modules import collect
     from fuzz.targets import TARGETS, fault_in
 
-    grammar()
-    collect("engine.config", "SECTIONS")
-    collect("engine.loading", "")
+    # The engine imports these only when it meets such a file, which would be too late.
+    import_module("engine.loading.parquet_files")
+    import_module("engine.loading.xlsx_files")
 
 _STRETCH_ONE_IN = 60
 

@@ -19,7 +19,7 @@ from engine.language import mysql
 from engine.language.condition_words import ARITY
 from engine.language.conditions import parse_condition
 from engine.language.cursor import Cursor
-from engine.language.grammar import grammar, lookalike_hint, misspelling_hint, parse
+from engine.language.grammar import GRAMMAR, lookalike_hint, misspelling_hint, parse
 from engine.language.lexer import Source
 from engine.language.splitter import is_complete, split
 from engine.language.sql import Sql
@@ -68,7 +68,7 @@ def statement_samples() -> Iterator[bytes]:
     forms = (_CHECKOUT / "tests/cases/forms.sql").read_text()
     for script in (*re.split(r"(?m)^-- @.*", forms)[1:], *_examples("sql")):
         yield script.strip().encode()
-    for words in grammar().rules:
+    for words in GRAMMAR.rules:
         for rest in ("", "x", "IF EXISTS x SET COMMENT = 'c'", "FOR x LIMIT 5", "LIKE 'x%'"):
             yield " ".join([*words, rest]).encode()
 

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 
-from engine.config.load import Config
+from engine.config.config import Config
 from engine.model.errors import HeadraceError
 from engine.store.base import Write
 from engine.store.nodes import Node

@@ -19,7 +19,7 @@ from engine.catalog.plan import Plan
 from engine.catalog.rules import check_definitions
 from engine.catalog.schedules import resolve
 from engine.catalog.succession import pass_on
-from engine.config.load import Config
+from engine.config.config import Config
 from engine.language.body import parse_body
 from engine.model.errors import BadDefinition, HeadraceError, StateConflict
 from engine.model.names import Name

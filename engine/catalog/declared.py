@@ -1,14 +1,12 @@
 """Make the catalog hold what the config declares."""
 
 from dataclasses import replace
-from typing import Any
 
 from engine.catalog.dropping import drop_task
 from engine.catalog.edit import Edit
 from engine.catalog.removed import REMOVED, forget_old, remember, restore
-from engine.config.table import Section
+from engine.config.load import SECTIONS
 from engine.language.statement import OnExisting
-from engine.model.modules import collect
 from engine.model.objects import ADMIN
 from engine.model.tasks import TASK
 from engine.store import audit
@@ -35,8 +33,8 @@ def declare(edit: Edit) -> None:
         edit.put(kind, edit.require(kind, definition.name))  # unchanged, it is still checked
     for declared in edit.config.objects.values():
         restore(edit, declared.kind, declared.definition.name)
-    sections: list[Section[Any]] = collect("engine.config", "SECTIONS")
-    for kind in (section.kind for section in sections):
+
+    for kind in (section.kind for section in SECTIONS):
         for key, entry in edit.before.of(kind).items():
             if entry.from_config and (kind.name, key) not in edit.config.objects:
                 remember(edit, kind, entry)

@@ -6,7 +6,7 @@ from typing import Any
 
 from engine.catalog.forest import Forest
 from engine.catalog.objects import Objects, Visible
-from engine.config.load import Config
+from engine.config.config import Config
 from engine.language.statement import OnExisting
 from engine.model.errors import HeadraceError
 from engine.model.names import Name

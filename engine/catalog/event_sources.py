@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
-from engine.config.load import Config
+from engine.config.config import Config
 from engine.config.watched import names_a_stage, stage_at
 from engine.model.errors import HeadraceError
 from engine.model.events import EventDef

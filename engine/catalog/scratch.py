@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from engine.catalog.catalog import Catalog
 from engine.catalog.edit import Edit
 from engine.catalog.objects import Visible
-from engine.config.load import Config
+from engine.config.config import Config
 from engine.model.objects import Principal
 
 

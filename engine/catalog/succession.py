@@ -12,7 +12,7 @@ from engine.catalog.edit import Edit
 from engine.catalog.event_sources import place_of, source_of
 from engine.catalog.readers import reads_window, scope_of
 from engine.catalog.renames import pair, renamed_schedules, renamed_tasks
-from engine.config.load import Config
+from engine.config.config import Config
 from engine.language.cursor import parse_name
 from engine.model.errors import HeadraceError
 from engine.model.events import EVENT, EventDef

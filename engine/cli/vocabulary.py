@@ -6,7 +6,7 @@ from pygments.lexer import inherit, words
 from pygments.lexers.sql import SqlLexer
 from pygments.token import Keyword, Name, String
 
-from engine.language.grammar import grammar
+from engine.language.grammar import GRAMMAR
 
 #: How statements begin, besides those that the grammar knows by their first words.
 _OTHER_STATEMENTS = """
@@ -19,7 +19,7 @@ _OTHER_STATEMENTS = """
 
 def _openings() -> dict[str, list[str]]:
     following: dict[str, set[str]] = {}
-    for opening in (*grammar().rules, *map(str.split, _OTHER_STATEMENTS.split(","))):
+    for opening in (*GRAMMAR.rules, *map(str.split, _OTHER_STATEMENTS.split(","))):
         if all(word.isalpha() for word in opening):
             for place, word in enumerate(opening):
                 following.setdefault(" ".join(opening[:place]), set()).add(word)

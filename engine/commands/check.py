@@ -1,16 +1,20 @@
-"""Try a config without running it. A module lists further checks in CHECKS."""
+"""Try a config without running it."""
 
 import tempfile
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from engine.catalog.catalog import Catalog
-from engine.config.load import Config
+from engine.commands.events import check_events
+from engine.commands.mysql_checks import check_mysql
+from engine.commands.postgres_stream_checks import check_postgres_streams
+from engine.commands.sink_checks import check_sinks
+from engine.commands.stage_checks import check_stages
+from engine.config.config import Config
 from engine.executors.warehouse import Warehouse
 from engine.executors.warehouses import Warehouses
 from engine.model.errors import HeadraceError
-from engine.model.modules import collect
+from engine.model.results import Finding
 from engine.model.time import Clock
 from engine.store.opening import open_store, read_only
 from engine.temporal.wiring import warehouses_for, worker_trouble
@@ -31,19 +35,19 @@ _NO_RECEIPTS = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Finding:
-    subject: str
-    #: "ok", "warning" or "error".
-    level: str
-    message: str
-
-
 async def check(config: Config) -> AsyncIterator[Finding]:
     """Change nothing, so that it is safe beside a running service."""
     warehouses = warehouses_for(config)
     try:
-        for each in (_definitions, _connections, *collect("engine.commands", "CHECKS")):
+        for each in (
+            _definitions,
+            _connections,
+            check_events,
+            check_mysql,
+            check_postgres_streams,
+            check_sinks,
+            check_stages,
+        ):
             async for finding in each(config, warehouses):
                 yield finding
     finally:

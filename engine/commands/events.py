@@ -7,11 +7,10 @@ from pathlib import Path
 
 import anyio
 
-from engine.commands.check import Finding
 from engine.commands.handler import Handler, admin, missing
 from engine.commands.objects import dropping, switch
 from engine.commands.session import Session
-from engine.config.load import Config
+from engine.config.config import Config
 from engine.executors.warehouse import Warehouse
 from engine.executors.warehouses import Warehouses
 from engine.language.event_options import with_options
@@ -20,10 +19,10 @@ from engine.language.statement import OnExisting
 from engine.model.errors import HeadraceError
 from engine.model.events import EVENT, EventDef, Health
 from engine.model.names import Name, TableName
-from engine.model.results import Result
+from engine.model.results import Finding, Result
 from engine.scheduling.event_tables import TableSource
 from engine.scheduling.event_watchers import selection_of
-from engine.scheduling.events import FIRST_LOOK_SECONDS, Events
+from engine.scheduling.events import FIRST_LOOK_SECONDS
 from watchers.base import Unwatchable, WatchError
 from watchers.table import inspect
 
@@ -87,7 +86,7 @@ async def _try_table(
 
 async def _first_look(name: Name, session: Session) -> list[str]:
     """Answer after the first look, so that whatever the user changes next is a change."""
-    if not (listener := session.part(Events).listeners.get(name.key)):
+    if not (listener := session.parts.events.listeners.get(name.key)):
         return []
     # Until a table's older rows have all been read, a backdated one would pass for one of them.
     with anyio.move_on_after(None if listener.entry.definition.table else FIRST_LOOK_SECONDS):
@@ -101,7 +100,7 @@ async def _first_look(name: Name, session: Session) -> list[str]:
     return [notices[health]] if health in notices else []
 
 
-async def _check(config: Config, warehouses: Warehouses) -> AsyncIterator[Finding]:
+async def check_events(config: Config, warehouses: Warehouses) -> AsyncIterator[Finding]:
     """Nothing here is an error: a table or a folder that is missing may be made later."""
     for event in config.declared(EVENT):
         try:
@@ -128,4 +127,3 @@ HANDLERS = [
     Handler(SwitchEvent, _switch, admin, audited=True),
     Handler(DropEvent, dropping(EVENT), admin, audited=True),
 ]
-CHECKS = [_check]

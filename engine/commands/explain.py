@@ -10,7 +10,6 @@ from engine.catalog.readers import readers_of, reads_window, scope_of
 from engine.catalog.repeats import overlap_of
 from engine.commands.handler import Handler
 from engine.commands.session import Session
-from engine.commands.session_pool import SessionPool
 from engine.commands.tasks import holding
 from engine.language.conditions import parse_condition
 from engine.language.tasks import ExplainTask
@@ -23,10 +22,7 @@ from engine.model.tasks import TASK, TaskDef
 from engine.model.users import Privilege
 from engine.model.words import counted
 from engine.runs.conversation import Conversation, outside_a_run
-from engine.runs.parts import Part
 from engine.runs.work import Skipped
-from engine.scheduling.clock import ClockLoop
-from engine.scheduling.events import Events
 from engine.store import event_handover, failures, flow_blocks, task_windows
 from engine.store.runs import find_attempts
 from engine.temporal.wiring import worker_trouble
@@ -96,7 +92,7 @@ async def _starts(
         automatic |= bool(schedule.timing or schedule.event)
         if schedule.timing:
             instants: list[str] = []
-            tick = session.part(ClockLoop).next_tick(schedule)
+            tick = session.parts.clock.next_tick(schedule)
             while tick is not None and len(instants) < 3:
                 instants.append(_time(tick, session))
                 tick = schedule.timing.next_after(tick)
@@ -105,8 +101,8 @@ async def _starts(
             yield f"{label} is '{schedule.options['schedule']}'. {coming}"
         if schedule.event:
             yield f'{label} starts on event "{schedule.event}".'
-        for part in session.runner.hooks:
-            for line in await part.explain(schedule) if isinstance(part, Part) else ():
+        for part in session.parts.all:
+            for line in await part.explain(schedule):
                 yield line
     if not automatic:
         yield f"Its flow has no schedule and no event. It runs on: EXECUTE TASK {root.name}"
@@ -163,7 +159,7 @@ async def _waiting(task: TaskDef, root: Entry[TaskDef], session: Session) -> Asy
         until = " or its warehouse answers" if block.is_provisional else ""
         yield f"Its flow does not run until run {block.run_id} is repaired{until}: {block.reason}"
     for schedule in schedules:
-        if line := await session.part(Events).left_over(schedule):
+        if line := await session.parts.events.left_over(schedule):
             yield line
     if missed := await event_handover.missed_by(store, key):
         yield (
@@ -221,7 +217,7 @@ async def _probe(entry: Entry[TaskDef], session: Session) -> AsyncIterator[str]:
     finding = f'Warehouse "{warehouse.name}" gave no answer in {_PROBE_SECONDS} s.'
     with anyio.move_on_after(_PROBE_SECONDS):
         try:
-            async with session.part(SessionPool).lend(warehouse.name, session) as connection:
+            async with session.parts.session_pool.lend(warehouse.name, session) as connection:
                 if task.condition:
                     conversation = Conversation(
                         env, warehouse.name, connection, outside_a_run, task

@@ -5,14 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 from engine.catalog.access import usage
 from engine.commands.handler import Handler, anyone
-from engine.commands.script import handlers
 from engine.commands.session import Session
+from engine.commands.warehouse_sql import run_sql
 from engine.history.viewer import Viewer
 from engine.language.history_sql import HistoryQuery
-from engine.language.sql import Sql
 from engine.model.errors import ConnectionLost
 from engine.model.results import Result
-from engine.scheduling.clock import ClockLoop
 
 #: More queries than this wait their turn, within their time limit.
 _THREADS = ThreadPoolExecutor(4, "history")
@@ -20,8 +18,8 @@ _THREADS = ThreadPoolExecutor(4, "history")
 
 async def _query(statement: HistoryQuery, session: Session) -> Result:
     if statement.doubtful and await _is_the_warehouses(statement, session):
-        return await handlers()[Sql].run(statement.sql, session)
-    viewer = Viewer(session.env, session.access, session.part(ClockLoop).next_tick)
+        return await run_sql(statement.sql, session)
+    viewer = Viewer(session.env, session.access, session.parts.clock.next_tick)
     try:
         loop = asyncio.get_running_loop()
         text, preview_rows = statement.sql.text, session.preview_rows

@@ -16,9 +16,7 @@ from engine.model.runs import Status
 from engine.model.tasks import TASK
 from engine.model.time import DAY, SECOND
 from engine.scheduling.credits import credits_used
-from engine.scheduling.events import Events
-from engine.scheduling.metrics import BOUNDS, Counts, FlowCounts, Timings
-from engine.scheduling.stream_readings import StreamReadings
+from engine.scheduling.metrics import BOUNDS, FlowCounts, Timings
 from engine.store import failures, outbox
 
 #: A scrape waits this long for the state and the warehouses, then leaves their readings out.
@@ -48,7 +46,7 @@ async def readings(session: Session) -> list[Reading]:
             found.append(Reading("flow_active", {"flow": str(entry.name)}, entry.active))
         if place % 100 == 99:
             await asyncio.sleep(0)
-    counts = session.part(Counts)
+    counts = session.parts.counts
     if session.access.is_admin:
         found += _histogram("run_duration_seconds", counts.duration)
         found += _histogram("run_lateness_seconds", counts.lateness)
@@ -57,7 +55,7 @@ async def readings(session: Session) -> list[Reading]:
 
 
 def _flow(session: Session, key: str, flow: dict[str, str]) -> Iterator[Reading]:
-    counts = session.part(Counts).flows.get(key) or FlowCounts()
+    counts = session.parts.counts.flows.get(key) or FlowCounts()
     for each in Status:
         if each.is_final:  # a series that starts at 1 would hide its first increase
             labels = flow | {"status": each.lower()}
@@ -132,7 +130,7 @@ async def _failing(session: Session) -> list[Reading]:
 async def _watchers(session: Session) -> list[Reading]:
     found = []
     for entry in session.visible(EVENT):
-        if listener := session.part(Events).listeners.get(entry.name.key):
+        if listener := session.parts.events.listeners.get(entry.name.key):
             health, _ = await listener.status()
             event = {"event": str(entry.name)}
             is_up = health not in (Health.BROKEN, Health.NODE_AWAY)
@@ -163,7 +161,7 @@ async def _outbox(session: Session) -> list[Reading]:
 
 async def _streams(session: Session) -> list[Reading]:
     now, streams = session.env.clock.now(), [each.definition for each in session.visible(STREAM)]
-    known = await session.part(StreamReadings).read(streams, PATIENCE_SECONDS, PATIENCE_SECONDS)
+    known = await session.parts.stream_readings.read(streams, PATIENCE_SECONDS, PATIENCE_SECONDS)
     found = []
     for stream in streams:
         labels, state = {"stream": str(stream.name)}, known[stream.name.key]

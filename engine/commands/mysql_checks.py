@@ -3,17 +3,17 @@
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
-from engine.commands.check import Finding
-from engine.config.load import Config
+from engine.config.config import Config
 from engine.executors.mysql import MysqlConnection
 from engine.executors.warehouses import Warehouses
 from engine.model.errors import HeadraceError
+from engine.model.results import Finding
 from engine.streams import mysql_audit, registry
 from engine.streams.mysql import NO_PROCESS
 from engine.streams.mysql_attachment import distrusts_triggers, trust_advice
 
 
-async def _check(config: Config, warehouses: Warehouses) -> AsyncIterator[Finding]:
+async def check_mysql(config: Config, warehouses: Warehouses) -> AsyncIterator[Finding]:
     """Nothing here is an error, since the warehouse may never have a stream to create or follow."""
     for definition in config.warehouses.values():
         warehouse, warnings = warehouses.get(definition), []
@@ -34,6 +34,3 @@ async def _warnings(session: MysqlConnection) -> AsyncIterator[str]:
         session, streams[0].capture.own_name("changes")
     ):
         yield NO_PROCESS
-
-
-CHECKS = [_check]

@@ -116,7 +116,7 @@ def _record(row: Notification, session: Session) -> dict[str, Any]:
 
 async def _test_sink(statement: TestSink, session: Session) -> Result:
     env, name = session.env, session.env.config.sink(statement.name).name
-    courier, now = session.part(Notifier).couriers[name.casefold()], env.clock.now()
+    courier, now = session.parts.notifier.couriers[name.casefold()], env.clock.now()
     users = (statement.user,) if statement.user else ()
     for user in users:
         env.catalog.require(USER, Name(user), session.access.sees)
@@ -146,7 +146,7 @@ def _refusal(name: str, refused: list[Notification], tried: int, total: int) -> 
 
 async def _caught_up(session: Session) -> Notifier:
     """Make sure that a run which has just ended has its rows."""
-    notifier = session.part(Notifier)
+    notifier = session.parts.notifier
     with suppress(StateUnavailable):  # a state that takes no writes can still be read
         await notifier.catch_up()
     return notifier

@@ -9,14 +9,13 @@ from itertools import chain
 from anyio.abc import TaskStatus
 
 from engine.catalog.catalog import Change
+from engine.commands.parts import Parts
 from engine.commands.session import Session
 from engine.model.errors import HeadraceError
 from engine.model.objects import Principal
 from engine.model.time import SECOND
 from engine.model.users import ROLE, TOKEN, USER
-from engine.runs.environment import Environment
 from engine.runs.parts import Part
-from engine.runs.runner import Runner
 
 #: Past this, the session that has been idle longest is ended, if possible one with no connection.
 MAX_SESSIONS = 10_000
@@ -32,8 +31,9 @@ class SessionExpired(HeadraceError):
 
 
 class OpenSessions(Part):
-    def __init__(self, env: Environment, runner: Runner) -> None:
-        super().__init__(env, runner)
+    def __init__(self, parts: Parts) -> None:
+        super().__init__(parts.runner.env)
+        self.parts = parts
         #: In the order of their last use, which is the second item.
         self._sessions: dict[str, tuple[Session, int]] = {}
         self._holding: dict[str, None] = {}
@@ -69,7 +69,7 @@ class OpenSessions(Part):
 
     def open(self, user: Principal) -> str:
         key = secrets.token_urlsafe(18)
-        self._sessions[key] = Session(self.runner, user, lasts=True), self.env.clock.now()
+        self._sessions[key] = Session(self.parts, user, lasts=True), self.env.clock.now()
         return key
 
     def is_open(self, key: str) -> bool:

@@ -47,7 +47,7 @@ class _Trial(Session):
     catalog: ScratchCatalog
 
     def __init__(self, real: Session) -> None:
-        super().__init__(real.runner, real.user)
+        super().__init__(real.parts, real.user)
         self.logged_in, self.flags = real.logged_in, dict(real.flags)
         self.role, self.warehouse_name = real.role, real.warehouse_name
         self.catalog = ScratchCatalog(real.catalog, real.access.principal, real.access.sees)

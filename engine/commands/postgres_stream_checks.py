@@ -4,10 +4,10 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import replace
 
-from engine.commands.check import Finding
-from engine.config.load import Config
+from engine.config.config import Config
 from engine.executors.warehouses import Warehouses
 from engine.model.errors import HeadraceError
+from engine.model.results import Finding
 from engine.streams import postgres_attach, registry
 from engine.streams.whereabouts import find_table
 
@@ -25,7 +25,7 @@ async def _warnings(entry: registry.Entry) -> list[str]:
     return [hidden, *missed] if hidden else missed
 
 
-async def _check_streams(config: Config, warehouses: Warehouses) -> AsyncIterator[Finding]:
+async def check_postgres_streams(config: Config, warehouses: Warehouses) -> AsyncIterator[Finding]:
     said = set()  # two warehouses may name one database
     for definition in config.warehouses.values():
         warehouse, findings = warehouses.get(definition), []
@@ -43,6 +43,3 @@ async def _check_streams(config: Config, warehouses: Warehouses) -> AsyncIterato
             if finding not in said:
                 said.add(finding)
                 yield finding
-
-
-CHECKS = [_check_streams]

@@ -14,7 +14,6 @@ from engine.model.notifications import SINK_TEST, Delivery, Notification
 from engine.model.results import Result
 from engine.model.words import counted
 from engine.notify.courier import Courier
-from engine.notify.notifier import Notifier
 from engine.notify.resending import queue_again, recipients_now
 from engine.store import outbox
 
@@ -106,7 +105,7 @@ async def _queue(
 
 
 def _courier(name: str, session: Session) -> Courier:
-    return session.part(Notifier).couriers[session.env.config.sink(name).name.casefold()]
+    return session.parts.notifier.couriers[session.env.config.sink(name).name.casefold()]
 
 
 HANDLERS = [

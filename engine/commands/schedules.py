@@ -25,7 +25,6 @@ from engine.model.schedules import SCHEDULE, ScheduleDef
 from engine.model.tasks import TASK
 from engine.model.users import Grant, Privilege
 from engine.runs.schedule_runs import first_id
-from engine.scheduling.clock import ClockLoop
 
 _COLUMNS = (
     *("name", "title", "flow", "status", "schedule", "event", "next_run_time", "last_run_status"),
@@ -114,7 +113,7 @@ async def _listed(entries: list[Entry[ScheduleDef]], session: Session) -> Result
                 "status": entry.status,
                 "schedule": schedule.options.get("schedule"),
                 "event": schedule.options.get("event"),
-                "next_run_time": session.time(session.part(ClockLoop).next_tick(schedule)),
+                "next_run_time": session.time(session.parts.clock.next_tick(schedule)),
                 "last_run_status": last[0]["status"] if last else None,
                 "catchup": schedule.catchup.value,
                 "overlap_policy": schedule.overlap.value,

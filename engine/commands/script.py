@@ -3,11 +3,40 @@
 import asyncio
 from collections.abc import AsyncGenerator
 from dataclasses import replace
-from functools import cache
 from typing import Any
 
 from anyio.to_thread import run_sync
 
+from engine.commands import (
+    audit,
+    backfills,
+    conditions,
+    copy,
+    events,
+    explain,
+    grants,
+    history,
+    history_sql,
+    logs,
+    nodes,
+    notifications,
+    repairs,
+    resend,
+    roles,
+    runs,
+    schedules,
+    settings,
+    show_events,
+    show_grants,
+    show_streams,
+    show_tasks,
+    stages,
+    streams,
+    tasks,
+    tokens,
+    users,
+    warehouse_sql,
+)
 from engine.commands.audit_text import without_secrets
 from engine.commands.error_places import place_of
 from engine.commands.handler import Handler
@@ -20,9 +49,8 @@ from engine.language.splitter import MAX_SCRIPT_BYTES, split
 from engine.language.sql import Sql
 from engine.language.statement import leading_words
 from engine.model.errors import HeadraceError, WarehouseError
-from engine.model.modules import collect
 from engine.model.results import Result
-from engine.store import audit
+from engine.store.audit import record
 
 _LONG_SCRIPT = 100_000
 _LONG_STATEMENT = 10_000
@@ -32,9 +60,39 @@ _NOT_IN_THE_TRANSACTION = (
 )
 
 
-@cache
-def handlers() -> dict[type, Handler[Any]]:
-    return {handler.statement: handler for handler in collect("engine.commands", "HANDLERS")}
+_COMMANDS = (
+    audit,
+    backfills,
+    conditions,
+    copy,
+    events,
+    explain,
+    grants,
+    history,
+    history_sql,
+    logs,
+    nodes,
+    notifications,
+    repairs,
+    resend,
+    roles,
+    runs,
+    schedules,
+    settings,
+    show_events,
+    show_grants,
+    show_streams,
+    show_tasks,
+    stages,
+    streams,
+    tasks,
+    tokens,
+    users,
+    warehouse_sql,
+)
+HANDLERS: dict[type, Handler[Any]] = {
+    handler.statement: handler for module in _COMMANDS for handler in module.HANDLERS
+}
 
 
 async def run_script(
@@ -66,7 +124,7 @@ async def _run(session: Session, cursor: Cursor) -> Result:
     statement = (
         await run_sync(parse, cursor) if len(cursor.tokens) > _LONG_STATEMENT else parse(cursor)
     )
-    handler = handlers()[type(statement)]
+    handler = HANDLERS[type(statement)]
     words = [token.word for token in cursor.tokens[:2]]
     session.verb = " ".join(words) if words[1:] == ["PREPARED"] else words[0]
     session.needs = lambda: handler.needs(statement, session)
@@ -76,7 +134,7 @@ async def _run(session: Session, cursor: Cursor) -> Result:
         cursor.index = 0
         action = " ".join(filter(str.isalpha, leading_words(cursor)[:2]))
         shown = without_secrets(cursor, statement)
-        session.audit = [audit.record(session.env.clock.now(), session.user.name, action, shown)]
+        session.audit = [record(session.env.clock.now(), session.user.name, action, shown)]
     try:
         result = await handler.run(statement, session)
     except WarehouseError as error:

@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
 from datetime import datetime, tzinfo
-from typing import TypeVar
 
 import anyio
 
 from engine.catalog.access import Access, usage
 from engine.catalog.edit import Edit
-from engine.commands.session_pool import Loan, SessionPool
+from engine.commands.parts import Parts
+from engine.commands.session_pool import Loan
 from engine.commands.transactions import Transaction
 from engine.executors.warehouse import Warehouse
 from engine.language.lexer import Token
@@ -20,18 +20,15 @@ from engine.model.objects import D, Entry, ObjectKind, Principal
 from engine.model.time import maybe_datetime
 from engine.model.users import USER, Grant
 from engine.runs.conversation import Conversation, outside_a_run
-from engine.runs.parts import Part
 from engine.runs.pinning import pinning_notices
-from engine.runs.runner import Runner
 from engine.store.base import Write
-
-_P = TypeVar("_P", bound=Part)
 
 
 class Session:
-    def __init__(self, runner: Runner, user: Principal, *, lasts: bool = False) -> None:
+    def __init__(self, parts: Parts, user: Principal, *, lasts: bool = False) -> None:
         """A session that `lasts` is closed by whoever made it, so it may keep connections."""
-        self.runner = runner
+        self.parts = parts
+        self.runner = runner = parts.runner
         self.env = runner.env
         self.catalog = runner.env.catalog
         self.user = user
@@ -120,9 +117,6 @@ class Session:
         for need in self.needs():  # one by one, since working out a later one may itself refuse
             self.access.require(need)
 
-    def part(self, kind: type[_P]) -> _P:
-        return next(part for part in self.runner.hooks if isinstance(part, kind))
-
     def time(self, instant: int | None) -> datetime | None:
         """Show an instant in the session's zone."""
         return maybe_datetime(instant, self.zone or self.env.config.service.timezone)
@@ -164,7 +158,7 @@ class Session:
         """
         name = self.env.warehouse(warehouse_name or self.warehouse_name).name
         self.access.require(usage("warehouse", name))
-        pool = self.part(SessionPool)
+        pool = self.parts.session_pool
         while True:
             if name not in self._loans:
                 loan = await pool.borrow(name, self, self.progress)
@@ -205,7 +199,7 @@ class Session:
         with anyio.CancelScope(shield=True):
             for loan, _ in list(self._loans.values()):
                 await loan.inspect()
-                await self.part(SessionPool).give_back(loan)
+                await self.parts.session_pool.give_back(loan)
 
     async def close(self) -> None:
         """Give the connections back, which rolls any open transaction back."""
@@ -265,4 +259,4 @@ class Session:
     async def _release(self, name: str) -> None:
         self._pinned.discard(name)
         if held := self._loans.pop(name, None):
-            await self.part(SessionPool).give_back(held[0])
+            await self.parts.session_pool.give_back(held[0])

@@ -20,7 +20,6 @@ from engine.executors.warehouse import Warehouse
 from engine.model.errors import WarehouseError
 from engine.runs.environment import Environment
 from engine.runs.parts import Part
-from engine.runs.runner import Runner
 
 #: A session that is expected to go on may pause for this long without losing its connection.
 GRACE_SECONDS = 5.0
@@ -89,8 +88,8 @@ class _Queue:
 
 
 class SessionPool(Part):
-    def __init__(self, env: Environment, runner: Runner) -> None:
-        super().__init__(env, runner)
+    def __init__(self, env: Environment) -> None:
+        super().__init__(env)
         self._queues: dict[str, _Queue] = defaultdict(_Queue)
 
     async def borrow(

@@ -16,7 +16,6 @@ from engine.model.results import MAX_ROWS, Result
 from engine.model.time import format_duration
 from engine.model.users import Grant, Privilege
 from engine.scheduling.event_listener import Listener
-from engine.scheduling.events import Events
 from engine.store import events
 from engine.store.base import Row
 
@@ -44,12 +43,12 @@ async def _describe(statement: DescribeEvent, session: Session) -> Result:
 
 
 async def _listed(entries: Sequence[Entry[EventDef]], session: Session) -> Result:
-    listeners = [session.part(Events).listeners[entry.name.key] for entry in entries]
+    listeners = [session.parts.events.listeners[entry.name.key] for entry in entries]
     return Result.of(_COLUMNS, [await _record(listener, session) for listener in listeners])
 
 
 async def _record(listener: Listener, session: Session) -> dict[str, Any]:
-    entry, event, part = listener.entry, listener.entry.definition, session.part(Events)
+    entry, event, part = listener.entry, listener.entry.definition, session.parts.events
     health, report = await listener.status()
     changed = await events.last_change(session.env.store, entry.name.key, entry.created_at)
     return {

@@ -12,8 +12,6 @@ from engine.model.objects import Entry
 from engine.model.results import Result
 from engine.model.streams import StreamDef
 from engine.model.time import SECOND
-from engine.scheduling.stream_readings import StreamReadings
-from engine.scheduling.stream_upkeep import StreamUpkeep
 from engine.streams.status import Status, status
 from engine.streams.view import META_COLUMNS
 
@@ -65,7 +63,7 @@ def stream_row(
     shape, oldest = found.layout.shape, found.backlog.oldest
     if stream.table and shape.table.name.lower() != stream.table.name.lower():
         row["table_name"] = str(shape.table)
-    reason = found.stale_reason or session.part(StreamUpkeep).problems.get(stream.name.key)
+    reason = found.stale_reason or session.parts.stream_upkeep.problems.get(stream.name.key)
     return row | {
         "backlog_size": found.backlog.size,
         "backlog_age": None if oldest is None else round(max(now - oldest, 0) / SECOND, 3),
@@ -98,7 +96,7 @@ async def _show(statement: ShowStreams, session: Session) -> Result:
     # Only the session's connection sees its open transaction, which a cancellation would abort.
     own = session.warehouse.name.casefold() if session.in_transaction else None
     others = (e.definition for e in entries if e.definition.warehouse.casefold() != own)
-    found = await session.part(StreamReadings).read(others, SILENCE_SECONDS)
+    found = await session.parts.stream_readings.read(others, SILENCE_SECONDS)
     for entry in entries:
         if entry.name.key not in found:
             found[entry.name.key] = await _read_in_session(entry.definition, session)

@@ -14,7 +14,6 @@ from engine.model.results import Result
 from engine.model.tasks import TASK, TaskDef
 from engine.model.time import MILLISECOND
 from engine.model.users import Privilege
-from engine.scheduling.clock import ClockLoop
 
 _TERSE = ("name", "status", "schedule", "predecessors", "create_time", "schema_name")
 _COLUMNS = (
@@ -39,7 +38,7 @@ _LAST_STATUS = """
 
 
 def next_run(session: Session, key: str) -> int | None:
-    clock = session.part(ClockLoop)
+    clock = session.parts.clock
     schedules = session.catalog.schedules_of(key)
     ticks = (clock.due.get(each.key) or clock.next_tick(each) for each in schedules)
     return min(filter(None, ticks), default=None)

@@ -2,13 +2,13 @@
 
 from collections.abc import AsyncIterator
 
-from engine.commands.check import Finding
-from engine.config.load import Config
+from engine.config.config import Config
 from engine.executors.warehouses import Warehouses
+from engine.model.results import Finding
 from sinks.registry import create_sink
 
 
-async def _sinks(config: Config, warehouses: Warehouses) -> AsyncIterator[Finding]:
+async def check_sinks(config: Config, warehouses: Warehouses) -> AsyncIterator[Finding]:
     for definition in config.sinks.values():
         sink = create_sink(definition.settings)
         where = " to ".join(filter(None, [sink.settings.kind, sink.target]))
@@ -16,6 +16,3 @@ async def _sinks(config: Config, warehouses: Warehouses) -> AsyncIterator[Findin
             yield Finding(f"sink {definition.name}", "error", obstacle)
         else:
             yield Finding(f"sink {definition.name}", "ok", f"{where}; TEST SINK tries it")
-
-
-CHECKS = [_sinks]

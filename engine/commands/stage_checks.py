@@ -5,15 +5,15 @@ from collections.abc import AsyncIterator
 
 from anyio import to_thread
 
-from engine.commands.check import Finding
 from engine.commands.stages import format_of
-from engine.config.load import Config
+from engine.config.config import Config
 from engine.config.stages import bucket_of
 from engine.executors.warehouses import Warehouses
 from engine.loading.files import open_bucket
 from engine.model.errors import HeadraceError
 from engine.model.kinds import FILE_FORMAT
 from engine.model.loading import StageDef
+from engine.model.results import Finding
 
 
 def _try_bucket(config: Config, stage: StageDef) -> Finding:
@@ -26,7 +26,7 @@ def _try_bucket(config: Config, stage: StageDef) -> Finding:
     return Finding(subject, "ok", f"listed {bucket.url}{'' if has_any else ', which is empty'}")
 
 
-async def _check_stages(config: Config, warehouses: Warehouses) -> AsyncIterator[Finding]:
+async def check_stages(config: Config, warehouses: Warehouses) -> AsyncIterator[Finding]:
     for declared in config.objects.values():
         if not isinstance(stage := declared.definition, StageDef):
             continue
@@ -41,6 +41,3 @@ async def _check_stages(config: Config, warehouses: Warehouses) -> AsyncIterator
             yield Finding(subject, "ok", str(folder))
         if (name := format_of(stage)) and (FILE_FORMAT.name, name.key) not in config.objects:
             yield Finding(subject, "warning", f'the config declares no file format "{name}"')
-
-
-CHECKS = [_check_stages]

@@ -28,7 +28,6 @@ from engine.model.objects import Entry
 from engine.model.results import MAX_ROWS, Result
 from engine.model.tasks import TASK
 from engine.model.users import Grant
-from engine.scheduling.stream_upkeep import StreamUpkeep
 
 _SHARED_COLUMNS = ("comment", "owner", "create_time", "last_modified_time", "source")
 _STAGE_COLUMNS = ("name", "url", "folder", "file_format", "copy_options", *_SHARED_COLUMNS)
@@ -75,7 +74,7 @@ async def _alter_stage(statement: stages.AlterStage, session: Session) -> Result
         return missing(STAGE.name, statement.name)
     old = session.require(STAGE, statement.name)
     if not statement.changes:
-        await session.part(StreamUpkeep).refresh_stage(old.name)
+        await session.parts.stream_upkeep.refresh_stage(old.name)
         return Result(message=f'Stage "{old.name}" refreshed.')
     if not old.from_config:
         await _prepare(stages.changed_stage(old.definition, statement.changes), session)

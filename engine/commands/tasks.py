@@ -127,7 +127,7 @@ async def _switch(statement: SwitchTask, session: Session) -> Result:
                 TASK, session.catalog.of(TASK)[key].name, statement.active, "USER_SUSPENDED"
             )
         if statement.active and entry.marks.get("suspended_reason") == "SUSPENDED_DUE_TO_ERRORS":
-            cleared = session.env.incidents.cleared
+            cleared = session.parts.notifier.cleared
             edit.afterwards.append(partial(cleared, IncidentKind.TASK_SUSPENDED, str(entry.name)))
     if statement.with_dependents:
         message = f'Task "{entry.name}" and all that depends on it are ACTIVE.'

@@ -39,7 +39,7 @@ def uses_warehouse(statement: object, session: Session) -> Iterable[Grant]:
     return [usage("warehouse", session.warehouse.name)]
 
 
-async def _run(sql: Sql, session: Session) -> Result:
+async def run_sql(sql: Sql, session: Session) -> Result:
     words = {token.word for token in sql.tokens}
     first = sql.tokens[0].word
     if first in _READS and words.isdisjoint(_WRITES):
@@ -103,4 +103,4 @@ async def _may_have_written(sql: Sql, connection: Connection, error: BaseExcepti
     return True
 
 
-HANDLERS = [Handler(Sql, _run, uses_warehouse, audited=True)]
+HANDLERS = [Handler(Sql, run_sql, uses_warehouse, audited=True)]

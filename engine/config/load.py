@@ -1,107 +1,25 @@
-"""Read a config file whole. Each module's SECTIONS say which objects it may declare."""
+"""Read a config file whole."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
+from engine.config import events, stages, tasks
+from engine.config.config import Config, Declared, SinkDef
 from engine.config.document import Document
 from engine.config.settings import ServiceSettings, read_service, read_warehouse
-from engine.config.table import Section, Table
-from engine.config.temporal import TemporalSettings, read_temporal
+from engine.config.table import Table
+from engine.config.temporal import read_temporal
 from engine.language.cursor import parse_name
-from engine.model.errors import BadDefinition, HeadraceError, NotFound, did_you_mean
-from engine.model.modules import collect
-from engine.model.objects import D, ObjectKind
-from engine.model.paths import locate
-from engine.model.warehouses import WarehouseDef
+from engine.model.errors import HeadraceError, did_you_mean
 from sinks.registry import UnusableKind, settings_model
-from sinks.settings import SinkSettings
 
-
-@dataclass(frozen=True, slots=True)
-class Declared:
-    kind: ObjectKind[Any]
-    definition: Any
-    table: Table
-
-
-@dataclass(frozen=True, slots=True)
-class SinkDef:
-    name: str
-    settings: SinkSettings = field(repr=False)
-
-
-@dataclass(frozen=True, slots=True)
-class Config:
-    path: Path
-    service: ServiceSettings
-    #: Warehouses and sinks, by their names in lower case.
-    warehouses: Mapping[str, WarehouseDef]
-    sinks: Mapping[str, SinkDef]
-    #: By kind name and key.
-    objects: Mapping[tuple[str, str], Declared] = field(repr=False)
-    temporal: TemporalSettings | None = None
-
-    @property
-    def folder(self) -> Path:
-        return self.path.parent
-
-    def declared(self, kind: ObjectKind[D]) -> list[D]:
-        return [each.definition for each in self.objects.values() if each.kind is kind]
-
-    def warehouse(self, name: str | None) -> WarehouseDef:
-        """Find a warehouse. None is the default one."""
-        if name is None and self.service.default_warehouse is None:
-            if len(self.warehouses) == 1:
-                return next(iter(self.warehouses.values()))
-            raise HeadraceError(
-                "there is no default warehouse. Name one here (WAREHOUSE = w, or USE WAREHOUSE w), "
-                "or set default_warehouse under [service]."
-                if self.warehouses
-                else "the config declares no warehouse. Add [warehouses.main] with a url."
-            )
-        name = name or self.service.default_warehouse or ""
-        if found := self.warehouses.get(name.casefold()):
-            return found
-        hint = did_you_mean(name, (each.name for each in self.warehouses.values()))
-        raise NotFound(f'warehouse "{name}" is not in the config.{hint}', near=[name])
-
-    def sink(self, name: str) -> SinkDef:
-        if found := self.sinks.get(name.casefold()):
-            return found
-        hint = did_you_mean(name, (each.name for each in self.sinks.values()))
-        raise NotFound(f'sink "{name}" is not in the config.{hint}', near=[name])
-
-    def check_folder(self, path: str | Path) -> Path:
-        """Resolve a path that a statement names, or refuse one that the config does not allow."""
-        resolved = locate(self.folder, path).resolve()
-        allowed = [folder.resolve() for folder in self.service.allowed_folders]
-        if self.is_private(resolved) or not any(map(resolved.is_relative_to, allowed)):
-            raise HeadraceError(
-                f'"{path}" is outside the folders that statements may use. Declare it in the '
-                "config, or add its folder to allowed_folders under [service].",
-                near=[str(path)],
-            )
-        return resolved
-
-    def is_private(self, resolved: Path) -> bool:
-        """Say whether a resolved path is the config or in `data_dir`. Nothing may read those."""
-        data_dir = self.service.data_dir.resolve()
-        return resolved == self.path.resolve() or resolved.is_relative_to(data_dir)
-
-    def place(self, error: BadDefinition) -> HeadraceError:
-        """Point an error about a declared object at its table in the file."""
-        if declared := self.objects.get(error.subject):
-            key = [word.lower() for word in error.near[:1]]
-            error.at(declared.table.document.locate([*declared.table.keys, *key]))
-        return error
+#: The tables that declare objects of the catalog.
+SECTIONS = [*events.SECTIONS, *stages.SECTIONS, *tasks.SECTIONS]
 
 
 def load_config(path: Path) -> Config:
     root = Table(document := Document(path), (), document.data)
-    sections: list[Section[Any]] = collect("engine.config", "SECTIONS")
-    known = ["service", "warehouses", "temporal", "sinks", *(section.name for section in sections)]
+
+    known = ["service", "warehouses", "temporal", "sinks", *(section.name for section in SECTIONS)]
     root.options(dict.fromkeys(known, lambda value: value))
     service = read_service(root.table("service"))
     warehouses = {n.casefold(): read_warehouse(n, t) for n, t in root.table("warehouses").tables()}
@@ -119,7 +37,7 @@ def load_config(path: Path) -> Config:
                 message = f'"{name}" is not declared.{did_you_mean(name, present)}'
                 raise root.table("service").error(message, key)
     objects = {}
-    for section in sections:
+    for section in SECTIONS:
         for name, table in root.table(section.name).tables():
             try:
                 definition = section.read(parse_name(name, service.project), table, service.project)

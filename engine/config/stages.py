@@ -1,9 +1,10 @@
 """The [stages] and [file_formats] tables."""
 
 from dataclasses import replace
+from typing import Any
 
 from engine.config.buckets import bucket_options, period, read_bucket
-from engine.config.load import Config
+from engine.config.config import Config
 from engine.config.table import Section, Table
 from engine.language.stages import FILE_FORMAT_OPTIONS, STAGE_OPTIONS, changed_format, changed_stage
 from engine.model.errors import HeadraceError
@@ -56,4 +57,7 @@ def _file_format(name: Name, table: Table, project: str) -> FileFormatDef:
         raise table.error(error.message) from None
 
 
-SECTIONS = [Section("file_formats", FILE_FORMAT, _file_format), Section("stages", STAGE, _stage)]
+SECTIONS: list[Section[Any]] = [
+    Section("file_formats", FILE_FORMAT, _file_format),
+    Section("stages", STAGE, _stage),
+]

@@ -121,7 +121,7 @@ class Table:
 
 @dataclass(frozen=True, slots=True)
 class Section(Generic[D]):
-    """Tables `[name.X]` that declare catalog objects. A module lists its own in SECTIONS."""
+    """Tables `[name.X]` that declare catalog objects."""
 
     name: str
     kind: ObjectKind[D]

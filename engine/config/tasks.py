@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from engine.config.document import read_text
 from engine.config.table import Section, Table
@@ -68,4 +69,7 @@ def _inside(table: Table, key: str, *, keep_place: bool = False) -> Iterator[Non
         raise table.error(place + error.message, key) from None
 
 
-SECTIONS = [Section("tasks", TASK, _read_task), Section("schedules", SCHEDULE, _read_schedule)]
+SECTIONS: list[Section[Any]] = [
+    Section("tasks", TASK, _read_task),
+    Section("schedules", SCHEDULE, _read_schedule),
+]

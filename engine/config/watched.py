@@ -1,7 +1,7 @@
 """An event's path that names a declared stage: `@stage/prefix`, or an s3:// URL within one."""
 
 from engine.config.buckets import read_url
-from engine.config.load import Config
+from engine.config.config import Config
 from engine.language.cursor import parse_name
 from engine.model.errors import HeadraceError, did_you_mean
 from engine.model.kinds import STAGE

@@ -7,7 +7,7 @@ always opens.
 from engine.language.body import Body
 from engine.language.cursor import Cursor
 from engine.language.events import CreateEvent
-from engine.language.grammar import grammar
+from engine.language.grammar import GRAMMAR
 from engine.language.history_sql import HistoryQuery
 from engine.language.lexer import Source
 from engine.language.sessions import UseWarehouse
@@ -39,7 +39,7 @@ def _ours(text: str, dialect: str) -> tuple[str, ...]:
     cursor = Cursor.over(Source(text))
     words = leading_words(cursor)
     try:
-        statement = grammar().match(cursor)
+        statement = GRAMMAR.match(cursor)
         if statement is None or (isinstance(statement, HistoryQuery) and statement.doubtful):
             return ()
     except HeadraceError:  # it is ours, and is also wrong
@@ -49,4 +49,4 @@ def _ours(text: str, dialect: str) -> tuple[str, ...]:
     shared = words[1] in _SHARED[dialect] or (words[0], dialect) == ("USE", "mysql")
     if shared and not isinstance(statement, CreateEvent | UseWarehouse):
         return ()
-    return max((rule for rule in grammar().rules if words[: len(rule)] == rule), key=len)
+    return max((rule for rule in GRAMMAR.rules if words[: len(rule)] == rule), key=len)

@@ -1,28 +1,58 @@
-"""Tell Headrace's statements from the warehouse's. Each module's RULES are part of the grammar."""
+"""Tell Headrace's statements from the warehouse's."""
 
 import re
 import unicodedata
-from functools import cache
 
+from engine.language import (
+    audit,
+    copy,
+    evaluate,
+    events,
+    grants,
+    history_sql,
+    notifications,
+    runs,
+    schedules,
+    sessions,
+    stages,
+    streams,
+    tasks,
+    tokens,
+    users,
+)
 from engine.language.cursor import Cursor
 from engine.language.lexer import Kind
 from engine.language.sql import read_sql
 from engine.language.statement import Grammar, Statement, leading_words
 from engine.model.errors import did_you_mean
-from engine.model.modules import collect
 
 _LOOKALIKE = re.compile(r"(?:--|//).*|/\*(?s:.*?)\*/|(?P<odd>[‘’“”；，（）＝\u200b])")
 #: By their second word, statements that people try for what only the config declares.
 _CONFIG_TABLES = {"WAREHOUSE": "warehouses", "SINK": "sinks", "NOTIFICATION": "sinks"}
 
 
-@cache
-def grammar() -> Grammar:
-    return Grammar(collect("engine.language", "RULES"))
+_STATEMENTS = (
+    audit,
+    copy,
+    evaluate,
+    events,
+    grants,
+    history_sql,
+    notifications,
+    runs,
+    schedules,
+    sessions,
+    stages,
+    streams,
+    tasks,
+    tokens,
+    users,
+)
+GRAMMAR = Grammar([rule for module in _STATEMENTS for rule in module.RULES])
 
 
 def parse(cursor: Cursor) -> Statement:
-    return grammar().match(cursor) or read_sql(cursor)
+    return GRAMMAR.match(cursor) or read_sql(cursor)
 
 
 def lookalike_hint(cursor: Cursor) -> str:
@@ -50,7 +80,7 @@ def misspelling_hint(cursor: Cursor) -> str:
     first, second = leading_words(cursor)[:2]
     if first in ("CREATE", "ALTER", "DROP") and (table := _CONFIG_TABLES.get(second)):
         return f"\nHeadrace's {table} are declared in its config, as [{table}.NAME]."
-    known = {words[:2] for words in grammar().rules if len(words) > 1 and words[1].isalpha()}
+    known = {words[:2] for words in GRAMMAR.rules if len(words) > 1 and words[1].isalpha()}
     if second in ("TABLE", "TABLES", "INDEX", "VIEW", "SCHEMA") or (first, second) in known:
         return ""
     if hint := did_you_mean(second, (noun for verb, noun in known if verb == first)):

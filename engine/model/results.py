@@ -40,3 +40,13 @@ class Result:
     ) -> Self:
         """Lay records out under `columns`, which an empty result keeps too."""
         return cls(columns, [[record[name] for name in columns] for record in records], message)
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """One line of `headrace check`."""
+
+    subject: str
+    #: "ok", "warning" or "error".
+    level: str
+    message: str

@@ -10,9 +10,9 @@ from typing import Any
 import anyio
 import structlog
 
-from engine.config.load import SinkDef
+from engine.config.config import SinkDef
 from engine.model.errors import HeadraceError, StateConflict, StateUnavailable
-from engine.model.incidents import Incident, IncidentKind
+from engine.model.incidents import Incident, IncidentKind, Incidents
 from engine.model.notifications import Delivery, Notification
 from engine.model.time import SECOND, format_duration
 from engine.model.users import USER
@@ -44,13 +44,20 @@ log = structlog.get_logger()
 
 
 class Courier:
-    def __init__(self, env: Environment, definition: SinkDef, redact: Callable[[], Redact]) -> None:
+    def __init__(
+        self,
+        env: Environment,
+        incidents: Incidents,
+        definition: SinkDef,
+        redact: Callable[[], Redact],
+    ) -> None:
         self.definition = definition
         self.key = definition.name.casefold()
         self.sink: Sink[Any] = create_sink(definition.settings, lambda: env.clock.now() / SECOND)
         self.wake = asyncio.Event()
         self.finished = asyncio.Event()
         self._env = env
+        self._incidents = incidents
         self._redact = redact
         self._patience = int(definition.settings.give_up_after * SECOND)
         self._limiter: Limiter | None = None
@@ -217,7 +224,7 @@ class Courier:
         if row.status is Delivery.FAILED:
             await self._report(row)
         elif row.status is Delivery.DELIVERED and not await self._next_waiting():
-            await self._env.incidents.cleared(IncidentKind.SINK_FAILED, self.definition.name)
+            await self._incidents.cleared(IncidentKind.SINK_FAILED, self.definition.name)
 
     def _put_off(self, row: Notification, now: int) -> list[Write]:
         """Gaps double as those of reminders do: a service may block whoever keeps being refused."""
@@ -233,7 +240,7 @@ class Courier:
         whom = f" to {row.recipient}" if row.recipient else ""
         message = f'{row.alert.type} of "{row.alert.name}" was not delivered{whom}: {row.answer}'
         incident = Incident(IncidentKind.SINK_FAILED, self.definition.name, message)
-        await self._env.incidents.raised(incident)
+        await self._incidents.raised(incident)
 
     async def _write(self, *writes: Write) -> None:
         await self._env.store.submit(writes, patient=True)

@@ -12,7 +12,7 @@ import structlog
 from anyio.abc import TaskGroup, TaskStatus
 
 from engine.catalog.catalog import Change
-from engine.config.load import Config
+from engine.config.config import Config
 from engine.model.errors import StateConflict, StateUnavailable
 from engine.model.ids import id_floor
 from engine.model.incidents import Incident, IncidentKind
@@ -24,7 +24,6 @@ from engine.notify.recipients import GONE
 from engine.runs.bookends import is_backfilling
 from engine.runs.environment import Environment
 from engine.runs.parts import Part
-from engine.runs.runner import Runner
 from engine.store import failures, outbox
 from engine.store.base import Write, marks
 from sinks.base import Sink
@@ -38,8 +37,8 @@ log = structlog.get_logger()
 class Notifier(Part):
     """Also the service's `Incidents`."""
 
-    def __init__(self, env: Environment, runner: Runner) -> None:
-        super().__init__(env, runner)
+    def __init__(self, env: Environment) -> None:
+        super().__init__(env)
         #: By the sink's key.
         self.couriers: dict[str, Courier] = {}
         self._redact = Redactor(_secrets(env.config))
@@ -54,7 +53,6 @@ class Notifier(Part):
         self._reporting: set[str] = set()
         #: Alerts may wait for a sink that is gone, and another may now be named for them.
         self._orphans = True
-        env.incidents = self
         env.catalog.subscribe(self._changed)
         env.node.wake_on(self._wake.set, "nodes", "alert_reports", "deadlines")
         env.node.wake_on(self._wake_couriers, "nodes", "outbox")
@@ -212,7 +210,7 @@ class Notifier(Part):
                 self._group.start_soon(self._abandon, courier)
         for key, definition in sinks.items():
             if key not in self.couriers:
-                self.couriers[key] = Courier(self.env, definition, lambda: self._redact)
+                self.couriers[key] = Courier(self.env, self, definition, lambda: self._redact)
                 self._group.start_soon(self.couriers[key].run, before.get(key))
 
     async def _abandon(self, courier: Courier) -> None:
@@ -248,6 +246,3 @@ def _secrets(config: Config) -> Iterator[str]:
     for address in (config.service.state, *(each.address for each in config.warehouses.values())):
         if isinstance(address, str):
             yield from (unquote(a or b) for a, b in _PASSWORD.findall(address))
-
-
-PARTS = [Notifier]

@@ -10,7 +10,7 @@ from engine.catalog.flow import Flow
 from engine.language.cursor import parse_name
 from engine.model.errors import StateUnavailable
 from engine.model.ids import id_floor, new_id
-from engine.model.incidents import Incident, IncidentKind
+from engine.model.incidents import Incident, IncidentKind, Incidents
 from engine.model.objects import Principal
 from engine.model.results import RunWarning
 from engine.model.runs import SYSTEM, Attempt, Run, Status, Trigger, deep_merge
@@ -151,11 +151,11 @@ async def end(
             "run ended", flow=run.flow, run_id=run.id, status=run.status.value, seconds=seconds
         )
     if run.status is Status.FAILED and not is_backfilling(run):
-        await _suspend_if_failing(env, run)
+        await _suspend_if_failing(env, runner.incidents, run)
     return run
 
 
-async def _suspend_if_failing(env: Environment, run: Run) -> None:
+async def _suspend_if_failing(env: Environment, incidents: Incidents, run: Run) -> None:
     root = env.catalog.of(TASK).get(run.flow_key)
     if root is None or not root.active:
         return
@@ -170,7 +170,7 @@ async def _suspend_if_failing(env: Environment, run: Run) -> None:
     message = f"it was suspended after {limit} failed run(s) in a row. The last: {run.message}"
     schedules = tuple(each.key for each in env.catalog.schedules_of(run.flow_key))
     # The alert goes first: a crash between the two must not leave a silent suspension.
-    await env.incidents.raised(Incident(IncidentKind.TASK_SUSPENDED, run.flow, message, schedules))
+    await incidents.raised(Incident(IncidentKind.TASK_SUSPENDED, run.flow, message, schedules))
     async with env.catalog.edit(Principal(SYSTEM)) as edit:
         if edit.get(TASK, root.name):
             edit.switch(TASK, root.name, False, "SUSPENDED_DUE_TO_ERRORS")

@@ -248,7 +248,7 @@ class Driver:
         if call := flow.body(key).flow:
             work = FlowWork(runner, attempt, recovered, values, call, lambda: self._commit([]))
         else:
-            admits = runner.admits(run) if flow.body(key).loads else lambda _: True
+            admits = runner.admits(run) if flow.body(key).loads else None
             work = runner.sql_work(self._env, attempt, recovered, values, runner.sizes, admits)
         if key in readers_of(flow).bounds:
             work.check = partial(repetition.refuse_to_append_twice, self._env, values)

@@ -3,11 +3,10 @@
 from dataclasses import dataclass, field
 
 from engine.catalog.catalog import Catalog
-from engine.config.load import Config
+from engine.config.config import Config
 from engine.executors.slots import Slots
 from engine.executors.warehouse import Warehouse
 from engine.executors.warehouses import Warehouses
-from engine.model.incidents import Incidents
 from engine.model.time import Clock
 from engine.store.nodes import Node
 from engine.store.store import Store
@@ -22,8 +21,6 @@ class Environment:
     node: Node
     #: The process's limit on tasks at once.
     slots: Slots
-    #: The notifier puts itself here as it is built.
-    incidents: Incidents = field(init=False)
     #: Where the service listens, once it does.
     url: str = ""
     #: The service is stopping: no task may start.

@@ -11,9 +11,10 @@ from engine.runs.runner import Runner
 
 
 class Part(RunHook):
-    def __init__(self, env: Environment, runner: Runner) -> None:
+    """A loop, a hook into runs, or both. `service.py` lists them and builds each one."""
+
+    def __init__(self, env: Environment) -> None:
         self.env = env
-        self.runner = runner
 
     async def run(self, task_status: TaskStatus[None]) -> None:
         """Work until cancelled, calling `task_status.started()` once ready.
@@ -28,3 +29,11 @@ class Part(RunHook):
     async def explain(self, schedule: Schedule) -> Sequence[str]:
         """Say, in sentences for EXPLAIN TASK, what here would start or hold back a schedule."""
         return ()
+
+
+class RunnerPart(Part):
+    """A part that starts runs, or looks at those that are unfinished."""
+
+    def __init__(self, env: Environment, runner: Runner) -> None:
+        super().__init__(env)
+        self.runner = runner

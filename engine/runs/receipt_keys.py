@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from engine.catalog.flow import Flow
 from engine.catalog.readers import readers_of
-from engine.config.load import Config
+from engine.config.config import Config
 from engine.model.ids import id_floor
 from engine.model.runs import Attempt, Run
 from engine.model.time import DAY

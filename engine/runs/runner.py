@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import structlog
@@ -12,6 +11,7 @@ from anyio.abc import TaskStatus
 from engine.catalog.repeats import overlap_of
 from engine.model.errors import HeadraceError, NotFound, StateConflict, StateUnavailable
 from engine.model.ids import new_id, stay_above
+from engine.model.incidents import Incidents
 from engine.model.runs import SYSTEM, Run, Status, Trigger, deep_merge
 from engine.model.schedules import Schedule
 from engine.runs import bookends
@@ -24,7 +24,7 @@ from engine.runs.sql_work import SqlWork
 from engine.runs.versions import Versions
 from engine.store.base import Write
 from engine.store.runs import find_run, find_runs, insert
-from watchers.objects import Admits, Stored
+from watchers.objects import Admits
 
 _ABANDON = """
     UPDATE attempts SET status = 'FAILED', end_time = ?, message = ?
@@ -35,22 +35,26 @@ log = structlog.get_logger()
 
 
 class Runner:
-    def __init__(self, env: Environment) -> None:
+    """Holds every unfinished run, and gives each a driver once its flow allows it to start."""
+
+    def __init__(self, env: Environment, incidents: Incidents, sql_work: type[SqlWork]) -> None:
         self.env = env
+        self.incidents = incidents
+        #: Runs the attempts that have SQL: here, or on workers.
+        self.sql_work = sql_work
         self.hooks: list[RunHook] = []
         #: Every unfinished run, by id.
         self.drivers: dict[str, Driver] = {}
         self.versions = Versions(env.store)
         self.sizes = Sizes()
-        #: A service with workers puts its own kind here.
-        self.sql_work: Callable[..., SqlWork] = SqlWork
         self._lanes: dict[str, Lane] = {}
         self._unstored: dict[str, asyncio.Future[None]] = {}
         self._group: asyncio.TaskGroup | None = None
         self._stopped = False
 
-    async def recover(self) -> None:
+    async def recover(self, hooks: Sequence[RunHook]) -> None:
         """Read what was unfinished. None of it goes on until `run`."""
+        self.hooks += hooks
         store = self.env.store
         self.sizes = Sizes(await store.read("SELECT * FROM task_sizes"))
         for row in await store.read("SELECT id FROM attempts ORDER BY id DESC LIMIT 1"):
@@ -156,12 +160,10 @@ class Runner:
                 runs.extend(below.get(run.id, ()))
         return found
 
-    def admits(self, run: Run) -> Admits:
-        def admitted(path: Path | Stored) -> bool:
-            return all(test(path) for test in tests)
-
+    def admits(self, run: Run) -> Admits | None:
+        """Give the test that a file must pass before COPY INTO takes it, if this run has one."""
         tests = [test for hook in self.hooks if (test := hook.admits(run))]
-        return admitted
+        return (lambda path: all(test(path) for test in tests)) if tests else None
 
     async def find(self, run_id: str) -> Run | None:
         driver = self.drivers.get(run_id)

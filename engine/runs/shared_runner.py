@@ -12,14 +12,17 @@ from dataclasses import replace
 from typing import cast
 
 from engine.model.errors import HeadraceError
+from engine.model.incidents import Incidents
 from engine.model.runs import Run, Status
 from engine.model.schedules import Overlap
 from engine.model.tasks import TASK
 from engine.runs.driver import Driver
 from engine.runs.environment import Environment
+from engine.runs.hooks import RunHook
 from engine.runs.runner import Runner
 from engine.runs.shared_driver import SharedDriver
 from engine.runs.sizing import Sizes
+from engine.runs.sql_work import SqlWork
 from engine.store.base import IN_TURN, Write
 from engine.store.cluster import SharedNode
 from engine.store.runs import find_runs
@@ -37,8 +40,8 @@ _SUMMARY = "SELECT id, node, status, root_done, cancelled_by FROM runs WHERE end
 
 
 class SharedRunner(Runner):
-    def __init__(self, env: Environment) -> None:
-        super().__init__(env)
+    def __init__(self, env: Environment, incidents: Incidents, sql_work: type[SqlWork]) -> None:
+        super().__init__(env, incidents, sql_work)
         self._node = cast(SharedNode, env.node)
         self._ours_to_give: set[str] = set()
         self._giving: set[str] = set()
@@ -47,8 +50,8 @@ class SharedRunner(Runner):
         self._touched: set[str] = set()
         self._load: Counter[str | None] = Counter()
 
-    async def recover(self) -> None:
-        await super().recover()
+    async def recover(self, hooks: Sequence[RunHook]) -> None:
+        await super().recover(hooks)
         if not self._node.has_peers:
             self._ours_to_give.update(self.drivers)
         self._node.follow("runs", self._mirror)

@@ -40,7 +40,7 @@ class SqlWork(Work):
         recovered: bool,
         values: RunValues,
         sizes: Sizes,
-        admits: Admits,
+        admits: Admits | None,
     ) -> None:
         super().__init__(env, attempt, recovered)
         self._values = values
@@ -100,7 +100,13 @@ class SqlWork(Work):
         access = Access.of_task(env.catalog, flow.members[key], began)
         may_start = partial(_may_start, env.catalog, access)
         return Script(
-            env, self._task, flow.body(key), access, self._values, self._admits, may_start
+            env,
+            self._task,
+            flow.body(key),
+            access,
+            self._values,
+            self._admits or (lambda _: True),
+            may_start,
         )
 
     def _started(self, warehouse: Warehouse, instant: int) -> None:

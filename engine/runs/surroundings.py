@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from engine.catalog.objects import Objects
-from engine.config.load import Config
+from engine.config.config import Config
 from engine.model.names import Name
 from engine.model.objects import D, Entry, ObjectKind
 from engine.model.time import Clock

@@ -17,7 +17,7 @@ from engine.model.runs import Run, Trigger
 from engine.model.schedules import Overlap, Schedule
 from engine.model.time import HOUR, MILLISECOND, SECOND, to_datetime
 from engine.runs.environment import Environment
-from engine.runs.parts import Part
+from engine.runs.parts import RunnerPart
 from engine.runs.runner import Runner
 from engine.store.base import IN_TURN, Write, marks
 from triggers.catchup import Catchup, Missed, Timing, catch_up
@@ -38,7 +38,7 @@ _ADVANCE = """
 log = structlog.get_logger()
 
 
-class ClockLoop(Part):
+class ClockLoop(RunnerPart):
     def __init__(self, env: Environment, runner: Runner) -> None:
         super().__init__(env, runner)
         self._last: dict[str, int] = {}
@@ -209,6 +209,3 @@ class ClockLoop(Part):
 
     def _clock_offset(self) -> int:
         return self.env.clock.now() - time.monotonic_ns() // 1_000
-
-
-PARTS = [ClockLoop]

@@ -8,7 +8,7 @@ from anyio.abc import TaskStatus
 from engine.catalog.catalog import Change
 from engine.model.runs import Attempt, Run
 from engine.model.tasks import TASK
-from engine.runs.parts import Part
+from engine.runs.parts import RunnerPart
 from engine.store.base import Write
 from engine.store.store import Store
 
@@ -20,7 +20,7 @@ _ADD = """
 """
 
 
-class Credits(Part):
+class Credits(RunnerPart):
     async def run(self, task_status: TaskStatus[None]) -> None:
         self.env.catalog.subscribe(self._forget_dropped)
         task_status.started()
@@ -41,6 +41,3 @@ async def credits_used(store: Store) -> dict[str, float]:
     for row in await store.read("SELECT warehouse, used FROM credits"):
         totals[row["warehouse"].casefold()] += row["used"]
     return totals
-
-
-PARTS = [Credits]

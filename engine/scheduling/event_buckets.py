@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from engine.config.buckets import read_url
-from engine.config.load import Config
+from engine.config.config import Config
 from engine.config.stages import bucket_of
 from engine.loading.files import open_bucket
 from engine.model.errors import HeadraceError

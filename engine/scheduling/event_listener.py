@@ -12,7 +12,7 @@ from engine.catalog.event_sources import source_of
 from engine.model.errors import HeadraceError, StateConflict
 from engine.model.events import EventDef, Health, Report
 from engine.model.ids import new_id
-from engine.model.incidents import Incident, IncidentKind
+from engine.model.incidents import Incident, IncidentKind, Incidents
 from engine.model.objects import Entry
 from engine.model.schedules import Schedule
 from engine.model.time import SECOND
@@ -46,6 +46,7 @@ class Listener:
     def __init__(
         self,
         env: Environment,
+        incidents: Incidents,
         entry: Entry[EventDef],
         backlog: Backlog,
         notifier: Notifier,
@@ -66,6 +67,7 @@ class Listener:
         self._error: str | None = None
         self._defined = _digest(entry)
         self._env = env
+        self._incidents = incidents
         self._backlog = backlog
         self._notifier = notifier
         self._scans = scans
@@ -237,7 +239,7 @@ class Listener:
         broken = self._failures >= PATIENCE
         if broken == self._told or (self._failures and not broken) or not self.looked_at:
             return
-        name, incidents = self.entry.name, self._env.incidents
+        name, incidents = self.entry.name, self._incidents
         if broken or self._told:
             now, summary = self._env.clock.now(), self._error or "watching again"
             kind = "BROKEN" if broken else "RECOVERED"

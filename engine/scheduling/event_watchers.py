@@ -6,7 +6,7 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from engine.catalog.event_sources import source_of
-from engine.config.load import Config
+from engine.config.config import Config
 from engine.config.watched import names_a_stage, stage_at
 from engine.model.errors import HeadraceError
 from engine.model.events import EventDef, EventKind

@@ -14,11 +14,11 @@ from engine.catalog.event_sources import source_of
 from engine.catalog.succession import label
 from engine.model.errors import HeadraceError
 from engine.model.events import EVENT, Health
-from engine.model.incidents import IncidentKind
+from engine.model.incidents import IncidentKind, Incidents
 from engine.model.runs import Attempt, Run, Status, Trigger
 from engine.model.schedules import Schedule
 from engine.runs.environment import Environment
-from engine.runs.parts import Part
+from engine.runs.parts import RunnerPart
 from engine.runs.runner import Runner
 from engine.scheduling import event_gaps
 from engine.scheduling.event_backlog import Backlog, event_of
@@ -38,9 +38,10 @@ from watchers.turns import Turns
 FIRST_LOOK_SECONDS = 10
 
 
-class Events(Part):
-    def __init__(self, env: Environment, runner: Runner) -> None:
+class Events(RunnerPart):
+    def __init__(self, env: Environment, runner: Runner, incidents: Incidents) -> None:
         super().__init__(env, runner)
+        self.incidents = incidents
         #: By the event's key.
         self.listeners: dict[str, Listener] = {}
         self._backlog = Backlog(runner)
@@ -259,7 +260,14 @@ class Events(Part):
         if entry:
             bound, recheck = partial(self.schedules_of, key), partial(self._look_into, [key])
             self.listeners[key] = Listener(
-                self.env, entry, self._backlog, self._notifier, self._scans, bound, recheck
+                self.env,
+                self.incidents,
+                entry,
+                self._backlog,
+                self._notifier,
+                self._scans,
+                bound,
+                recheck,
             )
             group.start_soon(self.listeners[key].run)
         elif old:
@@ -268,7 +276,7 @@ class Events(Part):
 
     async def _close_incident(self, name: str) -> None:
         with suppress(HeadraceError):
-            await self.env.incidents.cleared(IncidentKind.WATCHER_BROKEN, name)
+            await self.incidents.cleared(IncidentKind.WATCHER_BROKEN, name)
 
     async def _start_what_is_due(self) -> None:
         self._wake.clear()
@@ -295,6 +303,3 @@ class Events(Part):
         for row in await store.read("SELECT source FROM event_sources"):
             if row["source"] not in sources:
                 await store.write(*event_handover.forget_source(row["source"]))
-
-
-PARTS = [Events]

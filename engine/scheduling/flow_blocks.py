@@ -6,7 +6,7 @@ from engine.catalog.readers import readers_of
 from engine.model.kinds import STREAM
 from engine.model.runs import Attempt, Run
 from engine.runs import repetition
-from engine.runs.parts import Part
+from engine.runs.parts import RunnerPart
 from engine.runs.tally import Tally
 from engine.runs.windows import next_starts
 from engine.scheduling import event_gaps, forgotten_runs
@@ -19,7 +19,7 @@ _LAST_STARTED = """
 """
 
 
-class FlowBlocks(Part):
+class FlowBlocks(RunnerPart):
     async def refusal(self, run: Run) -> str | None:
         if run.continues:  # a repair has rules of its own
             return None
@@ -69,6 +69,3 @@ class FlowBlocks(Part):
                 await store.write(*settled, flow_blocks.lift(run), events.release_refused(run))
             elif tally.was_answered is not False:
                 await store.write(flow_blocks.block(run, reason))
-
-
-PARTS = [FlowBlocks]

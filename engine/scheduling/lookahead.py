@@ -17,11 +17,11 @@ from engine.model.schedules import Overlap
 from engine.model.tasks import TASK
 from engine.runs import hidden_writes
 from engine.runs.bookends import is_backfilling
-from engine.runs.parts import Part
+from engine.runs.parts import RunnerPart
 from engine.store.base import Write
 
 
-class Lookahead(Part):
+class Lookahead(RunnerPart):
     async def run(self, task_status: TaskStatus[None]) -> None:
         if not self.env.node.shared:
             await asyncio.gather(*(self.preparing(d.run) for d in self.runner.drivers.values()))
@@ -65,6 +65,3 @@ class Lookahead(Part):
             async with self.env.catalog.edit(Principal(SYSTEM)) as edit:
                 if edit.get(TASK, root.name):
                     edit.mark(TASK, root.name, may_overlap=answer)
-
-
-PARTS = [Lookahead]

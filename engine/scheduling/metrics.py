@@ -13,7 +13,6 @@ from engine.model.tasks import TASK
 from engine.model.time import SECOND
 from engine.runs.environment import Environment
 from engine.runs.parts import Part
-from engine.runs.runner import Runner
 from engine.store.base import Write
 
 #: The upper bounds of a histogram's buckets, in seconds.
@@ -45,8 +44,8 @@ class FlowCounts:
 class Counts(Part):
     """Plain numbers: the client library's own objects, one to a series, take far more memory."""
 
-    def __init__(self, env: Environment, runner: Runner) -> None:
-        super().__init__(env, runner)
+    def __init__(self, env: Environment) -> None:
+        super().__init__(env)
         self.flows: defaultdict[str, FlowCounts] = defaultdict(FlowCounts)
         self.duration = Timings()
         self.lateness = Timings()
@@ -86,6 +85,3 @@ class Counts(Part):
         for kind, key in change.objects:
             if kind == TASK.name and key not in self.env.catalog.of(TASK):
                 self.flows.pop(key, None)
-
-
-PARTS = [Counts]

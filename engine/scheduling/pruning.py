@@ -1,6 +1,6 @@
 """Delete old history and old receipts, a little at a time."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -9,10 +9,11 @@ from anyio.abc import TaskStatus
 
 from engine.model.errors import ConnectionLost, HeadraceError
 from engine.model.ids import id_floor
-from engine.model.incidents import Incident, IncidentKind
+from engine.model.incidents import Incident, IncidentKind, Incidents
 from engine.model.time import HOUR, SECOND
 from engine.model.warehouses import WarehouseDef
 from engine.runs import receipts
+from engine.runs.environment import Environment
 from engine.runs.parts import Part
 from engine.runs.receipt_keys import receipt_retention
 from engine.runs.versions import REFRESH
@@ -33,6 +34,12 @@ log = structlog.get_logger()
 
 
 class Pruner(Part):
+    def __init__(self, env: Environment, incidents: Incidents, parts: Sequence[Part]) -> None:
+        """`parts` are those that keep a history of their own."""
+        super().__init__(env)
+        self.incidents = incidents
+        self._parts = parts
+
     async def run(self, task_status: TaskStatus[None]) -> None:
         task_status.started()
         clock = self.env.clock
@@ -45,9 +52,8 @@ class Pruner(Part):
 
     async def prune_all(self, cutoff: int) -> None:
         async def history() -> None:
-            for part in self.runner.hooks:
-                if isinstance(part, Part):
-                    await part.prune(cutoff)
+            for part in (*self._parts, self):
+                await part.prune(cutoff)
 
         await self._watched("history", history)
         cutoff = max(cutoff, self.env.clock.now() - receipt_retention(self.env.config))
@@ -80,7 +86,7 @@ class Pruner(Part):
                 await receipts.prune(connection, f"{store.id}:{id_floor(0)}", f"{store.id}:{bound}")
 
     async def _watched(self, subject: str, work: Callable[[], Awaitable[None]]) -> None:
-        incidents = self.env.incidents
+        incidents = self.incidents
         with suppress(HeadraceError):  # if the state itself is failing, the log is all there is
             try:
                 await work()
@@ -89,6 +95,3 @@ class Pruner(Part):
                 await incidents.raised(Incident(IncidentKind.PRUNE_FAILED, subject, error.message))
             else:
                 await incidents.cleared(IncidentKind.PRUNE_FAILED, subject)
-
-
-PARTS = [Pruner]

@@ -12,7 +12,6 @@ from engine.model.errors import ConnectionLost, HeadraceError
 from engine.model.streams import StreamDef
 from engine.runs.environment import Environment
 from engine.runs.parts import Part
-from engine.runs.runner import Runner
 from engine.streams.status import Status, status
 
 #: The most connections that readings hold to one warehouse, however many ask.
@@ -28,8 +27,8 @@ class StreamReadings(Part):
     """Reads in background tasks, because cancelling a statement in a warehouse that hangs takes
     seconds too, and the caller must not wait for that."""
 
-    def __init__(self, env: Environment, runner: Runner) -> None:
-        super().__init__(env, runner)
+    def __init__(self, env: Environment) -> None:
+        super().__init__(env)
         self._readers: set[asyncio.Task[None]] = set()
         self._slots: dict[str, asyncio.Semaphore] = defaultdict(
             lambda: asyncio.Semaphore(_CONNECTIONS)
@@ -103,6 +102,3 @@ class StreamReadings(Part):
         except HeadraceError as error:
             while unread:
                 found[unread.popleft().name.key] = error
-
-
-PARTS = [StreamReadings]

@@ -22,7 +22,7 @@ from engine.model.streams import StreamDef
 from engine.model.tasks import TASK, TaskDef
 from engine.model.time import SECOND
 from engine.runs.environment import Environment
-from engine.runs.parts import Part
+from engine.runs.parts import RunnerPart
 from engine.runs.runner import Runner
 from engine.scheduling.stream_pace import LastRun, next_run
 from engine.streams.signals import Signals
@@ -64,7 +64,7 @@ def trigger_of(catalog: Catalog, root: str) -> Condition | None:
     return condition if condition and condition.streams else None
 
 
-class StreamTriggers(Part):
+class StreamTriggers(RunnerPart):
     def __init__(self, env: Environment, runner: Runner) -> None:
         super().__init__(env, runner)
         self._watches: dict[str, _Watch] = {}
@@ -256,6 +256,3 @@ class StreamTriggers(Part):
             if watch.problem != problem:
                 log.error("internal error", flow=flow, exc_info=error)
         watch.problem = problem
-
-
-PARTS = [StreamTriggers]

@@ -18,7 +18,7 @@ from engine.executors.base import CONFLICTS, LOCK_TIMED_OUT, Connection
 from engine.language.conditions import parse_condition
 from engine.loading.files import open_stage
 from engine.model.errors import ConnectionLost, HeadraceError, StateUnavailable, WarehouseError
-from engine.model.incidents import Incident, IncidentKind
+from engine.model.incidents import Incident, IncidentKind, Incidents
 from engine.model.kinds import STAGE, STREAM
 from engine.model.names import Name
 from engine.model.objects import Principal
@@ -29,7 +29,6 @@ from engine.model.time import SECOND
 from engine.runs.conversation import streams_in, usable_stage
 from engine.runs.environment import Environment
 from engine.runs.parts import Part
-from engine.runs.runner import Runner
 from engine.streams import (
     directory,
     ownership,
@@ -94,8 +93,9 @@ def gated_on(env: Environment, stream: Name) -> list[str]:
 
 
 class StreamUpkeep(Part):
-    def __init__(self, env: Environment, runner: Runner) -> None:
-        super().__init__(env, runner)
+    def __init__(self, env: Environment, incidents: Incidents) -> None:
+        super().__init__(env)
+        self.incidents = incidents
         #: By key, why a stream cannot follow its table or list its stage.
         self.problems: dict[str, str] = {}
         self._stale: dict[str, str | None] = {}
@@ -136,7 +136,7 @@ class StreamUpkeep(Part):
                     self._polled.pop(key, None)
                     self._sound_at.pop(key, None)
                     if subject := self._stale.pop(key):
-                        await self.env.incidents.cleared(IncidentKind.STREAM_STALE, subject)
+                        await self.incidents.cleared(IncidentKind.STREAM_STALE, subject)
                 await self._changed.wait()
 
     def _notice(self, change: Change) -> None:
@@ -198,7 +198,7 @@ class StreamUpkeep(Part):
         key, entry = stream.name.key, self.env.catalog.get(STREAM, stream.name)
         if entry is None or entry.definition != stream:
             return
-        name, incidents = str(stream.name), self.env.incidents
+        name, incidents = str(stream.name), self.incidents
         if reason and not self._stale.get(key):
             log.warning("stream is stale", stream=name, reason=reason)
             message = f'Stream "{name}" is stale: {reason.rstrip(".")}.'
@@ -334,6 +334,3 @@ class StreamUpkeep(Part):
         catalog = self.env.catalog
         roots = {catalog.root_of(task).name.key for task in gated_on(self.env, stream.name)}
         return tuple(sorted(each.key for root in roots for each in catalog.schedules_of(root)))
-
-
-PARTS = [StreamUpkeep]

@@ -6,14 +6,14 @@ from dataclasses import replace
 from engine.catalog.readers import readers_of, scope_of
 from engine.model.runs import Attempt, Run, Status
 from engine.runs.bookends import is_backfilling
-from engine.runs.parts import Part
+from engine.runs.parts import RunnerPart
 from engine.runs.windows import next_starts, with_own_windows
 from engine.store import task_windows
 from engine.store.base import Write
 from engine.store.runs import update
 
 
-class TaskWindows(Part):
+class TaskWindows(RunnerPart):
     async def starting(self, run: Run) -> tuple[Run, Sequence[Write]]:
         catalog, store, drivers = self.env.catalog, self.env.store, self.runner.drivers
         if run.continues or is_backfilling(run) or not catalog.schedules_of(run.flow_key):
@@ -47,6 +47,3 @@ class TaskWindows(Part):
 
     async def prune(self, cutoff: int) -> None:
         await task_windows.prune(self.env.store, cutoff)
-
-
-PARTS = [TaskWindows]

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -23,7 +22,6 @@ from engine.model.errors import HeadraceError, WarehouseError
 from engine.model.runs import Status
 from engine.model.tasks import LONGEST_TIMEOUT
 from engine.runs.execution import Script
-from engine.runs.hooks import RunHook
 from engine.runs.performance import Report, is_guarded, unanswered, unknown
 from engine.runs.receipt_keys import may_be_used
 from engine.runs.sql_work import SETTLE_SECONDS, STARTED, SqlWork
@@ -49,9 +47,8 @@ _SUMMARY_BYTES = 350
 class RoutedWork(SqlWork):
     """It is never `busy`: it goes on without the service, so a drain need not wait for it."""
 
-    def __init__(self, hooks: Sequence[RunHook], *args: Any) -> None:
+    def __init__(self, *args: Any) -> None:
         super().__init__(*args)
-        self._hooks = hooks
         self._name = f"{self._env.store.id}:{self.attempt.id}"
         #: Set once Temporal may have the attempt.
         self._out: QueuedWarehouse | None = None
@@ -77,7 +74,7 @@ class RoutedWork(SqlWork):
         script = self._script()
         script.access.require(usage("warehouse", warehouse.name))
         job = self._job(script, warehouse)
-        if any(hook.admits(self._values.run) for hook in self._hooks):
+        if self._admits:
             job = replace(job, unsettled=await briefing.unsettled_files(script))
         if not self._is_guarded(script, warehouse):
             await self._mark_unguarded()

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from engine.catalog.flow import Flow
 from engine.catalog.objects import Objects
-from engine.config.load import Config
+from engine.config.config import Config
 from engine.config.stages import bucket_of
 from engine.loading.storage import printable
 from engine.model.errors import HeadraceError

@@ -1,6 +1,6 @@
 """The warehouses that a worker serves."""
 
-from engine.config.load import Config
+from engine.config.config import Config
 from engine.executors.warehouse import Warehouse
 from engine.model.errors import ConnectionLost, HeadraceError
 

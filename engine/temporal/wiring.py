@@ -1,14 +1,13 @@
 """Put Temporal into a service whose config asks for it."""
 
-from functools import partial
 from importlib.util import find_spec
 
-from engine.config.load import Config
+from engine.config.config import Config
 from engine.executors.warehouse import Warehouse
 from engine.executors.warehouses import Warehouses
 from engine.model.errors import HeadraceError
 from engine.model.extras import install_command
-from engine.runs.runner import Runner
+from engine.runs.sql_work import SqlWork
 
 
 def require_sdk() -> None:
@@ -25,12 +24,13 @@ def warehouses_for(config: Config) -> Warehouses:
     return RoutedWarehouses(config.temporal, config.service)
 
 
-def route_attempts(runner: Runner) -> None:
-    """Send those on a warehouse with a `task_queue` to its workers."""
-    if runner.env.config.temporal:
-        from engine.temporal.dispatch import RoutedWork
+def sql_work_for(config: Config) -> type[SqlWork]:
+    """With Temporal, attempts on a warehouse that has a `task_queue` go to its workers."""
+    if config.temporal is None:
+        return SqlWork
+    from engine.temporal.dispatch import RoutedWork
 
-        runner.sql_work = partial(RoutedWork, runner.hooks)
+    return RoutedWork
 
 
 async def worker_trouble(warehouse: Warehouse) -> str | None:

@@ -12,7 +12,7 @@ import anyio
 from temporalio.client import Client
 from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 
-from engine.config.load import Config
+from engine.config.config import Config
 from engine.executors.base import CLEANUP_SECONDS
 from engine.model.errors import HeadraceError
 from engine.temporal.activities import FIRST_BEAT_SECONDS

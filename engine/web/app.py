@@ -1,4 +1,4 @@
-"""The HTTP application. Each module's ROUTES are part of it, behind the gate."""
+"""The HTTP application: the console and the API, behind the check of who is asking."""
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -9,8 +9,9 @@ from starlette.routing import Route
 
 from engine.commands.open_sessions import OpenSessions
 from engine.model.errors import HeadraceError
-from engine.model.modules import collect
+from engine.web import flows_api, metrics, sql_api
 from engine.web.auth import Authenticator
+from engine.web.console import routes as console
 from engine.web.console.logins import Logins
 from engine.web.console.versions import Versions
 from engine.web.console.worksheets import Worksheets
@@ -22,15 +23,22 @@ def create_app(sessions: OpenSessions, admin_token: str) -> Starlette:
     authenticator = Authenticator(sessions.env, admin_token)
     logins = Logins(sessions.env, authenticator, admin_token, sessions.look_again)
     app = Starlette(
-        routes=[Route("/healthz", _health), *collect("engine.web", "ROUTES")],
+        routes=[
+            Route("/healthz", _health),
+            *console.ROUTES,
+            *flows_api.ROUTES,
+            *metrics.ROUTES,
+            *sql_api.ROUTES,
+        ],
         middleware=[Middleware(Gate, logins)],
         exception_handlers={HTTPException: refusal, HeadraceError: refusal},
     )
     app.state.sessions = sessions
-    app.state.runner = sessions.runner
+    app.state.parts = sessions.parts
+    app.state.runner = sessions.parts.runner
     app.state.authenticator = authenticator
     app.state.logins = logins
-    app.state.versions = Versions(sessions.runner)
+    app.state.versions = Versions(sessions.parts.runner)
     app.state.worksheets = Worksheets(sessions)
     return app
 

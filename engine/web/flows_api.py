@@ -24,7 +24,7 @@ MAX_REQUEST_BYTES = 4 << 20
 
 
 async def _start(request: Request) -> Response:
-    session = Session(request.app.state.runner, request.user)
+    session = Session(request.app.state.parts, request.user)
     body = await read_json(request, MAX_REQUEST_BYTES)
     if unknown := body.keys() - {"config", "idempotency_key"}:
         raise HTTPException(400, f'"{min(unknown)}" is not "config" or "idempotency_key".')
@@ -48,7 +48,7 @@ async def _start(request: Request) -> Response:
 
 
 async def _read(request: Request) -> Response:
-    session = Session(request.app.state.runner, request.user)
+    session = Session(request.app.state.parts, request.user)
     try:
         run = await require_run(request.path_params["run_id"], session)
     except NotFound as error:

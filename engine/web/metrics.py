@@ -45,7 +45,7 @@ FAMILIES = {
 
 
 async def _metrics(request: Request) -> Response:
-    found = await readings(Session(request.app.state.runner, request.user))
+    found = await readings(Session(request.app.state.parts, request.user))
     text = await anyio.to_thread.run_sync(_render, found)
     return Response(text, media_type="text/plain; version=0.0.4")
 

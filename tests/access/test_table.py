@@ -5,8 +5,7 @@ import re
 import pytest
 from starlette.routing import Mount
 
-from engine.commands.open_sessions import OpenSessions
-from engine.commands.script import handlers
+from engine.commands.script import HANDLERS
 from engine.language.cursor import Cursor
 from engine.language.grammar import parse
 from engine.language.lexer import Source
@@ -154,12 +153,11 @@ async def test_what_is_hidden_answers_as_what_does_not_exist(world):
 
 def test_every_statement_has_a_row():
     texts = (re.sub("[{}]", "", filled(row.text, {"token_id": "0" * 12})) for row in STATEMENTS)
-    assert {type(parse(Cursor.over(Source(text)))) for text in texts} == handlers().keys()
+    assert {type(parse(Cursor.over(Source(text)))) for text in texts} == HANDLERS.keys()
 
 
 async def test_every_route_has_a_row(service):
-    runner = service.service.runner
-    app = create_app(next(part for part in runner.hooks if isinstance(part, OpenSessions)), "")
+    app = create_app(service.service.sessions, "")
     served = {
         (method, route.path)
         for route in app.routes

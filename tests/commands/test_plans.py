@@ -27,7 +27,7 @@ async def session(service):
     await service.sql("""
         CREATE TASK a AS SELECT 1; CREATE TASK b AFTER a AS SELECT 1;
         CREATE TASK c AFTER b AS SELECT 1""")
-    return Session(service.service.runner, ADMIN)
+    return Session(service.service.parts, ADMIN)
 
 
 async def everything(service):

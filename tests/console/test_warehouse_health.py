@@ -182,7 +182,7 @@ async def test_a_locked_sqlite_file_hides_no_other_warehouses_streams(two, admin
 @on_postgres
 @pytest.mark.slow
 async def test_pages_need_none_of_the_connections_that_sessions_hold(two, admin, explained):
-    holder = Session(two.service.runner, ADMIN)
+    holder = Session(two.service.parts, ADMIN)
     async with holder.conversation("main") as conversation:
         await conversation.connection.begin()
         await eventually(lambda: is_well(admin))

@@ -51,7 +51,7 @@ async def outcome(service):
 async def started(service, sheet, sql, count):
     """Begin a run, and wait until so many statements have finished and the next has begun."""
     running = asyncio.create_task(sheet.run(sql))
-    session = service.service.runner.hooks[-1][sheet.fields["session"]]
+    session = service.service.sessions[sheet.fields["session"]]
 
     def is_there():
         return session.verb == sql.split(";")[count].split()[0] and (
@@ -241,7 +241,7 @@ async def test_crowds_of_pages_do_not_cost_a_worksheet_its_transaction(service, 
     await sheet.run(BEGUN)
     for _ in range(4):
         await Sheet(sheet.visitor).open()
-    assert len(service.service.runner.hooks[-1]) == 2
+    assert len(service.service.sessions) == 2
     await sheet.run("COMMIT")
     assert await rows(service) == [1]
 

@@ -133,7 +133,7 @@ async def test_pruning_keeps_the_cursor_and_the_backlog(inbox):
     await inbox.logged("a.csv")
     await inbox.service.runs("t")
     await fail_on(inbox, "b.csv")
-    for part in inbox.service.service.runner.hooks:
+    for part in inbox.service.service.parts.all:
         await part.prune(inbox.service.env.clock.now() + 1)
     await inbox.service.restart()
     assert await inbox.service.sql("SHOW EVENT HISTORY") == []

@@ -2,7 +2,7 @@ import pytest
 
 from engine.config.load import load_config
 from engine.language.cursor import Cursor
-from engine.language.grammar import grammar
+from engine.language.grammar import GRAMMAR
 from engine.language.lexer import Source
 from engine.model.errors import HeadraceError
 from engine.model.events import EVENT
@@ -11,7 +11,7 @@ from engine.model.time import MINUTE, SECOND
 
 
 def parse(sql):
-    return grammar().match(Cursor.over(Source(sql)))
+    return GRAMMAR.match(Cursor.over(Source(sql)))
 
 
 def declared(tmp_path, toml):

@@ -133,7 +133,7 @@ async def test_what_nothing_binds_outlasts_the_history(inbox):
     await inbox.watch(tasks=())
     for name in ("a.csv", "b.csv"):
         await inbox.logged(name)
-    for part in inbox.service.service.runner.hooks:
+    for part in inbox.service.service.parts.all:
         await part.prune(inbox.service.env.clock.now() + 1)
     assert len(await inbox.service.env.store.read("SELECT id FROM event_backlog")) == 1
     await inbox.bind("t")

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from engine.language.cursor import Cursor
-from engine.language.grammar import grammar, parse
+from engine.language.grammar import GRAMMAR, parse
 from engine.language.lexer import Source
 from engine.language.splitter import is_complete, split
 from engine.model.errors import HeadraceError
@@ -74,7 +74,7 @@ WORDS = """( ) , = ; . ' '' 't' "q" $$ 1 - @s t AS AFTER WHEN BEGIN END SET UNSE
 @settings(max_examples=1500)
 @given(
     st.sampled_from(
-        sorted(map(" ".join, grammar().rules)) + ["CREATE TASK t", "CREATE TASK t AS"] * 20
+        sorted(map(" ".join, GRAMMAR.rules)) + ["CREATE TASK t", "CREATE TASK t AS"] * 20
     ),
     st.lists(st.sampled_from(WORDS.split()), max_size=9),
 )

@@ -2,9 +2,9 @@
 
 import re
 
-from engine.commands.script import handlers
+from engine.commands.script import HANDLERS
 from engine.language.cursor import Cursor
-from engine.language.grammar import grammar, parse
+from engine.language.grammar import GRAMMAR, parse
 from engine.language.lexer import Source
 from engine.language.sql import Sql
 from engine.language.statement import leading_words
@@ -48,11 +48,11 @@ def statements():
 def test_each_form_is_ours_and_every_handler_has_one():
     kinds = {form: type(parse(Cursor.over(Source(form)))) for form in statements()}
     assert [form for form, kind in kinds.items() if kind is Sql] == []
-    assert set(kinds.values()) == handlers().keys() - {Sql}
+    assert set(kinds.values()) == HANDLERS.keys() - {Sql}
 
 
 def test_every_rule_of_the_grammar_is_listed():
     openings = {leading_words(Cursor.over(Source(form))) for form in statements()}
     listed = {words[:length] for words in openings for length in range(1, len(words))}
-    rules = {tuple("DESC" if w == "DESCRIBE" else w for w in words) for words in grammar().rules}
+    rules = {tuple("DESC" if w == "DESCRIBE" else w for w in words) for words in GRAMMAR.rules}
     assert rules - listed == WAREHOUSES_OWN

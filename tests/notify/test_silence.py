@@ -162,13 +162,13 @@ async def test_an_incident_is_told_once_however_often_it_is_raised(start, hook, 
     service = await start(service='notify = ["ops"]')
     incident = Incident(IncidentKind.WATCHER_BROKEN, "inbox", "nul \0 and \udc80")
     for _ in range(2):
-        await service.env.incidents.raised(incident)
-        await service.env.incidents.raised(incident)
+        await service.service.parts.notifier.raised(incident)
+        await service.service.parts.notifier.raised(incident)
         await service.settle()
         clock.advance("1h")
         await service.restart()
     for _ in range(2):
-        await service.env.incidents.cleared(incident.kind, "INBOX")
+        await service.service.parts.notifier.cleared(incident.kind, "INBOX")
     await service.settle()
     assert hook.types == ["watcher.broken", "watcher.recovered"]
 

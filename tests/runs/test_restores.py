@@ -2,7 +2,6 @@
 
 import pytest
 
-from engine.scheduling.pruning import Pruner
 from engine.store.copying import back_up
 from tests.runs.test_repeats import APPEND, HOURS, STAGE, facts
 from tests.runs.test_windows import NOTE, NOTE_REGION, in_region, run_schedules, windows
@@ -237,7 +236,7 @@ async def test_a_very_late_tick_gets_a_receipt_that_is_not_pruned_at_once(servic
     await service.start()
     await service.runs("a")
     await service.restart()
-    pruner = next(part for part in service.service.runner.hooks if isinstance(part, Pruner))
+    pruner = service.service.parts.pruner
     await pruner.prune_all(0)
     assert len(await connection.fetch("SELECT id FROM _headrace_receipts")) == 1
 

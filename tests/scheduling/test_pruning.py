@@ -6,7 +6,6 @@ from engine.model.ids import id_floor
 from engine.model.names import Name
 from engine.model.runs import Trigger
 from engine.model.time import DAY
-from engine.scheduling.pruning import Pruner
 from engine.store.base import Write
 from tests.support.flows import ran, task
 from tests.support.marks import on_sqlite
@@ -79,7 +78,7 @@ async def test_a_failed_prune_is_an_incident(serve, clock):
         async def cleared(self, kind, subject):
             pass
 
-    service.env.incidents = Listener()
-    pruner = next(part for part in service.service.runner.hooks if isinstance(part, Pruner))
+    service.service.parts.pruner.incidents = Listener()
+    pruner = service.service.parts.pruner
     await pruner.prune_all(clock.now() + DAY)
     assert seen == [("prune.failed", "kept")]

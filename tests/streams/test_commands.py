@@ -183,7 +183,7 @@ def brisk(monkeypatch):
 async def test_a_backlog_is_shown_and_goes_stale_but_is_never_shortened(brisk, serve):
     clock = ManualClock("2020-01-01T00:00:00+00:00")
     service = await serve(clock)
-    service.env.incidents = incidents = Recorded()
+    service.service.parts.stream_upkeep.incidents = incidents = Recorded()
     await service.sql(
         f"""{TABLES} CREATE STREAM s ON TABLE t STALE_AFTER = '1h' STALE_AFTER_ROWS = 2;
         CREATE TASK take WHEN stream_has_data('s') AS INSERT INTO seen SELECT id FROM s;

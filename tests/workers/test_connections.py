@@ -9,7 +9,6 @@ from engine.commands.script import run_script
 from engine.commands.session import Session
 from engine.model.errors import ConnectionLost, WarehouseError
 from engine.model.objects import ADMIN
-from engine.scheduling.pruning import Pruner
 from tests.support.latch import Latch
 from tests.support.marks import on_postgres, on_sqlite
 
@@ -44,7 +43,7 @@ async def test_a_transaction_stays_on_its_worker_until_it_is_taken_back(fleet, c
     await connection.execute("CREATE TABLE t (n integer)")
     await service.sql("BEGIN; INSERT INTO t VALUES (1); INSERT INTO t VALUES (2); COMMIT")
     await service.sql("BEGIN; INSERT INTO t VALUES (3)")
-    session = Session(service.service.runner, ADMIN)
+    session = Session(service.service.parts, ADMIN)
     await say(session, "BEGIN; LOCK t; INSERT INTO t VALUES (4)")
     for worker in workers:
         await worker.lender.take_back(math.inf)
@@ -74,7 +73,7 @@ async def test_tables_are_watched_and_receipts_pruned(remote, connection):
     assert (await remote.runs("a"))[0]["status"] == "SUCCEEDED"
     await remote.sql("ALTER EVENT e SUSPEND")
     assert await connection.fetch("SELECT 1 FROM _headrace_receipts")
-    pruner = next(part for part in remote.service.runner.hooks if isinstance(part, Pruner))
+    pruner = remote.service.parts.pruner
     await pruner.prune_all(remote.env.clock.now() + 10**6)
     assert not await connection.fetch("SELECT 1 FROM _headrace_receipts")
 

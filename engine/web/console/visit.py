@@ -57,7 +57,7 @@ class Visit:
         self.query = Form(request.query_params.multi_items())
         self.logins: Logins = request.app.state.logins
         self.versions: Versions = request.app.state.versions
-        self.session = Session(request.app.state.runner, self.user or _NOBODY)
+        self.session = Session(request.app.state.parts, self.user or _NOBODY)
         self.session.logged_in = request.scope.get("logged_in", lambda: False)
         # One dialect wants this before CREATE and DROP TASK, and a form has no place to type it.
         self.session.flags[PERIODIC_TASK_FLAG] = "true"

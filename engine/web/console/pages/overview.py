@@ -14,7 +14,6 @@ from engine.model.tasks import TASK
 from engine.model.time import DAY, MINUTE
 from engine.notify.deadlines import due_time
 from engine.runs.schedule_runs import schedule_of
-from engine.scheduling.clock import ClockLoop
 from engine.store import failures, outbox
 from engine.web.console.language import _
 from engine.web.console.runs.waiting import breakpoints_of, why_queued
@@ -37,7 +36,7 @@ async def _overview(visit: Visit) -> Response:
     paused = [run for run in runs if run.status is Status.PAUSED]
     due = [
         (tick, schedule)
-        for key, tick in visit.session.part(ClockLoop).due.items()
+        for key, tick in visit.session.parts.clock.due.items()
         if (schedule := catalog.schedules.get(key)) and visit.may("MONITOR", schedule.flow.key)
     ]
     late = list(_late(visit, runs, due))

@@ -4,7 +4,6 @@ from starlette.responses import Response
 
 from engine.model.schedules import Schedule
 from engine.model.tasks import TASK
-from engine.scheduling.clock import ClockLoop
 from engine.web.console.meaning import starts
 from engine.web.console.paging import Pager
 from engine.web.console.runs.flows import entry_of, recent_of_schedules
@@ -27,7 +26,7 @@ async def _list(visit: Visit) -> Response:
         and all(word in _searched(schedule) for word in words)
     ]
     paged = Pager(visit).cut(sorted(found, key=lambda schedule: schedule.title.casefold()))
-    clock = visit.session.part(ClockLoop)
+    clock = visit.session.parts.clock
     recent = await recent_of_schedules(visit, paged.rows)
     deaf = await why_deaf(visit, paged.rows)
     rows = [

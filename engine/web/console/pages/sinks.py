@@ -5,7 +5,6 @@ from starlette.responses import Response
 from engine.commands.resend import sinks_with_failures
 from engine.model.names import Name
 from engine.model.notifications import Delivery
-from engine.notify.notifier import Notifier
 from engine.web.console.paging import Pager
 from engine.web.console.visit import Visit, route
 
@@ -22,7 +21,7 @@ async def _sinks(visit: Visit) -> Response:
     )
     deliveries = await visit.rows(statement, *chosen, pager.limit, pager.offset)
     rows = await visit.rows("SHOW SINKS")
-    couriers = visit.session.part(Notifier).couriers
+    couriers = visit.session.parts.notifier.couriers
     failed = await sinks_with_failures(visit.session)
     for row in rows:
         key = row["name"].casefold()

@@ -7,7 +7,6 @@ from starlette.responses import Response
 from engine.commands.show_streams import stream_row
 from engine.model.kinds import STREAM
 from engine.model.names import Name
-from engine.scheduling.stream_readings import StreamReadings
 from engine.scheduling.stream_upkeep import is_housed
 from engine.web.console.formats import url
 from engine.web.console.statements import spell
@@ -21,7 +20,7 @@ _REFRESH_SECONDS = 10
 
 
 async def _streams(visit: Visit) -> Response:
-    entries, readings = visit.session.visible(STREAM), visit.session.part(StreamReadings)
+    entries, readings = visit.session.visible(STREAM), visit.session.parts.stream_readings
     found, troubled = await asyncio.gather(
         readings.read((each.definition for each in entries), _SILENCE_SECONDS, _LIMIT_SECONDS),
         troubles(visit),

@@ -7,7 +7,6 @@ from engine.model.events import EVENT, Health
 from engine.model.runs import Attempt, Status
 from engine.model.schedules import Schedule
 from engine.runs.breakpoints import paused_in
-from engine.scheduling.events import Events
 from engine.web.console.language import _, later
 from engine.web.console.runs.flows import pinned_flow
 from engine.web.console.runs.outdated import added, outdated
@@ -80,7 +79,7 @@ def _why_queued(visit: Visit, run_id: str) -> Reason | None:
 async def why_deaf(visit: Visit, schedules: Iterable[Schedule]) -> dict[str, Reason]:
     """Return a reason, by the schedule's key, for each whose event cannot start it now."""
     bound = {schedule.key: schedule.event for schedule in schedules if schedule.event}
-    listeners, reasons = visit.session.part(Events).listeners, {}
+    listeners, reasons = visit.session.parts.events.listeners, {}
     for event in set(bound.values()):
         if (listener := listeners.get(event.key)) is None:
             reasons[event] = Reason(_("Its event “{name}” does not exist.", name=event))
