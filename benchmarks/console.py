@@ -11,8 +11,8 @@ from playwright.sync_api import Page
 
 from benchmarks.harness import Report, arguments, database, interleave, scratch, serving
 from benchmarks.history import BUSY, fill
-from tests.console.chromium import MISSING, find_chromium, running_chromium
 from tests.support.process import ServiceProcess
+from tests.web.console.chromium import MISSING, find_chromium, running_chromium
 
 _PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
 

@@ -13,7 +13,7 @@ from functools import partial
 
 from benchmarks.harness import Report, arguments, cpu_seconds, database, interleave, scratch
 from tests.support.process import ServiceProcess, wait_until
-from tests.workers.rig import MISSING, TemporalServer, WorkerProcess, find_temporal, queued_config
+from tests.temporal.rig import MISSING, TemporalServer, WorkerProcess, find_temporal, queued_config
 
 AT_A_TIME = 10
 WAIT_SECONDS = 0.2

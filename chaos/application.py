@@ -8,9 +8,9 @@ from random import Random
 
 from chaos.flows import MIGRATED
 from chaos.rig import Database
-from engine.executors.base import Connection
 from engine.model.errors import ConnectionLost, WarehouseError
 from engine.model.names import TableName
+from engine.warehouse.connection import Connection
 
 _ROWS_IN_A_PARTITION = 5
 _PARTITIONS_KEPT = 3

@@ -12,9 +12,9 @@ from typing import Any
 import httpx
 
 from chaos.nodes import Node
-from engine.executors.warehouse import Warehouse
 from engine.model.warehouses import WarehouseDef
-from engine.store.postgres import SCHEMA
+from engine.store.postgres.backend import SCHEMA
+from engine.warehouse.pool import Warehouse
 from tests.sinks.mail_server import MailServer
 from tests.sinks.server import Request, Service
 from tests.support.mariadb import MariaDB, running_mariadb

@@ -12,40 +12,40 @@ import structlog
 from anyio.abc import TaskStatus
 
 from engine.catalog.catalog import Catalog
-from engine.commands.check import check
-from engine.commands.open_sessions import OpenSessions
 from engine.commands.parts import Parts
 from engine.commands.script import run_script
-from engine.commands.session import Session
-from engine.commands.session_pool import SessionPool
+from engine.commands.sessions.open_sessions import OpenSessions
+from engine.commands.sessions.pool import SessionPool
+from engine.commands.sessions.session import Session
+from engine.commands.system.check import check
 from engine.config.config import Config
 from engine.config.load import load_config
-from engine.executors.slots import Slots
-from engine.executors.warehouses import Warehouses
 from engine.model.errors import HeadraceError, StateConflict, StateUnavailable, leaves
 from engine.model.objects import ADMIN, Principal
 from engine.model.results import Finding, Result
 from engine.model.time import SECOND, Clock
 from engine.notify.notifier import Notifier
+from engine.runs.cluster.runner import SharedRunner
 from engine.runs.environment import Environment
 from engine.runs.parts import Part
 from engine.runs.runner import Runner
-from engine.runs.shared_runner import SharedRunner
 from engine.scheduling.clock import ClockLoop
-from engine.scheduling.credits import Credits
-from engine.scheduling.events import Events
+from engine.scheduling.credits import CreditTotals
+from engine.scheduling.events.events import Events
 from engine.scheduling.flow_blocks import FlowBlocks
 from engine.scheduling.lookahead import Lookahead
 from engine.scheduling.metrics import Counts
 from engine.scheduling.pruning import Pruner
-from engine.scheduling.stream_readings import StreamReadings
-from engine.scheduling.stream_triggers import StreamTriggers
-from engine.scheduling.stream_upkeep import StreamUpkeep
+from engine.scheduling.streams.readings import StreamReadings
+from engine.scheduling.streams.triggers import StreamTriggers
+from engine.scheduling.streams.upkeep import StreamUpkeep
 from engine.scheduling.task_windows import TaskWindows
-from engine.store.cluster import SharedNode
 from engine.store.nodes import LeaseLost, Node
 from engine.store.opening import locked, open_store, writing
-from engine.temporal.wiring import sql_work_for, warehouses_for
+from engine.store.postgres.cluster import SharedNode
+from engine.temporal.wiring import sql_runner_for, warehouses_for
+from engine.warehouse.pool import Warehouses
+from engine.warehouse.slots import Slots
 from engine.web.app import create_app
 from engine.web.server import listening, local_url, serve
 
@@ -207,11 +207,13 @@ async def _build(
 def _parts(env: Environment) -> Parts:
     # Alerts come first, since the other parts report their trouble to them.
     notifier = Notifier(env)
-    runner = (SharedRunner if env.node.shared else Runner)(env, notifier, sql_work_for(env.config))
+    runner = (SharedRunner if env.node.shared else Runner)(
+        env, notifier, sql_runner_for(env.config)
+    )
     in_order: list[Part] = [
         notifier,
         clock := ClockLoop(env, runner),
-        Credits(env, runner),
+        CreditTotals(env, runner),
         events := Events(env, runner, notifier),
         FlowBlocks(env, runner),
         Lookahead(env, runner),

@@ -17,8 +17,8 @@ with atheris.instrument_imports(include=["engine", "sinks", "triggers", "watcher
     from fuzz.targets import TARGETS, fault_in
 
     # The engine imports these only when it meets such a file, which would be too late.
-    import_module("engine.loading.parquet_files")
-    import_module("engine.loading.xlsx_files")
+    import_module("engine.loading.formats.parquet")
+    import_module("engine.loading.formats.xlsx")
 
 _STRETCH_ONE_IN = 60
 

@@ -22,21 +22,21 @@ import openpyxl
 import pyarrow
 from pyarrow import parquet
 
-from engine.executors.base import Column, Table
-from engine.language.copy import CopyInto
-from engine.language.copy_select import Metadata
-from engine.language.cursor import Cursor
 from engine.language.grammar import parse
-from engine.language.lexer import Source as Text
+from engine.language.options.copy_select import Metadata
+from engine.language.statements.copy import CopyInto
+from engine.language.syntax.cursor import Cursor
+from engine.language.syntax.lexer import Source as Text
 from engine.loading.batches import Cells
-from engine.loading.converter import Converter
-from engine.loading.files import Folder
-from engine.loading.formats import open_contents
+from engine.loading.formats.choose import open_contents
 from engine.loading.plan import make_plan
-from engine.loading.readers import typed
 from engine.loading.source import Source
+from engine.loading.values.converter import Converter
+from engine.loading.values.readers import typed
 from engine.loading.writer import as_csv
 from engine.model.names import TableName
+from engine.stages.folder import Folder
+from engine.warehouse.connection import Column, Table
 
 _ZONE = ZoneInfo("Europe/Paris")
 _MOMENT = datetime.fromisoformat("2026-03-25 14:30:05")

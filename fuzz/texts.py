@@ -11,19 +11,19 @@ from unittest import mock
 from zoneinfo import ZoneInfo
 
 from engine.config.load import load_config
-from engine.executors.sqlite import SqliteConnection
+from engine.executors.mysql import syntax
+from engine.executors.sqlite.connection import SqliteConnection
 from engine.gates.context import GateContext
 from engine.gates.evaluate import value_of
 from engine.history.query import translate
-from engine.language import mysql
-from engine.language.condition_words import ARITY
-from engine.language.conditions import parse_condition
-from engine.language.cursor import Cursor
+from engine.language.conditions.reader import parse_condition
+from engine.language.conditions.tree import ARITY
 from engine.language.grammar import GRAMMAR, lookalike_hint, misspelling_hint, parse
-from engine.language.lexer import Source
-from engine.language.splitter import is_complete, split
 from engine.language.sql import Sql
-from engine.language.timing import parse_timing
+from engine.language.syntax.cursor import Cursor
+from engine.language.syntax.lexer import Source
+from engine.language.syntax.splitter import is_complete, split
+from engine.language.syntax.timing import parse_timing
 from engine.model.errors import NotFound
 from engine.model.names import Name
 from engine.model.streams import StreamDef
@@ -82,7 +82,7 @@ def read_statements(data: bytes, folder: Path) -> None:
         if isinstance(statement := parse(cursor), Sql):
             lookalike_hint(cursor)
             misspelling_hint(cursor)
-            mysql.commits(mysql.reread(statement, backslashes=True).tokens)
+            syntax.commits(syntax.reread(statement, backslashes=True).tokens)
 
 
 def history_samples() -> Iterator[bytes]:

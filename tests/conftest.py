@@ -6,12 +6,13 @@ import pytest
 from argon2 import PasswordHasher
 from hypothesis import settings
 
-from engine.executors.warehouse import Warehouse
 from engine.model.warehouses import WarehouseDef
+from engine.warehouse.pool import Warehouse
 from tests.support import mariadb as mariadb_support
 from tests.support.latch import Latch
 from tests.support.postgres import MISSING, find_programs, running_postgres
 from tests.support.service import Served
+from tests.support.streams import Database
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -119,3 +120,20 @@ async def latch(connection):
     shut = Latch(connection)
     await shut.shut()
     return shut
+
+
+@pytest.fixture
+async def db(warehouse, connection):
+    ours = await warehouse.open()
+    yield Database(connection, ours)
+    await ours.close()
+
+
+@pytest.fixture
+async def stocked(db):
+    """Table t, with three rows that are older than any stream."""
+    await db.write(
+        "CREATE TABLE t (id INTEGER PRIMARY KEY, v TEXT)",
+        "INSERT INTO t VALUES (1, 'a'), (2, 'b'), (3, 'c')",
+    )
+    return db

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from watchers.iso_text import covering
+from watchers.tables.iso_text import covering
 
 ADDED, MODIFIED, DELETED = "added", "modified", "deleted"
 

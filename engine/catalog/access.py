@@ -7,10 +7,11 @@ from engine.catalog.catalog import Catalog
 from engine.catalog.flow import Member
 from engine.model.errors import Forbidden, did_you_mean
 from engine.model.events import EVENT
-from engine.model.kinds import FILE_FORMAT, STAGE, STREAM
 from engine.model.names import Name
 from engine.model.objects import ADMIN, D, Entry, ObjectKind, Principal
 from engine.model.schedules import SCHEDULE
+from engine.model.stages import FILE_FORMAT, STAGE
+from engine.model.streams import STREAM
 from engine.model.tasks import TASK, TaskDef
 from engine.model.users import ADMIN_ROLE, ROLE, TOKEN, USER, Grant, Privilege, departed
 

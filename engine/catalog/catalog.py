@@ -8,15 +8,15 @@ from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanag
 from dataclasses import dataclass
 from functools import partial
 
-from engine.catalog import agreement
-from engine.catalog.declared import declare
+from engine.catalog.declared import agreement
+from engine.catalog.declared.declare import declare
 from engine.catalog.edit import Edit
 from engine.catalog.flow import Flow, Member
 from engine.catalog.forest import Forest, Move
-from engine.catalog.graph_rules import check_graph, check_nesting
 from engine.catalog.objects import Objects, Visible
 from engine.catalog.plan import Plan
-from engine.catalog.rules import check_definitions
+from engine.catalog.rules.definitions import check_definitions
+from engine.catalog.rules.graph import check_graph, check_nesting
 from engine.catalog.schedules import resolve
 from engine.catalog.succession import pass_on
 from engine.config.config import Config
@@ -27,9 +27,9 @@ from engine.model.objects import ADMIN, Entry, Principal
 from engine.model.schedules import SCHEDULE, Schedule, named_schedule_key, own_schedule_key
 from engine.model.tasks import TASK, TaskDef
 from engine.model.time import Clock
-from engine.store import objects
 from engine.store.base import Row, Write
 from engine.store.nodes import Node
+from engine.store.queries import objects
 from engine.store.store import Store
 
 _REVISE = """
@@ -137,7 +137,9 @@ class Catalog(Objects):
                     declare(edit)
                 if self._node and not rejoining:
                     old = self.config if self._adopted else None
-                    edit.also.append(await agreement.agree(self._store, self._node, old, config))
+                    edit.extra_writes.append(
+                        await agreement.agree(self._store, self._node, old, config)
+                    )
         except BadDefinition as error:
             raise config.place(error) from None
         self._adopted = True
@@ -199,8 +201,8 @@ class Catalog(Objects):
         ]
         revision = secrets.token_hex(8)
         if self._node:  # the lock is lost by a node that freezes, and this guard is not
-            writes.append(Write(_REVISE, (revision, self._revision or ""), must=True))
-        stored = self._store.submit([*writes, *plan.edit.also])
+            writes.append(Write(_REVISE, (revision, self._revision or ""), expect_row=True))
+        stored = self._store.submit([*writes, *plan.edit.extra_writes])
         held = locks.pop_all()
 
         # What has been stored must come into force even if the caller has been cancelled.

@@ -7,7 +7,7 @@ from typing import Any
 from engine.catalog.forest import Forest
 from engine.catalog.objects import Objects, Visible
 from engine.config.config import Config
-from engine.language.statement import OnExisting
+from engine.language.syntax.statement import OnExisting
 from engine.model.errors import HeadraceError
 from engine.model.names import Name
 from engine.model.objects import ADMIN, D, Entry, ObjectKind, Principal
@@ -39,7 +39,7 @@ class Edit:
         #: By kind and key. None is a drop.
         self.changes: dict[tuple[ObjectKind[Any], str], Entry[Any] | None] = {}
         #: Other writes that must commit with these changes.
-        self.also: list[Write] = []
+        self.extra_writes: list[Write] = []
         self.notices: list[str] = []
         self.afterwards: list[FollowUp] = []
 

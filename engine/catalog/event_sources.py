@@ -9,7 +9,7 @@ from engine.config.watched import names_a_stage, stage_at
 from engine.model.errors import HeadraceError
 from engine.model.events import EventDef
 from engine.model.objects import Entry
-from engine.store.events import digest
+from engine.store.queries.events import digest
 
 
 def source_of(entry: Entry[EventDef], config: Config) -> str:

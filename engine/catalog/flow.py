@@ -10,7 +10,7 @@ from engine.language.body import Body, parse_body
 from engine.model.errors import HeadraceError
 from engine.model.objects import Entry, Principal
 from engine.model.tasks import TaskDef
-from engine.store.objects import adapter
+from engine.store.queries.objects import adapter
 from triggers.predecessor import Graph
 
 

@@ -6,8 +6,8 @@ from typing import Any
 from engine.model.errors import NotFound, did_you_mean
 from engine.model.names import Name
 from engine.model.objects import D, Entry, ObjectKind
-from engine.store import objects
 from engine.store.base import Row
+from engine.store.queries import objects
 
 #: Says, given a kind's name and an entry, whether an error may mention it.
 Visible = Callable[[str, Entry[Any]], bool]

@@ -7,10 +7,11 @@ from typing import Any
 from engine.catalog.edit import Edit
 from engine.model.errors import HeadraceError
 from engine.model.events import EVENT
-from engine.model.kinds import FILE_FORMAT, STAGE, STREAM
 from engine.model.names import Name
 from engine.model.objects import ADMIN, Entry, ObjectKind, Principal
 from engine.model.schedules import SCHEDULE
+from engine.model.stages import FILE_FORMAT, STAGE
+from engine.model.streams import STREAM
 from engine.model.tasks import TASK
 from engine.model.users import ADMIN_ROLE, DROPPED_TASK, ROLE, TOKEN, USER, DroppedTask, departed
 from engine.store.base import Write
@@ -42,7 +43,7 @@ def remember_owner(edit: Edit, name: Name) -> None:
 
 def drop_user(edit: Edit, name: Name) -> None:
     spelled = edit.require(USER, name).name.name
-    edit.also.append(Write("DELETE FROM requests WHERE actor = ?", (spelled,)))
+    edit.extra_writes.append(Write("DELETE FROM requests WHERE actor = ?", (spelled,)))
     _drop(edit, USER, name)
     for token in edit.all(TOKEN):
         if token.definition.user == name.key:

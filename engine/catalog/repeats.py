@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 from engine.catalog.catalog import Catalog
 from engine.catalog.flow import Flow
 from engine.catalog.readers import readers_of, upstream
-from engine.language.lexer import Source, tokenize
+from engine.language.syntax.lexer import Source, tokenize
 from engine.language.writes import ANY_TABLE, RETURN_VALUE, Effect, Write, names_in, writes_of
 from engine.model.errors import HeadraceError
 from engine.model.runs import Status

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from engine.config.settings import ServiceSettings
-from engine.language.cursor import parse_name
-from engine.language.timing import parse_timing
+from engine.language.syntax.cursor import parse_name
+from engine.language.syntax.timing import parse_timing
 from engine.model.objects import Entry
 from engine.model.schedules import (
     NotifyOn,
@@ -29,7 +29,7 @@ def resolve(
     since = max(each.marks.get("since", each.created_at) for each in (root, entry))
     timing = None
     if "schedule" in options:
-        anchor = since if service.dialect.ticks_from_resume else 0
+        anchor = since if service.compatibility.ticks_from_resume else 0
         timing = parse_timing(options["schedule"], service.timezone, anchor)
     overlap = options.get("overlap_policy") or root.definition.options.get("overlap_policy")
     return Schedule(

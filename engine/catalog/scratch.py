@@ -37,5 +37,5 @@ class ScratchCatalog(Catalog):
         move, self._calls = self._check(edit)
         self._apply(edit, move)
         self.total.changes |= edit.changes
-        self.total.also += edit.also
+        self.total.extra_writes += edit.extra_writes
         self.total.afterwards += edit.afterwards

@@ -13,7 +13,7 @@ from engine.catalog.event_sources import place_of, source_of
 from engine.catalog.readers import reads_window, scope_of
 from engine.catalog.renames import pair, renamed_schedules, renamed_tasks
 from engine.config.config import Config
-from engine.language.cursor import parse_name
+from engine.language.syntax.cursor import parse_name
 from engine.model.errors import HeadraceError
 from engine.model.events import EVENT, EventDef
 from engine.model.names import Name
@@ -21,8 +21,8 @@ from engine.model.objects import Entry, ObjectKind
 from engine.model.schedules import SCHEDULE, named_schedule_key, own_schedule_key
 from engine.model.tasks import TASK, TaskDef
 from engine.model.time import to_datetime
-from engine.store import event_handover, events, task_windows
 from engine.store.base import Write
+from engine.store.queries import event_handover, events, task_windows
 from engine.store.store import Store
 from watchers.changes import summarize
 
@@ -62,7 +62,7 @@ async def pass_on(edit: Edit, store: Store, old_config: Config) -> None:
 async def _with_former_default(edit: Edit, store: Store, old_config: Config) -> Config:
     """At a start there is no older config, so the state keeps the default warehouse's name."""
     with suppress(HeadraceError):
-        edit.also.append(Write(_KEEP_DEFAULT, [edit.config.warehouse(None).name]))
+        edit.extra_writes.append(Write(_KEEP_DEFAULT, [edit.config.warehouse(None).name]))
     for row in await store.read("SELECT value FROM meta WHERE key = 'default_warehouse'"):
         service = replace(old_config.service, default_warehouse=row["value"])
         return replace(old_config, service=service)
@@ -74,14 +74,14 @@ async def _pass_windows(edit: Edit, store: Store, renamed: Mapping[str, str]) ->
     # With a start of its own, a task keeps its window when its flow gets another root.
     for key in before if edit.actor is None else edit.changed(TASK).keys() & before.keys():
         if reads_window(before[key].definition):
-            edit.also.append(task_windows.take_from_flow(key, edit.forest.roots[key][0]))
+            edit.extra_writes.append(task_windows.take_from_flow(key, edit.forest.roots[key][0]))
     for key, entry in edit.changed(TASK).items():
         if key not in before or not reads_window(before[key].definition):
             continue
         if key in renamed:
-            edit.also += task_windows.rename(key, renamed[key])
+            edit.extra_writes += task_windows.rename(key, renamed[key])
         elif entry and not reads_window(entry.definition):
-            edit.also.append(task_windows.forget(key))
+            edit.extra_writes.append(task_windows.forget(key))
         elif not entry and (time := await _reached(store, key)):
             edit.notices.append(
                 f'The window of task "{before[key].name}" had reached '
@@ -111,7 +111,9 @@ def _pass_scopes(edit: Edit, renamed: Mapping[str, str]) -> None:
         if all(_scope(root, each) != new for each in others if each is not entry):
             for task in edit.forest.reach([was.definition.flow.key]):
                 if reads_window(tasks[task].definition):
-                    edit.also.append(task_windows.copy_scope(renamed.get(task, task), old, new))
+                    edit.extra_writes.append(
+                        task_windows.copy_scope(renamed.get(task, task), old, new)
+                    )
 
 
 def _scope(root: Entry[TaskDef], schedule: Entry[Any]) -> str:
@@ -123,7 +125,7 @@ async def _pass_gaps(edit: Edit, store: Store, renamed: Mapping[str, str]) -> No
     dropped = {key for key, entry in edit.changed(TASK).items() if not entry and key in before}
     dropped -= renamed.keys()
     for old, new in renamed.items():
-        edit.also += event_handover.rename_task(old, new)
+        edit.extra_writes += event_handover.rename_task(old, new)
     for key in dropped and dropped & await event_handover.tasks_with_gaps(store):
         missed = summarize(await event_handover.missed_by(store, key))
         edit.notices.append(
@@ -156,7 +158,7 @@ async def _pass_sources(edit: Edit, store: Store, old_config: Config) -> dict[st
         lambda each: (each.event.name.key, each.place[1:]),
     )
     for source, successor in moved.items():
-        edit.also += event_handover.move_source(source, successor)
+        edit.extra_writes += event_handover.move_source(source, successor)
     for source in await event_handover.sources_in_use(store) - new.keys() - moved.keys():
         subject = f'Event "{old[source].event.name}"' if source in old else "An event"
         lost = summarize(await event_handover.waiting(store, source))
@@ -196,14 +198,14 @@ async def _pass_backlogs(
         heirs = {schedule for schedule, each in arriving if each == source}
         left = {schedule for schedule, each in leaving if each == source}
         for heir in heirs:
-            edit.also += event_handover.bind(source, heir)
+            edit.extra_writes += event_handover.bind(source, heir)
         named = await event_handover.heirs(store, stored)
         for schedule in sorted(left | (await event_handover.holders(store, stored)).keys()):
             claimed = (schedule, *(() if schedule in left else named.get(schedule, ())))
             if schedule == events.NOBODY or any(_binds(edit, each, event) for each in claimed):
                 continue
             successors = heirs & {renamed.get(schedule)} or heirs - set(renamed.values())
-            edit.also += [event_handover.name_heir(source, schedule, h) for h in successors]
+            edit.extra_writes += [event_handover.name_heir(source, schedule, h) for h in successors]
             changes = await event_handover.waiting(store, stored, schedule)
             if changes and (successors or schedule in left):
                 fate = "That waits for the next schedule to bind the event."

@@ -6,8 +6,8 @@ from collections import Counter
 
 import uvloop
 
-from engine.cli.logs import configure_logging
-from engine.cli.terminal import GREEN, RED, YELLOW, paint, say, visible
+from engine.cli.client.terminal import GREEN, RED, YELLOW, paint, say, visible
+from engine.cli.process.logs import configure_logging
 from engine.config.load import load_config
 from engine.model.words import counted
 from engine.service import check

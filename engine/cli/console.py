@@ -3,8 +3,8 @@
 from argparse import Namespace
 from functools import partial
 
-from engine.cli.client import Client, find_service
-from engine.cli.terminal import say, visible
+from engine.cli.client.api import Client, find_service
+from engine.cli.client.terminal import say, visible
 
 
 def run(args: Namespace) -> int:

@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from engine.cli.terminal import say
+from engine.cli.client.terminal import say
 from engine.model.errors import HeadraceError
 from engine.model.time import Clock, to_datetime, to_instant
 from triggers.cron import Cron, find_zone

@@ -3,7 +3,7 @@
 from argparse import Namespace
 from importlib.resources import files
 
-from engine.cli.terminal import command_line, say
+from engine.cli.client.terminal import command_line, say
 from engine.model.errors import HeadraceError
 
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from engine.cli.arguments import build_parser
-from engine.cli.terminal import complain
+from engine.cli.client.terminal import complain
 from engine.model.errors import HeadraceError, leaves
 
 _INTERRUPTED = 130  # what a shell reports for a command that Ctrl-C ended

@@ -15,9 +15,9 @@ def run(args: Namespace) -> int:
 
     import uvloop
 
-    from engine.cli.lifecycle import serve
-    from engine.cli.logs import configure_logging
-    from engine.cli.memory import release_regularly
+    from engine.cli.process.logs import configure_logging
+    from engine.cli.process.memory import release_regularly
+    from engine.cli.process.signals import serve
 
     async def main() -> None:
         release_regularly()

@@ -6,11 +6,11 @@ from argparse import Namespace
 from contextlib import closing
 from functools import partial
 
-from engine.cli.client import Client, find_service
-from engine.cli.output import Printer
-from engine.cli.resume import offer_resume
-from engine.cli.scripts import decode_script, read_script, run_script
-from engine.cli.terminal import YELLOW, say
+from engine.cli.client.api import Client, find_service
+from engine.cli.client.output import Printer
+from engine.cli.client.resume import offer_resume
+from engine.cli.client.scripts import decode_script, read_script, run_script
+from engine.cli.client.terminal import YELLOW, say
 
 
 def run(args: Namespace) -> int:
@@ -21,7 +21,7 @@ def run(args: Namespace) -> int:
     elif args.file or not sys.stdin.isatty():
         scripts = [read_script(name) for name in args.file or ["-"]]
     else:
-        from engine.cli.shell import Shell
+        from engine.cli.shell.repl import Shell
 
         with closing(Client(locate, keep_session=True)) as client:
             Shell(client, printer).run()

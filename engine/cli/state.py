@@ -6,7 +6,7 @@ from pathlib import Path
 
 from engine.config.load import load_service_settings
 from engine.model.errors import HeadraceError
-from engine.store.copying import back_up, copy_to_postgres
+from engine.store.postgres.copying import back_up, copy_to_postgres
 
 
 def run(args: argparse.Namespace) -> int:

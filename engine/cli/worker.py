@@ -12,7 +12,7 @@ def run(args: Namespace) -> int:
 
     import uvloop
 
-    from engine.cli.logs import configure_logging
+    from engine.cli.process.logs import configure_logging
 
     configure_logging(sys.stderr, args.log_level, args.log_format)
     uvloop.run(_work(args.config))
@@ -23,8 +23,8 @@ async def _work(path: Path) -> None:
     import anyio
     import structlog
 
-    from engine.cli import systemd
-    from engine.cli.lifecycle import handling_signals
+    from engine.cli.process import systemd
+    from engine.cli.process.signals import handling_signals
     from engine.config.load import load_config
     from engine.temporal.wiring import require_sdk
 
@@ -42,7 +42,7 @@ async def _work(path: Path) -> None:
 
     with handling_signals() as signals:
         async with open_worker(config) as worker, anyio.create_task_group() as group:
-            signals.patient = True
+            signals.retry_until_stored = True
             systemd.ready(f"Polling {', '.join(worker.queues)}")
             log.info("ready", worker=worker.name, queues=worker.queues, pid=os.getpid())
             group.start_soon(systemd.feed_watchdog)
@@ -53,6 +53,6 @@ async def _work(path: Path) -> None:
             await worker.drain()
             group.cancel_scope.cancel()
     log.info("stopped", forced=signals.abandon.cancel_called)
-    if signals.abandon.cancel_called and signals.patient:
+    if signals.abandon.cancel_called and signals.retry_until_stored:
         # Closing the loop would wait for the statements. Temporal and receipts see to those.
         os._exit(0)

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from engine.language.cursor import Cursor
-from engine.language.lexer import Kind, Token
+from engine.language.syntax.cursor import Cursor
+from engine.language.syntax.lexer import Kind, Token
 from engine.model.errors import HeadraceError, Location, WarehouseError
 
 # How Headrace and the warehouses say that a name is unknown. Only PostgreSQL gives a position,

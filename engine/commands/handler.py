@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
-from engine.commands.session import Session
-from engine.language.patterns import like_as_regex
+from engine.commands.sessions.session import Session
+from engine.language.syntax.patterns import like_as_regex
 from engine.model.results import Result
 from engine.model.users import Grant, Privilege
 

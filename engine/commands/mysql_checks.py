@@ -4,13 +4,14 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 
 from engine.config.config import Config
-from engine.executors.mysql import MysqlConnection
-from engine.executors.warehouses import Warehouses
+from engine.executors.mysql.capture import audit
+from engine.executors.mysql.capture.attachment import distrusts_triggers, trust_advice
+from engine.executors.mysql.capture.objects import NO_PROCESS
+from engine.executors.mysql.connection import MysqlConnection
 from engine.model.errors import HeadraceError
 from engine.model.results import Finding
-from engine.streams import mysql_audit, registry
-from engine.streams.mysql import NO_PROCESS
-from engine.streams.mysql_attachment import distrusts_triggers, trust_advice
+from engine.streams import registry
+from engine.warehouse.pool import Warehouses
 
 
 async def check_mysql(config: Config, warehouses: Warehouses) -> AsyncIterator[Finding]:
@@ -30,7 +31,5 @@ async def _warnings(session: MysqlConnection) -> AsyncIterator[str]:
     if await distrusts_triggers(session):
         yield f"no stream can be created, or follow a change to its table: {trust_advice(session)}"
     streams = await registry.everything(session)
-    if streams and not await mysql_audit.storage_ids(
-        session, streams[0].capture.own_name("changes")
-    ):
+    if streams and not await audit.storage_ids(session, streams[0].capture.own_name("changes")):
         yield NO_PROCESS

@@ -5,8 +5,8 @@ from typing import Any
 
 from engine.catalog.edit import Edit, FollowUp
 from engine.commands.handler import missing
-from engine.commands.session import Session
-from engine.language.statement import OnExisting, Switch, Targeted
+from engine.commands.sessions.session import Session
+from engine.language.syntax.statement import OnExisting, Switch, Targeted
 from engine.model.names import Name
 from engine.model.objects import Entry, ObjectKind
 from engine.model.results import Result

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from engine.language.statement import Page
+from engine.language.syntax.statement import Page
 from engine.model.errors import HeadraceError
 from engine.model.results import MAX_ROWS, Result
 

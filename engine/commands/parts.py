@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from engine.commands.session_pool import SessionPool
+from engine.commands.sessions.pool import SessionPool
 from engine.notify.notifier import Notifier
 from engine.runs.parts import Part
 from engine.runs.runner import Runner
 from engine.scheduling.clock import ClockLoop
-from engine.scheduling.events import Events
+from engine.scheduling.events.events import Events
 from engine.scheduling.metrics import Counts
 from engine.scheduling.pruning import Pruner
-from engine.scheduling.stream_readings import StreamReadings
-from engine.scheduling.stream_upkeep import StreamUpkeep
+from engine.scheduling.streams.readings import StreamReadings
+from engine.scheduling.streams.upkeep import StreamUpkeep
 
 
 @dataclass(frozen=True, slots=True)

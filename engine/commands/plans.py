@@ -7,12 +7,12 @@ from engine.catalog.catalog import Catalog
 from engine.catalog.plan import Plan
 from engine.catalog.scratch import ScratchCatalog
 from engine.commands.script import run_script
-from engine.commands.session import Session
-from engine.language import events, grants, schedules, tasks, users
-from engine.language.cursor import Cursor
+from engine.commands.sessions.session import Session
 from engine.language.grammar import parse
-from engine.language.lexer import Source
-from engine.language.splitter import split
+from engine.language.statements import events, grants, schedules, tasks, users
+from engine.language.syntax.cursor import Cursor
+from engine.language.syntax.lexer import Source
+from engine.language.syntax.splitter import split
 from engine.model.results import Result
 from engine.store.base import Write
 
@@ -53,7 +53,7 @@ class _Trial(Session):
         self.catalog = ScratchCatalog(real.catalog, real.access.principal, real.access.sees)
 
     def take_audit(self) -> list[Write]:
-        self.catalog.total.also += super().take_audit()
+        self.catalog.total.extra_writes += super().take_audit()
         return []
 
 

@@ -5,11 +5,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 from engine.config.config import Config
-from engine.executors.warehouses import Warehouses
+from engine.executors.postgres.capture import attach
 from engine.model.errors import HeadraceError
 from engine.model.results import Finding
-from engine.streams import postgres_attach, registry
+from engine.streams import registry
 from engine.streams.whereabouts import find_table
+from engine.warehouse.pool import Warehouses
 
 
 async def _warnings(entry: registry.Entry) -> list[str]:
@@ -20,7 +21,7 @@ async def _warnings(entry: registry.Entry) -> list[str]:
         return [error.message]
     if shape is None:
         return []
-    hidden = await postgres_attach.hidden_rows(capture.connection, shape)
+    hidden = await attach.hidden_rows(capture.connection, shape)
     missed = await capture.blind_spots(replace(entry.layout, shape=shape))
     return [hidden, *missed] if hidden else missed
 

@@ -7,50 +7,25 @@ from typing import Any
 
 from anyio.to_thread import run_sync
 
-from engine.commands import (
-    audit,
-    backfills,
-    conditions,
-    copy,
-    events,
-    explain,
-    grants,
-    history,
-    history_sql,
-    logs,
-    nodes,
-    notifications,
-    repairs,
-    resend,
-    roles,
-    runs,
-    schedules,
-    settings,
-    show_events,
-    show_grants,
-    show_streams,
-    show_tasks,
-    stages,
-    streams,
-    tasks,
-    tokens,
-    users,
-    warehouse_sql,
-)
-from engine.commands.audit_text import without_secrets
+from engine.commands.access import audit, grants, roles, show_grants, tokens, users
+from engine.commands.access.audit_text import without_secrets
+from engine.commands.data import conditions, copy, show_streams, stages, streams, warehouse_sql
 from engine.commands.error_places import place_of
 from engine.commands.handler import Handler
-from engine.commands.session import Session
-from engine.language.copy import CopyInto
-from engine.language.cursor import Cursor
+from engine.commands.runs import backfills, history, history_sql, logs, repairs, start
+from engine.commands.sessions.session import Session
+from engine.commands.system import nodes, notifications, resend, settings
+from engine.commands.tasks import define, events, explain, schedules, show, show_events
 from engine.language.grammar import lookalike_hint, misspelling_hint, parse
-from engine.language.lexer import Source
-from engine.language.splitter import MAX_SCRIPT_BYTES, split
 from engine.language.sql import Sql
-from engine.language.statement import leading_words
+from engine.language.statements.copy import CopyInto
+from engine.language.syntax.cursor import Cursor
+from engine.language.syntax.lexer import Source
+from engine.language.syntax.splitter import MAX_SCRIPT_BYTES, split
+from engine.language.syntax.statement import leading_words
 from engine.model.errors import HeadraceError, WarehouseError
 from engine.model.results import Result
-from engine.store.audit import record
+from engine.store.queries.audit import record
 
 _LONG_SCRIPT = 100_000
 _LONG_STATEMENT = 10_000
@@ -76,16 +51,16 @@ _COMMANDS = (
     repairs,
     resend,
     roles,
-    runs,
+    start,
     schedules,
     settings,
     show_events,
     show_grants,
     show_streams,
-    show_tasks,
+    show,
     stages,
     streams,
-    tasks,
+    define,
     tokens,
     users,
     warehouse_sql,
@@ -147,7 +122,7 @@ async def _run(session: Session, cursor: Cursor) -> Result:
         result = replace(result, notices=[*result.notices, _NOT_IN_THE_TRANSACTION])
     if writes := session.take_audit():
         # What was done stays done, so a state that is down must not turn it into a failure.
-        stored = session.env.store.submit(writes, patient=True)
+        stored = session.env.store.submit(writes, retry_until_stored=True)
         if not isinstance(statement, Sql) and not session.env.store.trouble:
             await asyncio.wait([stored], timeout=1)
     return result

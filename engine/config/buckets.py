@@ -9,10 +9,10 @@ from pydantic import HttpUrl, ValidationError
 
 from engine.config.document import read_text
 from engine.config.table import Table
-from engine.language.options import Check, boolean, text
+from engine.language.syntax.options import Check, boolean, text
 from engine.model.errors import HeadraceError
-from engine.model.loading import BucketDef
 from engine.model.names import Name
+from engine.model.stages import BucketDef
 from engine.model.time import HOUR, MILLISECOND, parse_duration
 
 _URL = re.compile(r"s3://([A-Za-z0-9][A-Za-z0-9._-]{1,254})(?:/(.{0,1000}))?")

@@ -10,7 +10,7 @@ from engine.config.table import Table
 from engine.config.temporal import TemporalSettings
 from engine.model.errors import BadDefinition, HeadraceError, NotFound, did_you_mean
 from engine.model.objects import D, ObjectKind
-from engine.model.paths import locate
+from engine.model.stages import locate
 from engine.model.warehouses import WarehouseDef
 from sinks.settings import SinkSettings
 

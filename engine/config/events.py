@@ -1,7 +1,7 @@
 """The [events] tables."""
 
 from engine.config.table import Section, Table
-from engine.language.event_options import KEYS_OF, REQUIRED, options_of, with_options
+from engine.language.options.events import KEYS_OF, REQUIRED, options_of, with_options
 from engine.model.errors import did_you_mean
 from engine.model.events import EVENT, EventDef, EventKind
 from engine.model.names import Name

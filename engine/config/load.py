@@ -8,7 +8,7 @@ from engine.config.document import Document
 from engine.config.settings import ServiceSettings, read_service, read_warehouse
 from engine.config.table import Table
 from engine.config.temporal import read_temporal
-from engine.language.cursor import parse_name
+from engine.language.syntax.cursor import parse_name
 from engine.model.errors import HeadraceError, did_you_mean
 from sinks.registry import UnusableKind, settings_model
 

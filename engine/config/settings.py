@@ -10,9 +10,9 @@ from zoneinfo import ZoneInfo
 
 from engine.config.table import Table
 from engine.config.temporal import plain_name
-from engine.language.dialects import DIALECTS, Dialect
-from engine.language.options import boolean, one_of, text, texts, whole_number
-from engine.language.timing import parse_zone
+from engine.language.compatibility import COMPATIBILITIES, Compatibility
+from engine.language.syntax.options import boolean, one_of, text, texts, whole_number
+from engine.language.syntax.timing import parse_zone
 from engine.model.errors import HeadraceError
 from engine.model.time import DAY, MINUTE, SECOND, parse_duration
 from engine.model.warehouses import WarehouseDef
@@ -35,7 +35,7 @@ class ServiceSettings:
     public_url: str | None = None
     timezone: ZoneInfo = field(default_factory=lambda: ZoneInfo("UTC"))
     project: str = "default"
-    dialect: Dialect = DIALECTS["native"]
+    compatibility: Compatibility = COMPATIBILITIES["native"]
     default_warehouse: str | None = None
     #: A SQLite file or a PostgreSQL URL. None is state.db in `data_dir`.
     state: Path | str | None = field(default=None, repr=False)
@@ -62,7 +62,9 @@ def read_service(table: Table) -> ServiceSettings:
             "public_url": _public_url,
             "timezone": parse_zone,
             "project": text,
-            "dialect": lambda value: DIALECTS[one_of(*map(str.upper, DIALECTS))(value).lower()],
+            "dialect": lambda value: COMPATIBILITIES[
+                one_of(*map(str.upper, COMPATIBILITIES))(value).lower()
+            ],
             "default_warehouse": text,
             "state": lambda value: _state(value, table),
             "lease": _period,
@@ -79,6 +81,8 @@ def read_service(table: Table) -> ServiceSettings:
     )
     defaults = {"data_dir": table.path("data"), "allowed_folders": (table.document.folder,)}
     listen = options.pop("listen", {})
+    if "dialect" in options:
+        options["compatibility"] = options.pop("dialect")
     return ServiceSettings(**(defaults | options | listen))
 
 

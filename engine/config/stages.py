@@ -6,11 +6,15 @@ from typing import Any
 from engine.config.buckets import bucket_options, period, read_bucket
 from engine.config.config import Config
 from engine.config.table import Section, Table
-from engine.language.stages import FILE_FORMAT_OPTIONS, STAGE_OPTIONS, changed_format, changed_stage
+from engine.language.statements.stages import (
+    FILE_FORMAT_OPTIONS,
+    STAGE_OPTIONS,
+    changed_format,
+    changed_stage,
+)
 from engine.model.errors import HeadraceError
-from engine.model.kinds import FILE_FORMAT, STAGE
-from engine.model.loading import BucketDef, FileFormatDef, StageDef
 from engine.model.names import Name
+from engine.model.stages import FILE_FORMAT, STAGE, BucketDef, FileFormatDef, StageDef
 
 
 def bucket_of(config: Config, name: Name) -> BucketDef:

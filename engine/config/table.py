@@ -11,7 +11,7 @@ from urllib.parse import quote
 from pydantic import BaseModel, ValidationError
 
 from engine.config.document import Document, read_text
-from engine.language.options import Check
+from engine.language.syntax.options import Check
 from engine.model.errors import HeadraceError, did_you_mean
 from engine.model.names import Name
 from engine.model.objects import D, ObjectKind

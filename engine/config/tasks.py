@@ -7,12 +7,12 @@ from typing import Any
 from engine.config.document import read_text
 from engine.config.table import Section, Table
 from engine.language.body import read_body
-from engine.language.conditions import parse_condition
-from engine.language.cursor import parse_name
-from engine.language.lexer import Source
-from engine.language.options import text, texts
-from engine.language.task_options import NAMED_SCHEDULE_OPTIONS, TASK_OPTIONS, merge_options
-from engine.language.tasks import define_task
+from engine.language.conditions.reader import parse_condition
+from engine.language.options.tasks import NAMED_SCHEDULE_OPTIONS, TASK_OPTIONS, merge_options
+from engine.language.statements.tasks import define_task
+from engine.language.syntax.cursor import parse_name
+from engine.language.syntax.lexer import Source
+from engine.language.syntax.options import text, texts
 from engine.model.errors import HeadraceError
 from engine.model.names import Name
 from engine.model.schedules import SCHEDULE, ScheduleDef

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from engine.config.table import Table
-from engine.language.options import boolean, text
+from engine.language.syntax.options import boolean, text
 from engine.model.errors import HeadraceError
 from engine.model.time import HOUR, SECOND, parse_duration
 

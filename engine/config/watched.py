@@ -2,10 +2,9 @@
 
 from engine.config.buckets import read_url
 from engine.config.config import Config
-from engine.language.cursor import parse_name
+from engine.language.syntax.cursor import parse_name
 from engine.model.errors import HeadraceError, did_you_mean
-from engine.model.kinds import STAGE
-from engine.model.loading import StageDef
+from engine.model.stages import STAGE, StageDef
 
 
 def names_a_stage(path: str) -> bool:

@@ -1,1 +1,1 @@
-"""The users' databases: one module for each, behind one protocol."""
+"""All that is particular to one database, in a package for each."""

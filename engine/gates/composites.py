@@ -8,9 +8,9 @@ from datetime import tzinfo
 from engine.gates.context import GateContext
 from engine.gates.function import Function, anything
 from engine.gates.values import Value, cast, mismatch, to_json, to_text, to_whole
-from engine.language.condition_words import TYPES
-from engine.language.cursor import Cursor
-from engine.language.lexer import Source
+from engine.language.conditions.tree import TYPES
+from engine.language.syntax.cursor import Cursor
+from engine.language.syntax.lexer import Source
 from engine.model.errors import HeadraceError
 
 MAX_SCHEMA_NESTING = 16

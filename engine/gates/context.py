@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from datetime import tzinfo
 from typing import Any
 
-from engine.executors.base import Connection
 from engine.model.names import Name
 from engine.model.streams import StreamDef
+from engine.warehouse.connection import Connection
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from datetime import date
 
+from engine.executors.mysql import syntax
 from engine.gates import composites, dates, operators, patterns, strings, tables
 from engine.gates.context import GateContext
 from engine.gates.values import INFINITIES, Value, adopt, compare, to_boolean, to_text
-from engine.language import habits, mysql, system
-from engine.language.condition_tree import Call, Condition, Literal, Node, Subquery
-from engine.language.lexer import Source, tokenize
+from engine.language import system
+from engine.language.conditions.tree import Call, Condition, Literal, Node, Subquery
+from engine.language.rewrites import vendor_rewrites
+from engine.language.syntax.lexer import Source, tokenize
 from engine.model.errors import HeadraceError, WarehouseError
 from engine.model.results import MAX_ROWS
 
@@ -128,12 +130,12 @@ async def _sql(query: Subquery, context: GateContext) -> str:
     for piece in query.pieces:
         if isinstance(piece, str):
             if context.connection.dialect == "mysql":
-                mysql.require_standard(piece, backslashes=context.connection.reads_backslashes)
+                syntax.require_standard(piece, backslashes=context.connection.reads_backslashes)
             pieces.append(piece)
         else:
             value = await _value(piece, context)
             plain = to_text(value) if isinstance(value, date | list | dict) else value
             pieces.append(f" {context.connection.literal(plain)} ")
     sql = "".join(pieces)
-    edits = habits.mend(list(tokenize(Source(sql))), context.connection.dialect)
-    return habits.apply(sql, list(edits))
+    edits = vendor_rewrites.mend(list(tokenize(Source(sql))), context.connection.dialect)
+    return vendor_rewrites.apply(sql, list(edits))

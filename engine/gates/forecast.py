@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from engine.language.condition_tree import Call, Literal, Node
-from engine.language.cursor import parse_name
+from engine.language.conditions.tree import Call, Literal, Node
+from engine.language.syntax.cursor import parse_name
 
 
 def forecast(node: Node, holding: Collection[str]) -> bool | None:

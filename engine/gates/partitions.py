@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from engine.executors.base import Column, Connection, Table
-from engine.language.maxcompute_tables import PARTITION_INDEX
+from engine.language.rewrites.maxcompute_tables import PARTITION_INDEX
 from engine.model.errors import HeadraceError
 from engine.model.names import quote
+from engine.warehouse.connection import Column, Connection, Table
 
 #: What MaxCompute's users call a partition column.
 _USUAL_NAMES = ("ds", "pt", "dt")

@@ -11,7 +11,7 @@ import regex
 from engine.gates.function import Function
 from engine.gates.strings import above_zero
 from engine.gates.values import check_length, to_boolean, to_text, to_whole
-from engine.language.patterns import compile_pattern, like_as_regex
+from engine.language.syntax.patterns import compile_pattern, like_as_regex
 from engine.model.errors import HeadraceError
 
 MAX_SECONDS = 1

@@ -2,18 +2,18 @@
 
 from datetime import datetime
 
-from engine.executors.base import Table
 from engine.gates import partitions
 from engine.gates.context import GateContext
 from engine.gates.function import Function
 from engine.gates.strings import above_zero
 from engine.gates.values import to_text, to_whole
-from engine.language.cursor import parse_name, parse_table
+from engine.language.syntax.cursor import parse_name, parse_table
 from engine.model.errors import HeadraceError, NotFound
 from engine.model.names import TableName
 from engine.model.time import to_datetime
 from engine.streams import history, registry, status
 from engine.streams.follow import survey
+from engine.warehouse.connection import Table
 
 
 async def _find(context: GateContext, text: str) -> Table | None:

@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterator
 
 from sqlglot import exp
 
-from engine.history.expressions import Expressions
-from engine.history.operators import COMPARISONS
-from engine.history.scopes import Field, Scope, Table
-from engine.history.values import TEXTS, TIMES, Kind, Value, comparable
+from engine.history.translation.expressions import Expressions
+from engine.history.translation.operators import COMPARISONS
+from engine.history.translation.scopes import Field, Scope, Table
+from engine.history.translation.values import TEXTS, TIMES, Kind, Value, comparable
 
 _FLIPPED = {"=": "IN", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 

@@ -8,17 +8,17 @@ from itertools import islice
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from engine.executors.rows import Rows
 from engine.history import limits
 from engine.history.parsing import parse
-from engine.history.relations import Filter, Request, Source
+from engine.history.relations.relation import Filter, Request, Source
+from engine.history.relations.viewer import Viewer
 from engine.history.scratch import Scratch
-from engine.history.translation import Translation
-from engine.history.values import Kind, Value
-from engine.history.viewer import Viewer
+from engine.history.translation.queries import Translation
+from engine.history.translation.values import Kind, Value
 from engine.model.errors import HeadraceError
 from engine.model.results import MAX_ROWS, Result
 from engine.model.time import to_datetime
+from engine.warehouse.rows import Rows
 
 #: A longer list of values is no quicker to look up than the history is to read.
 _MAX_FILTER_VALUES = 20_000

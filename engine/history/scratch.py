@@ -8,9 +8,9 @@ from typing import Any
 
 from engine.history import limits
 from engine.history.accumulators import ACCUMULATORS
+from engine.history.relations.viewer import Viewer
 from engine.history.runtime import SCALARS
-from engine.history.values import Kind
-from engine.history.viewer import Viewer
+from engine.history.translation.values import Kind
 from engine.model.errors import HeadraceError
 
 _STEPS_BETWEEN_CHECKS = 5_000

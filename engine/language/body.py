@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from engine.language import copy, runs
-from engine.language.cursor import Cursor
-from engine.language.lexer import Kind, Source, Token
-from engine.language.runs import ExecuteFlow, ExecuteTask
-from engine.language.splitter import begins_transaction, split
 from engine.language.sql import Sql, read_sql
-from engine.language.statement import Grammar, Statement
+from engine.language.statements import copy, runs
+from engine.language.statements.runs import ExecuteFlow, ExecuteTask
+from engine.language.syntax.cursor import Cursor
+from engine.language.syntax.lexer import Kind, Source, Token
+from engine.language.syntax.splitter import begins_transaction, split
+from engine.language.syntax.statement import Grammar, Statement
 from engine.model.errors import HeadraceError
 
 MAX_BODY_CHARACTERS = 1024 * 1024

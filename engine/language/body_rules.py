@@ -5,14 +5,14 @@ always opens.
 """
 
 from engine.language.body import Body
-from engine.language.cursor import Cursor
-from engine.language.events import CreateEvent
 from engine.language.grammar import GRAMMAR
-from engine.language.history_sql import HistoryQuery
-from engine.language.lexer import Source
-from engine.language.sessions import UseWarehouse
 from engine.language.sql import Sql
-from engine.language.statement import leading_words
+from engine.language.statements.events import CreateEvent
+from engine.language.statements.history_sql import HistoryQuery
+from engine.language.statements.sessions import UseWarehouse
+from engine.language.syntax.cursor import Cursor
+from engine.language.syntax.lexer import Source
+from engine.language.syntax.statement import leading_words
 from engine.model.errors import HeadraceError
 
 #: The second words of statements that a kind of database has too. In a body they are its own.

@@ -3,7 +3,8 @@
 import re
 import unicodedata
 
-from engine.language import (
+from engine.language.sql import read_sql
+from engine.language.statements import (
     audit,
     copy,
     evaluate,
@@ -20,10 +21,9 @@ from engine.language import (
     tokens,
     users,
 )
-from engine.language.cursor import Cursor
-from engine.language.lexer import Kind
-from engine.language.sql import read_sql
-from engine.language.statement import Grammar, Statement, leading_words
+from engine.language.syntax.cursor import Cursor
+from engine.language.syntax.lexer import Kind
+from engine.language.syntax.statement import Grammar, Statement, leading_words
 from engine.model.errors import did_you_mean
 
 _LOOKALIKE = re.compile(r"(?:--|//).*|/\*(?s:.*?)\*/|(?P<odd>[‘’“”；，（）＝\u200b])")

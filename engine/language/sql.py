@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from engine.language.cursor import Cursor
-from engine.language.lexer import Kind, Token
-from engine.language.statement import Statement
+from engine.language.syntax.cursor import Cursor
+from engine.language.syntax.lexer import Kind, Token
+from engine.language.syntax.statement import Statement
 from engine.language.system import ARITY
 from engine.model.errors import did_you_mean
 

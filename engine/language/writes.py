@@ -6,9 +6,9 @@ from itertools import groupby, pairwise, takewhile
 from typing import NamedTuple
 
 from engine.language.body import Body, SetReturnValue
-from engine.language.copy import CopyInto
-from engine.language.lexer import Kind, Token
 from engine.language.sql import Sql
+from engine.language.statements.copy import CopyInto
+from engine.language.syntax.lexer import Kind, Token
 
 #: Stands for a task's return value, as if it were a table that the function of this name reads.
 RETURN_VALUE = "system$get_predecessor_return_value"

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from datetime import tzinfo
 from typing import Any
 
-from engine.language.copy_select import Field
+from engine.language.options.copy_select import Field
 from engine.loading.problems import Problem
-from engine.loading.style import Style
 from engine.loading.targets import Target
+from engine.loading.values.style import Style
 
 #: How many records make a batch, where a file is not read by the character.
 BATCH_ROWS = 2_000

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from engine.executors.base import Connection, Table
 from engine.model.errors import WarehouseError
+from engine.warehouse.connection import Connection, Table
 
 _WITH_PARTITIONS = """conrelid IN (
     SELECT to_regclass($1) UNION SELECT relid FROM pg_partition_tree(to_regclass($1))

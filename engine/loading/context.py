@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from datetime import tzinfo
 from pathlib import Path
 
-from engine.loading.files import no_bucket
-from engine.model.loading import BucketDef, FileFormatDef, StageDef
 from engine.model.names import Name
 from engine.model.results import Result
+from engine.model.stages import BucketDef, FileFormatDef, StageDef
+from engine.stages.folder import no_bucket
 from watchers.objects import Admits
 
 

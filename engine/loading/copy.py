@@ -7,33 +7,33 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from engine.executors.base import Connection
-from engine.language.copy import CopyInto
-from engine.language.copy_options import INERT, check_marks
-from engine.language.cursor import parse_name
+from engine.language.options.copy import INERT, check_marks
+from engine.language.statements.copy import CopyInto
+from engine.language.syntax.cursor import parse_name
 from engine.loading.batches import Cells
 from engine.loading.constraints import Deferred, deferred_constraints
 from engine.loading.context import LoadContext, Loaded
 from engine.loading.file_load import Destination, FileLoad, Postponed
-from engine.loading.files import open_stage
+from engine.loading.outcome import FileOutcome, Status
 from engine.loading.plan import Plan, make_plan
 from engine.loading.problems import Problem
 from engine.loading.purge import is_current, purge_item
-from engine.loading.record import ROWS_AN_INSERT
+from engine.loading.record.record import ROWS_AN_INSERT
+from engine.loading.record.table_identity import note_load, record_of
+from engine.loading.record.table_summary import Summary, after_load, summarize
 from engine.loading.report import errors_result, load_result
 from engine.loading.sequences import advance_sequences
 from engine.loading.source import Source
-from engine.loading.storage import StagedFile, Storage
-from engine.loading.table_identity import note_load, record_of
-from engine.loading.table_summary import Summary, after_load, summarize
-from engine.loading.tally import Status, Tally
 from engine.loading.targets import Kind, describe, is_empty
 from engine.loading.transfer import in_thread
 from engine.loading.writer import blames_a_row, compute, loading_session
 from engine.model.errors import HeadraceError, WarehouseError
-from engine.model.loading import StageDef
 from engine.model.results import MAX_ROWS, Result, RunWarning
+from engine.model.stages import StageDef
 from engine.model.words import counted
+from engine.stages.folder import open_stage
+from engine.stages.storage import StagedFile, Storage
+from engine.warehouse.connection import Connection
 
 _MAX_LISTED_ERRORS = 10_000
 _MAX_TOLD_MOVES = 20
@@ -138,7 +138,7 @@ class _Load:
         self._options = to.plan.wanted.options
         self._validation: str = self._options.get("validation_mode", "")
         to.preview_size = int("".join(filter(str.isdigit, self._validation)) or 0)
-        self._tallies: list[Tally] = []
+        self._outcomes: list[FileOutcome] = []
         self._before: Summary | None = None
         self._some_rows: Callable[[], Cells] | None = None
         self._room = _MAX_LISTED_ERRORS
@@ -171,7 +171,7 @@ class _Load:
             if file.path in done:
                 self._pass_over(file)
                 continue
-            if size > self._options.get("size_limit", size) or len(self._tallies) >= MAX_ROWS:
+            if size > self._options.get("size_limit", size) or len(self._outcomes) >= MAX_ROWS:
                 self._notices.append(
                     "The limit on one load was reached. Run it again for the rest."
                 )
@@ -180,18 +180,20 @@ class _Load:
             self._place = f"{file.name} ({min(number, len(files)):,} of {len(files):,})"
             to.may_replace = number >= len(files)
             try:
-                tally = await self._take(file, path, is_known=path in known)
+                outcome = await self._take(file, path, is_known=path in known)
             except Postponed:
                 queue.append((file, path))
                 continue
-            if tally is None:
+            if outcome is None:
                 self._pass_over(file)
                 continue
-            self._tallies.append(tally)
-            self._room -= len(tally.problems)
-            size += file.size if tally.rows_loaded else 0
-            if tally.problems and tally.on_error == "ABORT_STATEMENT":
-                raise HeadraceError(f"{tally.problems[0].within(tally.file)} Nothing was loaded.")
+            self._outcomes.append(outcome)
+            self._room -= len(outcome.problems)
+            size += file.size if outcome.rows_loaded else 0
+            if outcome.problems and outcome.on_error == "ABORT_STATEMENT":
+                raise HeadraceError(
+                    f"{outcome.problems[0].within(outcome.file)} Nothing was loaded."
+                )
             if to.preview_size and len(to.preview) >= to.preview_size:
                 break
         await to.record.flush()
@@ -204,8 +206,8 @@ class _Load:
             self._warnings += await advance_sequences(to.connection, to.plan, to.written)
 
     async def note_rows(self) -> None:
-        loaded = sum(tally.rows_loaded for tally in self._tallies)
-        replaced = sum(tally.rows_replaced for tally in self._tallies)
+        loaded = sum(outcome.rows_loaded for outcome in self._outcomes)
+        replaced = sum(outcome.rows_replaced for outcome in self._outcomes)
         if self._before and (loaded or replaced):
             connection, table = self._to.connection, self._to.plan.table
             # An older backup has most of the rows of a file that was only corrected.
@@ -219,44 +221,44 @@ class _Load:
             message = f"Read {counted(len(to.preview), 'row')}. Nothing was loaded."
             return Result(list(to.plan.columns), to.preview, message, 0)
         if self._validation:
-            return errors_result(self._tallies)
+            return errors_result(self._outcomes)
         failed_only = self._options.get("return_failed_only", False)
         notices = [*notices, *self._notices]
-        result = load_result(self._tallies, self._loaded_before, notices, failed_only=failed_only)
+        result = load_result(self._outcomes, self._loaded_before, notices, failed_only=failed_only)
         return replace(result, warnings=[*result.warnings, *self._warnings])
 
     def _pass_over(self, file: StagedFile) -> None:
         if "files" in self._options:
-            self._tallies.append(self._tally(file))
-            self._tallies[-1].skip("It was loaded before. FORCE = TRUE loads it again.")
+            self._outcomes.append(self._outcome(file))
+            self._outcomes[-1].skip("It was loaded before. FORCE = TRUE loads it again.")
         else:
             self._loaded_before += 1
 
-    def _tally(self, file: StagedFile) -> Tally:
+    def _outcome(self, file: StagedFile) -> FileOutcome:
         if self._validation.endswith("ERRORS"):
-            return Tally(file.name, "CONTINUE", keeps=max(self._room, 1))
+            return FileOutcome(file.name, "CONTINUE", keeps=max(self._room, 1))
         on_error = None if self._validation else self._options.get("on_error")
-        return Tally(file.name, on_error or "ABORT_STATEMENT")
+        return FileOutcome(file.name, on_error or "ABORT_STATEMENT")
 
-    async def _take(self, file: StagedFile, path: str, *, is_known: bool) -> Tally | None:
+    async def _take(self, file: StagedFile, path: str, *, is_known: bool) -> FileOutcome | None:
         """Return None for a file that was loaded before."""
-        tally = self._tally(file)
-        tally.subject = f"load {self._to.plan.table.name} from {path}"
+        outcome = self._outcome(file)
+        outcome.subject = f"load {self._to.plan.table.name} from {path}"
         if file.refusal and "files" in self._options:
-            tally.refuse(Problem(file.refusal))
+            outcome.refuse(Problem(file.refusal))
         elif file.refusal:
-            tally.skip(file.refusal[0].upper() + file.refusal[1:])
-            tally.warning = f"{file.refusal} The file was not loaded."
+            outcome.skip(file.refusal[0].upper() + file.refusal[1:])
+            outcome.warning = f"{file.refusal} The file was not loaded."
         elif not await in_thread(self._to.context.admits, self._storage.as_watched(file)):
-            tally.skip("It has not settled yet.")
+            outcome.skip("It has not settled yet.")
         elif not file.size:
-            tally.skip("It is empty.")
+            outcome.skip("It is empty.")
         else:
             with suppress(_Undo), closing(Source(self._storage, file, self._options)) as source:
-                load = FileLoad(self._to, source, tally, lambda: self._report(source, tally))
+                load = FileLoad(self._to, source, outcome, lambda: self._report(source, outcome))
                 async with self._to.connection.transaction():
                     is_new = await load.run(is_known=is_known)
-                    if tally.status in (Status.LOAD_FAILED, Status.LOAD_SKIPPED):
+                    if outcome.status in (Status.LOAD_FAILED, Status.LOAD_SKIPPED):
                         raise _Undo
                 self._some_rows = load.some_rows or self._some_rows
                 if load.purges:
@@ -264,17 +266,17 @@ class _Load:
                 if not is_new:
                     self._tell_move(file, load.moved_from)
                     return None
-        return tally
+        return outcome
 
     def _tell_move(self, file: StagedFile, origin: str | None) -> None:
         if origin and self._moves < _MAX_TOLD_MOVES:
             self._moves += 1
             self._notices.append(f"{file.name}: It was loaded before, as {origin}.")
 
-    def _report(self, source: Source, tally: Tally) -> None:
+    def _report(self, source: Source, outcome: FileOutcome) -> None:
         if time.monotonic() >= self._next_report:
             self._next_report = time.monotonic() + _PROGRESS_SECONDS
             share = min(source.position / source.file.size, 1)
             self._to.context.progress(
-                f"{self._place}: {share:.0%}, {counted(tally.good_rows, 'row')}"
+                f"{self._place}: {share:.0%}, {counted(outcome.good_rows, 'row')}"
             )

@@ -3,27 +3,27 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from engine.executors.base import Connection
-from engine.language.copy_select import Metadata
-from engine.loading import recognition
-from engine.loading.arrival import Arrival
+from engine.language.options.copy_select import Metadata
 from engine.loading.batches import Cells, Contents
+from engine.loading.changes import recognition
+from engine.loading.changes.arrival import Arrival
+from engine.loading.changes.replacing import delete_rows
+from engine.loading.changes.samples import Sample
+from engine.loading.changes.unfinished import STALLED_SECONDS, seconds_still
 from engine.loading.constraints import Deferred
 from engine.loading.context import LoadContext
-from engine.loading.formats import open_contents
+from engine.loading.formats.choose import open_contents
+from engine.loading.outcome import FileOutcome, Status
 from engine.loading.plan import Plan
 from engine.loading.problems import CutShort, Refused
 from engine.loading.purge import version_until
-from engine.loading.record import Entry, Record
-from engine.loading.replacing import delete_rows
-from engine.loading.samples import Sample
+from engine.loading.record.record import Entry, Record
 from engine.loading.source import Source
-from engine.loading.storage import Storage
-from engine.loading.tally import Status, Tally
 from engine.loading.transfer import Transfer, in_thread
-from engine.loading.unfinished import STALLED_SECONDS, seconds_still
 from engine.model.time import SECOND, to_datetime
 from engine.model.words import counted
+from engine.stages.storage import Storage
+from engine.warehouse.connection import Connection
 
 _CHOICES = (
     "To delete its earlier rows first, set ON_CHANGE = REPLACE. "
@@ -62,7 +62,7 @@ class FileLoad:
     """The caller runs it under a savepoint, which it undoes if the tally says to."""
 
     def __init__(
-        self, to: Destination, source: Source, tally: Tally, progress: Callable[[], None]
+        self, to: Destination, source: Source, outcome: FileOutcome, progress: Callable[[], None]
     ) -> None:
         #: The content's hash, if the file is to be deleted after the commit.
         self.purges: str | None = None
@@ -71,7 +71,7 @@ class FileLoad:
         self.some_rows: Callable[[], Cells] | None = None
         self._to = to
         self._source = source
-        self._tally = tally
+        self._outcome = outcome
         self._progress = progress
         self._record = to.record
         self._options = to.plan.wanted.options
@@ -86,15 +86,15 @@ class FileLoad:
 
     async def run(self, *, is_known: bool) -> bool:
         """`is_known` says that the record has its path. Return False if it has no new rows."""
-        source, tally = self._source, self._tally
+        source, outcome = self._source, self._outcome
         try:
             self._arrival = arrival = await in_thread(Arrival, self._to.storage, source)
         except Refused as refusal:
-            tally.refuse(refusal.problem)
+            outcome.refuse(refusal.problem)
             if not await in_thread(self._to.storage.is_unchanged, source.file):
                 self._skip_as_changed()
             return True
-        tally.subject += f" {arrival.digest}"
+        outcome.subject += f" {arrival.digest}"
         sample, may_be_unfinished = None, False
         try:
             if is_known and await self._is_recorded():
@@ -103,22 +103,22 @@ class FileLoad:
             earlier = await self._record.related([arrival.path], [], "") if is_blind else []
             await in_thread(arrival.examine, self._to.context.admits, earlier)
             if arrival.is_cut and (not source.size or await self._is_recorded()):
-                tally.skip(_UNFINISHED_LINE)
+                outcome.skip(_UNFINISHED_LINE)
             elif self._options.get("skip_footer") and (arrival.is_cut or arrival.has_writer):
-                tally.skip("It is still being written, so its last lines may not be its footer.")
+                outcome.skip("It is still being written, so its last lines may not be its footer.")
             elif (sample := await self._load()) is None:
                 return False
         except Refused as refusal:
-            tally.refuse(refusal.problem)
+            outcome.refuse(refusal.problem)
             may_be_unfinished = isinstance(refusal, CutShort) or source.is_known_binary
         has_changed = await in_thread(arrival.has_changed)
         if has_changed and not await in_thread(arrival.has_only_grown):
             self._skip_as_changed()
         elif may_be_unfinished and (has_changed or arrival.has_writer):
-            tally.skip("It is still being written, so it is left for the next load.")
-        elif sample is not None and tally.status in (Status.LOADED, Status.PARTIALLY_LOADED):
+            outcome.skip("It is still being written, so it is left for the next load.")
+        elif sample is not None and outcome.status in (Status.LOADED, Status.PARTIALLY_LOADED):
             await self._complete(sample, is_open=has_changed or bool(arrival.has_writer))
-        if tally.is_skipped or arrival.is_cut:
+        if outcome.is_skipped or arrival.is_cut:
             await self._warn_if_stalled()
         return True
 
@@ -171,13 +171,13 @@ class FileLoad:
             Metadata.START_SCAN_TIME: self._spelled(to.context.now),
         }
         transfer = Transfer(
-            to.connection, to.plan, contents, facts, self._tally, self._progress, after_line
+            to.connection, to.plan, contents, facts, self._outcome, self._progress, after_line
         )
         if to.preview_size:
             to.preview += await transfer.preview(to.preview_size - len(to.preview))
         else:
             await (transfer.check() if only_checks else transfer.load(to.deferred))
-        self._tally.notes += dict.fromkeys(contents.notes)
+        self._outcome.notes += dict.fromkeys(contents.notes)
         to.written |= transfer.written
         self.some_rows = transfer.some_rows
         return transfer.sample
@@ -193,8 +193,8 @@ class FileLoad:
                 f"It is equal to {original.path}, which was loaded and may be about to be deleted. "
                 f"So it is left for a load after {STALLED_SECONDS // 60} minutes."
             )
-            self._tally.skip(why)
-            self._tally.warning = why if await self._is_for_an_event() else None
+            self._outcome.skip(why)
+            self._outcome.warning = why if await self._is_for_an_event() else None
         return original is not None
 
     async def _resume(self, earlier: recognition.Earlier, contents: Contents) -> int:
@@ -206,7 +206,7 @@ class FileLoad:
             )
             if not was_continued and not self._options.get("skip_footer"):
                 self._continued = entry
-                self._tally.notes.append(
+                self._outcome.notes.append(
                     f"It has grown since it was loaded{self._as(entry)}, "
                     f"so only what follows line {line:,} is new."
                 )
@@ -225,7 +225,7 @@ class FileLoad:
 
     async def _renew(self, contents: Contents) -> int:
         """Deal with any earlier rows of a file that starts with nothing that was loaded."""
-        arrival, tally = self._arrival, self._tally
+        arrival, outcome = self._arrival, self._outcome
         own = [entry for entry in self._entries if entry.path == arrival.path]
         if self._on_change == "REPLACE" and own and not own[0].is_moved:
             await self._load_again(own[0])
@@ -244,7 +244,7 @@ class FileLoad:
         if corrected:
             await self._load_again(corrected)
         elif own and not (own[0].is_purged or own[0].is_moved):
-            tally.notes.append(_LOADED_AGAIN)
+            outcome.notes.append(_LOADED_AGAIN)
         return 0
 
     async def _load_again(self, entry: Entry) -> None:
@@ -252,13 +252,13 @@ class FileLoad:
         if self._on_change != "REPLACE":
             self._continued = entry
             if entry.digest != self._arrival.digest:
-                self._tally.notes.append(_LOADED_AGAIN)
+                self._outcome.notes.append(_LOADED_AGAIN)
             return
         if not to.may_replace:
             raise Postponed
         deleted = await delete_rows(to.connection, to.plan, entry, self._arrival.file.name)
-        self._replaced, self._tally.deleted_rows = entry, deleted
-        self._tally.notes.append(f"It replaced {counted(deleted, 'row')} that it had before.")
+        self._replaced, self._outcome.deleted_rows = entry, deleted
+        self._outcome.notes.append(f"It replaced {counted(deleted, 'row')} that it had before.")
 
     async def _follow(self, entry: Entry) -> None:
         """Record the new path, or the new packing, of a content that was loaded."""
@@ -274,7 +274,7 @@ class FileLoad:
         self._record.add(found, arrival.version, 0, 0)
 
     async def _complete(self, sample: Sample, *, is_open: bool) -> None:
-        arrival, tally, before = self._arrival, self._tally, self._continued
+        arrival, outcome, before = self._arrival, self._outcome, self._continued
         if "validation_mode" in self._options:
             return
         if superseded := before or self._replaced:
@@ -285,23 +285,23 @@ class FileLoad:
         entry.length, entry.content = await self._content()
         entry.head, entry.sample, entry.loaded_at = arrival.heads[-1], sample, self._next_time()
         entry.names = list(dict.fromkeys([*entry.names, arrival.file.name]))
-        entry.rows += tally.good_rows
+        entry.rows += outcome.good_rows
         # Bad rows that an earlier load left out are still in the file, unless it was read again.
-        entry.errors = tally.errors + (entry.errors if tally.rows_parsed < sample.rows else 0)
+        entry.errors = outcome.errors + (entry.errors if outcome.rows_parsed < sample.rows else 0)
         if arrival.is_cut:
             entry.ends_lines = before.ends_lines if before else None
-            tally.notes.append(_UNFINISHED_LINE)
+            outcome.notes.append(_UNFINISHED_LINE)
         else:
             entry.ends_lines = arrival.ends_its_line and not (before and before.ends_lines is False)
         if self._options.get("purge"):
             if entry.errors:
-                tally.notes.append("PURGE left it, since some of its rows were not loaded.")
+                outcome.notes.append("PURGE left it, since some of its rows were not loaded.")
             elif is_open or arrival.is_cut:
-                tally.notes.append("PURGE left it, since it is still being written.")
+                outcome.notes.append("PURGE left it, since it is still being written.")
             else:
                 self._purge_when_due(entry, self._time_to_purge())
         version = version_until(arrival.version, entry.purge_at)
-        self._record.add(entry, version, tally.good_rows, tally.errors)
+        self._record.add(entry, version, outcome.good_rows, outcome.errors)
 
     def _time_to_purge(self) -> int:
         """A writer that cannot be seen may be idle. A workbook or Parquet is whole if it loads."""
@@ -310,7 +310,7 @@ class FileLoad:
         if self._arrival.has_writer is not None or self._source.is_known_binary or left <= 0:
             return 0
         due = self._to.context.now + int(left) * SECOND
-        self._tally.notes.append(
+        self._outcome.notes.append(
             "PURGE cannot see whether a program is still writing it, so it is left for the first "
             f"load after {to_datetime(due, self._to.context.zone):%Y-%m-%d %H:%M:%S}."
         )
@@ -360,19 +360,19 @@ class FileLoad:
         return to_datetime(instant, self._to.context.zone).isoformat(" ")
 
     def _skip_as_changed(self) -> None:
-        self._tally.skip("It changed while it was being read, so it is left for the next load.")
+        self._outcome.skip("It changed while it was being read, so it is left for the next load.")
 
     async def _warn_if_stalled(self) -> None:
         arrival = self._arrival
         is_stalled = seconds_still(arrival.file) > STALLED_SECONDS
         if arrival.has_writer and is_stalled:
-            self._tally.warning = (
+            self._outcome.warning = (
                 "A program has it open, and has left its end unfinished for over "
                 f"{STALLED_SECONDS // 60} minutes. That part was not loaded."
             )
         seems_cut = arrival.has_writer is None and arrival.is_cut
         if seems_cut and (is_stalled or await self._is_for_an_event()):
-            self._tally.warning = (
+            self._outcome.warning = (
                 "Its last line seems unfinished, and was not loaded. "
                 "If it is whole, add a line end."
             )

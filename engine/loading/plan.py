@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 from datetime import tzinfo
 from typing import Any
 
-from engine.executors.base import Table
-from engine.language.copy import CopyInto
-from engine.language.copy_dates import compile_format
-from engine.language.copy_select import Expression, Field, Metadata, without_cast
+from engine.language.options.copy_select import Expression, Field, Metadata, without_cast
+from engine.language.options.date_formats import compile_format
+from engine.language.statements.copy import CopyInto
 from engine.loading.batches import Wanted
 from engine.loading.targets import MOMENTS, NUMBERS, Kind, Target, by_position, kind_of, targets
 from engine.model.errors import HeadraceError
 from engine.model.words import counted
+from engine.warehouse.connection import Table
 
 _METADATA_KINDS = {
     Metadata.FILENAME: Kind.TEXT,

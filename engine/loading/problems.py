@@ -4,8 +4,7 @@ import json
 from dataclasses import dataclass
 
 from engine.model.errors import HeadraceError
-
-_SHOWN = 200
+from engine.model.words import shown
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,13 +46,6 @@ class Refused(HeadraceError):
 
 class CutShort(Refused):
     """The file ends too soon, as one does that is still being written."""
-
-
-def shown(value: object) -> str:
-    """Shorten a value for a message, and make it text that any database or terminal takes."""
-    text = str(value)
-    text = text if len(text) <= _SHOWN else f"{text[:_SHOWN]}…"
-    return text.replace("\0", "␀").encode(errors="backslashreplace").decode()
 
 
 def listed(names: list[str]) -> str:

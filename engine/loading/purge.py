@@ -7,15 +7,15 @@ from pathlib import Path
 
 from anyio import to_thread
 
-from engine.language.cursor import parse_name
-from engine.loading.files import Folder, no_bucket, open_bucket
+from engine.language.syntax.cursor import parse_name
 from engine.loading.problems import Refused
 from engine.loading.source import Source
-from engine.loading.storage import NO_SUCH_FILE, StagedFile, Storage, printable
 from engine.model.errors import HeadraceError
-from engine.model.loading import BucketDef
 from engine.model.names import Name
+from engine.model.stages import BucketDef
 from engine.model.words import counted
+from engine.stages.folder import Folder, no_bucket, open_bucket
+from engine.stages.storage import NO_SUCH_FILE, StagedFile, Storage, printable
 from watchers.writers import has_writer
 
 _Item = Mapping[str, str]

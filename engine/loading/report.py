@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from engine.loading.tally import Status, Tally
+from engine.loading.outcome import FileOutcome, Status
 from engine.model.results import Result, RunWarning
 from engine.model.words import counted
 
@@ -16,12 +16,16 @@ _MAX_NOTICES = 20
 
 
 def load_result(
-    tallies: Sequence[Tally], loaded_before: int, notices: Sequence[str], *, failed_only: bool
+    outcomes: Sequence[FileOutcome],
+    loaded_before: int,
+    notices: Sequence[str],
+    *,
+    failed_only: bool,
 ) -> Result:
-    rows = sum(tally.rows_loaded for tally in tallies)
-    counts = {status: sum(tally.status is status for tally in tallies) for status in Status}
+    rows = sum(outcome.rows_loaded for outcome in outcomes)
+    counts = {status: sum(outcome.status is status for outcome in outcomes) for status in Status}
     files = counts[Status.LOADED] + counts[Status.PARTIALLY_LOADED]
-    bad = sum(tally.errors for tally in tallies if tally.status is Status.PARTIALLY_LOADED)
+    bad = sum(outcome.errors for outcome in outcomes if outcome.status is Status.PARTIALLY_LOADED)
     rest = {
         f"{counted(bad, 'bad row')} left out": bad,
         f"{counted(counts[Status.LOAD_FAILED], 'file')} failed": counts[Status.LOAD_FAILED],
@@ -32,44 +36,44 @@ def load_result(
     message = "; ".join(parts + [text for text, count in rest.items() if count]) + "."
     # A row of the result is wide, and easily passed over.
     said = [
-        f"{tally.file}: {note}"
-        for tally in tallies
-        for note in tally.notes
-        if note.lower() not in (tally.warning or "").lower()
+        f"{outcome.file}: {note}"
+        for outcome in outcomes
+        for note in outcome.notes
+        if note.lower() not in (outcome.warning or "").lower()
     ]
     if len(said) > _MAX_NOTICES:
         said[_MAX_NOTICES:] = [f"There are {len(said) - _MAX_NOTICES:,} more notes on files."]
-    shown = [tally for tally in tallies if tally.errors or not failed_only]
-    warnings = [RunWarning(each.subject, text) for each in tallies if (text := _warning(each))]
+    shown = [outcome for outcome in outcomes if outcome.errors or not failed_only]
+    warnings = [RunWarning(each.subject, text) for each in outcomes if (text := _warning(each))]
     return Result(_COLUMNS, list(map(_row, shown)), message, rows, [*notices, *said], warnings)
 
 
-def _warning(tally: Tally) -> str | None:
-    if not tally.problems:
-        return tally.warning and f"{tally.file}: {tally.warning}"
+def _warning(outcome: FileOutcome) -> str | None:
+    if not outcome.problems:
+        return outcome.warning and f"{outcome.file}: {outcome.warning}"
     left_out = "The file was not loaded."
-    if tally.status is Status.PARTIALLY_LOADED:
-        left_out = f"The file was loaded without {counted(tally.errors, 'bad row')}."
-    return f"{tally.problems[0].within(tally.file)} {left_out}"
+    if outcome.status is Status.PARTIALLY_LOADED:
+        left_out = f"The file was loaded without {counted(outcome.errors, 'bad row')}."
+    return f"{outcome.problems[0].within(outcome.file)} {left_out}"
 
 
-def _row(tally: Tally) -> list[Any]:
-    first = tally.problems[0] if tally.problems else None
+def _row(outcome: FileOutcome) -> list[Any]:
+    first = outcome.problems[0] if outcome.problems else None
     error = (first.text, first.line, first.column, first.value) if first else (None,) * 4
-    counts = (tally.rows_parsed, tally.rows_loaded, tally.error_limit, tally.errors)
-    return [tally.file, tally.status.value, *counts, *error, " ".join(tally.notes) or None]
+    counts = (outcome.rows_parsed, outcome.rows_loaded, outcome.error_limit, outcome.errors)
+    return [outcome.file, outcome.status.value, *counts, *error, " ".join(outcome.notes) or None]
 
 
-def errors_result(tallies: Sequence[Tally]) -> Result:
+def errors_result(outcomes: Sequence[FileOutcome]) -> Result:
     rows = [
-        [tally.file, problem.line, problem.column, problem.value, problem.text]
-        for tally in tallies
-        for problem in tally.problems
+        [outcome.file, problem.line, problem.column, problem.value, problem.text]
+        for outcome in outcomes
+        for problem in outcome.problems
     ]
-    errors = sum(tally.errors for tally in tallies)
-    message = f"Found {counted(errors, 'error')} in {counted(len(tallies), 'file')}"
+    errors = sum(outcome.errors for outcome in outcomes)
+    message = f"Found {counted(errors, 'error')} in {counted(len(outcomes), 'file')}"
     message += f", and listed {len(rows):,}" if errors > len(rows) else ""
-    notices = [f"{tally.file}: {note}" for tally in tallies for note in tally.notes]
+    notices = [f"{outcome.file}: {note}" for outcome in outcomes for note in outcome.notes]
     return Result(
         _ERROR_COLUMNS, rows, f"{message}. Nothing was loaded.", 0, notices[:_MAX_NOTICES]
     )

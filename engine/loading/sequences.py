@@ -6,12 +6,12 @@ AUTO_INCREMENT and SQLite's rowid do this by themselves.
 import re
 from collections.abc import Collection
 
-from engine.executors.base import CONFLICTS, Connection
 from engine.loading.plan import Plan
 from engine.loading.targets import NUMBERS
 from engine.model.errors import ConnectionLost, WarehouseError
 from engine.model.names import quote
 from engine.model.results import RunWarning
+from engine.warehouse.connection import CONFLICTS, Connection
 
 # An identity column's sequence belongs to the column, or to that of the partitioned table above.
 _POSTGRES = """

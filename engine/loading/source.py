@@ -13,7 +13,7 @@ from io import BufferedIOBase, BufferedReader, IncrementalNewlineDecoder, RawIOB
 from typing import Any
 
 from engine.loading.problems import CutShort, Refused
-from engine.loading.storage import StagedFile, Storage
+from engine.stages.storage import StagedFile, Storage
 
 #: The most characters in a line of CSV or a JSON value.
 MAX_RECORD = 8_000_000

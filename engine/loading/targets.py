@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any
 
-from engine.executors.base import CONFLICTS, Column, Connection, Table
-from engine.loading import mysql_types
+from engine.executors.mysql import types
 from engine.model.errors import (
     ConnectionLost,
     HeadraceError,
@@ -17,6 +16,7 @@ from engine.model.errors import (
     did_you_mean,
 )
 from engine.model.names import TableName
+from engine.warehouse.connection import CONFLICTS, Column, Connection, Table
 
 
 class Kind(Enum):
@@ -85,14 +85,14 @@ async def describe(connection: Connection, name: TableName) -> Table:
     if table is None:
         raise NotFound(f'table "{name}" does not exist. Create it before loading it.')
     if connection.dialect == "mysql":
-        await mysql_types.check_engine(connection, table)
+        await types.check_engine(connection, table)
     return await with_standard_types(connection, table)
 
 
 async def with_standard_types(connection: Connection, table: Table) -> Table:
     """Give each domain as the type that it is made from, and MySQL's types their usual names."""
     if connection.dialect == "mysql":
-        return await mysql_types.standardised(connection, table)
+        return await types.standardised(connection, table)
     unknown = any(kind_of(column.type) is Kind.OTHER for column in table.columns)
     if connection.dialect != "postgresql" or not unknown:
         return table

@@ -9,19 +9,19 @@ from typing import Any, TypeVar
 
 from anyio import to_thread
 
-from engine.executors.base import Connection
-from engine.executors.postgres import PostgresConnection
-from engine.language.copy_select import Metadata
+from engine.executors.postgres.connection import PostgresConnection
+from engine.language.options.copy_select import Metadata
 from engine.loading import writer
 from engine.loading.batches import Cells, Clean, Contents
+from engine.loading.changes.samples import Sample
 from engine.loading.constraints import Deferred, links_its_rows
-from engine.loading.converter import Converter
+from engine.loading.outcome import FileOutcome
 from engine.loading.plan import Plan
 from engine.loading.problems import Problem, Refused
-from engine.loading.readers import typed
-from engine.loading.samples import Sample
-from engine.loading.tally import Tally
+from engine.loading.values.converter import Converter
+from engine.loading.values.readers import typed
 from engine.model.errors import HeadraceError, WarehouseError
+from engine.warehouse.connection import Connection
 
 #: How many refused rows may wait for the rest of their file, which they may refer to.
 _MAX_WAITING = 50_000
@@ -48,7 +48,7 @@ class Transfer:
         plan: Plan,
         contents: Contents,
         facts: Mapping[Metadata, Any],
-        tally: Tally,
+        outcome: FileOutcome,
         progress: Callable[[], None],
         after_line: int,
     ) -> None:
@@ -62,7 +62,7 @@ class Transfer:
         self._plan = plan
         self._contents = contents
         self._new_converter = partial(Converter, plan, contents, facts, after_line)
-        self._tally = tally
+        self._outcome = outcome
         self._progress = progress
         self._deferred: Deferred | None = None
         self._links_its_rows: bool | None = None
@@ -75,13 +75,13 @@ class Transfer:
             try:
                 async with connection.transaction():
                     await (self._stream() if streams else self._write_in_batches())
-                    if deferred and not self._tally.is_hopeless:
+                    if deferred and not self._outcome.is_hopeless:
                         await deferred.check()
                 return
             except WarehouseError as error:
                 if not writer.blames_a_row(error, connection):
                     raise
-            self._tally.restart()
+            self._outcome.restart()
             self.some_rows = None
         self._deferred = deferred
         await self._write_in_batches()
@@ -117,16 +117,16 @@ class Transfer:
         converter = self._converter()
         batches = converter.batches(clean=False)
         waiting: list[Cells] = []
-        while not self._tally.is_hopeless and (batch := await in_thread(next, batches, None)):
+        while not self._outcome.is_hopeless and (batch := await in_thread(next, batches, None)):
             assert isinstance(batch, Cells)
             if limit is not None:
-                if self._tally.good_rows >= limit:
+                if self._outcome.good_rows >= limit:
                     return
-                batch = batch.first(limit - self._tally.good_rows)
+                batch = batch.first(limit - self._outcome.good_rows)
             self._count(batch)
             # Halve the step at a refusal, down to the row, and double it again after a success.
             start, step = 0, len(batch.lines)
-            while start < len(batch.lines) and not self._tally.is_hopeless:
+            while start < len(batch.lines) and not self._outcome.is_hopeless:
                 part = batch.part(start, start + step)
                 done = await self._attempt(converter, [part], write=write)
                 if isinstance(done, WarehouseError):
@@ -143,7 +143,7 @@ class Transfer:
                     yield done[0]
                 start += len(part.lines)
                 self._progress()
-        if waiting and not self._tally.is_hopeless:
+        if waiting and not self._outcome.is_hopeless:
             for row in await self._retry(converter, waiting):
                 self._leave_out(row.problems)
 
@@ -197,8 +197,8 @@ class Transfer:
         return rows
 
     def _leave_out(self, problems: Sequence[Problem]) -> None:
-        self._tally.good_rows -= len(problems)
-        self._tally.add(problems)
+        self._outcome.good_rows -= len(problems)
+        self._outcome.add(problems)
 
     async def _compute(self, converter: Converter, cells: Cells) -> Cells:
         if not self._plan.computed:
@@ -239,24 +239,24 @@ class Transfer:
             )
         if refusal:
             raise refusal
-        if not self._tally.is_hopeless:
-            self._tally.good_rows = copied
+        if not self._outcome.is_hopeless:
+            self._outcome.good_rows = copied
 
     def _pieces(self) -> Iterator[Clean]:
         for batch in self._converter().batches(clean=True):
             if isinstance(batch, Clean):
-                self._tally.good_rows += batch.data.count(b"\n")  # near enough until COPY counts
+                self._outcome.good_rows += batch.data.count(b"\n")  # near enough until COPY counts
                 yield batch
                 continue
             self._count(batch)
-            if self._tally.is_hopeless:
+            if self._outcome.is_hopeless:
                 return
             if batch.lines:
                 yield writer.as_csv(batch, self._contents.delimiter)
 
     def _count(self, batch: Cells) -> None:
-        self._tally.good_rows += len(batch.lines)
-        self._tally.add([self._explained(problem) for problem in batch.problems])
+        self._outcome.good_rows += len(batch.lines)
+        self._outcome.add([self._explained(problem) for problem in batch.problems])
 
     def _explained(self, problem: Problem) -> Problem:
         if problem.line != self._contents.suspect_line:

@@ -5,14 +5,15 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
-from engine.executors.base import Connection
-from engine.executors.postgres import PostgresConnection
-from engine.loading import mysql_writer
+from engine.executors.mysql import loader
+from engine.executors.postgres.connection import PostgresConnection
 from engine.loading.batches import Cells, Clean
 from engine.loading.plan import Plan
-from engine.loading.problems import Problem, shown
+from engine.loading.problems import Problem
 from engine.model.errors import WarehouseError
 from engine.model.names import quote
+from engine.model.words import shown
+from engine.warehouse.connection import Connection
 
 # Bad data, a broken constraint, a view's check, an index entry too large, a trigger's RAISE.
 _ROW_FAULTS = ("22", "23", "44", "54000", "P0", "SQLITE_CONSTRAINT", "SQLITE_MISMATCH")
@@ -54,7 +55,7 @@ async def insert(connection: Connection, plan: Plan, cells: Cells) -> None:
         await copy_csv(connection, plan, list(cells.columns), data(), ",")
         return
     if connection.dialect == "mysql":
-        await mysql_writer.insert(connection, plan, cells)
+        await loader.insert(connection, plan, cells)
         return
     names = ", ".join(map(quote, cells.columns))
     marks = ", ".join(f"${number}" for number in range(1, len(cells.columns) + 1))
@@ -66,7 +67,7 @@ async def insert(connection: Connection, plan: Plan, cells: Cells) -> None:
 
 async def compute(connection: Connection, plan: Plan, operands: str) -> Sequence[Sequence[Any]]:
     if connection.dialect == "mysql":
-        return await mysql_writer.compute(connection, plan, operands)
+        return await loader.compute(connection, plan, operands)
     return await connection.fetch(plan.query, operands)
 
 
@@ -104,7 +105,7 @@ async def loading_session(
 ) -> AsyncIterator[None]:
     """Have PostgreSQL read a time without an offset in `zone`, and MySQL refuse bad values."""
     if connection.dialect == "mysql":
-        async with mysql_writer.strict_session(connection, plan, has_instants=zone is not None):
+        async with loader.strict_session(connection, plan, has_instants=zone is not None):
             yield
         return
     if zone is None or not isinstance(connection, PostgresConnection):

@@ -5,6 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+#: The error code of a write that read a stream without consuming it, and could not be undone.
+ROWS_KEPT = "ROWS_KEPT"
+
 
 @dataclass(frozen=True, slots=True)
 class Location:
@@ -96,3 +99,21 @@ def leaves(error: BaseException) -> list[BaseException]:
     if isinstance(error, BaseExceptionGroup):
         return [leaf for each in error.exceptions for leaf in leaves(each)]
     return [error]
+
+
+class OutcomeUnknown(HeadraceError):
+    """The body may have taken effect, and no receipt can say. It is never retried unasked."""
+
+
+class RowsKept(OutcomeUnknown):
+    """The body wrote a stream's rows without consuming them, and so would every later run."""
+
+    code = ROWS_KEPT
+
+
+class Stopped(HeadraceError):
+    """A timeout or a CANCEL ended the attempt."""
+
+
+class Skipped(HeadraceError):
+    """The attempt's gate is closed."""

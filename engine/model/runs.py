@@ -11,8 +11,6 @@ from engine.model.schedules import Overlap
 SYSTEM = "system"
 #: The SQLSTATE of a commit that went unanswered.
 UNANSWERED = "08007"
-#: The error code of a write that read a stream without consuming it, and could not be undone.
-ROWS_KEPT = "ROWS_KEPT"
 
 
 def deep_merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
@@ -93,7 +91,7 @@ class Run:
     continues: str | None = None
     redo_count: int = 0
     retry_type: RetryType | None = None
-    #: What a repair takes over, by task key. engine.runs.repair describes it.
+    #: What a repair takes over, by task key. engine.runs.repair.plan describes it.
     carried: Mapping[str, Any] = field(default_factory=dict)
     parent_run: str | None = None
     parent_attempt: str | None = None

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 from engine.model.names import Name, TableName
+from engine.model.objects import ObjectKind
 from engine.model.time import DAY
 
 DEFAULT_STALE_AFTER = 14 * DAY
@@ -50,3 +51,6 @@ class Backlog:
         if self.oldest is not None and now - self.oldest > stream.stale_after:
             return "its oldest change has waited longer than STALE_AFTER"
         return None
+
+
+STREAM: ObjectKind[StreamDef] = ObjectKind("stream", StreamDef)

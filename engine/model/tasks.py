@@ -1,14 +1,21 @@
 """A task's definition."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from engine.model.errors import HeadraceError
 from engine.model.names import Name
 from engine.model.objects import ObjectKind
 from engine.model.time import DAY, HOUR, MILLISECOND, parse_duration
 
 LONGEST_TIMEOUT = 7 * DAY
+SIZES = ("XSMALL", "SMALL", "MEDIUM", "LARGE", "XLARGE", "XXLARGE")
+
+_ALIASES = {"X2LARGE": "XXLARGE", "2XLARGE": "XXLARGE"} | dict(
+    zip(("XS", "S", "M", "L", "XL", "XXL"), SIZES, strict=True)
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,7 +26,7 @@ class TaskDef:
     #: The root of the flow that this task is the finalizer of.
     finalize: Name | None = None
     condition: str | None = None
-    #: Checked values by lower-case name; engine.language.task_options lists them.
+    #: Checked values by lower-case name; engine.language.options.tasks lists them.
     options: Mapping[str, Any] = field(default_factory=dict)
 
     @property
@@ -56,3 +63,11 @@ class TaskDef:
 
 
 TASK: ObjectKind[TaskDef] = ObjectKind("task", TaskDef)
+
+
+def parse_size(value: object) -> str:
+    word = re.sub(r"[-_ ]", "", str(value)).upper()
+    size = _ALIASES.get(word, word)
+    if size not in SIZES:
+        raise HeadraceError(f'"{value}" is not one of {", ".join(SIZES)}.')
+    return size

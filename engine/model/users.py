@@ -1,5 +1,8 @@
 """Users, roles and what they may do."""
 
+import hashlib
+import re
+import secrets
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -11,6 +14,7 @@ ADMIN_ROLE = "admin"
 #: Owns a task whose OWNERSHIP was revoked.
 NOBODY = Principal("(nobody)", is_role=True)
 CONTACT_DETAILS = ("email", "phone", "wecom_id", "dingtalk_id")
+_TOKEN_OR_ID = re.compile(r"hr_([0-9a-f]{12})_.*|([0-9a-f]{12})", re.DOTALL)
 
 
 class Privilege(StrEnum):
@@ -99,3 +103,20 @@ DROPPED_TASK: ObjectKind[DroppedTask] = ObjectKind("dropped task", DroppedTask)
 ROLE: ObjectKind[RoleDef] = ObjectKind("role", RoleDef)
 TOKEN: ObjectKind[TokenDef] = ObjectKind("token", TokenDef)
 USER: ObjectKind[UserDef] = ObjectKind("user", UserDef)
+
+
+def new_token() -> tuple[str, str]:
+    """Return an id, and the token that carries it."""
+    token_id = secrets.token_hex(6)
+    return token_id, f"hr_{token_id}_{secrets.token_urlsafe(32)}"
+
+
+def id_of(text: str) -> str | None:
+    """Return the id in a token, or an id as it is. Anything else has none."""
+    match = _TOKEN_OR_ID.fullmatch(text)
+    return match[1] or match[2] if match else None
+
+
+def digest(token: str) -> str:
+    """256 random bits cannot be guessed, so a fast hash protects them as well as a slow one."""
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()

@@ -7,7 +7,7 @@ from engine.model.runs import Status
 from engine.notify import policy, reports
 from engine.runs.environment import Environment
 from engine.store.base import Write
-from engine.store.runs import find_run
+from engine.store.queries.runs import find_run
 
 ENDED = """
     SELECT id FROM open_backfills WHERE NOT EXISTS

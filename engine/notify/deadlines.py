@@ -4,7 +4,7 @@ from engine.model.runs import Run, Status
 from engine.notify import policy, reports
 from engine.runs.environment import Environment
 from engine.store.base import Write
-from engine.store.runs import attempts_of, find_run
+from engine.store.queries.runs import attempts_of, find_run
 
 # A repair, a run by hand or the schedule's next run does the work of one that failed or was missed.
 _MADE_GOOD = """

@@ -13,8 +13,8 @@ from engine.notify.reports import Redact, Report, run_topic
 from engine.notify.threads import Thread, Threads
 from engine.notify.warned import Warned
 from engine.runs.environment import Environment
-from engine.store import outbox
 from engine.store.base import Write, marks
+from engine.store.queries import outbox
 from sinks.base import Sink
 
 _BATCH = 200
@@ -59,16 +59,20 @@ async def dispatch(
     # Read first, so that the reports of a backfill's runs come before its summary.
     ended = [row["id"] for row in await store.read(backfills.ENDED)]
     filed = {row["id"]: outbox.decode(Report, row["report"]) for row in await store.read(_REPORTS)}
-    writes = [Write("DELETE FROM alert_reports WHERE id = ?", [key], must=True) for key in filed]
+    writes = [
+        Write("DELETE FROM alert_reports WHERE id = ?", [key], expect_row=True) for key in filed
+    ]
     reports = await _without_false_recoveries(env, filed)
     for backfill in ended if len(filed) < _BATCH else ():
         if report := await backfills.summary(env, backfill, now, redact):
             reports.append(report)
-        writes.append(Write("DELETE FROM open_backfills WHERE id = ?", [backfill], must=True))
+        writes.append(Write("DELETE FROM open_backfills WHERE id = ?", [backfill], expect_row=True))
     for row in await store.read(_DUE.format("deadlines"), now):
         if report := await deadlines.judge(env, row["run_id"], row["due_time"], redact):
             reports.append(report)
-        writes.append(Write("DELETE FROM deadlines WHERE run_id = ?", [row["run_id"]], must=True))
+        writes.append(
+            Write("DELETE FROM deadlines WHERE run_id = ?", [row["run_id"]], expect_row=True)
+        )
     topics = {row["topic"] for row in await store.read(_DUE.format("alert_threads"), now)}
     topics.update(report.topic for report in reports if report.topic)
 

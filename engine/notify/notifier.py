@@ -19,13 +19,13 @@ from engine.model.incidents import Incident, IncidentKind
 from engine.model.runs import Attempt, Run, Status
 from engine.model.time import SECOND
 from engine.notify import backfills, deadlines, dispatch, policy, reports, succession, warned
-from engine.notify.courier import Courier
 from engine.notify.recipients import GONE
-from engine.runs.bookends import is_backfilling
+from engine.notify.sender import SinkSender
 from engine.runs.environment import Environment
+from engine.runs.lifecycle import is_backfilling
 from engine.runs.parts import Part
-from engine.store import failures, outbox
 from engine.store.base import Write, marks
+from engine.store.queries import failures, outbox
 from sinks.base import Sink
 from sinks.redaction import Redactor
 
@@ -40,7 +40,7 @@ class Notifier(Part):
     def __init__(self, env: Environment) -> None:
         super().__init__(env)
         #: By the sink's key.
-        self.couriers: dict[str, Courier] = {}
+        self.senders: dict[str, SinkSender] = {}
         self._redact = Redactor(_secrets(env.config))
         self._group: TaskGroup | None = None
         self._wake = asyncio.Event()
@@ -55,7 +55,7 @@ class Notifier(Part):
         self._orphans = True
         env.catalog.subscribe(self._changed)
         env.node.wake_on(self._wake.set, "nodes", "alert_reports", "deadlines")
-        env.node.wake_on(self._wake_couriers, "nodes", "outbox")
+        env.node.wake_on(self._wake_senders, "nodes", "outbox")
 
     async def run(self, task_status: TaskStatus[None]) -> None:
         pending = "SELECT DISTINCT sink FROM outbox WHERE status = 'PENDING'"
@@ -73,8 +73,8 @@ class Notifier(Part):
                     await self.env.clock.sleep_until(self._next, self._wake)
             finally:
                 self._group = None
-                for courier in self.couriers.values():
-                    courier.stop()
+                for sender in self.senders.values():
+                    sender.stop()
 
     async def catch_up(self) -> int | None:
         """Put all that is due into the outbox. Return when more will be."""
@@ -88,8 +88,8 @@ class Notifier(Part):
                     return due
                 now = self.env.clock.now()
                 for key in await dispatch.dispatch(self.env, now, self._sink, self._redact):
-                    if courier := self.couriers.get(key):
-                        courier.wake.set()
+                    if sender := self.senders.get(key):
+                        sender.wake.set()
                     else:
                         self._orphans = True
 
@@ -160,14 +160,14 @@ class Notifier(Part):
 
     def _file(self, *news: reports.Report) -> asyncio.Future[None]:
         self._wake.set()
-        return self.env.store.submit(list(map(dispatch.file, news)), patient=True)
+        return self.env.store.submit(list(map(dispatch.file, news)), retry_until_stored=True)
 
     def _sink(self, key: str) -> Sink[Any] | None:
-        return self.couriers[key].sink if key in self.couriers else None
+        return self.senders[key].sink if key in self.senders else None
 
-    def _wake_couriers(self) -> None:
-        for courier in self.couriers.values():
-            courier.wake.set()
+    def _wake_senders(self) -> None:
+        for sender in self.senders.values():
+            sender.wake.set()
 
     async def _guarded_catch_up(self) -> int | None:
         if not self.env.node.leads:
@@ -194,7 +194,7 @@ class Notifier(Part):
 
     def _dropped(self, schedule: str) -> None:
         forgotten = [failures.forget(schedule), warned.forget(schedule.removeprefix("task:"))]
-        self.env.store.submit(forgotten, patient=True)
+        self.env.store.submit(forgotten, retry_until_stored=True)
         if self.env.config.sinks:
             self._file(*reports.of_dropping(schedule, self.env.clock.now()))
 
@@ -202,23 +202,23 @@ class Notifier(Part):
         self._redact = Redactor(_secrets(self.env.config))
         if self._group is None:
             return
-        sinks, before = self.env.config.sinks, dict(self.couriers)
-        for key, courier in before.items():
-            if sinks.get(key) != courier.definition:
-                self.couriers.pop(key).stop()
+        sinks, before = self.env.config.sinks, dict(self.senders)
+        for key, sender in before.items():
+            if sinks.get(key) != sender.definition:
+                self.senders.pop(key).stop()
             if key not in sinks:
-                self._group.start_soon(self._abandon, courier)
+                self._group.start_soon(self._abandon, sender)
         for key, definition in sinks.items():
-            if key not in self.couriers:
-                self.couriers[key] = Courier(self.env, self, definition, lambda: self._redact)
-                self._group.start_soon(self.couriers[key].run, before.get(key))
+            if key not in self.senders:
+                self.senders[key] = SinkSender(self.env, self, definition, lambda: self._redact)
+                self._group.start_soon(self.senders[key].run, before.get(key))
 
-    async def _abandon(self, courier: Courier) -> None:
-        await courier.finished.wait()
+    async def _abandon(self, sender: SinkSender) -> None:
+        await sender.finished.wait()
         async with self._dispatching:
-            if courier.key in self.couriers:
+            if sender.key in self.senders:
                 return
-            self.env.store.submit([outbox.abandon(courier.key, *GONE)], patient=True)
+            self.env.store.submit([outbox.abandon(sender.key, *GONE)], retry_until_stored=True)
         self._look_for_orphans()
 
     def _look_for_orphans(self) -> None:
@@ -232,7 +232,7 @@ class Notifier(Part):
         except (StateConflict, StateUnavailable):
             self._orphans = True
             raise
-        self._wake_couriers()
+        self._wake_senders()
         message = (
             f"alerts for it were not delivered: {GONE[1]}. SHOW FAILED NOTIFICATIONS has them."
         )

@@ -8,8 +8,8 @@ from engine.model.incidents import Incident, IncidentKind
 from engine.model.notifications import RECOVERIES, RUN_LATE, RUN_WARNED, Alert, Audience
 from engine.model.runs import Attempt, Run, Status
 from engine.model.time import to_datetime
-from engine.runs.bookends import is_backfilling
-from engine.store.warnings import TaskWarning
+from engine.runs.lifecycle import is_backfilling
+from engine.store.queries.warnings import TaskWarning
 from sinks.text import clip
 
 _LONGEST_ERROR = 4000

@@ -9,8 +9,8 @@ from engine.model.users import USER
 from engine.notify.recipients import NO_ADDRESS, rows_for
 from engine.notify.threads import Telling
 from engine.runs.environment import Environment
-from engine.store import outbox
 from engine.store.base import Write
+from engine.store.queries import outbox
 from sinks.base import Sink
 
 _SIBLINGS = """

@@ -6,7 +6,7 @@ from datetime import tzinfo
 from engine.model.runs import Attempt, Status
 from engine.model.time import MILLISECOND, to_datetime
 from engine.notify.reports import Redact
-from engine.store.runs import find_attempts
+from engine.store.queries.runs import find_attempts
 from engine.store.store import Store
 from sinks.message import Attachment
 

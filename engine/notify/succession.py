@@ -13,9 +13,9 @@ from engine.notify import policy
 from engine.notify.recipients import rows_for
 from engine.notify.threads import Telling
 from engine.runs.environment import Environment
-from engine.store import outbox
 from engine.store.base import Write, marks
-from engine.store.runs import find_run
+from engine.store.queries import outbox
+from engine.store.queries.runs import find_run
 from sinks.base import Sink
 
 _ROUTINE = {"succeeded": Status.SUCCEEDED, "cancelled": Status.CANCELLED}
@@ -50,7 +50,7 @@ async def pass_on(env: Environment, find_sink: Callable[[str], Sink[Any] | None]
                 )
         if heirs:
             hint = f"It was passed on to {', '.join(heirs)}."
-            await store.write(Write(_PASSED, (hint, row.id), must=True), *writes)
+            await store.write(Write(_PASSED, (hint, row.id), expect_row=True), *writes)
         else:
             left.add(row.sink)
     return left

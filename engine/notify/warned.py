@@ -9,8 +9,8 @@ from engine.model.notifications import Audience
 from engine.notify import reports
 from engine.notify.threads import Telling
 from engine.store.base import Write, marks
+from engine.store.queries.warnings import warnings_of
 from engine.store.store import Store
-from engine.store.warnings import warnings_of
 
 _BATCH = 500
 _SEEN = """

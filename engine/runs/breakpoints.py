@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from engine.model.runs import Attempt, Run
 from engine.runs.runner import Runner
 from engine.store.base import Write, marks
-from engine.store.runs import find_attempts
+from engine.store.queries.runs import find_attempts
 
 
 async def paused_in(runner: Runner, run_ids: Sequence[str]) -> dict[str, list[Attempt]]:
@@ -23,13 +23,13 @@ async def paused_in(runner: Runner, run_ids: Sequence[str]) -> dict[str, list[At
 
 
 async def release(
-    runner: Runner, outer: Run, paused: Sequence[Attempt], also: Sequence[Write]
+    runner: Runner, outer: Run, paused: Sequence[Attempt], extra_writes: Sequence[Write]
 ) -> None:
     """Let these attempts of a run, or of the flows inside it, go on."""
     affected = {attempt.run_id for attempt in paused}
     # An outer run's status follows from those of the runs inside it, so they go first.
     for run in reversed(runner.with_nested([outer.id])[outer.id]):
         if run.id in affected and (driver := runner.drivers.get(run.id)):
-            await driver.resume([each.id for each in paused if each.run_id == run.id], also)
+            await driver.resume([each.id for each in paused if each.run_id == run.id], extra_writes)
             affected.add(run.parent_run or "")
-            also = ()
+            extra_writes = ()

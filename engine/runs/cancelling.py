@@ -8,8 +8,8 @@ from engine.catalog.flow import Flow
 from engine.model.errors import HeadraceError
 from engine.model.runs import Attempt, Run, Status
 from engine.model.tasks import TaskDef
-from engine.runs import mysql_rules
-from engine.runs.driver import Driver
+from engine.runs.attempts import implicit_commits
+from engine.runs.driver import RunDriver
 from engine.runs.runner import Runner
 
 
@@ -35,11 +35,13 @@ class Effect:
     fate: Fate
 
 
-def cancelled_with(runner: Runner, run: Run) -> list[Driver]:
+def cancelled_with(runner: Runner, run: Run) -> list[RunDriver]:
     """Return the unfinished runs that a CANCEL of this one is for: itself, or its backfill."""
-    lane = runner.lane(run.flow_key)
+    flow_queue = runner.flow_queue(run.flow_key)
     return [
-        d for d in lane if d.run.id == run.id or (run.backfill and d.run.backfill == run.backfill)
+        d
+        for d in flow_queue
+        if d.run.id == run.id or (run.backfill and d.run.backfill == run.backfill)
     ]
 
 
@@ -89,6 +91,6 @@ def _when_stopped(runner: Runner, flow: Flow, key: str) -> Fate:
         dialect = runner.env.warehouse(task.warehouse).dialect
     except HeadraceError:  # a reload has removed its warehouse, which must not prevent a CANCEL
         return Fate.MAY_KEEP_WRITES
-    if mysql_rules.forced_autocommit(task, flow.body(key), dialect):
+    if implicit_commits.forced_autocommit(task, flow.body(key), dialect):
         return Fate.KEEPS_WRITES
-    return Fate.MAY_KEEP_WRITES if mysql_rules.may_keep_writes(dialect) else Fate.ROLLED_BACK
+    return Fate.MAY_KEEP_WRITES if implicit_commits.may_keep_writes(dialect) else Fate.ROLLED_BACK

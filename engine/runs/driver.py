@@ -15,17 +15,18 @@ from engine.catalog.repeats import Hidden
 from engine.model.errors import HeadraceError
 from engine.model.runs import Attempt, Run, Status
 from engine.model.tasks import TASK
-from engine.runs import bookends, repair_rules, repetition
-from engine.runs.conversation import zone_of
-from engine.runs.flow_work import FlowWork
-from engine.runs.receipt_keys import keys_for
-from engine.runs.sql_work import STARTED
-from engine.runs.tally import Tally
-from engine.runs.values import RunValues
+from engine.runs import lifecycle
+from engine.runs.attempts.flow import FlowAttemptRunner
+from engine.runs.attempts.receipt_keys import keys_for
+from engine.runs.attempts.runner import AttemptRunner
+from engine.runs.attempts.sql import STARTED
+from engine.runs.attempts.values import RunValues
+from engine.runs.progress import RunProgress
+from engine.runs.repair import repetition, rules
 from engine.runs.warnings import RunWarnings
-from engine.runs.work import Work
+from engine.steps.warehouse_session import zone_of
 from engine.store.base import Write
-from engine.store.runs import attempts_of, insert, update
+from engine.store.queries.runs import attempts_of, insert, update
 
 if TYPE_CHECKING:
     from engine.runs.runner import Runner
@@ -41,35 +42,35 @@ CANCEL = "UPDATE runs SET cancelled_by = ? WHERE id = ? AND end_time IS NULL"
 log = structlog.get_logger()
 
 
-class Driver:
+class RunDriver:
     def __init__(self, runner: "Runner", run: Run) -> None:
         #: The run as the state last had it.
         self.run = run
         #: Set, and replaced, at each change of `run`.
         self.changed = asyncio.Event()
         #: The attempts that are open, by task key.
-        self.work: dict[str, Work] = {}
+        self.work: dict[str, AttemptRunner] = {}
         #: What its tasks' triggers and functions write, if a hook asked before it started.
         self.hidden_writes: Hidden = {}
         self._runner = runner
         self._env = runner.env
         self._status = run.status
         self._cancelled_by = run.cancelled_by
-        self._tally: Tally | None = None
+        self._progress: RunProgress | None = None
         self._warnings = RunWarnings(run.id)
         self._writing = 0
         #: The last attempt's result, if it is to share the commit of the run's end.
         self._last_result: Sequence[Write] = ()
 
     @property
-    def tally(self) -> Tally:
+    def progress(self) -> RunProgress:
         """Only a run that has started on this node has one."""
-        assert self._tally
-        return self._tally
+        assert self._progress
+        return self._progress
 
     @property
     def root_done(self) -> bool:
-        status = self._tally.status(self.run.flow_key) if self._tally else None
+        status = self._progress.status(self.run.flow_key) if self._progress else None
         return bool(status and status.is_final)
 
     @property
@@ -95,59 +96,67 @@ class Driver:
         if recovered:
             await self._warnings.load(self._env.store)
             flow = await self._runner.versions.load(run.version or "")
-        elif refusal := bookends.refusal(self._env, replace(run, cancelled_by=self._cancelled_by)):
+        elif refusal := lifecycle.refusal(self._env, replace(run, cancelled_by=self._cancelled_by)):
             await self.end(*refusal)
             return
-        elif reason := await bookends.hindrance(self._runner, run):
+        elif reason := await lifecycle.hindrance(self._runner, run):
             await self.end(Status.FAILED, reason)
             return
-        elif run.continues and (reason := await repair_rules.obstacle(self._runner, run)):
+        elif run.continues and (reason := await rules.obstacle(self._runner, run)):
             await self.end(Status.CANCELLED, reason)
             return
         else:
-            run, flow, writes = await bookends.start(self._runner, run)
+            run, flow, writes = await lifecycle.start(self._runner, run)
             if run.continues:
                 writes += await self._warnings.take_over(self._env.store, run)
         known = await attempts_of(self._env.store, run.id) if recovered or run.continues else []
         pauses = partial(_has_breakpoint, self._env.catalog)
-        tally = self._tally = Tally(run, flow, known, pauses, keys_for(run, flow, self._env.config))
-        tally.cancelled_by, tally.hidden = self._cancelled_by, self.hidden_writes
-        unfinished = [attempt for attempt in tally.latest.values() if not attempt.status.is_final]
-        works = [self._open(run, flow, tally, attempt, recovered=True) for attempt in unfinished]
-        new = tally.begin(self._env.clock.now())
-        works += [self._open(run, flow, tally, a) for a in new if not a.status.is_final]
+        progress = self._progress = RunProgress(
+            run, flow, known, pauses, keys_for(run, flow, self._env.config)
+        )
+        progress.cancelled_by, progress.hidden = self._cancelled_by, self.hidden_writes
+        unfinished = [
+            attempt for attempt in progress.latest.values() if not attempt.status.is_final
+        ]
+        works = [self._open(run, flow, progress, attempt, recovered=True) for attempt in unfinished]
+        new = progress.begin(self._env.clock.now())
+        works += [self._open(run, flow, progress, a) for a in new if not a.status.is_final]
         await self._commit([*writes, *map(insert, new)], run)
         async with asyncio.TaskGroup() as group:
             for work in works:
-                group.create_task(self._follow(group, flow, tally, work))
-        status, message = tally.result()
-        if status is Status.SUCCEEDED and (deprived := repetition.deprivation(run, tally)):
+                group.create_task(self._follow(group, flow, progress, work))
+        status, message = progress.result()
+        if status is Status.SUCCEEDED and (deprived := repetition.deprivation(run, progress)):
             await self._commit(self._warnings.add(*deprived), self.run)
         if status.is_failure:
-            await repetition.ask_warehouses(self._env, run, tally)
-            if message and (reason := repetition.unsettled(run, tally)):
+            await repetition.ask_warehouses(self._env, run, progress)
+            if message and (reason := repetition.unsettled(run, progress)):
                 message += f"\nThe flow does not run again until this run is repaired: {reason}"
         await self.end(status, message or self._warnings.summary(), self._last_result)
 
     def cancel(
-        self, by: str, also: Sequence[Write] = (), *, keep_finalizer: bool = False
+        self, by: str, extra_writes: Sequence[Write] = (), *, keep_finalizer: bool = False
     ) -> asyncio.Future[None]:
         """Stop its tasks. A finalizer that has not begun still runs."""
         if self._status.is_final:
-            return self._env.store.submit(also)
+            return self._env.store.submit(extra_writes)
         self._cancelled_by = by
         # Queued ahead of the attempts' results, so that no restart finds those without it.
-        stored = self._env.store.submit([Write(CANCEL, (by, self.run.id)), *also], patient=True)
-        if self._tally:
-            self._tally.cancelled_by = by
-        spared = self._tally.flow.finalizer if self._tally and keep_finalizer else None
+        stored = self._env.store.submit(
+            [Write(CANCEL, (by, self.run.id)), *extra_writes], retry_until_stored=True
+        )
+        if self._progress:
+            self._progress.cancelled_by = by
+        spared = self._progress.flow.finalizer if self._progress and keep_finalizer else None
         for key, work in self.work.items():
             if key != spared:
                 work.cancel(by, keep_finalizer=keep_finalizer)
         self._runner.hurry(self)
         return stored
 
-    async def resume(self, attempt_ids: Collection[str], also: Sequence[Write] = ()) -> None:
+    async def resume(
+        self, attempt_ids: Collection[str], extra_writes: Sequence[Write] = ()
+    ) -> None:
         """Let these attempts pass their breakpoints, and bring the run's status up to date."""
         named = (work for work in self.work.values() if work.attempt.id in attempt_ids)
         own = [w for w in named if w.attempt.status is Status.PAUSED and not w.cancelled_by]
@@ -155,25 +164,29 @@ class Driver:
             raise HeadraceError(f"run {self.run.id} is no longer paused at that breakpoint.")
         for work in own:
             work.release()
-        await self._commit([*also, *(update(work.attempt, "status") for work in own)], self.run)
+        await self._commit(
+            [*extra_writes, *(update(work.attempt, "status") for work in own)], self.run
+        )
 
     async def end(self, status: Status, message: str | None, first: Sequence[Write] = ()) -> None:
         self._status = status
-        attempts = list(self._tally.latest.values()) if self._tally else []
+        attempts = list(self._progress.latest.values()) if self._progress else []
         by, now = self._cancelled_by, self._env.clock.now()
         run = replace(self.run, status=status, message=message, cancelled_by=by, end_time=now)
-        self.publish(await bookends.end(self._runner, run, attempts, first))
+        self.publish(await lifecycle.end(self._runner, run, attempts, first))
 
     def publish(self, run: Run) -> None:
         self.run = run
         changed, self.changed = self.changed, asyncio.Event()
         changed.set()
 
-    async def _follow(self, group: asyncio.TaskGroup, flow: Flow, tally: Tally, work: Work) -> None:
+    async def _follow(
+        self, group: asyncio.TaskGroup, flow: Flow, progress: RunProgress, work: AttemptRunner
+    ) -> None:
         """Perform an attempt, and go on with the first that it makes ready."""
         while True:
             outcome = await work.perform()
-            starts, unstarted = bookends.started_by(
+            starts, unstarted = lifecycle.started_by(
                 self._runner, self.run, work.attempt.receipt, outcome.starts
             )
             attempt, columns, warned = outcome.attempt, _ENDED, []
@@ -186,8 +199,8 @@ class Driver:
             if attempt.status is Status.FAILED:
                 where = {"task": attempt.task, "run_id": attempt.run_id, "attempt": attempt.attempt}
                 log.warning("task failed", **where, error=attempt.message)
-            new = tally.finish(attempt, self._env.clock.now())
-            ready = [self._open(self.run, flow, tally, a) for a in new if not a.status.is_final]
+            new = progress.finish(attempt, self._env.clock.now())
+            ready = [self._open(self.run, flow, progress, a) for a in new if not a.status.is_final]
             writes = [update(attempt, *columns), *map(insert, new), *outcome.writes, *warned]
             # After a crash before the run's end is stored, only a receipt gives this result.
             has_receipt = attempt.status is Status.SUCCEEDED and not attempt.unguarded
@@ -204,7 +217,7 @@ class Driver:
                 return
             work, *others = ready
             for other in others:
-                group.create_task(self._follow(group, flow, tally, other))
+                group.create_task(self._follow(group, flow, progress, other))
 
     async def _commit(
         self, writes: list[Write], run: Run | None = None, starts: Sequence[Run] = ()
@@ -227,7 +240,7 @@ class Driver:
             return
         self._writing += 1
         try:
-            stored = self._runner.submit(starts, writes, patient=True)
+            stored = self._runner.submit(starts, writes, retry_until_stored=True)
             if run:  # whoever asked may be cancelled meanwhile
                 stored.add_done_callback(lambda done: self._committed(done, run))
             await stored
@@ -239,17 +252,19 @@ class Driver:
             self.publish(run)
 
     def _open(
-        self, run: Run, flow: Flow, tally: Tally, attempt: Attempt, recovered: bool = False
-    ) -> Work:
+        self, run: Run, flow: Flow, progress: RunProgress, attempt: Attempt, recovered: bool = False
+    ) -> AttemptRunner:
         key, runner = attempt.task_key, self._runner
         task = flow.task(key)
-        values = RunValues(run, flow, task, tally, zone_of(task, self._env))
-        work: Work
+        values = RunValues(run, flow, task, progress, zone_of(task, self._env))
+        work: AttemptRunner
         if call := flow.body(key).flow:
-            work = FlowWork(runner, attempt, recovered, values, call, lambda: self._commit([]))
+            work = FlowAttemptRunner(
+                runner, attempt, recovered, values, call, lambda: self._commit([])
+            )
         else:
             admits = runner.admits(run) if flow.body(key).loads else None
-            work = runner.sql_work(self._env, attempt, recovered, values, runner.sizes, admits)
+            work = runner.sql_runner(self._env, attempt, recovered, values, runner.sizes, admits)
         if key in readers_of(flow).bounds:
             work.check = partial(repetition.refuse_to_append_twice, self._env, values)
         if self._cancelled_by and key != flow.finalizer:

@@ -4,12 +4,11 @@ from dataclasses import dataclass, field
 
 from engine.catalog.catalog import Catalog
 from engine.config.config import Config
-from engine.executors.slots import Slots
-from engine.executors.warehouse import Warehouse
-from engine.executors.warehouses import Warehouses
 from engine.model.time import Clock
 from engine.store.nodes import Node
 from engine.store.store import Store
+from engine.warehouse.pool import Warehouse, Warehouses
+from engine.warehouse.slots import Slots
 
 
 @dataclass

@@ -19,7 +19,7 @@ def pinning_notices(edit: Edit, runner: Runner) -> Iterator[str]:
                 root: None for each in (key, *above) for root in edit.forest.roots.get(each, ())
             }
     for root in roots:
-        if runner.lane(root).started and edit.visible(TASK.name, tasks[root]):
+        if runner.flow_queue(root).started and edit.visible(TASK.name, tasks[root]):
             yield (
                 f'A run of "{tasks[root].name}" has already begun, and keeps the earlier '
                 "definitions. To use the new ones there, cancel that run and resume it."

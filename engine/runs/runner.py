@@ -14,16 +14,16 @@ from engine.model.ids import new_id, stay_above
 from engine.model.incidents import Incidents
 from engine.model.runs import SYSTEM, Run, Status, Trigger, deep_merge
 from engine.model.schedules import Schedule
-from engine.runs import bookends
-from engine.runs.driver import Driver
+from engine.runs import lifecycle
+from engine.runs.attempts.sizing import Sizes
+from engine.runs.attempts.sql import SqlAttemptRunner
+from engine.runs.driver import RunDriver
 from engine.runs.environment import Environment
+from engine.runs.flow_queue import FlowQueue
 from engine.runs.hooks import RunHook
-from engine.runs.lane import Lane
-from engine.runs.sizing import Sizes
-from engine.runs.sql_work import SqlWork
 from engine.runs.versions import Versions
 from engine.store.base import Write
-from engine.store.runs import find_run, find_runs, insert
+from engine.store.queries.runs import find_run, find_runs, insert
 from watchers.objects import Admits
 
 _ABANDON = """
@@ -37,17 +37,19 @@ log = structlog.get_logger()
 class Runner:
     """Holds every unfinished run, and gives each a driver once its flow allows it to start."""
 
-    def __init__(self, env: Environment, incidents: Incidents, sql_work: type[SqlWork]) -> None:
+    def __init__(
+        self, env: Environment, incidents: Incidents, sql_runner: type[SqlAttemptRunner]
+    ) -> None:
         self.env = env
         self.incidents = incidents
         #: Runs the attempts that have SQL: here, or on workers.
-        self.sql_work = sql_work
+        self.sql_runner = sql_runner
         self.hooks: list[RunHook] = []
         #: Every unfinished run, by id.
-        self.drivers: dict[str, Driver] = {}
+        self.drivers: dict[str, RunDriver] = {}
         self.versions = Versions(env.store)
         self.sizes = Sizes()
-        self._lanes: dict[str, Lane] = {}
+        self._flow_queues: dict[str, FlowQueue] = {}
         self._unstored: dict[str, asyncio.Future[None]] = {}
         self._group: asyncio.TaskGroup | None = None
         self._stopped = False
@@ -66,7 +68,7 @@ class Runner:
         try:
             async with asyncio.TaskGroup() as self._group:
                 await self._take_up()
-                for flow in list(self._lanes):
+                for flow in list(self._flow_queues):
                     self.advance(flow)
                 task_status.started()
                 try:
@@ -113,13 +115,19 @@ class Runner:
         )
 
     def submit(
-        self, runs: Sequence[Run], also: Sequence[Write] = (), *, patient: bool = False
+        self,
+        runs: Sequence[Run],
+        extra_writes: Sequence[Write] = (),
+        *,
+        retry_until_stored: bool = False,
     ) -> asyncio.Future[None]:
-        """Store runs in one commit with `also`. Each starts when its overlap policy allows."""
+        """Store runs in one commit with `extra_writes`. Each starts as its overlap allows."""
         if not runs:
-            return self.env.store.submit(also, patient=patient)
+            return self.env.store.submit(extra_writes, retry_until_stored=retry_until_stored)
         noted = [write for run in runs for hook in self.hooks for write in hook.created(run)]
-        stored = self.env.store.submit([*map(insert, runs), *also, *noted], patient=patient)
+        stored = self.env.store.submit(
+            [*map(insert, runs), *extra_writes, *noted], retry_until_stored=retry_until_stored
+        )
         for run in runs:
             self._unstored[run.id] = stored
             self._admit(run)
@@ -142,11 +150,11 @@ class Runner:
         """Return the rows that account for a run that will not happen."""
         run = replace(run, status=Status.SKIPPED, end_time=run.create_time, message=reason)
         noted = [write for hook in self.hooks for write in hook.skipped(run)]
-        return [insert(run), insert(bookends.never_ran(run)), *noted]
+        return [insert(run), insert(lifecycle.never_ran(run)), *noted]
 
-    def lane(self, flow: str) -> Lane:
+    def flow_queue(self, flow: str) -> FlowQueue:
         """Return a flow's unfinished runs, to look at."""
-        return self._lanes.get(flow) or Lane()
+        return self._flow_queues.get(flow) or FlowQueue()
 
     def with_nested(self, run_ids: Iterable[str]) -> dict[str, list[Run]]:
         """Return each run, followed by those that it waits for at any depth. None has ended."""
@@ -193,15 +201,15 @@ class Runner:
 
     async def cancel(
         self,
-        drivers: Iterable[Driver],
+        drivers: Iterable[RunDriver],
         by: str,
-        also: Sequence[Write] = (),
+        extra_writes: Sequence[Write] = (),
         *,
         keep_finalizer: bool = False,
     ) -> int:
         """Cancel runs together, so that none starts in the place of another. Return how many."""
         stored = [
-            driver.cancel(by, () if index else also, keep_finalizer=keep_finalizer)
+            driver.cancel(by, () if index else extra_writes, keep_finalizer=keep_finalizer)
             for index, driver in enumerate(list(drivers))
         ]
         await asyncio.gather(*stored)
@@ -212,15 +220,15 @@ class Runner:
         return None
 
     def advance(self, flow: str) -> None:
-        lane = self.lane(flow)
-        while self._group and not self.env.draining and (driver := lane.next_ready()):
+        flow_queue = self.flow_queue(flow)
+        while self._group and not self.env.draining and (driver := flow_queue.next_ready()):
             if driver.run.id in self._unstored:
                 return
             self._start(driver)
 
-    def hurry(self, driver: Driver) -> None:
+    def hurry(self, driver: RunDriver) -> None:
         """Let a run that was cancelled in the queue end at once."""
-        if driver.run.id not in self.lane(driver.run.flow_key).started:
+        if driver.run.id not in self.flow_queue(driver.run.flow_key).started:
             self._start(driver)
 
     async def _take_up(self) -> None:
@@ -230,30 +238,34 @@ class Runner:
         for loaded in [driver.changed for driver in begun]:
             await loaded.wait()
 
-    def _new_driver(self, run: Run) -> Driver:
-        return Driver(self, run)
+    def _new_driver(self, run: Run) -> RunDriver:
+        return RunDriver(self, run)
 
     def _is_busy(self) -> bool:
-        return not all(d.is_idle for lane in self._lanes.values() for d in lane.started.values())
+        return not all(
+            d.is_idle
+            for flow_queue in self._flow_queues.values()
+            for d in flow_queue.started.values()
+        )
 
     def _admit(self, run: Run) -> None:
         self.drivers[run.id] = driver = self._new_driver(run)
-        if run.flow_key not in self._lanes:
-            self._lanes[run.flow_key] = Lane()
-        self._lanes[run.flow_key].add(driver)
+        if run.flow_key not in self._flow_queues:
+            self._flow_queues[run.flow_key] = FlowQueue()
+        self._flow_queues[run.flow_key].add(driver)
 
-    def _start(self, driver: Driver) -> None:
+    def _start(self, driver: RunDriver) -> None:
         if self._group:
-            self._lanes[driver.run.flow_key].start(driver)
+            self._flow_queues[driver.run.flow_key].start(driver)
             self._group.create_task(self._drive(driver))
 
     def _remove(self, run: Run) -> None:
         if self.drivers.pop(run.id, None):
-            self._lanes[run.flow_key].remove(run.id)
-            if not self._lanes[run.flow_key]:
-                del self._lanes[run.flow_key]
+            self._flow_queues[run.flow_key].remove(run.id)
+            if not self._flow_queues[run.flow_key]:
+                del self._flow_queues[run.flow_key]
 
-    async def _drive(self, driver: Driver) -> None:
+    async def _drive(self, driver: RunDriver) -> None:
         fault = None
         while not driver.run.status.is_final:
             try:
@@ -275,7 +287,7 @@ class Runner:
             hook.ended(run)
         self.advance(run.flow_key)
 
-    async def _reread(self, driver: Driver) -> None:
+    async def _reread(self, driver: RunDriver) -> None:
         self.versions.forget()
         while True:
             await asyncio.sleep(0.5)
@@ -287,7 +299,7 @@ class Runner:
             driver.publish(found or replace(driver.run, status=Status.CANCELLED))
             return
 
-    async def _abandon(self, driver: Driver, fault: BaseException) -> None:
+    async def _abandon(self, driver: RunDriver, fault: BaseException) -> None:
         message = f"internal error: {fault!r}. The service's log has more."
         await self.env.store.write(Write(_ABANDON, (self.env.clock.now(), message, driver.run.id)))
         await driver.end(Status.FAILED, message)

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from engine.model.results import RunWarning
 from engine.model.runs import Attempt, Run
 from engine.store.base import Write
+from engine.store.queries.warnings import TaskWarning, insert, warnings_of
 from engine.store.store import Store
-from engine.store.warnings import TaskWarning, insert, warnings_of
 from sinks.text import clip
 
 MAX_WARNINGS = 1_000

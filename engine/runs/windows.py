@@ -5,11 +5,11 @@ from dataclasses import replace
 from engine.catalog.flow import Flow
 from engine.catalog.readers import readers_of
 from engine.model.runs import Run, Status
-from engine.runs.tally import Tally
-from engine.store import task_windows
+from engine.runs.progress import RunProgress
 from engine.store.base import Write
+from engine.store.queries import task_windows
+from engine.store.queries.task_windows import Start
 from engine.store.store import Store
-from engine.store.task_windows import Start
 
 
 def start_given(run: Run, task: str) -> Start:
@@ -39,20 +39,20 @@ async def with_present_window(store: Store, run: Run, flow: Flow) -> Run:
     return await with_own_windows(store, replace(run, previous_id=group, previous_time=time), flow)
 
 
-def next_starts(run: Run, tally: Tally) -> list[Write]:
+def next_starts(run: Run, progress: RunProgress) -> list[Write]:
     """Return the writes that move or hold the windows of a run that has ended."""
-    moved, end = _dealt_with(tally), (run.group_id, run.scheduled_time)
+    moved, end = _dealt_with(progress), (run.group_id, run.scheduled_time)
     return [
         task_windows.advance(task, scope or "", end, run.end_time or 0)
         if task in moved
         else task_windows.hold(task, scope or "", start_given(run, task))
-        for task, scope in readers_of(tally.flow).scopes(run.window_scope).items()
+        for task, scope in readers_of(progress.flow).scopes(run.window_scope).items()
     ]
 
 
-def _dealt_with(tally: Tally) -> set[str]:
+def _dealt_with(progress: RunProgress) -> set[str]:
     """Return the tasks whose windows move on as a run ends."""
-    if (verdict := tally.verdict()).unsettled:
+    if (verdict := progress.verdict()).unsettled:
         return set()
-    readers = readers_of(tally.flow).window - verdict.again
-    return {key for key in readers if tally.status(key) is Status.SUCCEEDED}
+    readers = readers_of(progress.flow).window - verdict.again
+    return {key for key in readers if progress.status(key) is Status.SUCCEEDED}

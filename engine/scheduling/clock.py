@@ -140,7 +140,7 @@ class ClockLoop(RunnerPart):
 
     async def _fire(self, schedule: Schedule, due: int, now: int) -> None:
         timing: Timing | None = schedule.timing
-        room = MAX_QUEUED_TICKS - len(self.runner.lane(schedule.flow.key).waiting)
+        room = MAX_QUEUED_TICKS - len(self.runner.flow_queue(schedule.flow.key).waiting)
         if timing is None or (schedule.catchup is Catchup.ALL and room <= 0):
             self._crowded.add(schedule.key)
             return
@@ -181,10 +181,10 @@ class ClockLoop(RunnerPart):
         overlap = overlap_of(self.env.catalog, schedule)
         if schedule.catchup is Catchup.ALL or overlap is Overlap.ALL:
             return None
-        lane = self.runner.lane(schedule.flow.key)
+        flow_queue = self.runner.flow_queue(schedule.flow.key)
         # Another schedule's run is other work, with its own config and notifications.
-        own = (d for d in lane.waiting.values() if d.run.schedule == schedule.key)
-        other = next(own, None) or lane.blocker(overlap, count_backfill=False)
+        own = (d for d in flow_queue.waiting.values() if d.run.schedule == schedule.key)
+        other = next(own, None) or flow_queue.blocker(overlap, count_backfill=False)
         if other is None or other.run.schedule != schedule.key or tick < self.env.began:
             return None
         why = f"OVERLAP_POLICY is {overlap}"

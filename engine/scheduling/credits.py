@@ -20,7 +20,7 @@ _ADD = """
 """
 
 
-class Credits(RunnerPart):
+class CreditTotals(RunnerPart):
     async def run(self, task_status: TaskStatus[None]) -> None:
         self.env.catalog.subscribe(self._forget_dropped)
         task_status.started()
@@ -32,7 +32,7 @@ class Credits(RunnerPart):
         tasks = self.env.catalog.of(TASK)
         dropped = (key for kind, key in change.objects if kind == TASK.name and key not in tasks)
         if writes := [write for key in dropped for write in self.runner.sizes.forget(key)]:
-            self.env.store.submit(writes, patient=True)
+            self.env.store.submit(writes, retry_until_stored=True)
 
 
 async def credits_used(store: Store) -> dict[str, float]:

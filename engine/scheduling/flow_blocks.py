@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 
 from engine.catalog.readers import readers_of
-from engine.model.kinds import STREAM
 from engine.model.runs import Attempt, Run
-from engine.runs import repetition
+from engine.model.streams import STREAM
 from engine.runs.parts import RunnerPart
-from engine.runs.tally import Tally
+from engine.runs.progress import RunProgress
+from engine.runs.repair import repetition
 from engine.runs.windows import next_starts
-from engine.scheduling import event_gaps, forgotten_runs
-from engine.store import events, flow_blocks
+from engine.scheduling import forgotten_runs
+from engine.scheduling.events import gaps
 from engine.store.base import Write
-from engine.store.runs import attempts_of, find_runs
+from engine.store.queries import events, flow_blocks
+from engine.store.queries.runs import attempts_of, find_runs
 
 _LAST_STARTED = """
     WHERE flow_key = ? AND id >= ? AND group_id = ? AND version IS NOT NULL ORDER BY id DESC LIMIT 1
@@ -37,10 +38,10 @@ class FlowBlocks(RunnerPart):
             return [flow_blocks.lift(run), events.release_refused(run)] if is_lifted else ()
         if not attempts:
             return ()
-        tally = self.runner.drivers[run.id].tally
-        if not (reason := repetition.unsettled(run, tally)):
+        progress = self.runner.drivers[run.id].progress
+        if not (reason := repetition.unsettled(run, progress)):
             return ()
-        return [flow_blocks.block(run, reason, is_provisional=tally.was_answered is False)]
+        return [flow_blocks.block(run, reason, is_provisional=progress.was_answered is False)]
 
     def _has_mysql_streams(self) -> bool:
         """Only MySQL can keep a write that read a stream without consuming it."""
@@ -62,10 +63,10 @@ class FlowBlocks(RunnerPart):
                 return
             flow = await self.runner.versions.load(run.version or "")
             attempts = await attempts_of(store, run.id, logs=False)
-            tally = Tally(run, flow, attempts, pauses=lambda task: False)
-            await repetition.ask_warehouses(self.env, run, tally)
-            if not (reason := repetition.unsettled(run, tally)):
-                settled = [*next_starts(run, tally), *event_gaps.withhold(run, tally)]
+            progress = RunProgress(run, flow, attempts, pauses=lambda task: False)
+            await repetition.ask_warehouses(self.env, run, progress)
+            if not (reason := repetition.unsettled(run, progress)):
+                settled = [*next_starts(run, progress), *gaps.withhold(run, progress)]
                 await store.write(*settled, flow_blocks.lift(run), events.release_refused(run))
-            elif tally.was_answered is not False:
+            elif progress.was_answered is not False:
                 await store.write(flow_blocks.block(run, reason))

@@ -14,18 +14,19 @@ import anyio
 from engine.catalog.flow import Flow
 from engine.catalog.readers import readers_of
 from engine.catalog.repeats import is_repeatable, judge
-from engine.executors.base import Connection
 from engine.model.errors import HeadraceError
 from engine.model.ids import id_floor
 from engine.model.runs import Run, Status
 from engine.model.time import to_datetime
-from engine.runs import hidden_writes, receipts
-from engine.runs.bookends import is_backfilling
+from engine.runs.attempts import receipts
+from engine.runs.attempts.implicit_commits import forced_autocommit
+from engine.runs.attempts.receipt_keys import WindowMark, flow_pattern, is_pruned, tag
 from engine.runs.environment import Environment
-from engine.runs.mysql_rules import forced_autocommit
-from engine.runs.receipt_keys import WindowMark, flow_pattern, is_pruned, tag
-from engine.store import flow_blocks, task_windows
+from engine.runs.lifecycle import is_backfilling
+from engine.runs.repair import hidden_writes
 from engine.store.base import Write
+from engine.store.queries import flow_blocks, task_windows
+from engine.warehouse.connection import Connection
 
 T = TypeVar("T")
 

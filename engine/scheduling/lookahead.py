@@ -15,9 +15,9 @@ from engine.model.objects import Principal
 from engine.model.runs import SYSTEM, Run
 from engine.model.schedules import Overlap
 from engine.model.tasks import TASK
-from engine.runs import hidden_writes
-from engine.runs.bookends import is_backfilling
+from engine.runs.lifecycle import is_backfilling
 from engine.runs.parts import RunnerPart
+from engine.runs.repair import hidden_writes
 from engine.store.base import Write
 
 

@@ -12,10 +12,10 @@ from engine.model.ids import id_floor
 from engine.model.incidents import Incident, IncidentKind, Incidents
 from engine.model.time import HOUR, SECOND
 from engine.model.warehouses import WarehouseDef
-from engine.runs import receipts
+from engine.runs.attempts import receipts
+from engine.runs.attempts.receipt_keys import receipt_retention
 from engine.runs.environment import Environment
 from engine.runs.parts import Part
-from engine.runs.receipt_keys import receipt_retention
 from engine.runs.versions import REFRESH
 from engine.store.base import Write, marks
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from engine.catalog.readers import readers_of, scope_of
 from engine.model.runs import Attempt, Run, Status
-from engine.runs.bookends import is_backfilling
+from engine.runs.lifecycle import is_backfilling
 from engine.runs.parts import RunnerPart
 from engine.runs.windows import next_starts, with_own_windows
-from engine.store import task_windows
 from engine.store.base import Write
-from engine.store.runs import update
+from engine.store.queries import task_windows
+from engine.store.queries.runs import update
 
 
 class TaskWindows(RunnerPart):
@@ -30,15 +30,17 @@ class TaskWindows(RunnerPart):
     async def ending(self, run: Run, attempts: Sequence[Attempt]) -> Sequence[Write]:
         if not attempts or run.status is Status.SKIPPED or is_backfilling(run):
             return ()
-        tally = self.runner.drivers[run.id].tally
-        if not (readers := readers_of(tally.flow)).window:
+        progress = self.runner.drivers[run.id].progress
+        if not (readers := readers_of(progress.flow)).window:
             return ()
-        writes = next_starts(run, tally)
+        writes = next_starts(run, progress)
         if run.window_scope is None:
             return writes
         # A schedule with another CONFIG must not start from this run's success.
         schedules = self.env.catalog.schedules_of(run.flow_key)
-        others = {scope_of(tally.flow.root, each.options.get("config", {})) for each in schedules}
+        others = {
+            scope_of(progress.flow.root, each.options.get("config", {})) for each in schedules
+        }
         return writes + [
             task_windows.hold(task, scope, (run.previous_id, run.previous_time))
             for scope in sorted(others - {run.window_scope})

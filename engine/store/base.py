@@ -10,7 +10,7 @@ class Write(NamedTuple):
     sql: str
     args: Sequence[Any] = ()
     #: If it changes no row, its whole unit is refused with StateConflict.
-    must: bool = False
+    expect_row: bool = False
 
 
 #: For a unit that other nodes race for. Commits that hold one go in turn, and so cannot deadlock.

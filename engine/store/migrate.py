@@ -4,11 +4,11 @@ import secrets
 from functools import cache
 from importlib.resources import files
 
-from engine.language.lexer import Source
-from engine.language.splitter import split
+from engine.language.syntax.lexer import Source
+from engine.language.syntax.splitter import split
 from engine.model.errors import HeadraceError, StateConflict
 from engine.store.base import Backend, Write
-from engine.store.postgres import SCHEMA
+from engine.store.postgres.backend import SCHEMA
 
 _LOCK = 0x6865616473746174  # "headstat"
 

@@ -60,7 +60,7 @@ class Node:
         return len(self.members) > 1
 
     def follow(self, table: str, follower: Follower) -> None:
-        """Hear of other nodes' changes to a table that engine.store.channel lists."""
+        """Hear of other nodes' changes to a table that engine.store.postgres.channel lists."""
         self._followers.setdefault(table, []).append(follower)
 
     def wake_on(self, wake: Callable[[], object], *tables: str) -> None:

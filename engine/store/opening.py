@@ -12,7 +12,7 @@ import anyio
 from engine.model.errors import HeadraceError
 from engine.store.base import Backend
 from engine.store.migrate import is_created, migrate
-from engine.store.postgres import PostgresBackend
+from engine.store.postgres.backend import PostgresBackend
 from engine.store.sqlite import SqliteBackend
 from engine.store.store import Store
 

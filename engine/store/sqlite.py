@@ -77,8 +77,8 @@ class SqliteBackend:
 def _commit(connection: sqlite3.Connection, writes: Sequence[Write]) -> None:
     connection.execute("BEGIN IMMEDIATE")
     try:
-        for sql, args, must in writes:
-            if connection.execute(sql, args).rowcount == 0 and must:
+        for sql, args, expect_row in writes:
+            if connection.execute(sql, args).rowcount == 0 and expect_row:
                 raise StateConflict("the state has changed meanwhile.")
         connection.execute("COMMIT")
     except BaseException:

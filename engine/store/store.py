@@ -18,7 +18,7 @@ log = structlog.get_logger()
 
 class _Unit(NamedTuple):
     writes: Sequence[Write]
-    patient: bool
+    retry_until_stored: bool
     done: asyncio.Future[None]
 
 
@@ -38,14 +38,16 @@ class Store:
         self._wake = asyncio.Event()
         self._closing = False
 
-    def submit(self, writes: Sequence[Write], *, patient: bool = False) -> asyncio.Future[None]:
+    def submit(
+        self, writes: Sequence[Write], *, retry_until_stored: bool = False
+    ) -> asyncio.Future[None]:
         """Queue a unit now. It commits even if its caller stops waiting.
 
         While the state is unavailable a patient unit is tried again and again; any other fails.
         """
         done = asyncio.get_running_loop().create_future()
         done.add_done_callback(lambda future: future.cancelled() or future.exception())
-        self._units.append(_Unit(writes, patient, done))
+        self._units.append(_Unit(writes, retry_until_stored, done))
         self._wake.set()
         return done
 
@@ -109,7 +111,7 @@ class Store:
 
     async def _hold_back(self, units: Sequence[_Unit]) -> None:
         for unit in reversed(units):
-            if unit.patient and not self._closing:
+            if unit.retry_until_stored and not self._closing:
                 self._units.appendleft(unit)
             else:
                 _settle(unit, StateUnavailable(self.trouble or ""))

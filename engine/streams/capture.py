@@ -5,10 +5,10 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import ClassVar, TypeVar
 
-from engine.executors.base import LOCK_TIMED_OUT, Connection
 from engine.model.errors import WarehouseError
 from engine.model.names import TableName
 from engine.streams.layout import HEAD, NO_BOUND, ONCE, Field, Layout, Shape
+from engine.warehouse.connection import LOCK_TIMED_OUT, Connection
 
 T = TypeVar("T")
 

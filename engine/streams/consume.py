@@ -4,15 +4,16 @@ from collections.abc import Iterable
 
 import anyio
 
-from engine.executors.base import CONFLICTS, Connection
+from engine.executors.postgres.capture.checksums import scans
+from engine.executors.postgres.capture.objects import PostgresCapture
 from engine.model.errors import WarehouseError
 from engine.model.streams import StreamDef
-from engine.streams import postgres_tally, registry
+from engine.streams import registry
 from engine.streams.follow import follow, survey
 from engine.streams.history import REMEMBERED
 from engine.streams.layout import COUNTED, SEED
-from engine.streams.postgres import PostgresCapture
 from engine.streams.unattended import own_transaction
+from engine.warehouse.connection import CONFLICTS, Connection
 
 _DRAIN_SECONDS = 2
 
@@ -72,7 +73,7 @@ async def consume_streams(streams: Iterable[StreamDef], connection: Connection) 
         recent = sorted({*entry.recent, *(row[0] for row in latest)}, reverse=True)[:REMEMBERED]
         version = entry.version + (int(latest[0][1]) if latest else 0)
         if isinstance(capture, PostgresCapture):
-            await postgres_tally.note_consumed(capture, entry.layout, capture.taken(entry.upto))
+            await scans.note_consumed(capture, entry.layout, capture.taken(entry.upto))
         await capture.remove_taken(entry.upto)
         await registry.update(
             capture,

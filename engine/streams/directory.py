@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from engine.executors.mysql import TABLE_OPTIONS
+from engine.executors.mysql.connection import TABLE_OPTIONS
 from engine.streams.capture import Capture
 from engine.streams.unattended import own_transaction
 

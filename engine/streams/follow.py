@@ -2,18 +2,16 @@
 
 from contextlib import nullcontext
 
+from engine.executors.mysql.capture import follow as mysql_follow
+from engine.executors.mysql.capture.objects import MysqlCapture
+from engine.executors.postgres.capture import follow as postgres_follow
+from engine.executors.postgres.capture.objects import PostgresCapture
+from engine.executors.sqlite.capture import follow as sqlite_follow
+from engine.executors.sqlite.capture.objects import SqliteCapture
 from engine.model.errors import HeadraceError
-from engine.streams import (
-    mysql_follow,
-    postgres_follow,
-    registry,
-    sqlite_follow,
-)
+from engine.streams import registry
 from engine.streams.capture import Capture
 from engine.streams.layout import Layout
-from engine.streams.mysql import MysqlCapture
-from engine.streams.postgres import PostgresCapture
-from engine.streams.sqlite import SqliteCapture
 from engine.streams.whereabouts import Survey, find_table
 
 #: How long a statement that someone waits for keeps asking for the locks that it needs.

@@ -19,11 +19,11 @@ from functools import lru_cache, partial
 from itertools import pairwise
 from typing import NamedTuple
 
-from engine.executors.base import Connection
-from engine.language.lexer import Token
+from engine.executors.mysql.capture import hidden_reads
+from engine.executors.postgres.capture.objects import READS_NO_STREAM, REFUSED_READ
+from engine.language.syntax.lexer import Token
 from engine.model.errors import HeadraceError, WarehouseError
 from engine.model.streams import StreamDef
-from engine.streams import mysql_hidden_reads
 from engine.streams.indirect import (
     Code,
     find_read,
@@ -34,8 +34,8 @@ from engine.streams.indirect import (
     unconsumed,
 )
 from engine.streams.layout import stream_id
-from engine.streams.postgres import READS_NO_STREAM, REFUSED_READ
 from engine.streams.resolving import in_database
+from engine.warehouse.connection import Connection
 
 #: Wraps the sending of a statement. It takes the statement's text, and yields the text to send.
 Guard = Callable[[str], AbstractAsyncContextManager[str]]
@@ -134,7 +134,7 @@ class HiddenReads:
     ) -> AsyncIterator[str]:
         connection = self._connection
         if connection.dialect == "mysql":  # there it can reach the streams of another database
-            async with mysql_hidden_reads.refusing(connection, codes, streams):
+            async with hidden_reads.refusing(connection, codes, streams):
                 yield text
         elif connection.dialect == "postgresql" and streams:
             async with self._on_postgres(codes, streams, text) as marked:

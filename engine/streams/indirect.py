@@ -8,13 +8,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from engine.executors.base import Connection
-from engine.language import mysql
-from engine.language.lexer import Kind, Source, Token, tokenize
+from engine.executors.mysql import syntax
+from engine.language.syntax.lexer import Kind, Source, Token, tokenize
 from engine.model.errors import HeadraceError
 from engine.model.names import TableName
 from engine.model.streams import StreamDef
 from engine.streams.references import table_names, writes
+from engine.warehouse.connection import Connection
 
 #: The kind, schema, name and text of the views called {views} and the routines called {routines},
 #: and whether the name finds it without the schema.
@@ -80,7 +80,7 @@ def runs_code(tokens: Sequence[Token], dialect: str) -> bool:
     """Say whether a statement evaluates anything now, unlike a CREATE VIEW or a COMMIT."""
     if tokens[0].word in _RUNS_CODE or writes(tokens):
         return True
-    return dialect == "mysql" and (tokens[0].word == "SET" or mysql.may_commit(tokens))
+    return dialect == "mysql" and (tokens[0].word == "SET" or syntax.may_commit(tokens))
 
 
 async def refuse_indirect_reads(

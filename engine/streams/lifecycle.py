@@ -5,31 +5,26 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
-from engine.executors.base import Connection
+from engine.executors.mysql.capture import audit, lifecycle
+from engine.executors.mysql.capture.objects import MysqlCapture
+from engine.executors.postgres.capture import follow as postgres_follow
+from engine.executors.postgres.capture import lifecycle as postgres_lifecycle
+from engine.executors.postgres.capture.checksums import scans
+from engine.executors.postgres.capture.objects import UNFINISHED, PostgresCapture
+from engine.executors.sqlite.capture import follow as sqlite_follow
+from engine.executors.sqlite.capture import sums
+from engine.executors.sqlite.capture.objects import SqliteCapture
 from engine.model.errors import HeadraceError, NotFound, WarehouseError, did_you_mean
 from engine.model.names import TableName
 from engine.model.streams import StreamDef
-from engine.streams import (
-    directory,
-    mysql_audit,
-    mysql_lifecycle,
-    ownership,
-    postgres_follow,
-    postgres_lifecycle,
-    postgres_tally,
-    registry,
-    sqlite_follow,
-    sqlite_tally,
-)
+from engine.streams import directory, ownership, registry
 from engine.streams.capture import Capture
 from engine.streams.follow import PATIENCE, follow, rebuild
 from engine.streams.layout import COUNTED, FORMAT, Layout, Shape, stream_id
-from engine.streams.mysql import MysqlCapture
-from engine.streams.postgres import UNFINISHED, PostgresCapture
 from engine.streams.registry import Entry
-from engine.streams.sqlite import SqliteCapture
 from engine.streams.starting import Start, fill
 from engine.streams.view import create_view
+from engine.warehouse.connection import Connection
 
 _STILL_STALE = (
     "It is still stale. Accept that with ALTER STREAM .. RESUME, or drop it to start afresh."
@@ -118,14 +113,14 @@ async def _start_afresh(
 ) -> int:
     """Return the number of changes that are discarded."""
     if isinstance(capture, MysqlCapture):
-        return await mysql_lifecycle.start_afresh(
+        return await lifecycle.start_afresh(
             capture, layout, old.layout if old else None, start, initial_rows=initial_rows
         )
     async with capture.without_view(old.layout, {}) if old else nullcontext():
         past = await _set_aside(old) if old else None
         await capture.create_changes(layout)
         await capture.attach(layout)
-        await sqlite_tally.start(capture, layout, {})
+        await sums.start(capture, layout, {})
         await fill(capture, layout, start, initial_rows=initial_rows)
         await create_view(capture, layout)
     return max(await _discard(past) - await capture.count(f"{COUNTED} = 1"), 0) if past else 0
@@ -140,7 +135,7 @@ async def uninstall(stream: StreamDef, connection: Connection) -> int:
             return 0
         layout = (await registry.hold(capture, stream.name)).layout
         if isinstance(capture, MysqlCapture):
-            return await mysql_lifecycle.drop(capture, layout)
+            return await lifecycle.drop(capture, layout)
         try:
             await capture.run(f"DROP VIEW IF EXISTS {layout.view.sql}")
         except WarehouseError as error:
@@ -169,9 +164,9 @@ async def accept_gap(stream: StreamDef, connection: Connection) -> None:
         await rebuild(capture, str(stream.name))
         layout = (await registry.get(capture, stream.name)).layout
         if isinstance(capture, MysqlCapture):
-            await mysql_audit.restart(capture, layout)
+            await audit.restart(capture, layout)
         else:
-            await sqlite_tally.start(capture, layout, {})
+            await sums.start(capture, layout, {})
         await registry.save(capture, replace(layout, interrupted=False, gap=None))
 
     await capture.reshaping(work, PATIENCE)
@@ -185,7 +180,7 @@ async def _settle(capture: Capture, stream: StreamDef) -> str | None:
     elif isinstance(capture, PostgresCapture):
         layout = (await registry.get(capture, stream.name)).layout
         if not layout.interrupted:
-            await postgres_tally.start(capture, layout, time.time_ns() // 1_000)
+            await scans.start(capture, layout, time.time_ns() // 1_000)
             return (await registry.get(capture, stream.name)).layout.gap
     return None
 

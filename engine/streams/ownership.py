@@ -5,12 +5,12 @@ A stream's objects are named after the stream, so two services cannot both have 
 
 from dataclasses import replace
 
-from engine.executors.base import Connection
 from engine.model.errors import HeadraceError
 from engine.model.streams import StreamDef
 from engine.streams import registry
 from engine.streams.layout import Layout
 from engine.streams.unattended import own_transaction
+from engine.warehouse.connection import Connection
 
 
 def is_foreign(layout: Layout, service: str) -> bool:

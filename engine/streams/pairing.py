@@ -7,11 +7,11 @@ deleted: nothing then links its first image to its last, and METADATA$ISUPDATE i
 
 from collections.abc import Collection, Sequence
 
-from engine.executors.base import Connection
 from engine.model.errors import HeadraceError
 from engine.model.names import quote
 from engine.model.streams import StreamMode
 from engine.streams.layout import UPDATE, Layout
+from engine.warehouse.connection import Connection
 
 IS_UPDATE = "metadata$isupdate"
 ROW_ID = "metadata$row_id"

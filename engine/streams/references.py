@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
-from engine.language.lexer import Kind, Token
+from engine.language.syntax.lexer import Kind, Token
 from engine.model.names import Name
 from engine.model.streams import StreamDef
 

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 from pydantic import TypeAdapter
 
-from engine.executors.base import Connection
+from engine.executors.mysql.capture.objects import MysqlCapture
+from engine.executors.postgres.capture.objects import PostgresCapture
+from engine.executors.sqlite.capture.objects import SqliteCapture
 from engine.model.errors import NotFound
 from engine.model.names import Name, TableName
 from engine.streams.capture import REGISTRY, Capture
 from engine.streams.layout import Layout, stream_id
-from engine.streams.mysql import MysqlCapture
-from engine.streams.postgres import PostgresCapture
-from engine.streams.sqlite import SqliteCapture
+from engine.warehouse.connection import Connection
 
 # upto     while not NULL, the view shows only changes numbered below it
 # opened   1 inside a consumer's transaction

@@ -6,14 +6,14 @@ what the session's schemas make it mean.
 
 from collections.abc import Mapping, Sequence
 
-from engine.executors.base import Connection
-from engine.language.cursor import Cursor
-from engine.language.lexer import Source, Token
+from engine.language.syntax.cursor import Cursor
+from engine.language.syntax.lexer import Source, Token
 from engine.model.names import Name, TableName
 from engine.model.streams import StreamDef
 from engine.streams import registry
 from engine.streams.layout import stream_id
 from engine.streams.references import references, table_names
+from engine.warehouse.connection import Connection
 
 #: These may concern a stream without naming it.
 RESHAPING = frozenset({"ALTER", "CREATE", "DROP", "RENAME"})

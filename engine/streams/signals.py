@@ -9,12 +9,12 @@ from collections.abc import Collection
 from contextlib import suppress
 from itertools import compress
 
-from engine.executors.base import Connection
+from engine.executors.postgres.capture.triggers import SEQUENCE
 from engine.model.errors import ConnectionLost, WarehouseError
 from engine.model.names import Name
 from engine.streams import registry
 from engine.streams.capture import have_rows
-from engine.streams.postgres_triggers import SEQUENCE
+from engine.warehouse.connection import Connection
 
 POLL_SECONDS = 0.1
 #: Every change table is read this often, for changes that did not come through a trigger.

@@ -4,20 +4,22 @@ from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from itertools import pairwise
 
-from engine.executors import mysql_text
-from engine.executors.base import Connection
-from engine.language import habits, maxcompute_tables
-from engine.language.cursor import parse_name
-from engine.language.habits import Edit
-from engine.language.lexer import Kind, Source, Token, tokenize
+from engine.executors.mysql import text as mysql_text
+from engine.executors.mysql.capture import statements
+from engine.executors.postgres.capture import retyping
+from engine.language.rewrites import maxcompute_tables, vendor_rewrites
+from engine.language.rewrites.vendor_rewrites import Edit
+from engine.language.syntax.cursor import parse_name
+from engine.language.syntax.lexer import Kind, Source, Token, tokenize
 from engine.model.errors import ConnectionLost, HeadraceError, NotFound, did_you_mean
 from engine.model.names import TableName
 from engine.model.streams import StreamDef
-from engine.streams import mysql_statements, pairing, postgres_retyping, registry
+from engine.streams import pairing, registry
 from engine.streams.follow import follow, table_is_gone
 from engine.streams.indirect import runs_code
 from engine.streams.references import references
 from engine.streams.resolving import RESHAPING
+from engine.warehouse.connection import Connection
 
 HAS_DATA = frozenset({"STREAM_HAS_DATA", "SYSTEM$STREAM_HAS_DATA"})
 _HABITS = frozenset(
@@ -49,7 +51,7 @@ async def running(
     table = maxcompute_tables.translate(tokens, sql, connection.dialect)
     edits = [
         *table.edits,
-        *habits.mend(tokens, connection.dialect),
+        *vendor_rewrites.mend(tokens, connection.dialect),
         *_names(tokens, streams, connection),
         *await _answers(tokens, streams, connection),
     ]
@@ -64,9 +66,9 @@ async def running(
         await pairing.require_known(entry.layout, named, connection)
     care: AbstractAsyncContextManager[None] = nullcontext()
     if on_mysql:
-        care = mysql_statements.around(tokens, connection, list({each.stream for each in read}))
+        care = statements.around(tokens, connection, list({each.stream for each in read}))
     async with _following(tokens, connection, wanted=reshapes and bool(streams)), care:
-        yield habits.apply(sql, edits)
+        yield vendor_rewrites.apply(sql, edits)
         for statement in table.then:
             await connection.run(statement)
     connection.notices += table.notices
@@ -137,7 +139,7 @@ async def _following(
         entries = [entry for entry in entries if named & _table_names(entry)]
     for entry in entries:
         await _catch_up(entry)
-    async with postgres_retyping.witnessing(tokens, connection, entries):
+    async with retyping.witnessing(tokens, connection, entries):
         yield
     for entry in entries:
         await _catch_up(await registry.get(entry.capture, entry.layout.name), report_loss=True)

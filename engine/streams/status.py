@@ -3,15 +3,16 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from engine.executors.base import Connection
+from engine.executors.mysql.capture import audit
+from engine.executors.mysql.capture.objects import MysqlCapture
 from engine.model.streams import Backlog, StreamDef, StreamMode
-from engine.streams import mysql_audit, registry
+from engine.streams import registry
 from engine.streams.capture import onlooking
 from engine.streams.consume import drain
 from engine.streams.follow import examine, follow, table_is_gone
 from engine.streams.layout import ONCE, Layout
-from engine.streams.mysql import MysqlCapture
 from engine.streams.whereabouts import TRIGGERS_WERE_MISSING
+from engine.warehouse.connection import Connection
 
 #: Up to this many images are netted to see if any is left. More than that count as data.
 _NETTED = 1_000
@@ -85,9 +86,7 @@ async def status(stream: StreamDef, connection: Connection, now: int) -> Status:
         reason = "its table no longer exists"
     elif entry.layout.interrupted or found.gap:
         reason = entry.layout.gap or found.gap or TRIGGERS_WERE_MISSING
-    elif isinstance(capture, MysqlCapture) and (
-        missed := await mysql_audit.check(capture, entry.layout)
-    ):
+    elif isinstance(capture, MysqlCapture) and (missed := await audit.check(capture, entry.layout)):
         reason = missed
     elif reason and not found.behind and not await has_data(stream, connection, for_consumer=False):
         reason = None  # the changes cancel out, and wait for a consumer to look

@@ -7,9 +7,9 @@ which a successor could find them.
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
 
-from engine.executors.base import Connection
-from engine.executors.mysql import MysqlConnection
-from engine.executors.postgres import PostgresConnection
+from engine.executors.mysql.connection import MysqlConnection
+from engine.executors.postgres.connection import PostgresConnection
+from engine.warehouse.connection import Connection
 
 #: None of them waits for anything but the server, so a silence this long is no pause.
 SILENCE_SECONDS = 10

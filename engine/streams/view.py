@@ -1,12 +1,12 @@
 """The view that presents a change table, in each of the four modes."""
 
+from engine.executors.mysql.capture.objects import MysqlCapture
 from engine.model.errors import HeadraceError
 from engine.model.names import quote
 from engine.model.streams import StreamMode
 from engine.streams import pairing
 from engine.streams.capture import AtomicCapture, Capture
 from engine.streams.layout import HEAD, UPDATE, Layout
-from engine.streams.mysql import MysqlCapture
 
 _SNOWFLAKE = ("metadata$action", pairing.IS_UPDATE, pairing.ROW_ID)
 META_COLUMNS = {

@@ -10,18 +10,18 @@ from temporalio import activity
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from engine.executors.warehouse import Warehouse
-from engine.model.errors import HeadraceError
+from engine.executors.mysql.kept_writes import interrupted
+from engine.model.errors import HeadraceError, Stopped
 from engine.model.time import SECOND
-from engine.runs.mysql_rollback import interrupted
-from engine.runs.performance import Performance, Report, unanswered, unknown
-from engine.runs.sql_work import SETTLE_SECONDS
-from engine.runs.work import MAX_MESSAGE_CHARACTERS, Stopped, timed_out
+from engine.runs.attempts.body_run import Performance, Report, unanswered, unknown
+from engine.runs.attempts.runner import MAX_MESSAGE_CHARACTERS, timed_out
+from engine.runs.attempts.sql import SETTLE_SECONDS
 from engine.temporal.activities import attended
-from engine.temporal.excerpt import script_of
+from engine.temporal.job_reader import bind
 from engine.temporal.messages import ATTEMPT, SETTLE, Answer, Job
 from engine.temporal.served import Served
 from engine.temporal.wire import Problem, TooLarge, pack, unpack
+from engine.warehouse.pool import Warehouse
 
 log = structlog.get_logger()
 
@@ -108,7 +108,7 @@ class Attempts:
                 f'the service and worker {self._served.worker} disagree about "receipts" on '
                 f'warehouse "{warehouse.name}". Set it alike in both configs.'
             )
-        script = script_of(job, self._served.config)
+        script = bind(job, self._served.config)
         return warehouse, Performance(script, warehouse, job.receipt, SETTLE_SECONDS)
 
 

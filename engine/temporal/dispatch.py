@@ -17,22 +17,22 @@ from temporalio.exceptions import ActivityAlreadyStartedError, TerminatedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from engine.catalog.access import usage
-from engine.executors.warehouse import Warehouse
-from engine.model.errors import HeadraceError, WarehouseError
+from engine.model.errors import HeadraceError, Stopped, WarehouseError
 from engine.model.runs import Status
 from engine.model.tasks import LONGEST_TIMEOUT
-from engine.runs.execution import Script
-from engine.runs.performance import Report, is_guarded, unanswered, unknown
-from engine.runs.receipt_keys import may_be_used
-from engine.runs.sql_work import SETTLE_SECONDS, STARTED, SqlWork
-from engine.runs.work import Outcome, Stopped
-from engine.store.runs import update
-from engine.temporal import briefing
+from engine.runs.attempts.body_run import Report, is_guarded, unanswered, unknown
+from engine.runs.attempts.execution import BoundTask
+from engine.runs.attempts.receipt_keys import may_be_used
+from engine.runs.attempts.runner import Outcome
+from engine.runs.attempts.sql import SETTLE_SECONDS, STARTED, SqlAttemptRunner
+from engine.store.queries.runs import update
+from engine.temporal import job_writer
 from engine.temporal.link import Forgotten, overlook
 from engine.temporal.messages import ATTEMPT, SETTLE, Answer, Job, side_queue
 from engine.temporal.proxy import ask, retries
 from engine.temporal.warehouses import QueuedWarehouse
 from engine.temporal.wire import pack, unpack
+from engine.warehouse.pool import Warehouse
 
 #: A body that kills its worker must not go round them for ever.
 MAX_DELIVERIES = 10
@@ -44,7 +44,7 @@ _LONGEST_GAP_SECONDS = 2
 _SUMMARY_BYTES = 350
 
 
-class RoutedWork(SqlWork):
+class RoutedAttemptRunner(SqlAttemptRunner):
     """It is never `busy`: it goes on without the service, so a drain need not wait for it."""
 
     def __init__(self, *args: Any) -> None:
@@ -71,12 +71,12 @@ class RoutedWork(SqlWork):
         await warehouse.link.until_up()
         if env.draining:
             await asyncio.Event().wait()
-        script = self._script()
-        script.access.require(usage("warehouse", warehouse.name))
-        job = self._job(script, warehouse)
+        bound = self._bound()
+        bound.access.require(usage("warehouse", warehouse.name))
+        job = self._job(bound, warehouse)
         if self._admits:
-            job = replace(job, unsettled=await briefing.unsettled_files(script))
-        if not self._is_guarded(script, warehouse):
+            job = replace(job, unsettled=await job_writer.unsettled_files(bound))
+        if not self._is_guarded(bound, warehouse):
             await self._mark_unguarded()
         while self._answer is None:
             try:
@@ -115,12 +115,12 @@ class RoutedWork(SqlWork):
             )
         )
 
-    def _is_guarded(self, script: Script, warehouse: QueuedWarehouse) -> bool:
+    def _is_guarded(self, bound: BoundTask, warehouse: QueuedWarehouse) -> bool:
         """Say whether it is sure to leave a receipt, in whichever kind of database."""
         dialect = warehouse.dialect if warehouse.definition.address else "mysql"
-        return is_guarded(script, dialect, warehouse.definition.receipts)
+        return is_guarded(bound, dialect, warehouse.definition.receipts)
 
-    def _job(self, script: Script, warehouse: QueuedWarehouse) -> Job:
+    def _job(self, bound: BoundTask, warehouse: QueuedWarehouse) -> Job:
         attempt, service = self.attempt, self._env.config.service
         return Job(
             warehouse=warehouse.name,
@@ -131,8 +131,8 @@ class RoutedWork(SqlWork):
             again=attempt.unguarded or attempt.status is Status.EXECUTING,
             project=service.project,
             zone=service.timezone.key,
-            **briefing.run_facts(script, self._values),
-            **briefing.definitions(script),
+            **job_writer.run_facts(bound, self._values),
+            **job_writer.definitions(bound),
         )
 
     async def _send(self, job: Job, warehouse: QueuedWarehouse) -> None:
@@ -220,7 +220,7 @@ class RoutedWork(SqlWork):
         if self._task.autocommit or not warehouse.definition.receipts:
             return unknown(self._task, cause)
         try:
-            raw = pack(self._job(self._script(), warehouse), "the task")
+            raw = pack(self._job(self._bound(), warehouse), "the task")
             queue = side_queue(warehouse.queue)
             raw = await ask(
                 warehouse.link, SETTLE, queue, raw, SETTLE_SECONDS, deliveries=MAX_DELIVERIES

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from engine.catalog.flow import Member
-from engine.model.loading import FileFormatDef, StageDef
 from engine.model.objects import Entry
 from engine.model.results import RunWarning
 from engine.model.runs import Run
+from engine.model.stages import FileFormatDef, StageDef
 from engine.model.streams import StreamDef
 from engine.temporal.wire import Problem
 

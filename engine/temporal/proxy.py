@@ -19,10 +19,9 @@ from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import TimeoutError as TemporalTimeout
 from temporalio.exceptions import TimeoutType
 
-from engine.executors.base import Connection, Table
-from engine.executors.mysql import MysqlConnection
-from engine.executors.postgres import PostgresConnection
-from engine.executors.sqlite import SqliteConnection
+from engine.executors.mysql.connection import MysqlConnection
+from engine.executors.postgres.connection import PostgresConnection
+from engine.executors.sqlite.connection import SqliteConnection
 from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError
 from engine.model.names import TableName
 from engine.model.results import MAX_RESULT_BYTES, Result
@@ -30,6 +29,7 @@ from engine.model.tasks import LONGEST_TIMEOUT
 from engine.temporal.link import Link
 from engine.temporal.messages import CALL, INTERRUPT, RELEASE, Call, Reply, side_queue
 from engine.temporal.wire import TooLarge, pack, tagged, unpack, untagged
+from engine.warehouse.connection import Connection, Table
 
 #: How long a request waits for a worker to take it.
 PICKUP_SECONDS = 5.0

@@ -1,8 +1,8 @@
 """The warehouses that a worker serves."""
 
 from engine.config.config import Config
-from engine.executors.warehouse import Warehouse
 from engine.model.errors import ConnectionLost, HeadraceError
+from engine.warehouse.pool import Warehouse
 
 
 class Served:

@@ -8,10 +8,6 @@ from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 
 from engine.config.settings import ServiceSettings
 from engine.config.temporal import TemporalSettings
-from engine.executors.base import Connection
-from engine.executors.slots import Slots
-from engine.executors.warehouse import Warehouse
-from engine.executors.warehouses import Warehouses
 from engine.model.errors import HeadraceError
 from engine.model.time import SECOND
 from engine.model.warehouses import WarehouseDef
@@ -19,6 +15,9 @@ from engine.temporal.link import Link, verify
 from engine.temporal.messages import CALL, HELLO, PING, Call, Reply, side_queue
 from engine.temporal.proxy import PICKUP_SECONDS, NoWorker, RemoteConnection, ask, no_worker
 from engine.temporal.wire import pack, unpack
+from engine.warehouse.connection import Connection
+from engine.warehouse.pool import Warehouse, Warehouses
+from engine.warehouse.slots import Slots
 
 PING_SECONDS = 2.5
 #: A page that refreshes itself asks no more often than this.

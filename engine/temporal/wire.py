@@ -14,13 +14,22 @@ from pydantic import TypeAdapter, ValidationError
 from temporalio.api.common.v1 import Payload
 from temporalio.common import RawValue
 
-from engine.executors.base import Column, Table
-from engine.executors.rows import Rows
-from engine.model.errors import ConnectionLost, Forbidden, HeadraceError, NotFound, WarehouseError
+from engine.model.errors import (
+    ConnectionLost,
+    Forbidden,
+    HeadraceError,
+    NotFound,
+    OutcomeUnknown,
+    RowsKept,
+    Skipped,
+    Stopped,
+    WarehouseError,
+)
 from engine.model.names import TableName
 from engine.model.results import Result
-from engine.runs.work import OutcomeUnknown, RowsKept, Skipped, Stopped
-from engine.store.objects import adapter
+from engine.store.queries.objects import adapter
+from engine.warehouse.connection import Column, Table
+from engine.warehouse.rows import Rows
 
 #: Temporal refuses a payload of over 2 MiB.
 MAX_BYTES = 2_000_000

@@ -3,11 +3,10 @@
 from importlib.util import find_spec
 
 from engine.config.config import Config
-from engine.executors.warehouse import Warehouse
-from engine.executors.warehouses import Warehouses
 from engine.model.errors import HeadraceError
 from engine.model.extras import install_command
-from engine.runs.sql_work import SqlWork
+from engine.runs.attempts.sql import SqlAttemptRunner
+from engine.warehouse.pool import Warehouse, Warehouses
 
 
 def require_sdk() -> None:
@@ -24,13 +23,13 @@ def warehouses_for(config: Config) -> Warehouses:
     return RoutedWarehouses(config.temporal, config.service)
 
 
-def sql_work_for(config: Config) -> type[SqlWork]:
+def sql_runner_for(config: Config) -> type[SqlAttemptRunner]:
     """With Temporal, attempts on a warehouse that has a `task_queue` go to its workers."""
     if config.temporal is None:
-        return SqlWork
-    from engine.temporal.dispatch import RoutedWork
+        return SqlAttemptRunner
+    from engine.temporal.dispatch import RoutedAttemptRunner
 
-    return RoutedWork
+    return RoutedAttemptRunner
 
 
 async def worker_trouble(warehouse: Warehouse) -> str | None:

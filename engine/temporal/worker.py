@@ -13,14 +13,14 @@ from temporalio.client import Client
 from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 
 from engine.config.config import Config
-from engine.executors.base import CLEANUP_SECONDS
 from engine.model.errors import HeadraceError
 from engine.temporal.activities import FIRST_BEAT_SECONDS
 from engine.temporal.attempts import Attempts
-from engine.temporal.lending import Lender
+from engine.temporal.connection_host import ConnectionHost
 from engine.temporal.link import Link, verify
 from engine.temporal.messages import side_queue
 from engine.temporal.served import Served
+from engine.warehouse.connection import CLEANUP_SECONDS
 
 #: Sessions, watchers and upkeep may have this many statements under way on each side queue.
 MAX_CALLS = 100
@@ -32,7 +32,7 @@ class Pollers:
     def __init__(self, served: Served, client: Client) -> None:
         self.name = served.worker
         self.queues = served.limits()
-        self.lender = lender = Lender(served)
+        self.lender = lender = ConnectionHost(served)
         attempts = Attempts(served)
         self._patience = timedelta(microseconds=served.config.service.drain_timeout)
 

@@ -7,14 +7,14 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from engine.commands.open_sessions import OpenSessions
+from engine.commands.sessions.open_sessions import OpenSessions
 from engine.model.errors import HeadraceError
 from engine.web import flows_api, metrics, sql_api
 from engine.web.auth import Authenticator
 from engine.web.console import routes as console
-from engine.web.console.logins import Logins
+from engine.web.console.auth.logins import Logins
 from engine.web.console.versions import Versions
-from engine.web.console.worksheets import Worksheets
+from engine.web.console.worksheet.sessions import Worksheets
 from engine.web.encoding import json_response
 from engine.web.gate import Gate, refusal
 

@@ -8,8 +8,7 @@ from starlette.requests import HTTPConnection
 from engine.catalog.passwords import is_password
 from engine.model.names import Name
 from engine.model.objects import ADMIN, Principal
-from engine.model.tokens import digest, id_of
-from engine.model.users import TOKEN, USER
+from engine.model.users import TOKEN, USER, digest, id_of
 from engine.runs.environment import Environment
 
 

@@ -12,9 +12,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 
-from engine.executors.rows import Row, size_of
 from engine.model.errors import Forbidden, HeadraceError, StateUnavailable
 from engine.model.results import Result
+from engine.warehouse.rows import Row, size_of
 
 _PLAIN = (str, int, bool, type(None))
 _PIECE_BYTES = 128 << 10

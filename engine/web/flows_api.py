@@ -8,15 +8,15 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from engine.commands.history import attempt_record, require_run, run_record
-from engine.commands.requests import KeyReused, start_once
-from engine.commands.session import Session
-from engine.language.cursor import parse_name
-from engine.language.task_options import json_object
+from engine.commands.runs.history import attempt_record, require_run, run_record
+from engine.commands.runs.idempotency import KeyReused, start_once
+from engine.commands.sessions.session import Session
+from engine.language.options.tasks import json_object
+from engine.language.syntax.cursor import parse_name
 from engine.model.errors import HeadraceError, NotFound
 from engine.model.runs import Run
-from engine.store.runs import attempts_of
-from engine.store.warnings import warnings_of
+from engine.store.queries.runs import attempts_of
+from engine.store.queries.warnings import warnings_of
 from engine.web.encoding import json_response, plain, read_json
 
 MAX_KEY_LENGTH = 255

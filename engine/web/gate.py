@@ -7,12 +7,12 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from engine.language.splitter import MAX_SCRIPT_BYTES
+from engine.language.syntax.splitter import MAX_SCRIPT_BYTES
 from engine.model.errors import HeadraceError
+from engine.web.console.auth.logins import Logins, csrf_token
 from engine.web.console.formats import url
 from engine.web.console.forms import Form
 from engine.web.console.language import _, later
-from engine.web.console.logins import Logins, csrf_token
 from engine.web.console.visit import Visit
 from engine.web.encoding import error_json, json_response, status_of
 

@@ -7,8 +7,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from engine.commands.metrics import Reading, readings
-from engine.commands.session import Session
+from engine.commands.sessions.session import Session
+from engine.commands.system.metrics import Reading, readings
 
 #: Each family's type and help, by its name after "headrace_".
 FAMILIES = {

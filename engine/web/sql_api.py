@@ -13,9 +13,9 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
-from engine.commands.open_sessions import OpenSessions, SessionExpired
 from engine.commands.script import run_script
-from engine.language.splitter import MAX_SCRIPT_BYTES
+from engine.commands.sessions.open_sessions import OpenSessions, SessionExpired
+from engine.language.syntax.splitter import MAX_SCRIPT_BYTES
 from engine.model.errors import HeadraceError
 from engine.model.objects import Principal
 from engine.model.results import Result

@@ -2,8 +2,8 @@ import pytest
 from prompt_toolkit.completion import CompleteEvent
 from prompt_toolkit.document import Document
 
-from engine.cli.client import Address, Client
-from engine.cli.completion import SqlCompleter
+from engine.cli.client.api import Address, Client
+from engine.cli.shell.completion import SqlCompleter
 from tests.support.process import ServiceProcess, config_text
 
 

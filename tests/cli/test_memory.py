@@ -3,7 +3,7 @@
 import gc
 import weakref
 
-from engine.cli.memory import release_regularly
+from engine.cli.process.memory import release_regularly
 from tests.support.service import eventually
 
 

@@ -1,16 +1,16 @@
 """`headrace init`, `headrace check` and config.example.toml."""
 
 import re
-from pathlib import Path
 
 import pytest
 
+from tests.manual.pages import ROOT
 from tests.support.postgres import free_port
 from tests.support.process import ServiceProcess, config_text, headrace
 
 pytestmark = pytest.mark.slow
 
-EXAMPLE = Path(__file__).parents[2] / "config.example.toml"
+EXAMPLE = ROOT / "config.example.toml"
 
 
 def on_a_free_port(config):

@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 from engine.commands import plans
-from engine.commands.session import Session
-from engine.language.lexer import Source
+from engine.commands.sessions.session import Session
+from engine.language.syntax.lexer import Source
 from engine.model.errors import HeadraceError, StateConflict
 from engine.model.objects import ADMIN
 from engine.model.tasks import TASK

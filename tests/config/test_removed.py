@@ -3,7 +3,7 @@
 import pytest
 
 from engine.model.errors import HeadraceError
-from tests.access.people import enrol, notices
+from tests.commands.access.people import enrol, notices
 from tests.support.service import ManualClock
 
 DECLARED = """

@@ -5,7 +5,7 @@ import pytest
 
 from engine.gates.context import GateContext
 from engine.gates.evaluate import value_of
-from engine.language.conditions import parse_condition
+from engine.language.conditions.reader import parse_condition
 from engine.model.time import to_instant
 
 ZONE = ZoneInfo("Asia/Shanghai")  # MaxCompute's documented values assume UTC+8

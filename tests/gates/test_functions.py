@@ -7,7 +7,7 @@ import pytest
 from engine.gates import patterns
 from engine.gates.evaluate import _FUNCTIONS
 from engine.language import system
-from engine.language.condition_words import ARITY
+from engine.language.conditions.tree import ARITY
 from engine.model.errors import HeadraceError
 
 at = datetime.fromisoformat

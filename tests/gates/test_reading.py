@@ -1,8 +1,8 @@
 import pytest
 
-from engine.language.conditions import MAX_NESTING, parse_condition, read_condition
-from engine.language.cursor import Cursor
-from engine.language.lexer import Source
+from engine.language.conditions.reader import MAX_NESTING, parse_condition, read_condition
+from engine.language.syntax.cursor import Cursor
+from engine.language.syntax.lexer import Source
 from engine.model.errors import HeadraceError
 from engine.model.names import Name
 

@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from engine.language.lexer import Source, tokenize
+from engine.language.syntax.lexer import Source, tokenize
 from engine.model.errors import HeadraceError
 from engine.model.names import Name, TableName
 from engine.model.streams import StreamDef

@@ -7,10 +7,11 @@ from pathlib import Path
 import pytest
 
 from engine.model.errors import HeadraceError
+from tests.manual.pages import ROOT
 from tests.support.postgres import free_port
 from tests.support.service import eventually
 
-_TEXT = (Path(__file__).parents[1] / "cases" / "forms.sql").read_text(encoding="utf-8")
+_TEXT = (ROOT / "tests" / "cases" / "forms.sql").read_text(encoding="utf-8")
 FORMS = dict(re.findall(r"^-- @(fixture|\d\d)\b[^\n]*(.*?)(?=^-- @|\Z)", _TEXT, re.M | re.S))
 
 

@@ -6,15 +6,15 @@ import random
 import re
 import threading
 from datetime import date, datetime
-from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import pytest
 
 from engine.history import limits, scratch
-from engine.history.directory import FUNCTIONS, VIEWS
+from engine.history.relations.directory import FUNCTIONS, VIEWS
 from engine.history.scratch import Scratch
 from engine.model.errors import HeadraceError
+from tests.manual.pages import ROOT
 from tests.support.service import eventually
 
 pytestmark = pytest.mark.parametrize(("dialect", "state"), [("sqlite", "")])
@@ -284,7 +284,7 @@ async def test_a_slip_anywhere_in_a_query_is_answered_or_refused_in_words(past):
 
 
 async def test_the_manuals_examples_run_and_it_lists_every_column(past):
-    docs = Path(__file__).parents[2] / "docs"
+    docs = ROOT / "docs"
     manual = (docs / "history.md").read_text(encoding="utf-8")
     text = manual + (docs / "sizes.md").read_text(encoding="utf-8")
     examples = re.findall(r"^SELECT .*?;", text.replace("'load'", "'gather'"), re.M | re.S)

@@ -4,7 +4,7 @@ from datetime import datetime
 
 import pytest
 
-from engine.history import stored
+from engine.history.relations import stored
 from engine.model.errors import Forbidden
 from tests.support.marks import on_sqlite
 

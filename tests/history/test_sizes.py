@@ -3,7 +3,7 @@
 from engine.model.names import Name
 from engine.model.tasks import TaskDef
 from engine.model.time import SECOND
-from engine.runs.sizing import ACCOUNTING, Sizes
+from engine.runs.attempts.sizing import ACCOUNTING, Sizes
 from tests.support.marks import on_postgres, on_sqlite
 from tests.support.service import eventually
 

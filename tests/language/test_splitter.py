@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from engine.language.cursor import Cursor
 from engine.language.grammar import GRAMMAR, parse
-from engine.language.lexer import Source
-from engine.language.splitter import is_complete, split
+from engine.language.syntax.cursor import Cursor
+from engine.language.syntax.lexer import Source
+from engine.language.syntax.splitter import is_complete, split
 from engine.model.errors import HeadraceError
 
 WHOLE = [
@@ -103,7 +103,7 @@ def test_a_long_list_of_values_takes_few_tokens_and_hides_nothing(odd):
 
 
 def test_a_statement_of_too_many_words_is_refused(monkeypatch):
-    monkeypatch.setattr("engine.language.splitter.MAX_TOKENS", 5)
+    monkeypatch.setattr("engine.language.syntax.splitter.MAX_TOKENS", 5)
     assert len(statements("SELECT 1, 2; SELECT 3, 4")) == 2
     with pytest.raises(HeadraceError, match="at most 5 words and marks"):
         statements("SELECT 1, 2, 3")

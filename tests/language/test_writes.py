@@ -1,7 +1,7 @@
 import pytest
 
 from engine.language.body import parse_body
-from engine.language.lexer import Source, tokenize
+from engine.language.syntax.lexer import Source, tokenize
 from engine.language.writes import RETURN_VALUE, writes_in_code, writes_of
 
 START = "SYSTEM$TASK_RUNTIME_INFO('LAST_SUCCESSFUL_TASK_GRAPH_ORIGINAL_SCHEDULED_TIMESTAMP')"

@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from engine.executors.warehouse import Warehouse
 from engine.model.warehouses import WarehouseDef
+from engine.warehouse.pool import Warehouse
 from tests.support.loading import Inbox
 
 
@@ -21,7 +21,7 @@ class MysqlInbox(Inbox):
 
 @pytest.fixture(autouse=True)
 def _no_wait_for_a_last_line(monkeypatch):
-    monkeypatch.setattr("engine.loading.unfinished.QUIET_SECONDS", 0)
+    monkeypatch.setattr("engine.loading.changes.unfinished.QUIET_SECONDS", 0)
 
 
 @pytest.fixture(scope="session")

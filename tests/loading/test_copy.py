@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import pytest
 
-from engine.loading import files
 from engine.loading.purge import purge
 from engine.model.errors import HeadraceError, WarehouseError
+from engine.stages import folder
 from tests.support.loading import ids, run_sql, table
 from tests.support.marks import everywhere, on_postgres, on_sqlite
 
@@ -55,9 +55,9 @@ async def test_an_untouched_file_is_not_read_again(inbox, monkeypatch):
     await inbox.create(COLUMNS)
     inbox.drop("a.csv", table(1))
     await inbox.copy()
-    monkeypatch.setattr(files, "_TIME_GRAIN_NS", -(10**9))
+    monkeypatch.setattr(folder, "_TIME_GRAIN_NS", -(10**9))
     await inbox.copy()
-    monkeypatch.delattr(files.Folder, "open")
+    monkeypatch.delattr(folder.Folder, "open")
     assert await inbox.copy() == []
 
 

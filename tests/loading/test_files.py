@@ -1,7 +1,7 @@
 import pytest
 
-from engine.loading.files import Folder
 from engine.model.errors import HeadraceError
+from engine.stages.folder import Folder
 
 
 @pytest.mark.parametrize("last_seen", ["north", "a.csv"])

@@ -3,10 +3,10 @@
 import pytest
 from pydantic import TypeAdapter
 
-from engine.language import stages
+from engine.language.statements import stages
 from engine.model.errors import HeadraceError
-from engine.model.loading import StageDef
 from engine.model.names import Name
+from engine.model.stages import StageDef
 from tests.support.loading import parse
 
 

@@ -3,16 +3,16 @@
 import json
 import os
 import re
-from pathlib import Path
 
 import pytest
 
-from engine.commands.check import check
+from engine.commands.system.check import check
 from engine.config.load import load_config
 from engine.model.errors import Forbidden, HeadraceError
+from tests.manual.pages import ROOT
 from tests.support.marks import everywhere, on_sqlite
 
-FORMS = (Path(__file__).parents[1] / "cases" / "forms.sql").read_text(encoding="utf-8")
+FORMS = (ROOT / "tests" / "cases" / "forms.sql").read_text(encoding="utf-8")
 INBOX = "CREATE TABLE t (id INTEGER, name TEXT); CREATE STAGE inbox URL = 'inbox'"
 
 

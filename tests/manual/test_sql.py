@@ -4,11 +4,11 @@ import re
 
 import pytest
 
-from engine.language.cursor import Cursor
 from engine.language.grammar import parse
-from engine.language.lexer import Source
-from engine.language.splitter import split
 from engine.language.sql import Sql
+from engine.language.syntax.cursor import Cursor
+from engine.language.syntax.lexer import Source
+from engine.language.syntax.splitter import split
 from engine.model.errors import HeadraceError
 from tests.manual.pages import examples, pages_with
 from tests.sinks.chat_services import WebhookReceiver

@@ -3,11 +3,11 @@
 import re
 
 from engine.commands.script import HANDLERS
-from engine.language.cursor import Cursor
 from engine.language.grammar import GRAMMAR, parse
-from engine.language.lexer import Source
 from engine.language.sql import Sql
-from engine.language.statement import leading_words
+from engine.language.syntax.cursor import Cursor
+from engine.language.syntax.lexer import Source
+from engine.language.syntax.statement import leading_words
 from tests.manual.pages import examples
 
 #: What stands in for a placeholder. Any other word in lower case will do as a name.

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.console.visitor import Visitor
 from tests.history.test_metrics import scrape
 from tests.notify.alerting import BOTH_STATES
+from tests.web.console.visitor import Visitor
 
 DAILY = "SCHEDULE = 'USING CRON 0 4 * * * UTC'"
 BACKFILL = "EXECUTE TASK daily BACKFILL FROM '2027-01-01' TO '2027-01-04 23:00'"

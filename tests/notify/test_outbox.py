@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from engine.store import outbox
+from engine.store.queries import outbox
 from tests.notify.alerting import BOTH_STATES
 from tests.sinks import chat_services as chat
 from tests.sinks.mail_server import MailServer

@@ -4,7 +4,7 @@ import pytest
 
 from engine.model.errors import Forbidden, HeadraceError, NotFound
 from engine.notify import backfills
-from engine.store import outbox
+from engine.store.queries import outbox
 from tests.history.test_metrics import scrape
 from tests.notify.alerting import BOTH_STATES
 from tests.sinks import chat_services as chat

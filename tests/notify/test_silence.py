@@ -196,7 +196,7 @@ async def test_a_dropped_column_alerts_the_events_schedules(start, hook, stand_i
 
 
 async def test_a_backlog_past_its_limit_alerts(start, hook, clock, monkeypatch):
-    monkeypatch.setattr("engine.scheduling.stream_upkeep.ROUND_SECONDS", 0.02)
+    monkeypatch.setattr("engine.scheduling.streams.upkeep.ROUND_SECONDS", 0.02)
     service = await start(service='notify = ["ops"]')
     await service.sql(
         """

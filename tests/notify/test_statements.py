@@ -1,15 +1,15 @@
 import re
-from pathlib import Path
 
 import pytest
 
 from engine.model.errors import Forbidden, HeadraceError
 from sinks.base import Verdict
+from tests.manual.pages import ROOT
 from tests.notify.alerting import BOTH_STATES
 from tests.sinks import chat_services as chat
 from tests.sinks.samples import message
 
-MANUAL = (Path(__file__).parents[2] / "docs/alerts.md").read_text(encoding="utf-8")
+MANUAL = (ROOT / "docs/alerts.md").read_text(encoding="utf-8")
 
 
 @BOTH_STATES

@@ -10,7 +10,7 @@ from engine.model.time import DAY, HOUR, MINUTE, SECOND
 from engine.notify import storm
 from engine.notify.reports import Report
 from engine.notify.threads import Thread, Threads
-from engine.store.outbox import decode, encode
+from engine.store.queries.outbox import decode, encode
 
 GAP = 5 * MINUTE
 OPS = (Audience("ops"),)

@@ -3,13 +3,13 @@
 import os
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
+from tests.manual.pages import ROOT
 from tests.support.process import HEADRACE
 
-UNIT = Path(__file__).parents[2] / "deploy" / "headrace.service"
+UNIT = ROOT / "deploy" / "headrace.service"
 
 pytestmark = pytest.mark.skipif(
     not shutil.which("systemd-analyze"), reason="needs systemd (Debian: apt-get install systemd)"

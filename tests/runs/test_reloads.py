@@ -2,8 +2,8 @@
 
 import pytest
 
-from engine.executors.warehouse import Warehouse
 from engine.model.warehouses import WarehouseDef
+from engine.warehouse.pool import Warehouse
 from tests.support.latch import Latch
 from tests.support.marks import on_postgres
 from tests.support.service import eventually

@@ -2,8 +2,8 @@
 
 import pytest
 
-from engine.store.copying import back_up
-from tests.runs.test_repeats import APPEND, HOURS, STAGE, facts
+from engine.store.postgres.copying import back_up
+from tests.runs.repair.test_repeats import APPEND, HOURS, STAGE, facts
 from tests.runs.test_windows import NOTE, NOTE_REGION, in_region, run_schedules, windows
 from tests.support.flows import FAIL, MEND, ran, task, tasks
 from tests.support.marks import everywhere, on_sqlite
@@ -246,7 +246,7 @@ async def test_a_run_that_no_earlier_process_can_have_had_looks_for_no_receipt(
     service, monkeypatch
 ):
     """A look is one more transaction in each hop."""
-    monkeypatch.delattr("engine.runs.eviction.look")
+    monkeypatch.delattr("engine.runs.attempts.eviction.look")
     await service.sql(tasks(HOURLY, "b AFTER a"))
     service.clock.advance("1h")
     await service.runs("a")

@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from engine.model.results import RunWarning
-from engine.runs.performance import Performance
+from engine.runs.attempts.body_run import Performance
 from engine.runs.warnings import MAX_WARNINGS, bounded
 from tests.support.marks import everywhere, on_postgres, on_sqlite
 from tests.support.skipping import COPY, SKIPPED, with_a_bad_file
@@ -157,7 +157,7 @@ async def test_a_file_that_purge_could_not_delete_is_a_warning(loader, monkeypat
     def refuse(self, path):
         raise PermissionError(13, "Permission denied")
 
-    monkeypatch.setattr("engine.loading.files.Folder.remove", refuse)
+    monkeypatch.setattr("engine.stages.folder.Folder.remove", refuse)
     (loader.folder / "inbox" / "bad.csv").unlink()
     await loader.sql(f"CREATE TASK load {options} AS {COPY} PURGE = TRUE")
     assert await warnings_in(loader, await loader.run("load")) == [

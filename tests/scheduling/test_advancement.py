@@ -10,7 +10,7 @@ from engine.model.names import Name
 from engine.model.objects import ADMIN
 from engine.model.runs import Run, Status, Trigger
 from engine.model.tasks import TaskDef
-from engine.runs.tally import Tally
+from engine.runs.progress import RunProgress
 
 RUN = Run("r", "0", "0", "task:0", "0", Trigger.MANUAL, "admin", 0, 0, "r")
 
@@ -42,22 +42,22 @@ def test_each_task_ends_as_the_rule_says(case, random):
     ]
     flow = Flow([Member(each, ADMIN, n not in suspended) for n, each in enumerate(definitions)])
     stored, executed = {}, []
-    tally = None
+    progress = None
     while True:
-        if tally is None or random.random() < 0.3:
-            tally = Tally(RUN, flow, stored.values(), lambda task: False)
-            stored |= {attempt.id: attempt for attempt in tally.begin(0)}
+        if progress is None or random.random() < 0.3:
+            progress = RunProgress(RUN, flow, stored.values(), lambda task: False)
+            stored |= {attempt.id: attempt for attempt in progress.begin(0)}
         ready = [attempt for attempt in stored.values() if not attempt.status.is_final]
         if not ready:
             break
         attempt = random.choice(ready)
         executed.append(attempt.task_key)
         stored[attempt.id] = ended = attempt._replace(status=endings[int(attempt.task_key)])
-        stored |= {new.id: new for new in tally.finish(ended, 0)}
+        stored |= {new.id: new for new in progress.finish(ended, 0)}
 
     assert sorted(executed) == sorted(should_run)
     assert sorted((int(a.task_key), a.status) for a in stored.values()) == list(enumerate(expected))
-    assert (tally.result()[0] is Status.FAILED) == (Status.FAILED in expected)
+    assert (progress.result()[0] is Status.FAILED) == (Status.FAILED in expected)
 
 
 def dropping(forest, task):

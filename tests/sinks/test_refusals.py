@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from engine.commands.check import check
+from engine.commands.system.check import check
 from engine.config.load import load_config
 from sinks.base import Verdict
 from tests.sinks.chat_services import DingTalkRobot, Feishu

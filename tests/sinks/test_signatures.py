@@ -1,13 +1,13 @@
 import json
-from pathlib import Path
 from urllib.parse import quote
 
 import pytest
 
 from sinks import dingtalk, feishu, webhook
 from sinks.sms import aliyun, tencent, twilio
+from tests.manual.pages import ROOT
 
-CASES = json.loads((Path(__file__).parents[1] / "cases/signatures.json").read_text("utf-8"))
+CASES = json.loads((ROOT / "tests" / "cases/signatures.json").read_text("utf-8"))
 
 
 def computed(service, given):

@@ -8,9 +8,10 @@ import pytest
 
 from engine.model.errors import HeadraceError, StateConflict
 from engine.model.runs import Attempt, Run, Status, Trigger
-from engine.store import migrate, runs
+from engine.store import migrate
 from engine.store.base import Write
 from engine.store.opening import open_store
+from engine.store.queries import runs
 from tests.support.marks import on_sqlite
 
 RUN = Run("r", "F", "f", "task:f", "F", Trigger.SCHEDULE, "system", 2**52, 1, "r", tick=5)
@@ -43,7 +44,7 @@ async def test_a_refused_unit_leaves_nothing_and_spares_those_that_shared_its_co
     units = [
         [tick("a")],
         [tick("b"), tick("a")],
-        [tick("c"), Write("DELETE FROM audit", must=True)],
+        [tick("c"), Write("DELETE FROM audit", expect_row=True)],
         [tick("d")],
     ]
     answers = await asyncio.gather(*map(store.submit, units), return_exceptions=True)

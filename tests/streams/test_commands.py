@@ -5,9 +5,9 @@ from unittest.mock import Mock
 
 import pytest
 
-from engine.loading.files import Folder
 from engine.model.errors import HeadraceError
-from engine.scheduling import stream_upkeep
+from engine.scheduling.streams import upkeep
+from engine.stages.folder import Folder
 from tests.support.marks import everywhere, on_mysql, on_postgres, on_sqlite
 from tests.support.service import ManualClock, eventually
 
@@ -174,9 +174,9 @@ class Recorded:
 
 @pytest.fixture
 def brisk(monkeypatch):
-    monkeypatch.setattr(stream_upkeep, "ROUND_SECONDS", 0.02)
-    monkeypatch.setattr(stream_upkeep, "LISTING_SECONDS", 0.02)
-    monkeypatch.setattr(stream_upkeep, "_REST_FACTOR", 1)
+    monkeypatch.setattr(upkeep, "ROUND_SECONDS", 0.02)
+    monkeypatch.setattr(upkeep, "LISTING_SECONDS", 0.02)
+    monkeypatch.setattr(upkeep, "_REST_FACTOR", 1)
 
 
 @everywhere
@@ -280,7 +280,7 @@ async def test_a_deploy_script_neither_empties_a_stale_stream_nor_hides_its_gap(
 
 @on_mysql
 async def test_a_stage_whose_files_cannot_be_stored_is_stale(service, tmp_path, monkeypatch):
-    monkeypatch.setattr(stream_upkeep, "LISTING_SECONDS", 0.01)
+    monkeypatch.setattr(upkeep, "LISTING_SECONDS", 0.01)
     deep = tmp_path.joinpath("inbox", *["x" * 200] * 4)
     deep.mkdir(parents=True)
     await service.sql("CREATE STAGE inbox URL = 'inbox'; CREATE STREAM files ON STAGE inbox")

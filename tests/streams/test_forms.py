@@ -1,13 +1,13 @@
 """The statement forms that users of Snowflake and MaxCompute bring, and the rows that they give."""
 
 import re
-from pathlib import Path
 
 import pytest
 
+from tests.manual.pages import ROOT
 from tests.support.service import ManualClock
 
-_PARTS = re.split(r"(?m)^-- @(\w+).*$", (Path(__file__).parents[1] / "cases/forms.sql").read_text())
+_PARTS = re.split(r"(?m)^-- @(\w+).*$", (ROOT / "tests" / "cases/forms.sql").read_text())
 FORMS = dict(zip(_PARTS[1::2], _PARTS[2::2], strict=True))
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from engine.model.errors import HeadraceError
-from engine.scheduling import stream_upkeep
+from engine.scheduling.streams import upkeep
 from tests.support.marks import everywhere, on_mysql, on_postgres
 from tests.support.process import config_text
 from tests.support.service import eventually
@@ -66,7 +66,7 @@ async def test_a_table_of_its_name_in_another_database_is_left_alone(serve, tmp_
 
 
 async def test_it_follows_a_warehouse_that_is_renamed(serve, monkeypatch):
-    monkeypatch.setattr(stream_upkeep, "ROUND_SECONDS", 0.05)
+    monkeypatch.setattr(upkeep, "ROUND_SECONDS", 0.05)
     service = await serve()
     await service.sql(SETUP)
     await service.stop()

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from engine.executors.postgres import PostgresConnection
+from engine.executors.postgres.connection import PostgresConnection
 from engine.model.errors import HeadraceError, WarehouseError
 from engine.streams.consume import open_streams
 from engine.streams.lifecycle import accept_gap

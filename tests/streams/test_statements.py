@@ -2,7 +2,7 @@
 
 import pytest
 
-from engine.language.lexer import Source, tokenize
+from engine.language.syntax.lexer import Source, tokenize
 from engine.model.errors import HeadraceError
 from engine.model.names import Name
 from engine.model.streams import StreamDef

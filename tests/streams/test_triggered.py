@@ -6,8 +6,8 @@ import pytest
 
 from engine.model.names import Name
 from engine.model.time import SECOND
-from engine.scheduling import stream_triggers
-from engine.scheduling.stream_pace import LastRun, next_run
+from engine.scheduling.streams import triggers
+from engine.scheduling.streams.pace import LastRun, next_run
 from engine.streams import signals
 from engine.streams.registry import capture_of
 from engine.streams.status import Mark, has_data, mark, status
@@ -130,7 +130,7 @@ async def test_and_waits_for_both_streams_without_a_skipped_run(service):
 
 @on_postgres
 async def test_polling_goes_on_after_a_lost_connection(service, connection, monkeypatch):
-    monkeypatch.setattr(stream_triggers, "RECONNECT_SECONDS", 0.01)
+    monkeypatch.setattr(triggers, "RECONNECT_SECONDS", 0.01)
     await service.sql(TAKE.format(""))
     await settled_runs(service, "take")
     await connection.execute(
@@ -201,9 +201,9 @@ async def test_a_commit_does_not_have_the_backlog_counted(service, connection, m
     assert await settled_runs(service, "take") == 1
     await service.sql("INSERT INTO t VALUES (-1)")
     assert await settled_runs(service, "take") == 1
-    monkeypatch.setattr(stream_triggers, "mark", counting)
+    monkeypatch.setattr(triggers, "mark", counting)
     # As if each image were a few million.
-    monkeypatch.setattr(stream_triggers, "_REST_SECONDS_PER_IMAGE", 100)
+    monkeypatch.setattr(triggers, "_REST_SECONDS_PER_IMAGE", 100)
     await service.sql("DROP TASK witness")
     for key in range(1, 11):
         await connection.execute(f"INSERT INTO t VALUES ({key})")

@@ -3,7 +3,7 @@
 import asyncio
 
 from engine.model.errors import WarehouseError
-from engine.scheduling import stream_triggers, stream_upkeep
+from engine.scheduling.streams import triggers, upkeep
 from engine.streams import registry
 from engine.streams.follow import survey
 from tests.support.marks import on_sqlite
@@ -27,10 +27,10 @@ def failing_once(monkeypatch, module, name):
 
 
 async def test_a_bug_in_one_round_does_not_end_the_service(serve, monkeypatch):
-    monkeypatch.setattr(stream_upkeep, "ROUND_SECONDS", 0.01)
-    monkeypatch.setattr(stream_triggers, "RECONNECT_SECONDS", 0.01)
-    rounds = failing_once(monkeypatch, stream_upkeep, "status")
-    polls = failing_once(monkeypatch, stream_triggers.Signals, "poll")
+    monkeypatch.setattr(upkeep, "ROUND_SECONDS", 0.01)
+    monkeypatch.setattr(triggers, "RECONNECT_SECONDS", 0.01)
+    rounds = failing_once(monkeypatch, upkeep, "status")
+    polls = failing_once(monkeypatch, triggers.Signals, "poll")
     service = await serve()
     await service.sql(
         f"{SETUP}; CREATE TASK take WHEN stream_has_data('s') AS INSERT INTO seen SELECT id FROM s"
@@ -54,7 +54,7 @@ async def test_an_error_in_a_clean_up_does_not_keep_the_service_from_stopping(se
         finally:
             raise WarehouseError("the clean-up failed", "55P03")
 
-    monkeypatch.setattr(stream_upkeep, "status", interrupted)
+    monkeypatch.setattr(upkeep, "status", interrupted)
     service = await serve()
     await service.sql(SETUP)
     await entered.wait()

@@ -5,14 +5,14 @@ from decimal import Decimal
 from pathlib import Path
 
 from engine.language import grammar
-from engine.language.cursor import Cursor
-from engine.language.lexer import Source, tokenize
-from engine.loading import record_upkeep
+from engine.language.syntax.cursor import Cursor
+from engine.language.syntax.lexer import Source, tokenize
 from engine.loading.context import LoadContext
 from engine.loading.copy import copy_into
 from engine.loading.purge import purge
-from engine.model.loading import StageDef
+from engine.loading.record import upkeep
 from engine.model.names import Name
+from engine.model.stages import StageDef
 
 NOW = 1_774_449_000_000_000  # 2026-03-25 14:30 UTC
 
@@ -32,8 +32,8 @@ async def ids(inbox):
 async def run_sql(connection, sql):
     """Run a statement as Headrace does, so that the record of loaded files follows it."""
     tokens = list(tokenize(Source(sql)))
-    if await record_upkeep.run_own(tokens, connection) is None:
-        async with record_upkeep.keeping_record(tokens, connection):
+    if await upkeep.run_own(tokens, connection) is None:
+        async with upkeep.keeping_record(tokens, connection):
             await connection.execute(sql)
 
 

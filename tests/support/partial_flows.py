@@ -3,8 +3,8 @@
 import pytest
 
 from engine.model.errors import HeadraceError
-from tests.runs.test_hidden_writes import REFILL, TAKER, add_trigger, take_turns
-from tests.runs.test_repeats import APPEND, SHARED, STAGE, UPSERT, facts
+from tests.runs.repair.test_hidden_writes import REFILL, TAKER, add_trigger, take_turns
+from tests.runs.repair.test_repeats import APPEND, SHARED, STAGE, UPSERT, facts
 from tests.runs.test_windows import an_hour_on
 from tests.support.flows import FAIL, MEND, tasks
 from tests.support.service import eventually

@@ -1,6 +1,5 @@
 import json
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -8,10 +7,11 @@ from croniter import croniter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.manual.pages import ROOT
 from triggers.cron import Cron, find_zone, zone_name
 from triggers.errors import TriggerError
 
-CASES = json.loads((Path(__file__).parents[1] / "cases/cron.json").read_text())
+CASES = json.loads((ROOT / "tests" / "cases/cron.json").read_text())
 SECOND = 1_000_000
 
 

@@ -13,13 +13,13 @@ from importlib.metadata import version
 from pathlib import Path
 
 from engine.model.time import SECOND, to_datetime
-from tests.console.visitor import Visitor
 from tests.sinks.chat_services import WebhookReceiver
 from tests.support.mariadb import running_mariadb
 from tests.support.postgres import running_postgres
 from tests.support.service import ManualClock, eventually
 from tests.upgrade.dumps import dump
 from tests.upgrade.installation import PASSWORD, RELEASES, drop_file, serve, start_once, state_for
+from tests.web.console.visitor import Visitor
 
 #: A service that stops leaves nothing in these.
 PASSING = {"nodes", "orders", "alert_reports"}

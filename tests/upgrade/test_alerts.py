@@ -5,8 +5,8 @@ import json
 import pytest
 
 from engine.model.time import SECOND
-from engine.store import failures
-from engine.store.postgres import SCHEMA
+from engine.store.postgres.backend import SCHEMA
+from engine.store.queries import failures
 from tests.sinks.chat_services import WebhookReceiver
 from tests.support.service import ManualClock, eventually
 from tests.upgrade.dumps import restore

@@ -7,9 +7,9 @@ from engine.model.streams import StreamDef
 from engine.streams import registry
 from engine.streams.lifecycle import uninstall
 from engine.streams.status import has_data
-from tests.streams.conftest import Database
-from tests.streams.postgres_cases import staleness
+from tests.executors.postgres.capture.cases import staleness
 from tests.support.marks import on_postgres
+from tests.support.streams import Database
 from tests.upgrade.dumps import dump, restore
 from tests.upgrade.installation import RELEASES
 

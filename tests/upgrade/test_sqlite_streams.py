@@ -8,8 +8,8 @@ from engine.model.streams import StreamDef
 from engine.streams import directory, ownership, registry
 from engine.streams.layout import FORMAT
 from engine.streams.status import status
-from tests.streams.conftest import Database
 from tests.support.marks import on_sqlite
+from tests.support.streams import Database
 from tests.upgrade.dumps import restore
 from tests.upgrade.installation import RELEASES
 

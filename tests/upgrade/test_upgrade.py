@@ -6,25 +6,25 @@ The clock starts where the fixture's stopped, so today's date plays no part.
 import json
 import re
 from importlib.metadata import version
-from pathlib import Path
 
 import pytest
 
 from engine.model.errors import HeadraceError
 from engine.model.time import SECOND
 from engine.store.opening import open_store
-from tests.console.visitor import Visitor
+from tests.manual.pages import ROOT
 from tests.sinks.chat_services import WebhookReceiver
 from tests.support.marks import everywhere
 from tests.support.service import ManualClock, eventually
 from tests.upgrade.dumps import restore
 from tests.upgrade.installation import PASSWORD, RELEASES, drop_file, serve, start_once, state_for
+from tests.web.console.visitor import Visitor
 
 each_release = pytest.mark.parametrize("release", sorted(each.name for each in RELEASES.iterdir()))
 
 
 def test_each_release_in_the_changelog_has_a_fixture():
-    changelog = (Path(__file__).parents[2] / "CHANGELOG.md").read_text("utf-8")
+    changelog = (ROOT / "CHANGELOG.md").read_text("utf-8")
     versions = dict(re.findall(r"(?m)^## (\S+)( \(unreleased\))?$", changelog))
     assert next(iter(versions)) == version("headrace")
     released = {number for number, unreleased in versions.items() if not unreleased}

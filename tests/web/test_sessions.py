@@ -85,12 +85,12 @@ async def test_an_idle_session_is_told_that_it_gave_up_its_connection(client):
 async def test_an_abandoned_transaction_gives_way_after_a_pause(client, monkeypatch):
     key = await opened(client, "CREATE TABLE t (i INTEGER); BEGIN; INSERT INTO t VALUES (1)")
     body = {"sql": "SELECT count(*) AS n FROM t"}
-    monkeypatch.setattr("engine.commands.session_pool.GRACE_SECONDS", 3600)
+    monkeypatch.setattr("engine.commands.sessions.pool.GRACE_SECONDS", 3600)
     async with client.stream("POST", "/api/v1/sql", json=body, headers=NDJSON) as reply:
         lines = reply.aiter_lines()
         await anext(lines)
         assert "waiting for a connection" in await anext(lines)
-        monkeypatch.setattr("engine.commands.session_pool.GRACE_SECONDS", 0)
+        monkeypatch.setattr("engine.commands.sessions.pool.GRACE_SECONDS", 0)
         assert json.loads(await anext(lines))["result"]["rows"] == [{"n": 0}]
     assert (await post(client, "COMMIT", key)).status_code == 410
 
@@ -172,7 +172,7 @@ async def test_status_says_whether_a_warehouse_answers(serve, connection, monkey
             for name, port in ports.items()
         )
         service = await serve(more=others)
-        monkeypatch.setattr("engine.executors.warehouse.STATUS_SECONDS", 0.1)
+        monkeypatch.setattr("engine.warehouse.pool.STATUS_SECONDS", 0.1)
 
         async def shown(expected):
             return await service.column("SHOW WAREHOUSES", "status") == expected

@@ -7,12 +7,12 @@ from typing import Any
 
 import anyio
 
-from engine.cli.table import lay_out
-from engine.cli.terminal import BOLD, GREEN, RED, command_line, paint, visible
+from engine.cli.client.table import lay_out
+from engine.cli.client.terminal import BOLD, GREEN, RED, command_line, paint, visible
 from engine.model.errors import HeadraceError
 from engine.model.words import counted
 from engine.service import Service
-from engine.web.console.logins import login_link
+from engine.web.console.auth.logins import login_link
 
 _TASKS = ("load_trips", "refresh_stations", "summarise_days", "publish")
 _UNDER_WAY = ("SCHEDULED", "EXECUTING", "PAUSED")

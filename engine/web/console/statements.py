@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
 
-from engine.language.lexer import Source
+from engine.language.syntax.lexer import Source
 from engine.model.errors import HeadraceError
 from engine.model.names import Name, quote, quote_text
 from engine.web.console.forms import Mistake

@@ -1,7 +1,7 @@
 """Say cheaply whether what a page shows has changed since it was drawn."""
 
 from engine.model.time import SECOND
-from engine.model.tokens import digest
+from engine.model.users import digest
 from engine.runs.runner import Runner
 
 #: Pages also show what changes with no word, such as lateness and "5 min ago".

@@ -17,10 +17,10 @@ from starlette.routing import Route
 
 from engine.commands import plans
 from engine.commands.script import run_script
-from engine.commands.session import Session
-from engine.language.cursor import parse_name
-from engine.language.dialects import PERIODIC_TASK_FLAG
-from engine.language.timing import parse_zone
+from engine.commands.sessions.session import Session
+from engine.language.compatibility import PERIODIC_TASK_FLAG
+from engine.language.syntax.cursor import parse_name
+from engine.language.syntax.timing import parse_zone
 from engine.model.errors import Forbidden, HeadraceError, NotFound
 from engine.model.names import Name
 from engine.model.objects import D, Entry, ObjectKind, Principal
@@ -28,9 +28,9 @@ from engine.model.results import Result
 from engine.model.users import USER, Grant, Privilege
 from engine.web.console import formats, language, messages
 from engine.web.console.assets import templates
+from engine.web.console.auth.logins import Logins
 from engine.web.console.forms import Form
 from engine.web.console.language import _
-from engine.web.console.logins import Logins
 from engine.web.console.statements import Draft, blamed
 from engine.web.console.versions import Versions
 from engine.web.encoding import status_of

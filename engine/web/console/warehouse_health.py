@@ -3,8 +3,8 @@
 import asyncio
 from typing import NamedTuple
 
-from engine.executors.warehouse import Warehouse
 from engine.temporal.wiring import worker_trouble
+from engine.warehouse.pool import Warehouse
 from engine.web.console.language import _
 from engine.web.console.messages import translate
 from engine.web.console.visit import Visit

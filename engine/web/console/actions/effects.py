@@ -6,7 +6,7 @@ from typing import Any
 
 from engine.catalog.catalog import Catalog
 from engine.catalog.edit import Edit
-from engine.commands.task_needs import can_run
+from engine.commands.tasks.needs import can_run
 from engine.model.errors import HeadraceError
 from engine.model.objects import Entry, ObjectKind
 from engine.model.tasks import TASK

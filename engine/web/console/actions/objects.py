@@ -28,8 +28,8 @@ def _disabled(visit: Visit, result: Result) -> list[str]:
     kind, name = target(visit)
     schedules = visit.catalog.schedules_of(name.key) if kind == "TASK" else ()
     others = [each.title for each in schedules if not each.is_own and entry_of(visit, each).active]
-    also = _("These schedules of its flow stop too: {names}", names=_(", ").join(others))
-    return [_("“{name}” is disabled.", name=title(visit)), *([also] if others else [])]
+    extra_writes = _("These schedules of its flow stop too: {names}", names=_(", ").join(others))
+    return [_("“{name}” is disabled.", name=title(visit)), *([extra_writes] if others else [])]
 
 
 ACTIONS = {

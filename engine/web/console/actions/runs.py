@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from engine.commands.backfills import timed_schedule, zone_of
-from engine.commands.history import require_run
+from engine.commands.runs.backfills import timed_schedule, zone_of
+from engine.commands.runs.history import require_run
 from engine.model.results import Result
 from engine.runs.cancelling import cancelled_with, foresee
 from engine.web.console.actions.action import Action, saying, target

@@ -6,7 +6,7 @@ from itertools import count
 from typing import Any
 
 from engine.catalog.access import on_task, usage
-from engine.language.cursor import MAX_NAME_LENGTH
+from engine.language.syntax.cursor import MAX_NAME_LENGTH
 from engine.model.errors import NotFound
 from engine.model.names import Name
 from engine.model.notifications import Audience
@@ -108,9 +108,9 @@ def to_alter(visit: Visit, form: Form, opened: Form, old: Edited) -> list[Draft]
     if any(before[name] != now[name] for name in ("notify", "notify_on")):
         before["notify_on"] = old.schedule.options.get("notify_on")  # unset, it follows the sinks
     drafts = alterations(old.kind, old.entry.name, before, now)
-    is_active, dialect = old.entry.active, visit.env.config.service.dialect
+    is_active, compatibility = old.entry.active, visit.env.config.service.compatibility
     # Where altering a task suspends it, it is suspended first and resumed if the box is ticked.
-    if drafts and is_active and old.kind == "TASK" and dialect.altering_suspends:
+    if drafts and is_active and old.kind == "TASK" and compatibility.altering_suspends:
         drafts, is_active = [switch("TASK", old.entry.name, False), *drafts], False
     if bool(form["enabled"]) != is_active:
         drafts.append(switch(old.kind, old.entry.name, not is_active))

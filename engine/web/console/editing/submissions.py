@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from engine.model.errors import HeadraceError, StateConflict, StateUnavailable
 from engine.model.time import DAY
-from engine.model.tokens import digest
+from engine.model.users import digest
 from engine.store.base import Write
 from engine.web.console.language import _
 from engine.web.console.visit import Visit
@@ -35,7 +35,7 @@ async def once(visit: Visit, carry_out: Callable[[], Awaitable[Response]]) -> Re
     else:
         location = response.headers.get("location") or response.headers.get("hx-redirect", "")
         answer = Write("UPDATE submissions SET location = ? WHERE digest = ?", [location, key])
-        store.submit([answer], patient=True)
+        store.submit([answer], retry_until_stored=True)
     return response
 
 
@@ -65,7 +65,7 @@ async def _claim(visit: Visit, key: str) -> Response | None:
                 Write(
                     "INSERT INTO submissions VALUES (?, ?, NULL) ON CONFLICT DO NOTHING",
                     [key, visit.now + _KEPT],
-                    must=True,
+                    expect_row=True,
                 ),
             )
         except StateConflict:
@@ -83,4 +83,4 @@ def _release(visit: Visit, key: str, error: HeadraceError) -> None:
     """A commit during which the state went away may have been made, so its claim stays."""
     if not isinstance(error.__cause__ or error, StateUnavailable):
         release = Write("DELETE FROM submissions WHERE digest = ?", [key])
-        visit.env.store.submit([release], patient=True)
+        visit.env.store.submit([release], retry_until_stored=True)

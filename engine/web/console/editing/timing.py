@@ -6,7 +6,7 @@ from calendar import monthrange
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from engine.language.timing import parse_timing, parse_zone
+from engine.language.syntax.timing import parse_timing, parse_zone
 from engine.model.schedules import Schedule
 from engine.web.console.forms import Form, Mistake
 from engine.web.console.language import _, later

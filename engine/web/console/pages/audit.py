@@ -4,7 +4,7 @@ from starlette.responses import Response
 
 from engine.model.names import Name
 from engine.model.users import USER
-from engine.store import audit
+from engine.store.queries import audit
 from engine.web.console.paging import Pager
 from engine.web.console.visit import Visit, route
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from engine.language.cursor import parse_name
-from engine.language.event_options import KEYS_OF, OPTIONS, REQUIRED
-from engine.language.timing import parse_zone
+from engine.language.options.events import KEYS_OF, OPTIONS, REQUIRED
+from engine.language.syntax.cursor import parse_name
+from engine.language.syntax.timing import parse_zone
 from engine.model.events import EVENT, EventDef, EventKind
 from engine.model.names import Name
 from engine.model.time import format_duration

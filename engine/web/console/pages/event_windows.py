@@ -4,7 +4,7 @@ from typing import Any
 
 from engine.model.errors import HeadraceError
 from engine.model.events import EVENT, EventDef
-from engine.scheduling.event_watchers import zone_of
+from engine.scheduling.events.watchers import zone_of
 from engine.web.console.editing.editor import Editor, routes
 from engine.web.console.forms import Form, Mistake
 from engine.web.console.language import _

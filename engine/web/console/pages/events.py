@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from engine.language.timing import parse_zone
+from engine.language.syntax.timing import parse_zone
 from engine.model.events import EVENT
 from engine.web.console.paging import Pager
 from engine.web.console.visit import Visit, route

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 
 from starlette.responses import Response, StreamingResponse
 
-from engine.commands.history import require_run
+from engine.commands.runs.history import require_run
 from engine.model.errors import StateUnavailable
 from engine.web.console.visit import Visit, route
 

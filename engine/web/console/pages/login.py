@@ -12,12 +12,12 @@ from starlette.routing import Route
 
 from engine.model.errors import Forbidden
 from engine.model.time import SECOND
-from engine.model.tokens import digest
-from engine.web.console import passwords
+from engine.model.users import digest
 from engine.web.console.assets import static_files
+from engine.web.console.auth import passwords
+from engine.web.console.auth.logins import LOGIN_LIFETIME, login_link
 from engine.web.console.forms import Mistake
 from engine.web.console.language import _
-from engine.web.console.logins import LOGIN_LIFETIME, login_link
 from engine.web.console.visit import Visit, route
 from engine.web.encoding import json_response
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from starlette.responses import Response
 
-from engine.commands.history import flow_filter
+from engine.commands.runs.history import flow_filter
 from engine.model.ids import id_floor
 from engine.model.runs import Run, Status, Trigger
 from engine.model.schedules import Schedule
@@ -14,7 +14,7 @@ from engine.model.tasks import TASK
 from engine.model.time import DAY, MINUTE
 from engine.notify.deadlines import due_time
 from engine.runs.schedule_runs import schedule_of
-from engine.store import failures, outbox
+from engine.store.queries import failures, outbox
 from engine.web.console.language import _
 from engine.web.console.runs.waiting import breakpoints_of, why_queued
 from engine.web.console.visit import Visit, route

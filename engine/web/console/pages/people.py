@@ -7,7 +7,7 @@ from starlette.responses import Response
 from engine.catalog.access import OWNED
 from engine.model.names import Name
 from engine.model.users import CONTACT_DETAILS, ROLE, USER, Grant, Privilege
-from engine.web.console import passwords
+from engine.web.console.auth import passwords
 from engine.web.console.editing.editor import Editor, routes
 from engine.web.console.forms import Form, Mistake
 from engine.web.console.language import _

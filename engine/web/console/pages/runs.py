@@ -7,7 +7,7 @@ from starlette.responses import Response
 from engine.model.errors import NotFound
 from engine.model.runs import Attempt
 from engine.store.base import marks
-from engine.store.runs import attempts_of, find_attempts
+from engine.store.queries.runs import attempts_of, find_attempts
 from engine.web.console.formats import duration, elapsed, url
 from engine.web.console.labels import label
 from engine.web.console.language import _

@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from engine.commands.resend import sinks_with_failures
+from engine.commands.system.resend import sinks_with_failures
 from engine.model.names import Name
 from engine.model.notifications import Delivery
 from engine.web.console.paging import Pager
@@ -21,11 +21,11 @@ async def _sinks(visit: Visit) -> Response:
     )
     deliveries = await visit.rows(statement, *chosen, pager.limit, pager.offset)
     rows = await visit.rows("SHOW SINKS")
-    couriers = visit.session.parts.notifier.couriers
+    senders = visit.session.parts.notifier.senders
     failed = await sinks_with_failures(visit.session)
     for row in rows:
         key = row["name"].casefold()
-        sink = couriers[key].sink
+        sink = senders[key].sink
         row |= {"may_resend": key in failed, "is_personal": bool(sink.contact)}
         row["timeout"] = f"{sink.settings.timeout:g}"
     return await visit.page(

@@ -4,10 +4,10 @@ import asyncio
 
 from starlette.responses import Response
 
-from engine.commands.show_streams import stream_row
-from engine.model.kinds import STREAM
+from engine.commands.data.show_streams import stream_row
 from engine.model.names import Name
-from engine.scheduling.stream_upkeep import is_housed
+from engine.model.streams import STREAM
+from engine.scheduling.streams.upkeep import is_housed
 from engine.web.console.formats import url
 from engine.web.console.statements import spell
 from engine.web.console.visit import Visit, route

@@ -5,8 +5,8 @@ from typing import Any
 
 from engine.catalog.access import on_task
 from engine.language.body import parse_body
-from engine.language.conditions import parse_condition
-from engine.language.cursor import parse_name
+from engine.language.conditions.reader import parse_condition
+from engine.language.syntax.cursor import parse_name
 from engine.model.errors import HeadraceError
 from engine.model.names import Name
 from engine.model.tasks import TASK

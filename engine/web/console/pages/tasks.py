@@ -4,7 +4,7 @@ from typing import Any
 
 from starlette.responses import Response
 
-from engine.commands.show_tasks import next_run
+from engine.commands.tasks.show import next_run
 from engine.model.objects import Entry
 from engine.model.tasks import TASK, TaskDef
 from engine.web.console.formats import task_url, url
@@ -97,8 +97,8 @@ async def _task(visit: Visit) -> Response:
         _RUNS if of_flow else _ATTEMPTS, key, pager.limit, pager.offset
     )
     # A run has no attempt before it starts, so the task's own history lacks those that wait.
-    lane = visit.session.runner.lane(key)
-    first_queued = next(iter(lane.waiting or lane.backfill), "")
+    flow_queue = visit.session.runner.flow_queue(key)
+    first_queued = next(iter(flow_queue.waiting or flow_queue.backfill), "")
     return await visit.page(
         "task.html",
         live=live,

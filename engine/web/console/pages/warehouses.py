@@ -4,7 +4,7 @@ import asyncio
 
 from starlette.responses import Response
 
-from engine.commands.history import flow_filter
+from engine.commands.runs.history import flow_filter
 from engine.model.ids import id_floor
 from engine.model.time import DAY, HOUR
 from engine.store.base import Row

@@ -5,7 +5,7 @@ from typing import Any
 from starlette.responses import Response
 
 from engine.catalog.access import usage
-from engine.language.timing import parse_timing
+from engine.language.syntax.timing import parse_timing
 from engine.model.events import EVENT
 from engine.model.tasks import TASK
 from engine.model.time import to_datetime
@@ -96,7 +96,7 @@ async def _test(visit: Visit) -> Response:
         return await visit.page("wizard_test.html", 400, problem=mistake.message)
     if text is None:
         return await visit.page("wizard_test.html", problem=_("It has no timer to test."))
-    anchor = visit.now if visit.env.config.service.dialect.ticks_from_resume else 0
+    anchor = visit.now if visit.env.config.service.compatibility.ticks_from_resume else 0
     timing, ticks = parse_timing(text, zone, anchor), [visit.now]
     while len(ticks) <= _INSTANTS and (tick := timing.next_after(ticks[-1])) is not None:
         ticks.append(tick)

@@ -7,8 +7,8 @@ import anyio
 from starlette.responses import Response
 
 from engine.web.console.visit import Visit, refusal_status, route
-from engine.web.console.worksheet_run import SOURCE, ScriptRun
-from engine.web.console.worksheets import Shown, Worksheet, Worksheets
+from engine.web.console.worksheet.run import SOURCE, ScriptRun
+from engine.web.console.worksheet.sessions import Shown, Worksheet, Worksheets
 
 #: The page sends the request again, which a load balancer may hand to the right node.
 _WRONG_NODE = {"X-Wrong-Node": "1"}

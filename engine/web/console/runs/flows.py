@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from engine.catalog.flow import Flow
-from engine.language.copy import CopyInto
+from engine.language.statements.copy import CopyInto
 from engine.model.errors import NotFound
 from engine.model.objects import Entry
 from engine.model.runs import Run
@@ -13,7 +13,7 @@ from engine.model.schedules import SCHEDULE, Schedule
 from engine.model.tasks import TASK
 from engine.runs.schedule_runs import runs_of
 from engine.store.base import Row
-from engine.store.runs import find_runs
+from engine.store.queries.runs import find_runs
 from engine.web.console.runs import node_text
 from engine.web.console.runs.layout import Layout, lay_out
 from engine.web.console.visit import Visit

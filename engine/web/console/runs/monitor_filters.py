@@ -5,8 +5,8 @@ from datetime import date, datetime, time, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from engine.commands.history import require_run
-from engine.language.timing import parse_zone
+from engine.commands.runs.history import require_run
+from engine.language.syntax.timing import parse_zone
 from engine.model.ids import id_floor
 from engine.model.runs import SYSTEM
 from engine.model.schedules import Schedule

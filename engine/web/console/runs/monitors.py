@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from engine.commands.history import flow_filter
+from engine.commands.runs.history import flow_filter
 from engine.model.runs import RetryType, Status, Trigger
 from engine.web.console.language import later
 from engine.web.console.runs import monitor_filters

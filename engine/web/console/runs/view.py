@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from engine.catalog.flow import Flow
-from engine.commands.history import require_run
+from engine.commands.runs.history import require_run
 from engine.model.runs import Attempt, Run, Status
 from engine.model.tasks import TASK
 from engine.store.base import Row
-from engine.store.runs import attempts_of
-from engine.store.warnings import TaskWarning, warnings_of
+from engine.store.queries.runs import attempts_of
+from engine.store.queries.warnings import TaskWarning, warnings_of
 from engine.web.console.labels import attempt_outcome, outcome
 from engine.web.console.runs.family import line_of, nested_in
 from engine.web.console.runs.flows import pinned_flow

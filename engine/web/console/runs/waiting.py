@@ -61,13 +61,13 @@ def _why_queued(visit: Visit, run_id: str) -> Reason | None:
     driver = runner.drivers.get(run_id)
     if driver is None or driver.run.status is not Status.SCHEDULED:
         return None
-    run, lane = driver.run, runner.lane(driver.run.flow_key)
-    if run.id in lane.started or not visit.may("MONITOR", run.flow_key):
+    run, flow_queue = driver.run, runner.flow_queue(driver.run.flow_key)
+    if run.id in flow_queue.started or not visit.may("MONITOR", run.flow_key):
         return None
-    if ahead := lane.ahead_of(run):
+    if ahead := flow_queue.ahead_of(run):
         if ahead.run.status is Status.PAUSED:
             text = _("It waits for a run that is paused at a breakpoint.")
-        elif ahead.run.id in lane.started:
+        elif ahead.run.id in flow_queue.started:
             text = _("It waits for a run that is still going.")
         else:
             text = _("It waits for a run that is ahead of it in the queue.")

@@ -1,0 +1,1 @@
+"""What a new or changed definition must satisfy."""

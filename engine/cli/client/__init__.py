@@ -1,0 +1,1 @@
+"""Send statements to a running service, and show what it answers."""

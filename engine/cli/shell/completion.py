@@ -1,0 +1,121 @@
+"""Complete keywords, and the names of whatever the statement expects next."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion
+from prompt_toolkit.document import Document
+
+from engine.cli.client.api import Client
+from engine.cli.client.terminal import UNPRINTABLE
+from engine.cli.shell.vocabulary import KEYWORDS, OPENINGS
+from engine.language.syntax.lexer import Source, tokenize
+from engine.language.syntax.splitter import split
+from engine.model.errors import HeadraceError
+from engine.model.names import quote, quote_text
+
+_PARTIAL = re.compile(r"""['"@]?[\w$.]*\Z""")
+_PLAIN = re.compile(r"[^\W\d][\w$]*(?:\.[^\W\d][\w$]*)*")
+_SKIPPED = frozenset({"=", "(", "IF", "EXISTS"})
+
+#: The kind of name that follows each word.
+_EXPECTS = {
+    word: kind
+    for kind, leading in {
+        "task": "TASK AFTER FINALIZE REDO SUCCESS FOR",
+        "run": "RUN",
+        "warehouse": "WAREHOUSE",
+        "event": "EVENT",
+        "stream": "STREAM CONSUMES SYSTEM$STREAM_HAS_DATA",
+        "schedule": "SCHEDULE",
+        "stage": "STAGE",
+        "sink": "SINK NOTIFY",
+        "table": "FROM JOIN INTO UPDATE TABLE TRUNCATE",
+    }.items()
+    for word in leading.split()
+}
+#: Where names come from, when it is not SHOW. The first query that the warehouse accepts counts.
+_QUERIES = {
+    "run": ["SHOW RUNS LIMIT 20"],
+    "table": [
+        "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') "
+        "AND name NOT GLOB '_headrace_*' AND name NOT GLOB 'sqlite_*' ORDER BY 1",
+        "SELECT oid::regclass::text AS spelling FROM pg_class WHERE relkind IN ('r','p','v','m') "
+        "AND relnamespace::regnamespace::text "
+        "NOT IN ('pg_catalog', 'information_schema', 'headrace') ORDER BY 1",
+    ],
+}
+
+
+class SqlCompleter(Completer):
+    """Looks names up in sessions of its own, so that it cannot disturb the user's transaction."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._names: dict[str, list[str]] = {}
+        self._uses: dict[str, str] = {}
+
+    def follow(self, script: str) -> None:
+        """Note the USE statements of a script that has run, to look where the user now is."""
+        for tokens in split(Source(script)):
+            if tokens[0].word == "USE" and len(tokens) > 2:
+                self._uses[tokens[1].word] = script[tokens[0].start : tokens[-1].end] + ";"
+
+    def start_over(self) -> None:
+        self._uses.clear()
+
+    def forget_names(self) -> None:
+        self._names = {}
+
+    def get_completions(self, document: Document, event: CompleteEvent) -> Iterator[Completion]:
+        found = _PARTIAL.search(document.current_line_before_cursor[-200:])
+        typed = found[0] if found else ""
+        try:
+            before = Source(document.text_before_cursor.removesuffix(typed))
+            words = [token.word or "?" for token in tokenize(before)]
+        except HeadraceError:
+            return  # inside a string or a comment
+        if ";" in words:
+            words = words[len(words) - words[::-1].index(";") :]
+        wanted = typed.lstrip("'\"").casefold()
+        for candidate in self._candidates(words, typed):
+            if candidate.lstrip("'\"").casefold().startswith(wanted):
+                yield Completion(candidate, -len(typed))
+
+    def _candidates(self, words: list[str], typed: str) -> list[str]:
+        keywords = OPENINGS.get(" ".join(words))
+        if typed.startswith("@"):
+            return [f"@{name}" for name in self._look_up("stage")]
+        if keywords is None and (kind := _expected(words)):
+            names = self._look_up(kind)
+            if kind == "run" or typed.startswith("'"):
+                return [quote_text(name) for name in names]
+            return names
+        if typed.startswith(("'", '"')):
+            return []
+        return [word.lower() if typed.islower() else word for word in keywords or KEYWORDS]
+
+    def _look_up(self, kind: str) -> list[str]:
+        names = self._names
+        for query in _QUERIES.get(kind, [f"SHOW {kind}s"]):
+            if kind not in names:
+                with suppress(HeadraceError):
+                    rows = self._client.rows("".join(self._uses.values()) + query)
+                    spellings = [
+                        row.get("run_id") or row.get("spelling") or _spell(row["name"])
+                        for row in rows
+                    ]
+                    names[kind] = [name for name in spellings if not UNPRINTABLE.search(name)]
+        return names.get(kind, [])
+
+
+def _expected(words: list[str]) -> str | None:
+    words = [word for word in words if word not in _SKIPPED]
+    while words[-1:] == [","]:  # AFTER a, b, ...
+        del words[-2:]
+    return _EXPECTS.get(words[-1]) if words else None
+
+
+def _spell(name: str) -> str:
+    return name if _PLAIN.fullmatch(name) or name.endswith('"') else quote(name)

@@ -1,0 +1,1 @@
+"""Users, roles, grants, tokens and the audit log."""

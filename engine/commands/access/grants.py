@@ -1,0 +1,164 @@
+"""GRANT and REVOKE."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import anyio
+
+from engine.catalog.access import OWNED, Access, usage
+from engine.catalog.edit import Edit
+from engine.catalog.owners import hand_over, is_owner, ownerless_notice
+from engine.commands.handler import Handler, admin
+from engine.commands.sessions.session import Session
+from engine.language.statements.grants import GrantPrivilege, GrantRole
+from engine.model.errors import HeadraceError
+from engine.model.events import EVENT
+from engine.model.names import Name
+from engine.model.objects import ObjectKind, Principal
+from engine.model.results import Result
+from engine.model.stages import STAGE
+from engine.model.tasks import TASK
+from engine.model.users import ADMIN_ROLE, NOBODY, ROLE, USER, Grant, Privilege
+from engine.store.postgres.backend import SCHEMA
+
+_KINDS: dict[str | None, ObjectKind[Any]] = {**OWNED, "event": EVENT, "stage": STAGE}
+_LOOK_SECONDS = 2
+_REACH = """
+    SELECT rolsuper, EXISTS (
+        SELECT FROM pg_namespace WHERE nspname = $1 AND has_schema_privilege(oid, 'USAGE')
+    ) FROM pg_roles WHERE rolname = current_user
+"""
+
+
+def spelled(kind: str, name: Name, session: Session) -> Name:
+    """Return an object's name as its creator wrote it. It must exist."""
+    if kind in _KINDS:
+        return session.require(_KINDS[kind], name).name
+    config = session.env.config
+    text = name.name if name.in_default_schema else str(name)
+    return Name((config.warehouse(text) if kind == "warehouse" else config.sink(text)).name)
+
+
+def _to_grant(statement: GrantPrivilege, session: Session) -> Iterator[Grant]:
+    """An owner may share a task. It runs with its owner's grants, so it may be handed only to a
+    role that the giver holds."""
+    held = all(role.key in session.access.roles for role in statement.roles)
+    for grant in statement.grants:
+        if grant.kind in OWNED:
+            yield replace(grant, privilege=Privilege.OWNERSHIP)
+        if grant.kind not in OWNED or (grant.privilege is Privilege.OWNERSHIP and not held):
+            yield Grant(Privilege.ADMIN)
+
+
+async def _grant_role(statement: GrantRole, session: Session) -> Result:
+    async with session.edit() as edit:
+        roles = [edit.require(ROLE, name).name for name in statement.roles]
+        for name in statement.users:
+            user = edit.require(USER, name).definition
+            held = dict.fromkeys(user.roles)
+            for role in roles:
+                if statement.giving:
+                    held[role.key] = None
+                elif role.key == name.key == ADMIN_ROLE:
+                    raise HeadraceError('user "admin" is built in, and keeps the admin role.')
+                elif role.key in held:
+                    del held[role.key]
+                else:
+                    edit.notices.append(f'User "{user.name}" did not have role "{role}".')
+            edit.redefine(USER, replace(user, roles=tuple(held)))
+    return Result(message="Granted." if statement.giving else "Revoked.", notices=edit.notices)
+
+
+async def _grant_privilege(statement: GrantPrivilege, session: Session) -> Result:
+    async with session.edit() as edit:
+        for name in statement.roles:
+            role = edit.require(ROLE, name).definition
+            held = {grant.key: grant for grant in role.grants}
+            for grant in statement.grants:
+                if grant.privilege is Privilege.OWNERSHIP and grant.name:
+                    _change_owner(edit, OWNED[grant.kind], grant.name, role.name, statement.giving)
+                elif statement.giving:
+                    held.setdefault(grant.key, _existing(grant, session))
+                # A grant on a warehouse or a sink that has left the config can still be revoked.
+                elif not held.pop(grant.key, None):
+                    absent = _existing(grant, session)
+                    edit.notices.append(f'Role "{role.name}" did not have {absent}.')
+            edit.redefine(ROLE, replace(role, grants=tuple(held.values())))
+    notices = [*edit.notices, *_afterthoughts(statement, session)]
+    for grant in statement.grants:
+        if statement.giving and grant.kind == "warehouse" and grant.name:
+            notices += await _overreach(grant.name.name, session)
+    return Result(message="Granted." if statement.giving else "Revoked.", notices=notices)
+
+
+def _change_owner(
+    edit: Edit, kind: ObjectKind[Any], name: Name, role_name: Name, giving: bool
+) -> None:
+    entry, role = edit.require(kind, name), Principal(role_name.name, is_role=True)
+    if giving:
+        hand_over(edit, kind, entry, role)
+    elif is_owner(role, entry):
+        hand_over(edit, kind, entry, NOBODY)
+        if kind is TASK:
+            edit.notices.append(ownerless_notice([entry.name]))
+    else:
+        edit.notices.append(f'Role "{role.name}" did not own {kind.name} "{entry.name}".')
+
+
+def _existing(grant: Grant, session: Session) -> Grant:
+    if grant.kind and grant.name:
+        return replace(grant, name=spelled(grant.kind, grant.name, session))
+    return grant
+
+
+def _afterthoughts(statement: GrantPrivilege, session: Session) -> Iterator[str]:
+    """Tell where the change has not had the effect that its author will expect."""
+    catalog = session.catalog
+    for role in statement.roles:
+        access = Access(catalog, Principal(role.name, is_role=True))
+        for grant in statement.grants:
+            if not statement.giving and access.may(grant):
+                yield f'Role "{role}" still has {grant}, through a wider grant.'
+            elif (
+                statement.giving
+                and grant.key[:2] == (Privilege.OWNERSHIP, TASK.name)
+                and grant.name
+            ):
+                task = catalog.of(TASK)[grant.name.key].definition
+                warehouse = task.warehouse or _default_warehouse(session)
+                if warehouse and not access.may(usage("warehouse", warehouse)):
+                    yield (
+                        f'Task "{task.name}" will fail until: '
+                        f"GRANT USAGE ON WAREHOUSE {warehouse} TO ROLE {role}"
+                    )
+
+
+async def _overreach(name: str, session: Session) -> list[str]:
+    """USAGE lends the warehouse's own login, with all that the database lets it do."""
+    is_superuser = reaches_state = False
+    with anyio.move_on_after(_LOOK_SECONDS), suppress(HeadraceError):
+        if (warehouse := session.env.warehouse(name)).dialect == "postgresql":
+            async with warehouse.connect() as connection:
+                [(is_superuser, reaches_state)] = await connection.fetch(_REACH, SCHEMA)
+    if not (is_superuser or reaches_state):
+        return []
+    how = "can reach Headrace's own state" if reaches_state else "is a superuser"
+    return [
+        f'The login of warehouse "{name}" {how}, and whoever has USAGE has its powers. '
+        "Give the warehouse a login with fewer."
+    ]
+
+
+def _default_warehouse(session: Session) -> str | None:
+    try:
+        return session.env.config.warehouse(None).name
+    except HeadraceError:
+        return None
+
+
+HANDLERS = [
+    Handler(GrantRole, _grant_role, admin, audited=True),
+    Handler(GrantPrivilege, _grant_privilege, _to_grant, audited=True),
+]

@@ -1,0 +1,1 @@
+"""The warehouse's own SQL, loads, stages and streams."""

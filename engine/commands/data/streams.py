@@ -1,0 +1,269 @@
+"""CREATE, ALTER and DROP STREAM.
+
+The warehouse is changed first and the catalog second. After a crash between the two, the same
+statement finishes the job.
+"""
+
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+from engine.catalog.access import usage
+from engine.commands.handler import Handler, missing
+from engine.commands.objects import to_change
+from engine.commands.sessions.session import Session
+from engine.gates.evaluate import value_of
+from engine.gates.values import adopt, to_moment, to_number, to_whole
+from engine.language.statements.streams import AlterStream, CreateStream, DropStream, StartClause
+from engine.language.syntax.statement import OnExisting
+from engine.model.errors import HeadraceError
+from engine.model.names import Name
+from engine.model.results import Result
+from engine.model.stages import STAGE
+from engine.model.streams import STREAM, StreamDef, StreamMode
+from engine.model.tasks import TASK
+from engine.model.time import SECOND, to_instant
+from engine.model.users import Grant
+from engine.scheduling.streams.upkeep import gated_on, is_housed, list_stage
+from engine.steps.warehouse_session import WarehouseSession
+from engine.streams import lifecycle, ownership, registry
+from engine.streams.starting import Start
+
+
+def _warehouse_for(statement: CreateStream, session: Session) -> str:
+    original = statement.clone and session.catalog.get(STREAM, statement.clone)
+    if original:
+        return original.definition.warehouse
+    return session.env.warehouse(statement.warehouse or session.warehouse_name).name
+
+
+def _to_create(statement: CreateStream, session: Session) -> Iterable[Grant]:
+    if statement.clone:
+        yield from in_its_warehouse(statement.clone, session)
+    else:  # asked by name first: an unknown one is answered with near names
+        yield usage("warehouse", statement.warehouse or session.warehouse.name)
+    if statement.stage:
+        yield usage(STAGE.name, statement.stage)
+    yield from to_change(STREAM, statement.name, session, statement.on_existing)
+
+
+def _to_change(statement: AlterStream | DropStream, session: Session) -> Iterable[Grant]:
+    yield from in_its_warehouse(statement.name, session)
+    yield from to_change(STREAM, statement.name, session)
+
+
+def in_its_warehouse(name: Name, session: Session) -> Iterable[Grant]:
+    """The refusal names no warehouse. One who may create streams may learn that a name is free."""
+    entry, access = session.catalog.get(STREAM, name), session.access
+    homes = [entry.definition.warehouse] if entry else session.env.config.warehouses
+    if not (access.is_admin or any(access.may(usage("warehouse", each)) for each in homes)):
+        raise access.refusal(f'USAGE on the warehouse of stream "{name}".', name.name)
+    return ()
+
+
+@asynccontextmanager
+async def _between_transactions(
+    session: Session, warehouse: str
+) -> AsyncIterator[WarehouseSession]:
+    async with session.in_warehouse(warehouse) as warehouse_session:
+        if warehouse_session.connection.in_transaction:
+            raise HeadraceError(
+                "a ROLLBACK could not undo a change to a stream's definition, so it cannot be "
+                "made inside a transaction. COMMIT first."
+            )
+        yield warehouse_session
+
+
+async def _create(statement: CreateStream, session: Session) -> Result:
+    name, on_existing = statement.name, statement.on_existing
+    warehouse = _warehouse_for(statement, session)
+    entry = session.catalog.get(STREAM, name)
+    if entry and on_existing in (OnExisting.FAIL, OnExisting.KEEP):
+        async with session.edit() as edit:
+            return Result(message=edit.create(STREAM, entry.definition, on_existing))
+    old = entry.definition if entry else None
+    async with _between_transactions(session, warehouse) as warehouse_session:
+        moves = old and old.warehouse.casefold() != warehouse.casefold()
+        if old and moves and is_housed(session.env, old):
+            raise HeadraceError(
+                f'stream "{name}" is in another warehouse. Drop it first, or choose another name.',
+                near=[name.name],
+            )
+        stream, clause = await _definition(statement, warehouse_session, session)
+        # Leaving out where a stream started changes nothing about a stream that has started.
+        keep = old is None or (
+            stream.stage == old.stage
+            and stream.start in (None, old.start)
+            and stream.show_initial_rows <= old.show_initial_rows
+        )
+        if old and on_existing is OnExisting.ALTER:
+            if not keep:
+                raise HeadraceError(
+                    "CREATE OR ALTER cannot give a stream another source or starting point, "
+                    "which would discard its changes. Write CREATE OR REPLACE."
+                )
+            clause = _from_itself(name)
+        stream, notices = await _install(stream, clause, warehouse_session, session, keep=keep)
+    async with session.edit() as edit:
+        return Result(message=edit.create(STREAM, stream, on_existing), notices=notices)
+
+
+async def _definition(
+    statement: CreateStream, warehouse_session: WarehouseSession, session: Session
+) -> tuple[StreamDef, StartClause | None]:
+    clause = statement.start
+    stream = StreamDef(
+        statement.name,
+        warehouse_session.warehouse,
+        statement.table,
+        statement.stage,
+        **statement.settings,
+    )
+    if statement.clone:
+        original = session.require(STREAM, statement.clone).definition
+        stream = replace(await _as_it_stands(original, warehouse_session), name=statement.name)
+        clause = StartClause(f"CLONE {statement.clone.key}", "STREAM", statement.clone)
+    if stream.stage and clause:
+        raise HeadraceError(
+            "a stream on a stage starts now. For the files that are already there, "
+            "write SHOW_INITIAL_ROWS = TRUE."
+        )
+    return replace(stream, view=statement.view, start=clause.text if clause else None), clause
+
+
+async def _as_it_stands(stream: StreamDef, warehouse_session: WarehouseSession) -> StreamDef:
+    """Its table, or a column of its KEY, may have been renamed since it was defined."""
+    entry = await registry.get(
+        registry.capture_of(warehouse_session.connection, stream.name), stream.name
+    )
+    layout = entry.layout
+    key = tuple(each.name for each in layout.key_fields if each.name in layout.key)
+    return replace(stream, key=key, table=None if stream.stage else layout.shape.table)
+
+
+def _from_itself(name: Name) -> StartClause:
+    return StartClause("", "STREAM", name)
+
+
+async def _install(
+    stream: StreamDef,
+    clause: StartClause | None,
+    warehouse_session: WarehouseSession,
+    session: Session,
+    *,
+    keep: bool,
+) -> tuple[StreamDef, list[str]]:
+    start = await _start(clause, warehouse_session, session) if clause else None
+    files = await list_stage(session.env, stream.stage) if stream.stage else ()
+    connection, service = warehouse_session.connection, session.env.store.id
+    is_new = session.catalog.get(STREAM, stream.name) is None
+    await ownership.claim(stream, connection, service, is_new=is_new)
+    done = await lifecycle.install(
+        stream, connection, start, keep=keep, files=files, service=service
+    )
+    notices = [*_discarded(done.discarded), *done.warnings]
+    if done.kept:
+        notices.append("The changes that wait in it are kept.")
+    elif not done.has_key and stream.mode is StreamMode.STANDARD:
+        notices.append(
+            "The table has no primary key, so METADATA$ISUPDATE cannot always be known. "
+            "KEY = (column, ..) names the columns that identify a row."
+        )
+    return replace(stream, view=done.view), notices
+
+
+async def _start(
+    clause: StartClause, warehouse_session: WarehouseSession, session: Session
+) -> Start:
+    if isinstance(clause.value, Name):
+        return Start(stream=session.require(STREAM, clause.value).name)
+    context = warehouse_session.gate_context(session.access)
+    value = await value_of(clause.value, context)
+    if value is None:
+        raise HeadraceError("the starting point is NULL.", near=[clause.kind])
+    if clause.kind == "VERSION":
+        if (version := to_whole(value) - clause.before) < 1:
+            raise HeadraceError("a table's versions count from 1.", near=["VERSION"])
+        return Start(version=version)
+    if clause.kind == "OFFSET":
+        instant = context.now + int(max(-1e10, min(to_number(value), 1e10)) * SECOND)
+    else:
+        moment = to_moment(adopt(to_moment(value), context.zone))
+        instant = to_instant(moment.replace(tzinfo=context.zone))
+    if instant > context.now:
+        raise HeadraceError("the starting point is in the future.", near=[clause.kind])
+    # GETDATE() means now, though it drops the fraction of a second.
+    return Start(instant=instant - clause.before, or_now=context.now - instant < SECOND)
+
+
+def _discarded(count: int) -> list[str]:
+    return [f"{count:,} change(s) that were never consumed are discarded."] if count else []
+
+
+async def _alter(statement: AlterStream, session: Session) -> Result:
+    name = statement.name
+    if statement.if_exists and not session.catalog.get(STREAM, name):
+        return missing(STREAM.name, name)
+    old = session.require(STREAM, name).definition
+    defaults = {key: getattr(StreamDef(name, ""), key) for key in statement.unset}
+    stream = replace(old, **statement.settings, **defaults)
+    notices: list[str] = []
+    rekeyed = "key" in (*statement.settings, *statement.unset)
+    if statement.restart or statement.resume or rekeyed or stream.mode is not old.mode:
+        async with _between_transactions(session, old.warehouse) as warehouse_session:
+            if statement.resume:
+                await ownership.claim(
+                    stream, warehouse_session.connection, session.env.store.id, is_new=False
+                )
+                await lifecycle.accept_gap(stream, warehouse_session.connection)
+            elif statement.restart:
+                table, clause = statement.restart
+                stream = replace(stream, table=table, stage=None, show_initial_rows=False)
+                stream, notices = await _install(
+                    stream, clause, warehouse_session, session, keep=False
+                )
+            else:
+                current = await _as_it_stands(stream, warehouse_session)
+                current = replace(current, key=stream.key) if rekeyed else current
+                _, notices = await _install(
+                    current, _from_itself(name), warehouse_session, session, keep=True
+                )
+    async with session.edit() as edit:
+        edit.redefine(STREAM, stream)
+    return Result(message=f'Stream "{old.name}" altered.', notices=notices)
+
+
+async def _drop(statement: DropStream, session: Session) -> Result:
+    name = statement.name
+    if statement.if_exists and not session.catalog.get(STREAM, name):
+        return missing(STREAM.name, name)
+    stream = session.require(STREAM, name).definition
+    notices = []
+    if is_housed(session.env, stream):
+        async with _between_transactions(session, stream.warehouse) as warehouse_session:
+            connection = warehouse_session.connection
+            entry = await registry.find(registry.capture_of(connection, name))
+            if entry and ownership.is_foreign(entry.layout, session.env.store.id):
+                notices.append(
+                    "The stream of that name in the database is another service's, and stays."
+                )
+            else:
+                notices += _discarded(await lifecycle.uninstall(stream, connection))
+    else:
+        notices.append(
+            f'Warehouse "{stream.warehouse}" is no longer in the config, so the stream\'s '
+            "triggers there are left as they are."
+        )
+    async with session.edit() as edit:
+        edit.drop(STREAM, name)
+    for key in gated_on(session.env, name):
+        if session.access.sees(TASK.name, task := session.catalog.of(TASK)[key]):
+            notices.append(f'Task "{task.name}" still names it in WHEN.')
+    return Result(message=f'Stream "{stream.name}" dropped.', notices=notices)
+
+
+HANDLERS = [
+    Handler(CreateStream, _create, _to_create, audited=True),
+    Handler(AlterStream, _alter, _to_change, audited=True),
+    Handler(DropStream, _drop, _to_change, audited=True),
+]

@@ -1,0 +1,106 @@
+"""Statements that are the warehouse's own."""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+
+import anyio
+
+from engine.catalog.access import usage
+from engine.commands.data.conditions import evaluate
+from engine.commands.handler import Handler
+from engine.commands.sessions.session import Session
+from engine.commands.sessions.transactions import COMMITS, CONTROLS
+from engine.executors.mysql import syntax
+from engine.executors.mysql.reach import reach
+from engine.language.sql import Sql
+from engine.language.statements.evaluate import as_expressions
+from engine.model.errors import ConnectionLost, WarehouseError
+from engine.model.results import MAX_ROWS, Result
+from engine.model.users import Grant
+from engine.runs.attempts.implicit_commits import may_keep_writes
+from engine.steps.warehouse_session import WarehouseSession
+from engine.store.queries import audit
+from engine.store.queries.audit import Outcome
+from engine.streams.statements import HAS_DATA
+from engine.warehouse.connection import CLEANUP_SECONDS, Connection
+
+# What the warehouse may be unable to report of a connection. This only decides whether a session
+# that loses its connection is ended, or goes on with a notice.
+_SETS_UP = frozenset({"SET", "PRAGMA", "ATTACH", "LOAD", "USE", "PREPARE"})
+_LEAVES_STATE = frozenset({"TEMP", "TEMPORARY", "SET_CONFIG"})
+_READS = frozenset({"SELECT", "WITH", "VALUES", "TABLE", "SHOW", "EXPLAIN", "BEGIN", "SET"})
+_WRITES = frozenset({"INSERT", "UPDATE", "DELETE", "MERGE", "INTO"})
+_NOT_COMMITTED = "WARNING: the transaction had failed, so it was rolled back and not committed."
+
+
+def uses_warehouse(statement: object, session: Session) -> Iterable[Grant]:
+    return [usage("warehouse", session.warehouse.name)]
+
+
+async def run_sql(sql: Sql, session: Session) -> Result:
+    words = {token.word for token in sql.tokens}
+    first = sql.tokens[0].word
+    if first in _READS and words.isdisjoint(_WRITES):
+        session.take_audit()
+    if not words.isdisjoint(HAS_DATA) and (expressions := as_expressions(sql.text)):
+        return await evaluate(expressions, session)
+    has_state = first in _SETS_UP or not words.isdisjoint(_LEAVES_STATE)
+    transaction = session.open_transaction
+    try:
+        async with session.in_warehouse(pin=True, sql=sql.tokens) as warehouse_session:
+            is_mysql = warehouse_session.connection.dialect == "mysql"
+            if has_state or (is_mysql and syntax.leaves_state(sql.tokens)):
+                session.remember_state(warehouse_session.warehouse)
+            result = await _send(sql, warehouse_session, session)
+    except WarehouseError as error:
+        # MaxCompute's users try a WHEN function with SELECT.
+        unknown = error.code == "42883" or error.message.startswith("no such function")
+        expressions = as_expressions(sql.text) if unknown else None
+        if expressions is None or session.in_transaction:
+            raise
+        return await evaluate(expressions, session)
+    if first not in CONTROLS or "ATOMIC" in words:  # MariaDB's BEGIN NOT ATOMIC is a block
+        session.join_transaction()
+    elif first in COMMITS and transaction and transaction.is_failed:
+        audit_id, _ = audit.id_and_statement(session.audit[0])
+        session.audit += audit.mark([audit_id], transaction.outcome)
+        return replace(result, notices=[*result.notices, _NOT_COMMITTED])
+    return result
+
+
+async def _send(sql: Sql, warehouse_session: WarehouseSession, session: Session) -> Result:
+    connection = warehouse_session.connection
+    connection.notices[:], session.notices = session.notices, []
+    connection.previews, session.interrupt = bool(session.preview_rows), connection.interrupt
+    may_commit = not connection.in_transaction
+    try:
+        result = await warehouse_session.run(sql, session.preview_rows or MAX_ROWS)
+    except BaseException as error:
+        if may_commit and session.audit and await _may_have_written(sql, connection, error):
+            session.is_in_doubt = True
+            unknown = audit.mark([audit.id_and_statement(session.audit[0])[0]], Outcome.UNKNOWN)
+            session.env.store.submit([*session.take_audit(), *unknown], retry_until_stored=True)
+        raise
+    finally:
+        connection.previews, session.interrupt = False, None
+    return replace(result, notices=[*result.notices, *connection.notices])
+
+
+async def _may_have_written(sql: Sql, connection: Connection, error: BaseException) -> bool:
+    """A statement that fails is undone, unless it commits on its way or its table cannot be."""
+    if not isinstance(error, WarehouseError) or isinstance(error, ConnectionLost):
+        return isinstance(error, ConnectionLost | asyncio.CancelledError)  # it had no answer
+    if error.offset is not None:  # it was refused as it was read, before it ran
+        return False
+    if sql.tokens[0].word in ("CALL", "DO"):
+        return True
+    if not may_keep_writes(connection.dialect):
+        return False
+    with anyio.move_on_after(CLEANUP_SECONDS), suppress(WarehouseError):
+        return bool((await reach([sql.tokens], connection)).without_rollback)
+    return True
+
+
+HANDLERS = [Handler(Sql, run_sql, uses_warehouse, audited=True)]

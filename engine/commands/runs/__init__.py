@@ -1,0 +1,1 @@
+"""Start, repair and show runs."""

@@ -1,0 +1,189 @@
+"""Run a schedule's past instants, in order."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from zoneinfo import ZoneInfo
+
+from engine.commands.handler import Handler
+from engine.commands.runs.history import flow_filter, if_named
+from engine.commands.runs.start import refuse_to_wait_in_transaction
+from engine.commands.sessions.session import Session
+from engine.commands.tasks.define import holding
+from engine.commands.tasks.schedules import on_its_flow
+from engine.language.statements.runs import Backfill, ShowBackfills
+from engine.language.syntax.timing import parse_end, parse_time
+from engine.model.errors import HeadraceError, StateConflict
+from engine.model.names import Name
+from engine.model.results import Result
+from engine.model.runs import Run, Status, Trigger, deep_merge
+from engine.model.schedules import SCHEDULE, Schedule
+from engine.model.tasks import TASK
+from engine.model.users import Grant, Privilege
+from engine.store.base import IN_TURN, Write, marks
+from triggers.catchup import Timing
+
+MAX_INSTANTS = 10_000
+
+_NAMED = 10
+_TRIES = 5
+# This changes no row, and so is refused, if another node has just queued a backfill of the flow.
+_NO_OTHER = """
+    UPDATE runs SET width = width WHERE id = ? AND NOT EXISTS
+    (SELECT 1 FROM runs WHERE end_time IS NULL AND flow_key = ?
+     AND backfill IS NOT NULL AND backfill NOT IN ({}))
+"""
+_COUNTED = ("SUCCEEDED", "FAILED", "SKIPPED", "CANCELLED")
+_SUMMARY = f"""
+    SELECT backfill AS backfill_id, min(flow) AS flow, min(executor) AS executor,
+           min(scheduled_time) AS first_time, max(scheduled_time) AS last_time, count(*) AS runs,
+           count(*) - count(end_time) AS remaining,
+           {", ".join(f"count(*) FILTER (WHERE status = '{s}') AS {s.lower()}" for s in _COUNTED)}
+    FROM runs WHERE backfill IS NOT NULL AND {{}} GROUP BY backfill ORDER BY backfill DESC
+    LIMIT ? OFFSET ?
+"""
+
+
+def _needs(statement: Backfill, session: Session) -> Iterable[Grant]:
+    return (on_its_flow if statement.of_schedule else holding)(Privilege.OPERATE)(
+        statement, session
+    )
+
+
+async def _backfill(statement: Backfill, session: Session) -> Result:
+    schedule, timing = timed_schedule(statement.name, statement.of_schedule, session)
+    runner = session.runner
+    if statement.wait:
+        refuse_to_wait_in_transaction(session)
+    instants = _instants(timing, statement, session)
+    if len(instants) + len(runner.flow_queue(schedule.flow.key).backfill) > MAX_INSTANTS:
+        raise HeadraceError(
+            f"at most {MAX_INSTANTS:,} backfill runs of a flow wait at once. Shorten the range."
+        )
+    # Each run's window starts at the instant before it, as if the schedule had run all along.
+    before = [timing.last_until(instants[0] - 1), *instants]
+    runs = [
+        runner.new_run(
+            schedule, Trigger.BACKFILL, session.user.name, at, statement.config, previous_time=last
+        )
+        for at, last in zip(instants, before, strict=False)
+    ]
+    runs = [replace(run, backfill=runs[0].id, width=statement.concurrency) for run in runs]
+    await _queue(runs, session)
+    message = f"{len(runs):,} runs are queued. To stop them: ALTER RUN '{runs[0].id}' CANCEL"
+    if statement.wait:
+        message = await _await_all(runs, session)
+    rows = [
+        [r.id, r.flow, r.status.value, session.time(r.scheduled_time), r.backfill] for r in runs
+    ]
+    return Result(("run_id", "flow", "status", "scheduled_time", "backfill_id"), rows, message)
+
+
+async def _queue(runs: list[Run], session: Session) -> None:
+    """Refuse instants that are on their way already, on this node or on another."""
+    first, audit = runs[0], session.take_audit()
+    instants = {run.scheduled_time for run in runs}
+    base = session.catalog.of(TASK)[first.flow_key].definition.options.get("config", {})
+    config = deep_merge(base, first.config)
+    for tries_left in reversed(range(_TRIES)):
+        unfinished = [d.run for d in session.runner.flow_queue(first.flow_key) if d.run.backfill]
+        for other in unfinished:
+            is_same = other.schedule == first.schedule and other.scheduled_time in instants
+            if is_same and deep_merge(base, other.config) == config:
+                raise HeadraceError(
+                    f"backfill {other.backfill} has yet to finish its run for "
+                    f"{session.time(other.scheduled_time)}, which this one would repeat. Wait for "
+                    f"it, leave its times out, or stop it: ALTER RUN '{other.id}' CANCEL",
+                    near=["FROM"],
+                )
+        known = list({run.backfill for run in (first, *unfinished)})
+        alone = Write(
+            _NO_OTHER.format(marks(known)), [first.id, first.flow_key, *known], expect_row=True
+        )
+        try:
+            await session.runner.submit(runs, [IN_TURN, alone, *audit])
+            return
+        except StateConflict:
+            if not tries_left:
+                raise
+            await session.env.node.catch_up()
+
+
+async def _await_all(runs: list[Run], session: Session) -> str:
+    for index, run in enumerate(runs):
+        session.progress(f"backfill: {index:,} of {len(runs):,} runs done")
+        runs[index] = await session.runner.wait(run, lambda now: now.status is Status.PAUSED)
+        if runs[index].status is Status.PAUSED:
+            return f"Run {run.id} is paused. To go on: ALTER RUN '{run.id}' CONTINUE"
+    counts = Counter(run.status for run in runs)
+    summary = ", ".join(f"{count:,} {status}" for status, count in counts.items())
+    if warned := sum(bool(run.warnings) for run in runs):
+        summary += f" ({warned:,} with warnings)"
+    if bad := [run for run in runs if run.status.is_failure]:
+        times = ", ".join(str(session.time(run.scheduled_time)) for run in bad[:_NAMED])
+        more = f" and {len(bad) - _NAMED:,} more" if bad[_NAMED:] else ""
+        raise HeadraceError(
+            f"the backfill ended with {summary}. It did not succeed for {times}{more}. "
+            f"The first of those is run {bad[0].id}: {bad[0].message}"
+        )
+    return f"The backfill is done: {summary}."
+
+
+def timed_schedule(name: Name, of_schedule: bool, session: Session) -> tuple[Schedule, Timing]:
+    """Return what a backfill of this schedule, or of this root task, takes its instants from."""
+    catalog = session.catalog
+    if of_schedule:
+        schedules = [catalog.named_schedule(session.require(SCHEDULE, name).name)]
+    else:
+        root = catalog.require_root(name, session.access.sees)
+        schedules = list(catalog.schedules_of(root.name.key))
+    timed = [(schedule, schedule.timing) for schedule in schedules if schedule.timing]
+    if not timed:
+        raise HeadraceError(f'"{name}" has no SCHEDULE, so it has no instants to backfill.')
+    if len(timed) > 1 and not timed[0][0].is_own:
+        raise HeadraceError(
+            f'"{name}" has several schedules. Choose one: '
+            f"EXECUTE SCHEDULE {timed[0][0].name} BACKFILL .."
+        )
+    return timed[0]
+
+
+def zone_of(timing: Timing, session: Session) -> ZoneInfo:
+    """Return the zone in which a backfill's FROM and TO are read. An interval has none itself."""
+    return getattr(timing, "zone", session.env.config.service.timezone)
+
+
+def _instants(timing: Timing, statement: Backfill, session: Session) -> list[int]:
+    zone = zone_of(timing, session)
+    start, end = parse_time(statement.start, zone), parse_end(statement.end, zone)
+    if start > end:
+        raise HeadraceError("FROM is later than TO.", near=["FROM"])
+    if start < 0:
+        raise HeadraceError("FROM is before 1970, where schedules begin.", near=["FROM"])
+    end = min(end, session.env.clock.now())
+    instants: list[int] = []
+    tick = timing.next_after(start - 1)
+    while tick is not None and tick <= end and len(instants) <= MAX_INSTANTS:
+        instants.append(tick)
+        tick = timing.next_after(tick)
+    if not instants:
+        raise HeadraceError("the schedule has no past instant in this range.", near=["FROM"])
+    return instants
+
+
+async def _show(statement: ShowBackfills, session: Session) -> Result:
+    where, args = flow_filter(statement.name, session)
+    page = (statement.page.limit or 1_000, statement.page.offset)
+    rows = await session.env.store.read(_SUMMARY.format(where), *args, *page)
+    if statement.name and not rows:
+        session.require(TASK, statement.name)
+    times = ("first_time", "last_time")
+    columns = ("backfill_id", "flow", *times, "runs", "remaining", *map(str.lower, _COUNTED))
+    records = [{**row, **{key: session.time(row[key]) for key in times}} for row in rows]
+    return Result.of((*columns, "executor"), records)
+
+
+HANDLERS = [
+    Handler(Backfill, _backfill, _needs, audited=True),
+    Handler(ShowBackfills, _show, if_named),
+]

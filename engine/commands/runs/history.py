@@ -1,0 +1,170 @@
+"""SHOW HISTORY, SHOW RUNS and DESC RUN."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from engine.catalog.access import on_task
+from engine.commands.handler import Handler, anyone
+from engine.commands.paging import limit_and_offset, page_of
+from engine.commands.sessions.session import Session
+from engine.commands.tasks.define import holding
+from engine.language.statements.runs import DescribeRun, ShowHistory, ShowRuns
+from engine.model.errors import NotFound
+from engine.model.names import Name
+from engine.model.results import Result
+from engine.model.runs import Attempt, Run
+from engine.model.tasks import TASK
+from engine.model.time import SECOND
+from engine.model.users import Grant, Privilege
+from engine.store.base import marks
+from engine.store.queries.runs import attempts_of, find_attempts, find_runs
+from engine.store.queries.warnings import warnings_of
+
+ATTEMPT_COLUMNS = (
+    *("instance_id", "run_id", "task", "status", "attempt", "scheduled_time", "create_time"),
+    *("start_time", "end_time", "rows_affected", "return_value", "message", "forced_by"),
+    "warnings",
+)
+RUN_COLUMNS = (
+    *("run_id", "flow", "status", "trigger", "executor", "scheduled_time", "start_time"),
+    *("end_time", "duration", "message", "schedule", "create_time", "redo_count", "retry_type"),
+    *("continues", "parent_run_id", "backfill_id", "missed", "config", "warnings", "comment"),
+)
+
+
+def attempt_record(attempt: Attempt, session: Session) -> dict[str, Any]:
+    driver = session.runner.drivers.get(attempt.run_id)
+    work = driver.work.get(attempt.task_key) if driver and not attempt.status.is_final else None
+    if work and work.attempt.id == attempt.id:  # the state hears of a start a moment later
+        attempt = work.attempt
+    return {
+        "instance_id": attempt.id,
+        "run_id": attempt.run_id,
+        "task": attempt.task,
+        "status": attempt.status.value,
+        "attempt": attempt.attempt,
+        "scheduled_time": session.time(attempt.scheduled_time),
+        "create_time": session.time(attempt.create_time),
+        "start_time": session.time(attempt.start_time),
+        "end_time": session.time(attempt.end_time),
+        "rows_affected": attempt.rows_affected,
+        "return_value": attempt.return_value,
+        "message": attempt.message,
+        "forced_by": attempt.forced_by,
+        "warnings": attempt.warnings,
+    }
+
+
+def run_record(run: Run, session: Session) -> dict[str, Any]:
+    return {
+        "run_id": run.id,
+        "flow": run.flow,
+        "status": run.status.value,
+        "trigger": run.trigger.value,
+        "executor": run.executor,
+        "scheduled_time": session.time(run.scheduled_time),
+        "start_time": session.time(run.start_time),
+        "end_time": session.time(run.end_time),
+        "duration": (run.end_time - run.start_time) / SECOND
+        if run.end_time and run.start_time
+        else None,
+        "message": run.message,
+        "schedule": run.title,
+        "create_time": session.time(run.create_time),
+        "redo_count": run.redo_count,
+        "retry_type": run.retry_type and run.retry_type.value,
+        "continues": run.continues,
+        "parent_run_id": run.parent_run,
+        "backfill_id": run.backfill,
+        "missed": run.missed,
+        "config": dict(run.config) or None,
+        "warnings": run.warnings,
+        "comment": run.comment,
+    }
+
+
+def if_named(statement: Any, session: Session) -> Iterable[Grant]:
+    """MONITOR on a task, if the statement names one."""
+    return [on_task(Privilege.MONITOR, statement.name)] if statement.name else []
+
+
+def flow_filter(name: Name | None, session: Session) -> tuple[str, list[str]]:
+    """Return a condition on runs: those of a task's flow, or of all that the user may monitor."""
+    if name:
+        key = session.catalog.forest.roots.get(name.key, (name.key,))[0]
+        return "flow_key = ?", [key] if session.access.may_on_task(Privilege.MONITOR, key) else [""]
+    if session.access.is_admin:
+        return "TRUE", []
+    keys = [entry.name.key for entry in session.visible(TASK) if entry.definition.is_root] or [""]
+    return f"flow_key IN ({marks(keys)})", keys
+
+
+async def visible_run(run_id: str, session: Session) -> Run | None:
+    run = await session.runner.find(run_id)
+    return run if run and session.access.may_on_task(Privilege.MONITOR, run.flow_key) else None
+
+
+async def require_run(run_id: str, session: Session) -> Run:
+    run = await visible_run(run_id, session)
+    if run is None:
+        raise unknown(f"run {run_id}", session, "SHOW RUNS")
+    return run
+
+
+async def _show_history(statement: ShowHistory, session: Session) -> Result:
+    # Given a plain "=", PostgreSQL may walk every task's rows in search of this one's.
+    clause = "WHERE task_key IN (?, ?) ORDER BY task_key DESC, id DESC LIMIT ? OFFSET ?"
+    args = (statement.name.key, statement.name.key, *limit_and_offset(statement.page))
+    attempts = await find_attempts(session.env.store, clause, *args, logs=False)
+    if not attempts:  # a dropped task's history can still be read
+        session.require(TASK, statement.name)
+    return page_of(
+        ATTEMPT_COLUMNS, [attempt_record(each, session) for each in attempts], statement.page
+    )
+
+
+async def _show_runs(statement: ShowRuns, session: Session) -> Result:
+    where, args = flow_filter(statement.name, session)
+    clause = f"WHERE {where} ORDER BY id DESC LIMIT ? OFFSET ?"
+    if len(args) == 1:  # as for SHOW HISTORY
+        clause = "WHERE flow_key IN (?, ?) ORDER BY flow_key DESC, id DESC LIMIT ? OFFSET ?"
+        args *= 2
+    runs = await find_runs(session.env.store, clause, *args, *limit_and_offset(statement.page))
+    if statement.name and not runs:
+        session.require(TASK, statement.name)
+    return page_of(RUN_COLUMNS, [run_record(run, session) for run in runs], statement.page)
+
+
+async def _describe_run(statement: DescribeRun, session: Session) -> Result:
+    run = await require_run(statement.run_id, session)
+    warnings = await warnings_of(session.env.store, run.id) if run.warnings else []
+    counts = Counter(each.task_key for each in warnings)
+    records = [
+        dict.fromkeys(ATTEMPT_COLUMNS)
+        | {key: state.get(key) for key in ("run_id", "status", "return_value", "forced_by")}
+        | {"task": task, "message": "carried over", "warnings": counts[task]}
+        for task, state in run.carried.items()
+        if "status" in state
+    ]
+    attempts = await attempts_of(session.env.store, run.id, logs=False)
+    records += [attempt_record(each, session) for each in sorted(attempts, key=lambda a: a.id)]
+    result = Result.of(ATTEMPT_COLUMNS, records, f'Run {run.id} of "{run.flow}" is {run.status}.')
+    return replace(result, warnings=[each.with_task() for each in warnings])
+
+
+def unknown(what: str, session: Session, listing: str) -> NotFound:
+    hint = (
+        f"{listing} lists the ids."
+        if session.access.is_admin
+        else "Or you lack MONITOR on its flow."
+    )
+    return NotFound(f"{what[:100]} does not exist. {hint}")
+
+
+HANDLERS = [
+    Handler(ShowHistory, _show_history, holding(Privilege.MONITOR)),
+    Handler(ShowRuns, _show_runs, if_named),
+    Handler(DescribeRun, _describe_run, anyone),
+]

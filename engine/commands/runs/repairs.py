@@ -1,0 +1,147 @@
+"""Cancel, continue and repair runs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from engine.catalog.access import on_task
+from engine.commands.handler import Handler, anyone
+from engine.commands.runs.history import require_run
+from engine.commands.runs.start import answer, refuse_to_wait_in_transaction, start
+from engine.commands.sessions.session import Session
+from engine.commands.tasks.define import holding
+from engine.language.statements.runs import AlterRun, CancelTaskRuns, RetryTask
+from engine.language.syntax.cursor import parse_name
+from engine.model.errors import HeadraceError, StateConflict
+from engine.model.names import Name
+from engine.model.results import Result
+from engine.model.runs import Attempt, Run
+from engine.model.users import Privilege
+from engine.runs import breakpoints
+from engine.runs.cancelling import Effect, Fate, cancelled_with, foresee
+from engine.runs.repair import plan
+from engine.store.base import Write
+from engine.store.queries import flow_blocks
+from engine.store.queries.runs import find_runs, insert
+
+#: What a CANCEL says of each task that it does not simply roll back.
+_NOTICES = {
+    Fate.KEEPS_WRITES: "{subject} commits each statement by itself, so what it had written stays.",
+    Fate.MAY_KEEP_WRITES: "{subject} is rolled back, except in tables that cannot roll back.",
+    Fate.FINALIZER_WILL_RUN: "{subject} is a finalizer, and still runs.",
+    Fate.FINALIZER_GOES_ON: "{subject} is a finalizer, and goes on.",
+    Fate.FINALIZER_STOPPED: "{subject} is a finalizer that had begun, and is stopped too.",
+}
+_MOST_NOTICES = 10
+
+
+async def _retry(statement: RetryTask, session: Session) -> Result:
+    root = session.catalog.require_root(statement.name, session.access.sees)
+    clause, args = "flow_key IN (?, ?) AND status <> 'SKIPPED'", [root.name.key] * 2
+    # The runs since one that blocks its flow have failed without starting.
+    block = await flow_blocks.standing(session.env.store, root.name.key)
+    if group := statement.run_id or (block and block.group_id):
+        clause, args = f"{clause} AND id >= ? AND group_id = ?", [*args, group, group]
+    clause = f"WHERE {clause} ORDER BY flow_key DESC, id DESC LIMIT 1"  # as for SHOW HISTORY
+    found = await find_runs(session.env.store, clause, *args)
+    if not found:
+        raise HeadraceError(
+            f'"{root.name}" has no {"such " if statement.run_id else ""}run to resume.'
+        )
+    run = await plan.resume(session.runner, found[0], session.user.name)
+    return await _start_repair(found[0], run, session, statement.wait)
+
+
+async def _alter(statement: AlterRun, session: Session) -> Result:
+    runner, user = session.runner, session.user.name
+    old = await require_run(statement.run_id, session)
+    session.access.require(on_task(Privilege.OPERATE, parse_name(old.flow)))
+    if statement.action == "CANCEL":
+        return await _cancel(old, statement, session)
+    if statement.action == "CONTINUE":
+        return await _continue(old, statement, session)
+    extra_writes = []
+    if statement.task is None:
+        run = await plan.resume(runner, old, user)
+    elif statement.action == "REDO":
+        run = await plan.redo(runner, old, user, statement.task)
+    else:
+        run, forced = await plan.force(runner, old, user, statement.task, statement.comment)
+        extra_writes = [insert(forced)]
+        await plan.note_forced(runner, run, statement.task)
+    run = replace(run, comment=statement.comment)
+    return await _start_repair(old, run, session, statement.wait, extra_writes)
+
+
+async def _start_repair(
+    old: Run, run: Run, session: Session, wait: bool, extra_writes: Sequence[Write] = ()
+) -> Result:
+    try:
+        return await start(run, session, wait, extra_writes)
+    except StateConflict:
+        await plan.refuse_if_continued(session.runner, old)
+        raise
+
+
+async def _continue(run: Run, statement: AlterRun, session: Session) -> Result:
+    runner = session.runner
+    if statement.wait:
+        refuse_to_wait_in_transaction(session)
+    paused = (await breakpoints.paused_in(runner, [run.id]))[run.id]
+    if not paused:
+        raise HeadraceError(f"run {run.id} is {run.status}, and is not paused.")
+    named = statement.breakpoints
+    chosen = [each for each in paused if not named or _is_named(each, named, session)]
+    if not chosen:
+        raise HeadraceError(
+            f"run {run.id} is paused at another breakpoint, so nothing was passed.", near=["AT"]
+        )
+    await breakpoints.release(runner, run, chosen, session.take_audit())
+    return await answer(await runner.find(run.id) or run, session, statement.wait)
+
+
+def _is_named(attempt: Attempt, named: Sequence[Name | str], session: Session) -> bool:
+    """A task that the user may not see is named only by its id, so its name cannot be guessed."""
+    keys = {each.key for each in named if isinstance(each, Name)}
+    is_seen = session.access.may_on_task(Privilege.MONITOR, attempt.flow_key)
+    return attempt.id in named or (is_seen and attempt.task_key in keys)
+
+
+async def _cancel(run: Run, statement: AlterRun, session: Session) -> Result:
+    runner, keep = session.runner, statement.keep_finalizer
+    by = session.user.name + (f" ({statement.comment})" if statement.comment else "")
+    effects = await foresee(runner, run, keep_finalizer=keep)
+    if not (drivers := cancelled_with(runner, run)):
+        run = await runner.find(run.id) or run
+        raise HeadraceError(
+            f"run {run.id} has already ended ({run.status}), so nothing is to cancel."
+        )
+    count = await runner.cancel(drivers, by, session.take_audit(), keep_finalizer=keep)
+    notices = list(_notices(effects, session))[:_MOST_NOTICES]
+    if run.backfill:
+        notices[:0] = [f"It is part of a backfill, whose {count:,} unfinished runs are cancelled."]
+    # A finalizer may take long, so without AWAIT only a run that has none to come is waited for.
+    if statement.wait or not any(effect.fate.outlasts_cancel for effect in effects):
+        run = await runner.wait(run, lambda now: False)
+    result = await answer(await runner.find(run.id) or run, session, wait=False)
+    return Result(result.columns, result.rows, notices=notices)
+
+
+def _notices(effects: Sequence[Effect], session: Session) -> Iterator[str]:
+    for effect in (effect for effect in effects if effect.fate in _NOTICES):
+        is_seen = session.access.may_on_task(Privilege.MONITOR, effect.flow_key)
+        subject = f'Task "{effect.task}"' if is_seen else "Another task"
+        yield _NOTICES[effect.fate].format(subject=subject)
+
+
+async def _cancel_all(statement: CancelTaskRuns, session: Session) -> Result:
+    root = session.catalog.require_root(statement.name, session.access.sees)
+    count = await session.runner.cancel(session.runner.flow_queue(root.name.key), session.user.name)
+    return Result(["system$user_task_cancel_ongoing_executions"], [[f"{count} run(s) cancelled."]])
+
+
+HANDLERS = [
+    Handler(RetryTask, _retry, holding(Privilege.OPERATE), audited=True),
+    # It takes OPERATE on the run's flow, which is known only once the run has been read.
+    Handler(AlterRun, _alter, anyone, audited=True),
+    Handler(CancelTaskRuns, _cancel_all, holding(Privilege.OPERATE), audited=True),
+]

@@ -1,0 +1,1 @@
+"""Users' sessions, their connections and their transactions."""

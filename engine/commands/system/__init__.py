@@ -1,0 +1,1 @@
+"""The service itself: checks, metrics, nodes, sinks and settings."""

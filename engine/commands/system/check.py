@@ -1,0 +1,123 @@
+"""Try a config without running it."""
+
+import tempfile
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from engine.catalog.catalog import Catalog
+from engine.commands.data.stages import check_stages
+from engine.commands.mysql_checks import check_mysql
+from engine.commands.postgres_stream_checks import check_postgres_streams
+from engine.commands.tasks.events import check_events
+from engine.config.config import Config
+from engine.model.errors import HeadraceError
+from engine.model.results import Finding
+from engine.model.time import Clock
+from engine.store.opening import open_store, read_only
+from engine.temporal.wiring import warehouses_for, worker_trouble
+from engine.warehouse.pool import Warehouse, Warehouses
+from sinks.registry import create_sink
+
+_MAY_WRITE_RECEIPTS = """
+    SELECT NOT current_setting('transaction_read_only')::bool AND CASE
+        WHEN n.oid IS NULL THEN has_database_privilege(current_database(), 'CREATE')
+        WHEN NOT has_schema_privilege(n.oid, 'USAGE') THEN false
+        WHEN c.oid IS NULL THEN has_schema_privilege(n.oid, 'CREATE')
+        ELSE has_table_privilege(c.oid, 'INSERT') AND has_table_privilege(c.oid, 'SELECT') END
+    FROM (SELECT) AS one
+    LEFT JOIN pg_namespace n ON n.nspname = 'headrace'
+    LEFT JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = 'receipts'
+"""
+_NO_RECEIPTS = (
+    "its role cannot write receipts, so every task would fail. Let the role create the schema "
+    '"headrace" or, if it may only read, set receipts = false on the warehouse.'
+)
+
+
+async def check(config: Config) -> AsyncIterator[Finding]:
+    """Change nothing, so that it is safe beside a running service."""
+    warehouses = warehouses_for(config)
+    try:
+        for each in (
+            _definitions,
+            _connections,
+            check_events,
+            check_mysql,
+            check_postgres_streams,
+            check_sinks,
+            check_stages,
+        ):
+            async for finding in each(config, warehouses):
+                yield finding
+    finally:
+        await warehouses.close()
+
+
+async def _definitions(config: Config, warehouses: Warehouses) -> AsyncIterator[Finding]:
+    """Adopt the config in a scratch state, over the objects that the real one holds."""
+    rows = []
+    try:
+        async with read_only(config.service.state or config.service.data_dir / "state.db") as state:
+            rows = list(await state.read("SELECT * FROM objects", [])) if state else []
+        yield Finding("state", "ok", "reached" if state else "will be created")
+    except HeadraceError as error:
+        yield Finding("state", "error", error.message)
+    with tempfile.TemporaryDirectory() as folder:
+        async with open_store(Path(folder, "state.db")) as store:
+            try:
+                notices = await Catalog(store, Clock(), config, rows).adopt(config)
+            except HeadraceError as error:
+                findings = [Finding("config", "error", str(error))]
+            else:
+                findings = [Finding("config", "warning", notice) for notice in notices]
+                findings.append(
+                    Finding("config", "ok", f"{len(config.objects)} object(s) declared")
+                )
+    for finding in findings:
+        yield finding
+
+
+async def _connections(config: Config, warehouses: Warehouses) -> AsyncIterator[Finding]:
+    if not config.warehouses:
+        advice = "none is declared, so no task can run. Add [warehouses.main] with a url."
+        yield Finding("warehouses", "warning", advice)
+    for definition in config.warehouses.values():
+        subject, warehouse = f"warehouse {definition.name}", warehouses.get(definition)
+        if definition.address:
+            yield Finding(subject, *await _try_directly(warehouse))
+        if definition.task_queue:
+            yield Finding(subject, *await _try_workers(warehouse))
+
+
+async def _try_directly(warehouse: Warehouse) -> tuple[str, str]:
+    address = warehouse.definition.address
+    if isinstance(address, Path) and address.parent.is_dir() and not address.exists():
+        return "ok", f"{address} will be created"
+    try:
+        async with warehouse.connect() as connection:
+            await connection.has_own_table("receipts")
+            # With a queue, it is the workers' role that writes them, and this may be a service's.
+            writes = warehouse.definition.receipts and connection.dialect == "postgresql"
+            if writes and not (await connection.fetch(_MAY_WRITE_RECEIPTS))[0][0]:
+                return "warning" if warehouse.definition.task_queue else "error", _NO_RECEIPTS
+    except HeadraceError as error:
+        return "error", error.message
+    pooled = ", behind a pooler in transaction mode" if connection.is_pooled else ""
+    return "ok", f"reached ({warehouse.dialect}{pooled})"
+
+
+async def _try_workers(warehouse: Warehouse) -> tuple[str, str]:
+    """A worker is checked before it starts, so that none is polling is no error."""
+    if trouble := await worker_trouble(warehouse):
+        return "warning" if "no worker is polling" in trouble else "error", trouble
+    return "ok", f'a worker is polling task queue "{warehouse.definition.task_queue}"'
+
+
+async def check_sinks(config: Config, warehouses: Warehouses) -> AsyncIterator[Finding]:
+    for definition in config.sinks.values():
+        sink = create_sink(definition.settings)
+        where = " to ".join(filter(None, [sink.settings.kind, sink.target]))
+        if obstacle := next(filter(None, map(sink.obstacle, sink.recipients)), None):
+            yield Finding(f"sink {definition.name}", "error", obstacle)
+        else:
+            yield Finding(f"sink {definition.name}", "ok", f"{where}; TEST SINK tries it")

@@ -1,0 +1,172 @@
+"""SHOW SINKS, SHOW NOTIFICATIONS and TEST SINK."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from engine.catalog.access import on_task, usage
+from engine.commands.handler import Handler, anyone, is_like
+from engine.commands.paging import limit_and_offset, page_of
+from engine.commands.runs.history import flow_filter
+from engine.commands.sessions.session import Session
+from engine.language.statements.notifications import (
+    ResendForSink,
+    ShowNotifications,
+    ShowSinks,
+    TestSink,
+)
+from engine.model.errors import HeadraceError, StateUnavailable
+from engine.model.names import Name
+from engine.model.notifications import SINK_TEST, Alert, Audience, Delivery, Notification
+from engine.model.results import Result
+from engine.model.tasks import TASK
+from engine.model.time import SECOND, format_duration
+from engine.model.users import USER, Grant, Privilege
+from engine.model.words import counted
+from engine.notify.notifier import Notifier
+from engine.notify.recipients import rows_for
+from engine.notify.sender import SinkSender
+from engine.notify.threads import Telling
+from engine.store.queries import outbox
+
+SINK_COLUMNS = (
+    *("name", "kind", "status", "pending", "failed", "last_attempt_time", "last_error"),
+    *("target", "recipients", "language", "rate_limit"),
+)
+NOTIFICATION_COLUMNS = (
+    *("create_time", "sink", "recipient", "type", "name", "status", "attempts", "code"),
+    *("message", "hint", "last_attempt_time", "next_attempt_time", "run_id", "id"),
+)
+TEST_COLUMNS = ("sink", "recipient", "status", "message")
+
+_COUNTS = "SELECT sink, count(*) AS count FROM outbox WHERE status = ? GROUP BY sink"
+_LAST_ATTEMPT = "WHERE sink = ? AND attempt_time IS NOT NULL ORDER BY attempt_time DESC LIMIT 1"
+
+
+async def _show_sinks(statement: ShowSinks, session: Session) -> Result:
+    store, notifier = session.env.store, await _caught_up(session)
+    pending, failed = [
+        {row["sink"]: row["count"] for row in await store.read(_COUNTS, status.value)}
+        for status in (Delivery.PENDING, Delivery.FAILED)
+    ]
+    records = []
+    for key, sender in sorted(notifier.senders.items()):
+        name = sender.definition.name
+        if is_like(name, statement.like) and session.access.may(usage("sink", name)):
+            last = next(iter(await outbox.find(store, _LAST_ATTEMPT, key)), None)
+            if last is None or last.status is Delivery.DELIVERED:  # another recipient's may not be
+                last = next(iter(await outbox.find(store, outbox.NEXT_WAITING, key)), last)
+            counts = {"pending": pending.get(key, 0), "failed": failed.get(key, 0)}
+            records.append(_sink_record(sender, last, session) | counts)
+    return Result.of(SINK_COLUMNS, records)
+
+
+def _sink_record(sender: SinkSender, last: Notification | None, session: Session) -> dict[str, Any]:
+    sink = sender.sink
+    failing = last is not None and last.status is not Delivery.DELIVERED
+    rates = (
+        f"{rate.count}/{format_duration(int(rate.seconds * SECOND))}"
+        + (" for each recipient" if rate.per_recipient else "")
+        for rate in sink.rates
+    )
+    return {
+        "name": sender.definition.name,
+        "kind": sink.settings.kind,
+        "status": "FAILING" if failing else "OK" if last else "UNUSED",
+        "last_attempt_time": last and session.time(last.attempt_time),
+        "last_error": last.answer if last and failing else None,
+        "target": sink.target,
+        "recipients": list(sink.recipients),
+        "language": sink.settings.language,
+        "rate_limit": ", ".join(rates) or None,
+    }
+
+
+async def _show_notifications(statement: ShowNotifications, session: Session) -> Result:
+    limit, offset = limit_and_offset(statement.page)
+    await _caught_up(session)
+    where, args = flow_filter(statement.task, session)
+    for column, value in (("status", statement.status), ("sink", statement.sink)):
+        if value:
+            where += f" AND {column} = ?"
+            args.append(value.casefold() if column == "sink" else str(value))
+    clause = f"WHERE {where} ORDER BY id DESC LIMIT ? OFFSET ?"
+    rows = await outbox.find(session.env.store, clause, *args, limit, offset)
+    if statement.task and not rows:  # those of what has been dropped can still be read
+        session.require(TASK, statement.task)
+    if statement.sink and not rows and session.access.is_admin:
+        session.env.config.sink(statement.sink)
+    return page_of(NOTIFICATION_COLUMNS, [_record(row, session) for row in rows], statement.page)
+
+
+def _record(row: Notification, session: Session) -> dict[str, Any]:
+    declared = session.env.config.sinks.get(row.sink)
+    return {
+        "id": row.id,
+        "create_time": session.time(row.create_time),
+        "sink": declared.name if declared else row.sink,
+        "recipient": row.recipient or None,
+        "type": row.alert.type,
+        "name": row.alert.name,
+        "run_id": row.alert.data.get("run_id"),
+        "status": row.status.value,
+        "attempts": row.attempts,
+        "last_attempt_time": session.time(row.attempt_time),
+        "next_attempt_time": session.time(row.due_time if declared else None),
+        "code": row.code,
+        "message": row.message,
+        "hint": row.hint,
+    }
+
+
+async def _test_sink(statement: TestSink, session: Session) -> Result:
+    env, name = session.env, session.env.config.sink(statement.name).name
+    sender, now = session.parts.notifier.senders[name.casefold()], env.clock.now()
+    users = (statement.user,) if statement.user else ()
+    for user in users:
+        env.catalog.require(USER, Name(user), session.access.sees)
+    if sender.sink.contact and not users and not sender.sink.recipients:
+        raise HeadraceError(
+            f'sink "{name}" has no "to". Give it one, or name someone: TEST SINK {name} TO USER u'
+        )
+    alert = Alert(SINK_TEST, now, name, {"subject": name, "user": session.user.name})
+    telling = Telling(alert, Audience(sender.key, users), None)
+    planned = rows_for(telling, sender.sink, env.catalog.of(USER), now, only_named=bool(users))
+    rows = [row for row in planned if row.status is Delivery.FAILED]
+    rows += await sender.test([row for row in planned if row.status is Delivery.PENDING])
+    if refused := [row for row in rows if row.status is Delivery.FAILED]:
+        raise HeadraceError(_refusal(name, refused, len(rows), len(planned)), near=[name])
+    records = [_record(row, session) for row in rows]
+    return Result.of(TEST_COLUMNS, records, f'Sink "{name}" accepted the test message.')
+
+
+def _refusal(name: str, refused: list[Notification], tried: int, total: int) -> str:
+    whom = f" for {len(refused)} of {total} recipients" if total > 1 else ""
+    lines = [f"{row.recipient}: {row.answer}" if row.recipient else row.answer for row in refused]
+    if tried < total:
+        lines.append(f"Not tried after that: {counted(total - tried, 'recipient')}.")
+    hints = dict.fromkeys(row.hint for row in refused if row.hint)
+    return "\n".join([f'the test of sink "{name}" failed{whom}.', *lines, *hints])
+
+
+async def _caught_up(session: Session) -> Notifier:
+    """Make sure that a run which has just ended has its rows."""
+    notifier = session.parts.notifier
+    with suppress(StateUnavailable):  # a state that takes no writes can still be read
+        await notifier.catch_up()
+    return notifier
+
+
+def _monitors_task(statement: ShowNotifications, session: Session) -> Iterable[Grant]:
+    return [on_task(Privilege.MONITOR, statement.task)] if statement.task else []
+
+
+def uses_sink(statement: TestSink | ResendForSink, session: Session) -> Iterable[Grant]:
+    return [usage("sink", statement.name)]
+
+
+HANDLERS = [
+    Handler(ShowSinks, _show_sinks, anyone),
+    Handler(ShowNotifications, _show_notifications, _monitors_task),
+    Handler(TestSink, _test_sink, uses_sink, audited=True),
+]

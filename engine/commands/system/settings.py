@@ -1,0 +1,87 @@
+"""SET, USE, and SHOW WAREHOUSES."""
+
+import asyncio
+
+from engine.catalog.access import usage
+from engine.commands.access.roles import use_role
+from engine.commands.handler import Handler, anyone, is_like
+from engine.commands.sessions.session import Session
+from engine.language.statements.sessions import SetFlag, ShowWarehouses, UseNamespace, UseWarehouse
+from engine.model.errors import HeadraceError
+from engine.model.names import DEFAULT_SCHEMA, Name
+from engine.model.results import Result
+from engine.scheduling.credits import credits_used
+
+_WAREHOUSE_COLUMNS = (
+    *("name", "type", "is_default", "is_current", "max_concurrency", "running", "queued"),
+    *("receipts", "credits_per_hour", "credits_used", "status"),
+)
+
+
+async def _set(statement: SetFlag, session: Session) -> Result:
+    session.flags[statement.name] = statement.value
+    return Result(message=f"{statement.name} is {statement.value} in this session.")
+
+
+async def _use_warehouse(statement: UseWarehouse, session: Session) -> Result:
+    name = session.env.config.warehouse(statement.name).name
+    if session.in_transaction and name != session.warehouse.name:
+        raise HeadraceError("a transaction is open. COMMIT or ROLLBACK before changing warehouse.")
+    session.warehouse_name = name
+    return Result(message=f'Using warehouse "{name}".')
+
+
+async def _use_namespace(statement: UseNamespace, session: Session) -> Result:
+    project = session.env.config.service.project
+    name = statement.name.casefold()
+    if statement.kind == "ROLE":
+        return use_role(Name(statement.name), session)
+    if statement.kind == "SCHEMA" and name != DEFAULT_SCHEMA:
+        raise HeadraceError(
+            f"a session's schema is always {DEFAULT_SCHEMA}. Write {statement.name}.name for an "
+            "object in another, or SET search_path for PostgreSQL's own statements."
+        )
+    if statement.kind == "DATABASE" and name != project.casefold():
+        raise HeadraceError(
+            f'this service\'s project is "{project}", not "{statement.name}". To choose where '
+            "statements run, write USE WAREHOUSE name."
+        )
+    return Result(message=f"Using {project}.{DEFAULT_SCHEMA}.")
+
+
+async def _show_warehouses(statement: ShowWarehouses, session: Session) -> Result:
+    config = session.env.config
+    only = next(iter(config.warehouses)) if len(config.warehouses) == 1 else ""
+    default = (config.service.default_warehouse or only).casefold()
+    used = await credits_used(session.env.store)
+    shown = {
+        key: session.env.warehouses.get(definition)
+        for key, definition in config.warehouses.items()
+        if is_like(key, statement.like) and session.access.may(usage("warehouse", definition.name))
+    }
+    statuses = await asyncio.gather(*(warehouse.status() for warehouse in shown.values()))
+    records = [
+        {
+            "name": warehouse.name,
+            "type": warehouse.dialect,
+            "is_default": key == default,
+            "is_current": key == (session.warehouse_name or default).casefold(),
+            "max_concurrency": warehouse.limit,
+            "running": max(warehouse.running, await session.env.node.slots_taken(key)),
+            "queued": warehouse.queued,
+            "receipts": warehouse.definition.receipts,
+            "credits_per_hour": warehouse.definition.credits_per_hour,
+            "credits_used": used.get(key, 0.0),
+            "status": status,
+        }
+        for (key, warehouse), status in zip(shown.items(), statuses, strict=True)
+    ]
+    return Result.of(_WAREHOUSE_COLUMNS, records)
+
+
+HANDLERS = [
+    Handler(SetFlag, _set, anyone),
+    Handler(UseWarehouse, _use_warehouse, lambda use, _: [usage("warehouse", use.name)]),
+    Handler(UseNamespace, _use_namespace, anyone),
+    Handler(ShowWarehouses, _show_warehouses, anyone),
+]

@@ -1,0 +1,1 @@
+"""Define and show tasks, schedules and events."""

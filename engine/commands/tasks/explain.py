@@ -1,0 +1,248 @@
+"""EXPLAIN TASK: where a task stands in its flow, when it runs next, and what holds it back."""
+
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import suppress
+
+import anyio
+
+from engine.catalog.access import Access, usage
+from engine.catalog.readers import readers_of, reads_window, scope_of
+from engine.catalog.repeats import overlap_of
+from engine.commands.handler import Handler
+from engine.commands.sessions.session import Session
+from engine.commands.tasks.define import holding
+from engine.language.conditions.reader import parse_condition
+from engine.language.statements.tasks import ExplainTask
+from engine.model.errors import HeadraceError, Skipped
+from engine.model.objects import Entry
+from engine.model.results import Result
+from engine.model.runs import Status
+from engine.model.schedules import Schedule
+from engine.model.tasks import TASK, TaskDef
+from engine.model.users import Privilege
+from engine.model.words import counted
+from engine.steps.warehouse_session import WarehouseSession, outside_a_run
+from engine.store.queries import event_handover, failures, flow_blocks, task_windows
+from engine.store.queries.runs import find_attempts
+from engine.temporal.wiring import worker_trouble
+from watchers.changes import summarize
+
+#: How long a warehouse has to answer at all, and then to work the WHEN condition out.
+_ANSWER_SECONDS, _PROBE_SECONDS = 4, 10
+_MOST_FAILURES = 20
+_SUSPENSIONS = {
+    "SUSPENDED_DUE_TO_ERRORS": " after repeated failures",
+    "CHILD_BECAME_ROOT": " since it lost its last predecessor",
+    "DEFINITION_CHANGED": " since its definition changed",
+}
+
+
+async def _explain(statement: ExplainTask, session: Session) -> Result:
+    entry = session.require(TASK, statement.name)
+    root = session.catalog.root_of(entry.name.key)
+    rows = [("graph", line) for line in _graph(entry.definition, session)]
+    if session.access.sees(TASK.name, root):
+        schedules = session.catalog.schedules_of(root.name.key)
+        rows += [("starts", line) async for line in _starts(root.definition, schedules, session)]
+    blocks = list(_suspensions(entry, session))
+    blocks += [line async for line in _under_way(entry.definition, root, session)]
+    blocks += [line async for line in _probe(entry, session)]
+    if session.access.sees(TASK.name, root):
+        blocks += [line async for line in _waiting(entry.definition, root, session)]
+    rows += [("now", line) for line in blocks or ["Nothing holds it back."]]
+    clause = "WHERE task_key = ? AND end_time IS NOT NULL ORDER BY id DESC LIMIT 1"
+    for last in await find_attempts(session.env.store, clause, entry.name.key, logs=False):
+        why = f": {last.message}" if last.message else "."
+        rows.append(("last", f"{last.status} at {_time(last.end_time, session)}{why}"))
+        if last.warnings:
+            said = f"It had {counted(last.warnings, 'warning')}. See: DESC RUN '{last.run_id}'"
+            rows.append(("last", said))
+    if session.access.sees(TASK.name, root):
+        for failed in await failures.of_flow(session.env.store, root.name.key, _MOST_FAILURES):
+            planned = _time(failed["scheduled_time"], session)
+            said = f"Run {failed['run_id']}, planned for {planned}, is still to be repaired."
+            rows.append(("failing", said))
+    return Result(("topic", "explanation"), rows)
+
+
+def _graph(task: TaskDef, session: Session) -> Iterator[str]:
+    forest, key = session.catalog.forest, task.name.key
+    roots = forest.roots[key]
+    flow = _names(roots, session)
+    if task.finalize:
+        yield f'"{task.name}" is the finalizer of flow {flow}, and runs last.'
+    elif task.after:
+        parents = _names((parent.key for parent in task.after), session)
+        yield f'"{task.name}" is in flow {flow}, and runs after {parents}.'
+    else:
+        yield f'"{task.name}" is the root of a flow of {forest.sizes[key]:,} task(s).'
+    if len(roots) > 1:
+        yield "It descends from more than one root, and is skipped until it has one."
+    if forest.below(key):
+        yield f"After it come {_names(forest.below(key), session)}."
+
+
+async def _starts(
+    root: TaskDef, schedules: Iterable[Schedule], session: Session
+) -> AsyncIterator[str]:
+    automatic = bool(root.condition and parse_condition(root.condition).streams)
+    for schedule in schedules:
+        label = "Its flow's schedule" if schedule.is_own else f'Schedule "{schedule.name}"'
+        automatic |= bool(schedule.timing or schedule.event)
+        if schedule.timing:
+            instants: list[str] = []
+            tick = session.parts.clock.next_tick(schedule)
+            while tick is not None and len(instants) < 3:
+                instants.append(_time(tick, session))
+                tick = schedule.timing.next_after(tick)
+            idle = "It has no instant left." if schedule.active else "It is suspended."
+            coming = f"Next: {', '.join(instants)}." if instants else idle
+            yield f"{label} is '{schedule.options['schedule']}'. {coming}"
+        if schedule.event:
+            yield f'{label} starts on event "{schedule.event}".'
+        for part in session.parts.all:
+            for line in await part.explain(schedule):
+                yield line
+    if not automatic:
+        yield f"Its flow has no schedule and no event. It runs on: EXECUTE TASK {root.name}"
+
+
+def _suspensions(entry: Entry[TaskDef], session: Session) -> Iterator[str]:
+    tasks, forest = session.catalog.of(TASK), session.catalog.forest
+    above = [entry.name.key]
+    seen = set(above)
+    for key in above:
+        fresh = [link for link in forest.links[key] if link not in seen]
+        seen.update(fresh)
+        above += fresh
+        each = tasks[key]
+        who = "It" if each is entry else f"Its predecessor {_names([key], session)}"
+        resume = (
+            f" To go on: ALTER TASK {each.name} RESUME" if session.access.sees("task", each) else ""
+        )
+        if not each.active:
+            why = _SUSPENSIONS.get(each.marks.get("suspended_reason", ""), "")
+            effect = "nothing starts the flow" if each.definition.is_root else "it is skipped"
+            if each is not entry and not each.definition.is_root:
+                effect = "it is skipped, and so is a task whose predecessors are all suspended"
+            yield f"{who} is suspended{why}, so {effect}.{resume}"
+        if each.marks.get("breakpoint"):
+            yield f"{who} has a breakpoint, at which each run pauses."
+
+
+async def _under_way(task: TaskDef, root: Entry[TaskDef], session: Session) -> AsyncIterator[str]:
+    flow_queue = session.runner.flow_queue(root.name.key)
+    for driver in list(flow_queue.started.values())[:5]:
+        attempts = await driver.open_attempts()
+        run, attempt = driver.run, attempts.get(task.name.key)
+        if Status.PAUSED in (run.status, attempt and attempt.status):
+            yield f"Run {run.id} is paused. To go on: ALTER RUN '{run.id}' CONTINUE"
+        elif attempt and attempt.status is Status.EXECUTING:
+            yield f"It has run since {_time(attempt.start_time, session)}, in run {run.id}."
+        elif attempt and (attempt.due_time or 0) > session.env.clock.now():
+            yield f"It is retried at {_time(attempt.due_time, session)}, in run {run.id}."
+        elif attempt:
+            wanted = "a worker" if _is_queued(task, session) else "a free slot"
+            yield f"It is waiting for {wanted}, in run {run.id}."
+        else:
+            yield f"Run {run.id} of its flow is under way, with {_names(attempts, session)}."
+    if queued := len(flow_queue.waiting) + len(flow_queue.backfill):
+        yield f"{queued:,} run(s) of its flow are queued."
+
+
+async def _waiting(task: TaskDef, root: Entry[TaskDef], session: Session) -> AsyncIterator[str]:
+    """Say which changes, and which stretch of time, it has yet to deal with."""
+    store, key = session.env.store, task.name.key
+    schedules = session.catalog.schedules_of(root.name.key)
+    if block := await flow_blocks.standing(store, root.name.key):
+        until = " or its warehouse answers" if block.is_provisional else ""
+        yield f"Its flow does not run until run {block.run_id} is repaired{until}: {block.reason}"
+    for schedule in schedules:
+        if line := await session.parts.events.left_over(schedule):
+            yield line
+    if missed := await event_handover.missed_by(store, key):
+        yield (
+            f"It, or a task that it stages rows for, was skipped for {summarize(missed)}, which "
+            "its next run is given too."
+        )
+    if any(overlap_of(session.catalog, s, unasked=True) is not s.overlap for s in schedules):
+        yield (
+            "Its flow's runs take turns whatever OVERLAP_POLICY says, since two at once would "
+            "write the same rows twice. With upserts they could overlap."
+        )
+    if not reads_window(task):
+        return
+    of_flow = await task_windows.of_flow(store, root.name.key)
+    readers = readers_of(session.catalog.flow(root.name.key))
+    for schedule in schedules if key in readers.by_config else schedules[:1]:
+        scope = readers.scopes(scope_of(root.definition, schedule.options.get("config", {})))[key]
+        if (own := (await task_windows.read(store, {key: scope})).get(key, of_flow)) != of_flow:
+            start = f"at {_time(own[1], session)}" if own[1] else "from NULL"
+            under = "" if schedule.is_own else f' under schedule "{schedule.name}"'
+            yield f"Its next window starts {start}{under}, and not at its flow's last success."
+
+
+def _is_queued(task: TaskDef, session: Session) -> bool:
+    with suppress(HeadraceError):
+        return bool(session.env.config.warehouse(task.warehouse).task_queue)
+    return False
+
+
+async def _probe(entry: Entry[TaskDef], session: Session) -> AsyncIterator[str]:
+    env, task = session.env, entry.definition
+    owner = Access.of_task(env.catalog, entry, None)
+    try:
+        warehouse = env.warehouse(task.warehouse)
+        owner.require(usage("warehouse", warehouse.name))
+    except HeadraceError as error:
+        yield f"It would fail: {error.message}"
+        return
+    running = max(warehouse.running, await env.node.slots_taken(warehouse.name.casefold()))
+    if running >= warehouse.limit:
+        yield (
+            f'Warehouse "{warehouse.name}" is full: {running} of {warehouse.limit} '
+            f"running, {warehouse.queued:,} queued."
+        )
+    if trouble := await worker_trouble(warehouse):
+        yield trouble
+        return
+    if env.slots.locked() and not warehouse.definition.task_queue:
+        yield "The service is running as many tasks as its max_concurrency allows."
+    # Cancelling a statement in a warehouse that hangs takes seconds, so none is sent to it.
+    if (status := await warehouse.status(_ANSWER_SECONDS)) != "UP":
+        silent = f'Warehouse "{warehouse.name}" gave no answer in {_ANSWER_SECONDS} s.'
+        yield f"It would fail: {warehouse.failure}" if status == "DOWN" else silent
+        return
+    finding = f'Warehouse "{warehouse.name}" gave no answer in {_PROBE_SECONDS} s.'
+    with anyio.move_on_after(_PROBE_SECONDS):
+        try:
+            async with session.parts.session_pool.lend(warehouse.name, session) as connection:
+                if task.condition:
+                    warehouse_session = WarehouseSession(
+                        env, warehouse.name, connection, outside_a_run, task
+                    )
+                    await warehouse_session.pass_gate(task.condition, owner)
+            finding = ""
+        except Skipped as closed:
+            finding = f"It would be skipped, since {closed.message} now: {task.condition}"
+        except HeadraceError as error:
+            finding = f"It would fail: {error.message}"
+            if "works only in a task" in error.message:
+                finding = f"Its WHEN condition depends on the run: {task.condition}"
+    if finding:
+        yield finding
+
+
+def _names(keys: Iterable[str], session: Session) -> str:
+    entries = [session.catalog.of(TASK).get(key) for key in keys]
+    shown = [f'"{e.name}"' for e in entries if e and session.access.sees(TASK.name, e)][:10]
+    rest = [f"{len(entries) - len(shown):,} other task(s)"] if len(entries) > len(shown) else []
+    return ", ".join([*shown, *rest]) or "no task"
+
+
+def _time(instant: int | None, session: Session) -> str:
+    moment = session.time(instant)
+    return moment.isoformat(timespec="seconds") if moment else ""
+
+
+HANDLERS = [Handler(ExplainTask, _explain, holding(Privilege.MONITOR))]

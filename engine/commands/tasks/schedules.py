@@ -1,0 +1,139 @@
+"""CREATE, ALTER, DROP and SHOW SCHEDULE."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from engine.catalog.access import on_task
+from engine.commands.handler import Handler, anyone, is_like, missing
+from engine.commands.objects import dropping, provenance, switch
+from engine.commands.sessions.session import Session
+from engine.commands.tasks.needs import is_spared, to_schedule
+from engine.language.options.tasks import merge_options
+from engine.language.statements.schedules import (
+    AlterSchedule,
+    CreateSchedule,
+    DescribeSchedule,
+    DropSchedule,
+    ShowSchedules,
+    SwitchSchedule,
+)
+from engine.model.objects import Entry
+from engine.model.results import Result
+from engine.model.schedules import SCHEDULE, ScheduleDef
+from engine.model.tasks import TASK
+from engine.model.users import Grant, Privilege
+from engine.runs.schedule_runs import first_id
+
+_COLUMNS = (
+    *("name", "title", "flow", "status", "schedule", "event", "next_run_time", "last_run_status"),
+    *("catchup", "overlap_policy", "notify_on", "notify", "comment", "options", "owner"),
+    *("create_time", "last_modified_time", "source"),
+)
+# Given a plain "=", PostgreSQL may walk every flow's runs in search of this one's.
+_LAST_STATUS = """
+    SELECT status FROM runs WHERE flow_key IN (?, ?) AND schedule = ? AND status <> 'SKIPPED'
+    AND id >= ? AND group_id >= ? ORDER BY flow_key DESC, id DESC LIMIT 1
+"""
+
+
+def on_its_flow(privilege: Privilege) -> Callable[[Any, Session], Iterable[Grant]]:
+    """The need of a statement that names a schedule: a privilege on the schedule's flow."""
+
+    def needs(statement: Any, session: Session) -> Iterator[Grant]:
+        entry = session.catalog.get(SCHEDULE, statement.name)
+        if entry and session.access.sees(SCHEDULE.name, entry):
+            yield on_task(privilege, entry.definition.flow)
+            if isinstance(statement, AlterSchedule):
+                yield from to_schedule(statement.options, entry.definition.options, statement.unset)
+        elif not (session.access.is_admin or is_spared(SCHEDULE, statement, session)):
+            raise session.access.refusal(f'{privilege} on the flow of schedule "{statement.name}".')
+
+    return needs
+
+
+def _to_create(statement: CreateSchedule, session: Session) -> Iterator[Grant]:
+    definition = statement.definition
+    yield on_task(Privilege.OWNERSHIP, definition.flow)
+    yield from to_schedule(definition.options)
+    if session.catalog.get(SCHEDULE, definition.name):
+        yield from on_its_flow(Privilege.OWNERSHIP)(definition, session)
+
+
+async def _create(statement: CreateSchedule, session: Session) -> Result:
+    async with session.edit() as edit:
+        root = session.catalog.require_root(statement.definition.flow, session.access.sees)
+        message = edit.create(
+            SCHEDULE, replace(statement.definition, flow=root.name), statement.mode
+        )
+    if not root.active:
+        edit.notices.append(f"It starts nothing until: ALTER TASK {root.name} RESUME")
+    return Result(message=message, notices=edit.notices)
+
+
+async def _alter(statement: AlterSchedule, session: Session) -> Result:
+    async with session.edit() as edit:
+        if statement.if_exists and not edit.get(SCHEDULE, statement.name):
+            return missing("schedule", statement.name)
+        old = edit.require(SCHEDULE, statement.name).definition
+        kept = {name: value for name, value in old.options.items() if name not in statement.unset}
+        edit.redefine(SCHEDULE, replace(old, options=merge_options(kept, statement.options)))
+    return Result(message=f'Schedule "{old.name}" altered.', notices=edit.notices)
+
+
+async def _show(statement: ShowSchedules, session: Session) -> Result:
+    flow = (
+        statement.flow
+        and session.catalog.root_of(session.require(TASK, statement.flow).name.key).name
+    )
+    entries = [
+        entry
+        for entry in session.visible(SCHEDULE)
+        if is_like(entry.name.name, statement.like)
+        and (flow is None or flow.key == entry.definition.flow.key)
+    ]
+    return await _listed(entries, session)
+
+
+async def _describe(statement: DescribeSchedule, session: Session) -> Result:
+    return await _listed([session.require(SCHEDULE, statement.name)], session)
+
+
+async def _listed(entries: list[Entry[ScheduleDef]], session: Session) -> Result:
+    records = []
+    for entry, schedule in [(e, session.catalog.named_schedule(e.name)) for e in entries]:
+        flow, first = schedule.flow.key, first_id(session.catalog, schedule)
+        last = await session.env.store.read(_LAST_STATUS, flow, flow, schedule.key, first, first)
+        records.append(
+            {
+                "name": str(entry.name),
+                "title": schedule.title,
+                "flow": str(schedule.flow),
+                "status": entry.status,
+                "schedule": schedule.options.get("schedule"),
+                "event": schedule.options.get("event"),
+                "next_run_time": session.time(session.parts.clock.next_tick(schedule)),
+                "last_run_status": last[0]["status"] if last else None,
+                "catchup": schedule.catchup.value,
+                "overlap_policy": schedule.overlap.value,
+                "notify_on": schedule.notify.on.value,
+                "notify": list(schedule.notify.sinks),
+                "comment": schedule.options.get("comment"),
+                "options": dict(schedule.options),
+                **provenance(entry, session),
+            }
+        )
+    return Result.of(_COLUMNS, records)
+
+
+HANDLERS = [
+    Handler(CreateSchedule, _create, _to_create, audited=True),
+    Handler(AlterSchedule, _alter, on_its_flow(Privilege.OWNERSHIP), audited=True),
+    Handler(
+        SwitchSchedule, partial(switch, SCHEDULE), on_its_flow(Privilege.OPERATE), audited=True
+    ),
+    Handler(DropSchedule, dropping(SCHEDULE), on_its_flow(Privilege.OWNERSHIP), audited=True),
+    Handler(ShowSchedules, _show, anyone),
+    Handler(DescribeSchedule, _describe, on_its_flow(Privilege.MONITOR)),
+]

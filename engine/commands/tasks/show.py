@@ -1,0 +1,119 @@
+"""SHOW TASKS and DESC TASK."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from engine.commands.handler import Handler, anyone, is_like
+from engine.commands.objects import provenance
+from engine.commands.sessions.session import Session
+from engine.commands.tasks.define import holding
+from engine.language.options.tasks import TASK_OPTIONS
+from engine.language.statements.tasks import DescribeTask, ShowTasks
+from engine.model.objects import Entry
+from engine.model.results import Result
+from engine.model.tasks import TASK, TaskDef
+from engine.model.time import MILLISECOND
+from engine.model.users import Privilege
+
+_TERSE = ("name", "status", "schedule", "predecessors", "create_time", "schema_name")
+_COLUMNS = (
+    *("name", "status", "schedule", "event", "predecessors", "next_run_time", "last_run_status"),
+    *("warehouse", "condition", "definition", "comment", "owner", "create_time"),
+    *("last_modified_time", "flow", "finalizes", "breakpoint", "options", "source", "state"),
+    *("schema_name", "last_suspended_reason"),
+)
+_EXTENDED = (
+    *_COLUMNS,
+    *("project", "children", "retries", "retry_delay", "user_task_timeout_ms", "autocommit"),
+    *("overlap_policy", "catchup", "config", "size"),
+)
+_OWN_COLUMN = frozenset({"schedule", "event", "warehouse", "comment"})
+# A skipped tick is attempt 0, and says nothing about the task's last run.
+# Given a plain "=", PostgreSQL may walk every task's rows in search of this one's.
+_LAST_STATUS = """
+    SELECT key, (SELECT status FROM attempts WHERE task_key IN (objects.key, objects.key)
+                 AND attempt > 0 ORDER BY task_key DESC, id DESC LIMIT 1) AS status
+    FROM objects WHERE kind = 'task'
+"""
+
+
+def next_run(session: Session, key: str) -> int | None:
+    clock = session.parts.clock
+    schedules = session.catalog.schedules_of(key)
+    ticks = (clock.due.get(each.key) or clock.next_tick(each) for each in schedules)
+    return min(filter(None, ticks), default=None)
+
+
+def task_record(entry: Entry[TaskDef], session: Session, last_status: str | None) -> dict[str, Any]:
+    task, options = entry.definition, entry.definition.options
+    return {
+        "name": str(task.name),
+        "status": entry.status,
+        "schedule": options.get("schedule"),
+        "event": options.get("event"),
+        "predecessors": [_as_created(session, parent.key) for parent in task.after],
+        "next_run_time": session.time(next_run(session, task.name.key) if task.is_root else None),
+        "last_run_status": last_status,
+        "warehouse": task.warehouse,
+        "condition": task.condition,
+        "definition": task.body,
+        "comment": options.get("comment"),
+        **provenance(entry, session),
+        "flow": str(session.catalog.root_of(task.name.key).name),
+        "finalizes": _as_created(session, task.finalize.key) if task.finalize else None,
+        "breakpoint": bool(entry.marks.get("breakpoint")),
+        "options": {k: v for k, v in options.items() if k in TASK_OPTIONS and k not in _OWN_COLUMN},
+        "state": "started" if entry.active else "suspended",
+        "schema_name": task.name.schema,
+        "last_suspended_reason": entry.marks.get("suspended_reason"),
+    }
+
+
+async def _show(statement: ShowTasks, session: Session) -> Result:
+    statuses = {row["key"]: row["status"] for row in await session.env.store.read(_LAST_STATUS)}
+    entries: Sequence[Entry[TaskDef]] = [
+        entry
+        for entry in session.visible(TASK)
+        if is_like(entry.name.name, statement.like)
+        and entry.name.name.casefold().startswith(statement.prefix.casefold())
+        and entry.name.schema.casefold() == (statement.schema or entry.name.schema).casefold()
+        and (entry.definition.is_root or not statement.roots_only)
+        and (statement.after is None or entry.name.key > statement.after.casefold())
+    ][statement.page.offset :][: statement.page.limit]
+    records = [task_record(entry, session, statuses.get(entry.name.key)) for entry in entries]
+    return Result.of(_TERSE if statement.terse else _COLUMNS, records)
+
+
+async def _describe(statement: DescribeTask, session: Session) -> Result:
+    key = statement.name.key
+    rows = await session.env.store.read(f"{_LAST_STATUS} AND key = ?", key)
+    entry = session.require(TASK, statement.name)
+    task = entry.definition
+    own = next(iter(session.catalog.schedules_of(key)), None)
+    record = task_record(entry, session, rows[0]["status"] if rows else None) | {
+        "project": session.env.config.service.project,
+        "children": [
+            _as_created(session, child)
+            for child in session.catalog.forest.below(key)
+            if session.access.may_on_task(Privilege.MONITOR, child)
+        ],
+        "retries": task.retries,
+        "retry_delay": task.options.get("retry_delay", "1s"),
+        "user_task_timeout_ms": task.timeout // MILLISECOND,
+        "autocommit": task.autocommit,
+        "overlap_policy": own.overlap.value if own else None,
+        "catchup": own.catchup.value if own else None,
+        "config": task.options.get("config"),
+        "size": session.runner.sizes.of(task),
+    }
+    return Result.of(_EXTENDED if statement.extended else _COLUMNS, [record])
+
+
+def _as_created(session: Session, key: str) -> str:
+    return str(session.catalog.of(TASK)[key].name)
+
+
+HANDLERS = [
+    Handler(ShowTasks, _show, anyone),
+    Handler(DescribeTask, _describe, holding(Privilege.MONITOR)),
+]

@@ -1,0 +1,1 @@
+"""Streams on MySQL."""

@@ -1,0 +1,136 @@
+"""Follow statements on MySQL into the triggers, routines and views that the catalog shows."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import NamedTuple
+
+from engine.executors.mysql.targets import written_tables
+from engine.language.syntax.lexer import Token
+from engine.model.names import TableName
+from engine.streams.indirect import Code, calls, read_code
+from engine.warehouse.connection import Connection
+
+CANNOT_ROLL_BACK = """engine <> 'InnoDB'
+    AND engine IN (SELECT engine FROM information_schema.engines WHERE transactions = 'NO')"""
+
+# Each gives a kind, a name and a text. MariaDB opens every table unless it is told just one.
+_TABLE = f"""
+    IF(table_type = 'VIEW', 'is a view', 'engine'), table_name, engine
+    FROM information_schema.tables WHERE table_schema = {{}} AND table_name = {{}}
+      AND (table_type = 'VIEW' OR {CANNOT_ROLL_BACK})"""
+_TRIGGERS = """
+    event_manipulation, trigger_name, action_statement FROM information_schema.triggers
+    WHERE event_object_schema = {} AND event_object_table = {}
+      AND LEFT(trigger_name, 10) <> '_headrace_'"""
+_VIEW = """
+    'view', table_name, view_definition FROM information_schema.views
+    WHERE table_schema = {} AND table_name = {}"""
+_ROUTINE = """
+    'routine', routine_name, routine_definition FROM information_schema.routines
+    WHERE routine_schema = {} AND routine_name = {}"""
+
+#: No routine can be called by these names, so they need no look-up.
+_BUILT_IN = frozenset(
+    """ABS AVG CONCAT CONVERT CURDATE DATE DATE_ADD DATE_FORMAT DATE_SUB DECIMAL IF IFNULL LEFT
+    LENGTH LOWER NOW NULLIF REPLACE ROUND ROW_NUMBER SELECT SUBSTRING TRIM UPPER VARCHAR
+    WHERE""".split()  # noqa: SIM905
+)
+#: The events whose triggers each statement may fire.
+_EVENTS = {
+    "INSERT": ("INSERT",),
+    "REPLACE": ("INSERT", "DELETE"),
+    "UPDATE": ("UPDATE",),
+    "DELETE": ("DELETE",),
+}
+
+
+class _Lookup(NamedTuple):
+    query: str
+    name: TableName
+    #: For a table or a view that is written: how, and by which code. A procedure has CALL.
+    events: tuple[str, ...] = ()
+    place: str = ""
+
+
+@dataclass(slots=True)
+class Reach:
+    codes: list[Code] = field(default_factory=list)
+    written: set[TableName] = field(default_factory=set)
+    #: Each written table that cannot roll back, its engine, and the place that writes it.
+    without_rollback: list[tuple[TableName, str, str]] = field(default_factory=list)
+    #: Some code is built as text, or is hidden from the login.
+    is_partial: bool = False
+
+
+async def reach(
+    statements: Iterable[Sequence[Token]], connection: Connection, *, into_reads: bool = False
+) -> Reach:
+    """Take one round trip for each depth. With `into_reads`, views that are only read count too."""
+    found = Reach()
+    wanted = [each for tokens in statements for each in _enter(Code("", tokens), found, into_reads)]
+    asked: set[_Lookup] = set()
+    while lookups := [each for each in dict.fromkeys(wanted) if each not in asked]:
+        asked.update(lookups)
+        wanted = []
+        rows = await connection.fetch(_query(lookups, connection))
+        for number, kind, name, text in rows:
+            lookup = lookups[number]
+            if kind == "engine":
+                found.without_rollback.append((lookup.name, text, lookup.place))
+            elif kind == "is a view":
+                wanted.append(lookup._replace(query=_VIEW))
+            elif kind in ("view", "routine", *lookup.events):
+                place = f'{"trigger" if kind in _EVENTS else kind} "{name}"'
+                code = read_code(place, text or "")._replace(schema=lookup.name.schema)
+                wanted += _enter(code, found, into_reads)
+                # Which table of a join is written depends on the columns.
+                if kind == "view" and lookup.events and len(tables := set(code.tables())) == 1:
+                    wanted += _written(tables.pop(), lookup.events, place)
+        # A function that is not listed is the server's own, but a procedure is hidden.
+        answered = {lookups[row[0]] for row in rows}
+        found.is_partial |= any(e.events == ("CALL",) and e not in answered for e in lookups)
+    return found
+
+
+def _enter(code: Code, found: Reach, into_reads: bool) -> Iterator[_Lookup]:
+    tokens = code.tokens
+    found.codes.append(code)
+    found.is_partial |= not tokens or any(token.word == "EXECUTE" for token in tokens)
+    for table, events in _writes(tokens):
+        found.written.add(name := TableName(table.name, table.schema or code.schema))
+        yield from _written(name, events, code.place)
+    called = {after for token, after in pairwise(tokens) if token.word == "CALL"}
+    for parts in calls(tokens):
+        is_built_in = parts[0].word in _BUILT_IN and parts[0] not in called and not parts[1:]
+        if not (is_built_in or parts[0].word.startswith("SYSTEM$")):
+            yield _Lookup(_ROUTINE, code.named(parts), ("CALL",) if parts[0] in called else ())
+    if into_reads:
+        yield from (_Lookup(_VIEW, table) for table in code.tables())
+
+
+def _written(table: TableName, events: tuple[str, ...], place: str) -> list[_Lookup]:
+    return [_Lookup(query, table, events, place) for query in (_TABLE, _TRIGGERS)]
+
+
+def _writes(tokens: Sequence[Token]) -> Iterator[tuple[TableName, tuple[str, ...]]]:
+    """Find the writing statements at any depth of a compound one."""
+    words = ["", *(token.word for token in tokens), ";"]
+    for at, token in enumerate(tokens):
+        is_function = words[at + 2] == "(" and token.word != "UPDATE"
+        if token.word in _EVENTS and words[at] not in ("FOR", "KEY", "ON", ".") and not is_function:
+            end = words.index(";", at + 1)
+            upserts = token.word == "INSERT" and "DUPLICATE" in words[at:end]
+            events = _EVENTS[token.word] + ("UPDATE",) * upserts
+            yield from ((table, events) for table in written_tables(tokens[at : end - 1]))
+
+
+def _query(lookups: Sequence[_Lookup], connection: Connection) -> str:
+    def place(name: TableName) -> tuple[str, str]:
+        schema = connection.literal(name.schema) if name.schema else "DATABASE()"
+        return schema, connection.literal(name.name)
+
+    return " UNION ALL ".join(
+        f"SELECT {number}, {each.query.format(*place(each.name))}"
+        for number, each in enumerate(lookups)
+    )

@@ -1,0 +1,282 @@
+"""One connection of asyncmy's, whose statements can be cancelled and whose errors are ours."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+from typing import Any, Self, TypeVar
+
+import anyio
+from asyncmy import converters, errors
+from asyncmy.connection import Connection as Driver
+from asyncmy.constants import CLIENT, FIELD_TYPE
+from asyncmy.cursors import SSCursor
+from asyncmy.protocol import FieldDescriptorPacket, MysqlPacket
+
+from engine.executors.mysql.address import Address
+from engine.executors.mysql.intake import Intake
+from engine.model.errors import ConnectionLost, WarehouseError
+from engine.model.keepalives import Keepalives
+from engine.model.pacing import Pace
+from engine.warehouse.connection import CLEANUP_SECONDS
+from engine.warehouse.rows import Row, Rows, size_of
+
+CONNECT_SECONDS = 10
+
+_BATCH_VALUES = 5_000
+_VECTOR = 242
+_COM_RESET_CONNECTION = 0x1F
+_NO_BACKSLASH_ESCAPES = 0x200
+# The server is shutting down, or has ended this session.
+_ENDED = frozenset({1053, 1152, 1158, 1159, 1160, 1161, 1153, 1927, 4031})
+# A deadlock or the like, at which the server may roll the whole transaction back by itself.
+_ROLLS_BACK = frozenset({1020, 1205, 1206, 1213, 1614})
+_INCOMPLETE_ROLLBACK = 1196
+# PostgreSQL's SQLSTATE, which the rest of Headrace goes by, where MySQL's own says too little.
+_STATES = {
+    number: state
+    for state, numbers in {
+        "22000": (1265, 1364, 1366, 3140),  # a value that does not fit
+        "23514": (3819,),  # a CHECK
+        "25006": (1290, 1792, 1836),  # read-only
+        "2D000": (1399,),  # a commit inside an XA transaction
+        "40001": (1020, 1614),
+        "42501": (1044, 1142, 1143, 1227),  # not allowed
+        "42601": (1064,),  # syntax
+        "42883": (1305, 1582, 1630),  # no such function
+        "55P03": (1205,),  # a wait for a lock timed out
+        "P0001": (1644,),  # SIGNAL
+    }.items()
+    for number in numbers
+}
+_T = TypeVar("_T")
+
+#: Makes the holder of a set of rows. With None, they are only counted.
+Keep = Callable[[], Rows] | None
+
+
+@dataclass(slots=True)
+class Answer:
+    """The last set of rows, if there is one, and the count over all of a text's results."""
+
+    columns: list[str] = field(default_factory=list)
+    rows: Sequence[Row] = ()
+    rows_left_out: int = 0
+    count: int = 0
+    warnings: int = 0
+
+
+def _read_time(text: Any) -> Any:
+    """A TIME is mostly a time of day, but may be any span."""
+    span = converters.convert_timedelta(text)
+    if isinstance(span, timedelta) and span.days == 0:
+        return (datetime(2000, 1, 1, tzinfo=UTC) + span).time()
+    return span
+
+
+class _Driver(Driver):
+    intake: Intake | None = None
+
+    async def _fill_buffer(self, need: int) -> None:
+        if self.intake:  # there is none during the login
+            self.intake.want(need)
+        await super()._fill_buffer(need)  # type: ignore[misc]
+        if self.intake:
+            self.intake.want(0)
+
+    async def read_packet(self, packet_type: Any = MysqlPacket) -> Any:
+        packet = await super().read_packet(packet_type)  # type: ignore[no-untyped-call]
+        # The driver does not know MySQL 9's VECTOR, and would decode its bytes as ASCII.
+        if packet_type is FieldDescriptorPacket and packet.type_code == _VECTOR:
+            packet.type_code = FIELD_TYPE.BLOB
+        return packet
+
+
+class _Cursor(SSCursor):
+    async def _show_warnings(self, *_: object) -> None:
+        """The driver would log them, with the users' values that they quote."""
+
+
+class Wire:
+    def __init__(self, driver: Any, address: Address) -> None:
+        self._driver = driver
+        self.address = address
+        self.id: int = driver.thread_id()
+        self.is_mariadb = "mariadb" in driver.get_server_info().lower()
+        #: A KILL QUERY was sent, and might yet strike another statement.
+        self.was_interrupted = False
+        #: The server has warned that a rollback left writes in a table such as MyISAM's.
+        self.kept_writes = False
+        self._is_busy = False
+
+    @classmethod
+    async def open(cls, address: Address) -> Self:
+        driver: Any = _Driver(  # type: ignore[no-untyped-call]
+            **address.arguments,
+            ssl=address.tls,
+            autocommit=None,
+            charset="utf8mb4",
+            conv={**converters.conversions, FIELD_TYPE.TIME: _read_time},
+            client_flag=CLIENT.FOUND_ROWS,  # an UPDATE counts the rows that it matches
+            program_name="headrace",
+        )
+        try:
+            async with asyncio.timeout(CONNECT_SECONDS):
+                await driver.connect()
+            driver.intake = Intake(driver._transport, driver._proto)
+            Keepalives().apply(driver._transport.get_extra_info("socket"))
+        except (OSError, RuntimeError, errors.Error) as error:
+            greeted = getattr(driver, "server_capabilities", None)
+            if address.tls and greeted and not greeted & CLIENT.SSL:
+                if address.tls_is_optional:
+                    return await cls.open(replace(address, tls=None))
+                raise ConnectionLost("its URL asks for TLS, which the server lacks.") from None
+            said = error.args[-1] if error.args else f"no answer in {CONNECT_SECONDS} s"
+            raise ConnectionLost(str(said)) from None
+        return cls(driver, address)
+
+    @property
+    def is_closed(self) -> bool:
+        return bool(not self._driver.connected or self._driver._stream_broken)
+
+    @property
+    def in_transaction(self) -> bool:
+        return not self.is_closed and bool(self._driver.get_transaction_status())
+
+    @property
+    def reads_backslashes(self) -> bool:
+        return not self._driver.server_status & _NO_BACKSLASH_ESCAPES
+
+    async def ask(self, sql: str, keep: Keep = None) -> Answer:
+        return await self._finish(self._exchange(sql, keep))
+
+    def note(self, warnings: Sequence[Row]) -> None:
+        """Take in the rows of a SHOW WARNINGS."""
+        self.kept_writes |= any(code == _INCOMPLETE_ROLLBACK for _, code, _ in warnings)
+
+    async def reset(self) -> None:
+        async def command() -> None:  # the driver has no method for it
+            await self._driver._execute_command(_COM_RESET_CONNECTION, b"")
+            await self._driver._read_ok_packet()
+
+        await self._finish(command())
+
+    async def leave(self) -> None:
+        """Say goodbye if nothing is under way, or the server would log an aborted connection."""
+        try:
+            if not self._is_busy and not self.is_closed:
+                with anyio.move_on_after(1, shield=True), suppress(OSError, errors.Error):
+                    await self._driver.ensure_closed()
+        finally:
+            self.close()
+
+    def close(self) -> None:
+        self._driver.close()
+
+    async def _exchange(self, sql: str, keep: Keep) -> Answer:
+        answer, cursor = Answer(), self._driver.cursor(_Cursor)
+        try:
+            await cursor.execute(sql)
+            while True:
+                if cursor.description:
+                    await self._read_rows(cursor, answer, keep)
+                else:
+                    answer.count += cursor.rowcount
+                answer.warnings = self._driver._result.warning_count
+                if not await cursor.nextset():
+                    return answer
+        except (errors.Error, WarehouseError) as error:
+            # An error does not say whether the transaction outlived it. Any success does.
+            if not self.is_closed:
+                with suppress(errors.Error, OSError):
+                    if error.args and error.args[0] in _ROLLS_BACK:
+                        await cursor.execute("SHOW WARNINGS")
+                        self.note(await cursor.fetchall())
+                    await self._driver.query("DO 0")
+            raise
+
+    async def _read_rows(self, cursor: Any, answer: Answer, keep: Keep) -> None:
+        answer.columns, answer.rows = [column[0] for column in cursor.description], []
+        if keep is None:
+            answer.count += await self._drain(cursor, lambda row: None)
+            return
+        with keep() as rows:
+            try:
+                answer.count += await self._drain(cursor, lambda row: rows.add(row, size_of(row)))
+            except WarehouseError:
+                await self.kill_query()
+                with suppress(errors.Error):  # what the server had sent before it stopped
+                    while await self._drain(cursor, lambda row: None) or await cursor.nextset():
+                        pass
+                raise
+            answer.rows, answer.rows_left_out = rows.finished(), rows.left_out
+
+    async def _drain(self, cursor: Any, take: Callable[[Row], None]) -> int:
+        count, batch = 0, max(_BATCH_VALUES // len(cursor.description or [None]), 1)
+        pace = Pace()
+        while (row := await cursor.fetchone()) is not None:
+            take(row)
+            count += 1
+            if not count % batch:  # the driver does not yield while it has bytes at hand
+                await pace.pause()
+        return count
+
+    async def _finish(self, work: Coroutine[Any, Any, _T]) -> _T:
+        """Cancelling the driver would only drop the connection, and the statement would go on."""
+        task, self._is_busy = asyncio.ensure_future(work), True
+        try:
+            return await asyncio.shield(task)
+        except asyncio.CancelledError:
+            await self._interrupt(task)
+            raise
+        except (OSError, RuntimeError, UnicodeError, errors.Error) as error:
+            raise self._translate(error) from None
+        finally:
+            self._is_busy = False
+            self._driver.intake.want(0)  # an idle connection must see the server close it
+
+    async def _interrupt(self, task: "asyncio.Future[Any]") -> None:
+        try:
+            with anyio.move_on_after(CLEANUP_SECONDS, shield=True), suppress(WarehouseError):
+                await asyncio.wait([task], timeout=0.02)
+                while not task.done():  # a KILL that comes before the statement starts is lost
+                    await self.kill_query()
+                    await asyncio.wait([task], timeout=0.25)
+        finally:
+            if not task.done():
+                task.cancel()
+                self.close()
+            task.add_done_callback(lambda done: done.cancelled() or done.exception())
+
+    async def kill_query(self) -> None:
+        self.was_interrupted = True
+        try:
+            other = await self.open(self.address)
+        except ConnectionLost:
+            self.close()
+            raise
+        try:
+            await other._driver.query(f"KILL QUERY {self.id}")
+            await other._driver.ensure_closed()
+        except (OSError, RuntimeError, errors.Error) as error:
+            self.close()
+            raise self._translate(error) from None
+        finally:
+            other.close()
+
+    def _translate(self, error: Exception) -> WarehouseError:
+        number, said = error.args if len(error.args) == 2 else (0, str(error))
+        state = getattr(error, "sqlstate", None)
+        if "LOAD_LOCAL" in said or number in (1148, 3948, 4166):
+            said = "LOAD DATA LOCAL would read the service's own files. Use COPY INTO."
+            return WarehouseError(said, "0A000")
+        if state is None or number in _ENDED or self.is_closed:
+            self.close()
+            return ConnectionLost(f"the connection was lost: {said}")
+        if number == 1399:
+            said = (
+                "a procedure or a prepared statement tried to commit, as DDL and TRUNCATE do, "
+                "so the task was rolled back."
+            )
+        return WarehouseError(said, _STATES.get(number, state))

@@ -1,0 +1,1 @@
+"""Notice rows that changed with no trigger firing."""

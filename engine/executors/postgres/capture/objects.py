@@ -1,0 +1,217 @@
+"""Change capture on PostgreSQL 14 and later."""
+
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+
+from engine.executors.postgres.capture import attach, catalog, locks, triggers, views
+from engine.executors.postgres.capture.audit import CLAIMED
+from engine.model.errors import HeadraceError, WarehouseError
+from engine.model.names import TableName, quote
+from engine.streams.capture import AtomicCapture, Capture, T
+from engine.streams.layout import COUNTED, HEAD, SEED, Field, Layout, Shape
+from engine.warehouse.connection import LOCK_TIMED_OUT
+
+#: A stream's `upto` from when its triggers are in place until it has the rows that it starts with.
+UNFINISHED = -1
+#: A stream's view fails in a statement that ends with this. The error quotes `REFUSED_READ` and
+#: the stream's id. A setting would not do: a pooler may run each statement in another session.
+READS_NO_STREAM = "/* headrace: reads no stream */"
+REFUSED_READ = "headrace-unconsumed:"
+
+_HOLDER = """
+    SELECT relname, nspname FROM pg_trigger JOIN pg_class c ON c.oid = tgrelid
+    JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE tgfoid = (SELECT to_regproc($1)) AND tgparentid = 0 AND tgname NOT LIKE '%truncate'
+    ORDER BY tgrelid::text <> $2, pg_trigger.oid LIMIT 1
+"""
+#: With some settings of the reader's, two different values of these types print the same.
+_PRINTED_INEXACTLY = re.compile(
+    r"(real|double precision|point|line|lseg|box|path|polygon|circle|timestamp.* with time zone)"
+    r"(\[\])?"
+)
+#: Common types that no setting prints differently, and that can do without the digest function.
+_PRINTED_ALIKE = re.compile(r"(small|big)int|integer|numeric.*|text|character.*|uuid|boolean")
+
+
+def unfinished() -> WarehouseError:
+    return WarehouseError(
+        "the stream's CREATE STREAM has not finished. If it was interrupted, run it again.",
+        LOCK_TIMED_OUT,
+    )
+
+
+class PostgresCapture(AtomicCapture):
+    now = triggers.NOW
+
+    def own_name(self, part: str) -> TableName:
+        return TableName(f"stream_{self.id}_{part}", "headrace")
+
+    async def has_registry(self) -> bool:
+        return await self._exists(self.registry)
+
+    async def place_view(self, view: TableName) -> TableName:
+        [(current,)] = await self.connection.fetch("SELECT current_schema()")
+        placed = TableName(view.name, view.schema or current or "public")
+        if len(view.name.encode()) > 63:
+            raise HeadraceError("on PostgreSQL a stream's name has at most 63 bytes.")
+        if await self._exists(placed.sql):
+            raise HeadraceError(f'a table or a view is already called "{view}".')
+        return placed
+
+    async def inspect(self, table: TableName) -> Shape | None:
+        return await catalog.inspect(self.connection, table, self.changes, self.own("capture"))
+
+    async def locate(self, layout: Layout) -> tuple[TableName | None, bool]:
+        """Any trigger for writes marks the table. `postgres_audit` asks if they are all there."""
+        [(name, schema, has_view)] = await self.connection.fetch(
+            f"SELECT holder.*, to_regclass($3) IS NOT NULL"
+            f" FROM (SELECT) AS one LEFT JOIN ({_HOLDER}) AS holder ON true",
+            *(self.own("capture"), layout.shape.identity, layout.view.sql),
+        )
+        return TableName(name, schema) if name else None, has_view
+
+    async def reshaping(
+        self, work: Callable[[], Awaitable[T]], seconds: float, *, snapshot: bool = False
+    ) -> T:
+        return await locks.patiently(self.connection, work, seconds, snapshot=snapshot)
+
+    async def sees_snapshot(self) -> bool:
+        [(level,)] = await self.connection.fetch("SHOW transaction_isolation")
+        return self.connection.in_transaction and not level.endswith("committed")
+
+    async def lock(self, table: str, *, exclusive: bool) -> None:
+        """A shared lock is not taken: CREATE TRIGGER would then have to wait while holding it."""
+        if exclusive:
+            await self.run(f"LOCK {table}")
+
+    async def lock_entry(self) -> bool:
+        """An UPDATE would change the row's `xmin`, which `postgres_idle` takes for a change."""
+        return bool(await self.connection.execute(f"SELECT FROM {self.this_stream} FOR UPDATE"))
+
+    async def create_changes(self, layout: Layout) -> None:
+        fields = catalog.stored_fields(layout.shape)
+        columns = "".join(f", {each.column} {each.type}" for each in fields)
+        if not await self._exists(triggers.SEQUENCE):
+            await self.lock(self.registry, exclusive=True)  # so that one creates it
+            await self.run(f"CREATE SEQUENCE IF NOT EXISTS {triggers.SEQUENCE}")
+        await self.run(
+            f"CREATE TABLE {self.changes} (_n bigint, _at bigint, _sign smallint, _cause smallint,"
+            f" _loose text[]{columns}) WITH (autovacuum_vacuum_cost_delay = 0)",
+            # A publication FOR ALL TABLES would otherwise refuse our DELETE.
+            f"ALTER TABLE {self.changes} REPLICA IDENTITY FULL",
+        )
+
+    async def seed(self, layout: Layout) -> int:
+        shape, fields = layout.shape, catalog.stored_fields(layout.shape)
+        async with locks.reading(self.connection, shape):
+            count = await self.connection.execute(
+                f"INSERT INTO {self.changes} ({HEAD}{''.join(f', {f.column}' for f in fields)})"
+                f" SELECT 0, (SELECT {self.now}), 1, {SEED}"
+                f"{''.join(f', {quote(each.name)}' for each in fields)} FROM {shape.table.sql}"
+                f" WHERE {locks.giving_way(self.own('give_way'), shape)}"
+            )
+        return count or 0
+
+    async def copy_changes(
+        self, source: Capture, theirs: Layout, layout: Layout, where: str
+    ) -> None:
+        """The other stream's table may lack some columns yet, so values go through `value`."""
+        fields = catalog.stored_fields(layout.shape)
+        await self.run(
+            f"INSERT INTO {self.changes} ({HEAD}{''.join(f', {f.column}' for f in fields)})"
+            f" SELECT {HEAD}{''.join(f', {self.value(f, theirs)}' for f in fields)}"
+            f" FROM {source.changes} WHERE {where}"
+        )
+
+    async def attach(self, layout: Layout) -> None:
+        await attach.write_capture(self, layout)
+
+    async def detach(self) -> None:
+        await attach.remove_triggers(self)
+
+    async def blind_spots(self, layout: Layout) -> list[str]:
+        return attach.blind_spots(self.id, layout)
+
+    @asynccontextmanager
+    async def without_view(self, layout: Layout, renamed: dict[str, str]) -> AsyncIterator[None]:
+        await views.rename_columns(self.connection, layout.view, renamed)
+        async with views.set_aside(self.connection, layout.view, f"_headrace_{self.id}"):
+            yield
+
+    async def claim(self, upto: int | None) -> str:
+        if upto == UNFINISHED:
+            raise unfinished()
+        return await super().claim(upto)
+
+    def bound(self) -> str:
+        return (
+            f"CASE WHEN right(current_query(), {len(READS_NO_STREAM)}) = '{READS_NO_STREAM}'"
+            f" THEN CAST('{REFUSED_READ}' || id AS bigint) ELSE {super().bound()} END"
+        )
+
+    async def cut(self) -> str:
+        if await self.sees_snapshot():
+            return f"nextval('{triggers.SEQUENCE}')"  # only our own writes can still appear
+        # A lower number may yet be committed, so the rows that are here move out of its range.
+        await self.run(f"UPDATE {self.changes} SET _n = _n - {CLAIMED}")
+        return "0"
+
+    async def remove_taken(self, upto: int | None) -> None:
+        """A note of the version before a TRUNCATE must not be upset by what came after it.
+
+        Deferred triggers fire first, since they may read the stream.
+        A stream of format 1 whose table is gone is consumed without ever getting notes.
+        """
+        notes, taken = self.own("notes"), self.taken(upto)
+        await self.run(
+            f"""SET CONSTRAINTS ALL IMMEDIATE;
+            DO $$ BEGIN IF to_regclass('{notes}') IS NOT NULL THEN
+                UPDATE {notes} SET seen = seen + (
+                    SELECT coalesce(sum({COUNTED}), 0) FROM {taken} AND _n & {CLAIMED - 1} >= n)
+                WHERE seen >= 0;
+            END IF; END $$; DELETE FROM {taken}"""
+        )
+
+    async def tidy(self, over_bytes: int) -> None:
+        [(worthwhile,)] = await self.connection.fetch(
+            f"SELECT CASE WHEN pg_relation_size($1::text) > {over_bytes}"
+            f" THEN NOT EXISTS (SELECT FROM {self.changes}) END",
+            self.changes,
+        )
+        if worthwhile:
+            await self.run(f"VACUUM (SKIP_LOCKED) {self.changes}")
+
+    def value(self, each: Field, layout: Layout) -> str:
+        if formula := catalog.facts_of(layout.shape).formulas.get(each.slot):
+            inputs = (
+                self.value(f, layout) for f in layout.shape.fields if f.slot in formula.inputs
+            )
+            return f"{self.own(each.column)}({', '.join(inputs)})"
+        loose = f"_loose[{each.slot}]::{layout.type_of(each)}"
+        if each.slot not in catalog.progress_of(layout).stored:
+            return loose
+        typed = triggers.printed(each.column) if each.slot in layout.as_text else each.column
+        return f"CASE WHEN _loose IS NULL THEN {typed} ELSE {loose} END"
+
+    def image(self, fields: Sequence[Field]) -> str:
+        exact = (
+            f"record_send(ROW({f.column}))" if _PRINTED_INEXACTLY.fullmatch(f.type) else f.column
+            for f in fields
+        )
+        return f'ROW({", ".join(exact)})::text COLLATE "C"'
+
+    def digest(self, fields: Sequence[Field]) -> str:
+        row = f"ROW({', '.join(each.column for each in fields)})"
+        if all(_PRINTED_ALIKE.fullmatch(each.type) for each in fields):
+            return f"md5({row}::text)"
+        return f"{self.own('digest')}({row})"
+
+    def timestamp(self, instant: str) -> str:
+        return f"timestamptz 'epoch' + {instant} * interval '1 microsecond'"
+
+    async def _exists(self, relation: str) -> bool:
+        found = await self.connection.fetch(
+            f"SELECT to_regclass({self.connection.literal(relation)})"
+        )
+        return found[0][0] is not None

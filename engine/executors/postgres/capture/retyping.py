@@ -1,0 +1,92 @@
+"""Tell a stream that an ALTER COLUMN .. TYPE kept every value, so that it does not go stale.
+
+A rewrite fires no trigger, and the catalog does not show whether it had a USING. Only whoever runs
+the statement knows. So the finding is noted for `postgres_audit`, in the statement's transaction.
+"""
+
+import math
+import re
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, nullcontext
+from dataclasses import replace
+
+from engine.executors.postgres.capture.alter_table import read_retyping
+from engine.executors.postgres.capture.audit import Drift
+from engine.language.syntax.lexer import Token
+from engine.streams.capture import Capture
+from engine.streams.layout import FORMAT, Field
+from engine.streams.registry import Entry
+from engine.warehouse.connection import Connection
+
+_EXACT_NUMBER = re.compile(r"smallint|integer|bigint|numeric\(\d+,(-?\d+)\)")
+#: `text` and `varchar`, as `Field.declared`. A cast to a string with a length may cut it short.
+_UNBOUNDED_TEXT = ("25:-1", "1043:-1")
+
+
+@asynccontextmanager
+async def witnessing(
+    tokens: Sequence[Token], connection: Connection, entries: Sequence[Entry]
+) -> AsyncIterator[None]:
+    """Wrap a user's statement. `entries` are the streams whose tables it may change."""
+    retyping = read_retyping(tokens) if connection.dialect == "postgresql" else None
+    entries = [e for e in entries if await _is_on(e, retyping.table)] if retyping else []
+    # A snapshot may show the catalog as it was before someone else's rewrite.
+    if not retyping or not entries or await entries[0].capture.sees_snapshot():
+        yield
+        return
+    capture, layout = entries[0].capture, entries[0].layout
+    # An error must still abort the user's transaction. The savepoint is there to give the
+    # statement's entries in the catalog an `xmin` of their own.
+    async with nullcontext() if connection.in_transaction else connection.transaction():
+        await capture.run("SAVEPOINT headrace_retyping")
+        await capture.lock(retyping.table, exclusive=True)
+        before = await capture.inspect(layout.shape.table)
+        yield
+        if before and (after := await capture.inspect(layout.shape.table)):
+            drift = Drift(replace(layout, shape=before), after)
+            kept = [
+                (drift.transition(each),)
+                for each in drift.touched
+                if each.name not in retyping.computed
+                and await _keeps_values(capture, drift.origins[each.slot], each)
+            ]
+            for entry in entries:
+                notes = entry.capture.own("notes")
+                await connection.execute_many(f"INSERT INTO {notes} (kept) VALUES ($1)", kept)
+        await capture.run("RELEASE headrace_retyping")
+
+
+async def _is_on(entry: Entry, table: str) -> bool:
+    """Say whether a stream is on a table that the role owns, and the role may write its notes."""
+    return entry.layout.format == FORMAT and bool(
+        await entry.capture.connection.fetch(
+            "SELECT 1 FROM pg_class WHERE oid = to_regclass($1) AND oid::text = $2"
+            " AND pg_has_role(relowner, 'USAGE')"
+            " AND has_table_privilege(to_regclass($3), 'INSERT')",
+            *(table, entry.layout.shape.identity, entry.capture.own("notes")),
+        )
+    )
+
+
+async def _keeps_values(capture: Capture, old: Field, new: Field) -> bool:
+    """Say whether a cast either keeps a value or fails."""
+    if old.declared == new.declared or (old.type, new.type) == ("real", "double precision"):
+        return True
+    had, has = _decimals(old), _decimals(new)
+    if had is not None:
+        return new.declared in _UNBOUNDED_TEXT if has is None else has >= had
+    is_word = old.type in ("text", "character varying", "uuid") or await _is_enum(capture, old)
+    return is_word and (new.declared in _UNBOUNDED_TEXT or await _is_enum(capture, new))
+
+
+def _decimals(each: Field) -> float | None:
+    """Give the number of decimal places that an exact numeric type holds."""
+    if each.type == "numeric":
+        return math.inf
+    found = _EXACT_NUMBER.fullmatch(each.type)
+    return int(found[1] or 0) if found else None
+
+
+async def _is_enum(capture: Capture, each: Field) -> bool:
+    sql = "SELECT 1 FROM pg_type WHERE oid = to_regtype($1) AND typtype = 'e'"
+    return bool(await capture.connection.fetch(sql, each.type))

@@ -1,0 +1,1 @@
+"""The views and table functions that a history query can read."""

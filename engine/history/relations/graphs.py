@@ -1,0 +1,146 @@
+"""COMPLETE_TASK_GRAPHS and CURRENT_TASK_GRAPHS, with a row for each run, and TASK_DEPENDENTS."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from engine.history.relations.relation import Record, Relation, Request
+from engine.history.relations.stored import Clause, Stored, column, cut, made, name_of, result_limit
+from engine.history.relations.task_runs import CAUSE, PROJECT, next_scheduled
+from engine.history.relations.upcoming import upcoming
+from engine.history.relations.viewer import Viewer
+from engine.history.runtime import to_variant
+from engine.history.translation.values import Kind
+from engine.model.errors import HeadraceError
+from engine.model.objects import Entry
+from engine.model.tasks import TASK, TaskDef
+from engine.model.time import HOUR
+
+#: A failure that a retry made good is not the run's.
+_FIRST_ERROR = """(SELECT f.{} FROM attempts f WHERE r.status <> 'SUCCEEDED' AND f.run_id = r.id
+    AND f.status IN ('FAILED', 'CANCELLED') AND NOT EXISTS (
+        SELECT 1 FROM attempts later WHERE later.task_key = f.task_key AND later.id > f.id
+        AND later.run_id = f.run_id
+    ) ORDER BY f.end_time, f.id LIMIT 1)""".format
+
+_CURRENT = Stored(
+    "runs r",
+    "r.id",
+    {
+        "root_task_name": made(Kind.NAME, lambda _, flow: name_of(flow).name, "r.flow"),
+        "database_name": PROJECT,
+        "schema_name": made(Kind.NAME, lambda _, flow: name_of(flow).schema, "r.flow"),
+        "state": column(Kind.TEXT, "r.status"),
+        "scheduled_from": column(Kind.TEXT, CAUSE),
+        "first_error_task_name": made(
+            Kind.NAME, lambda _, task: task and name_of(task).name, _FIRST_ERROR("task")
+        ),
+        "first_error_code": column(Kind.TEXT, _FIRST_ERROR("error_code")),
+        "first_error_message": column(Kind.TEXT, _FIRST_ERROR("message")),
+        "scheduled_time": column(Kind.TIME, "r.scheduled_time"),
+        "query_start_time": column(Kind.TIME, "r.start_time"),
+        "next_scheduled_time": made(Kind.TIME, next_scheduled, "r.schedule", "r.tick"),
+        "completed_time": column(Kind.TIME, "r.end_time"),
+        "root_task_id": column(Kind.NAME, "r.flow_key"),
+        "graph_version": column(Kind.TEXT, "r.version"),
+        "run_id": column(Kind.TEXT, "r.id"),
+        "attempt_number": column(Kind.NUMBER, "r.redo_count + 1"),
+        "config": column(Kind.JSON, "nullif(r.config, '{}')"),
+        "graph_run_group_id": column(Kind.TEXT, "r.group_id"),
+        "executor": column(Kind.NAME, "r.executor"),
+        "parent_run_id": column(Kind.TEXT, "r.parent_run"),
+        "warnings": column(Kind.NUMBER, "r.warnings"),
+        "comment": column(Kind.TEXT, "r.comment"),
+    },
+    ["r.flow_key"],
+    always="r.end_time IS NULL",
+    before_creation=["scheduled_time"],
+)
+# SQLite uses the index runs_completed only for a condition that is spelt as the index has it.
+_COMPLETE = replace(_CURRENT, always="r.end_time IS NOT NULL AND r.status <> 'SKIPPED'")
+
+
+def _roots(request: Request) -> list[str] | None:
+    name = request.arguments.get("root_task_name", request.arguments.get("graph_name"))
+    return None if name is None else request.viewer.named(name)
+
+
+def _complete(request: Request) -> Sequence[Sequence[Any]]:
+    viewer, limit = request.viewer, result_limit(request, 1_000)
+    clauses: list[Clause] = [("r.end_time >= ?", viewer.now - HOUR)]
+    if (roots := _roots(request)) is not None:
+        # An hour of every flow is fewer rows than a year of one, so this must not use its index.
+        clauses.append(viewer.among("r.flow_key || ''", roots))
+    if request.arguments.get("error_only"):
+        clauses.append(("r.status <> 'SUCCEEDED'",))
+    rows = _COMPLETE.read(viewer, request.columns, clauses, limit + 1, "r.end_time DESC, r.id")
+    return cut(request, list(rows), limit)
+
+
+def _current(request: Request) -> Sequence[Sequence[Any]]:
+    viewer, limit, roots = request.viewer, result_limit(request, 1_000), _roots(request)
+    clauses = [] if roots is None else [viewer.among("r.flow_key || ''", roots)]
+    rows = list(_CURRENT.read(viewer, request.columns, clauses, limit + 1))
+    # Where the limit cuts, it is the furthest plans that go, and not what is running.
+    planned = upcoming(viewer, roots)[::-1]
+    return cut(request, rows + [[each.get(n) for n in request.columns] for each in planned], limit)
+
+
+def _dependents(request: Request) -> Sequence[Sequence[Any]]:
+    viewer, given = request.viewer, request.arguments
+    if "task_name" not in given:
+        raise HeadraceError("TASK_DEPENDENTS needs TASK_NAME => 'name'.", near=["task_dependents"])
+    keys = viewer.named(given["task_name"])
+    tasks, forest, visible = viewer.catalog.of(TASK), viewer.catalog.forest, viewer.tasks
+
+    def look() -> list[Entry[TaskDef]]:
+        key = next((key for key in keys if key in tasks), None)
+        if key is None:
+            raise viewer.catalog.not_found(TASK, name_of(given["task_name"]), viewer.access.sees)
+        below = forest.reach([key]) if given.get("recursive", True) else [key, *forest.below(key)]
+        entries = (tasks[each] for each in below if each in visible)
+        return [each for each in entries if each.name.key == key or not each.definition.finalize]
+
+    records = (_task_record(entry, viewer) for entry in viewer.on_loop(look))
+    return [[record[name] for name in request.columns] for record in records]
+
+
+def _task_record(entry: Entry[TaskDef], viewer: Viewer) -> Record:
+    task = entry.definition
+    parents = (viewer.catalog.get(TASK, name) for name in task.after if viewer.sees(name.key))
+    return {
+        "created_on": entry.created_at,
+        "name": task.name.name,
+        "database_name": viewer.project,
+        "schema_name": task.name.schema,
+        "owner": entry.owner.name,
+        "comment": task.options.get("comment"),
+        "warehouse": task.warehouse,
+        "schedule": task.options.get("schedule"),
+        "predecessors": to_variant([str(parent.name) for parent in parents if parent]),
+        "state": "started" if entry.active else "suspended",
+        "definition": task.body,
+        "condition": task.condition,
+    }
+
+
+_NAMED = {"result_limit": Kind.NUMBER, "root_task_name": Kind.TEXT}
+
+COMPLETE_GRAPHS_VIEW = Relation(_COMPLETE.kinds, _COMPLETE.view)
+COMPLETE_GRAPHS = Relation(
+    _COMPLETE.kinds, _complete, _NAMED | {"error_only": Kind.BOOLEAN, "graph_name": Kind.TEXT}
+)
+CURRENT_GRAPHS = Relation(_CURRENT.kinds, _current, _NAMED | {"graph_name": Kind.TEXT})
+DEPENDENTS = Relation(
+    {
+        "created_on": Kind.TIME,
+        **dict.fromkeys(("name", "database_name", "schema_name", "owner"), Kind.NAME),
+        "comment": Kind.TEXT,
+        "warehouse": Kind.NAME,
+        "schedule": Kind.TEXT,
+        "predecessors": Kind.JSON,
+        **dict.fromkeys(("state", "definition", "condition"), Kind.TEXT),
+    },
+    _dependents,
+    {"task_name": Kind.TEXT, "recursive": Kind.BOOLEAN},
+)

@@ -1,0 +1,1 @@
+"""Translate Snowflake's SQL for the scratch database."""

@@ -1,0 +1,1 @@
+"""Options that statements and the config share."""

@@ -1,0 +1,1 @@
+"""Respell Snowflake's and MaxCompute's SQL for a warehouse."""

@@ -1,0 +1,1 @@
+"""Headrace's statements and their grammar rules."""

@@ -1,0 +1,32 @@
+"""SHOW AUDIT LOG."""
+
+from dataclasses import dataclass
+
+from engine.language.statements.users import read_principal
+from engine.language.syntax.cursor import Cursor
+from engine.language.syntax.statement import Page, Rule, Statement, read_like, read_page
+from engine.model.names import Name
+
+
+@dataclass(frozen=True, slots=True)
+class ShowAuditLog(Statement):
+    like: str | None
+    user: Name | None
+    #: An entry's id. Unlike OFFSET, it keeps its place while entries are added.
+    before: str | None
+    page: Page
+
+
+def _show(cursor: Cursor) -> ShowAuditLog:
+    cursor.expect("SHOW", "AUDIT")
+    cursor.accept("LOG")
+    like, user = read_like(cursor), None
+    if cursor.accept("FOR"):
+        cursor.accept("USER")
+        user = read_principal(cursor, "user")
+    like = like or read_like(cursor)
+    before = cursor.string("an audit_id in quotes") if cursor.accept("BEFORE") else None
+    return ShowAuditLog(like, user, before, read_page(cursor))
+
+
+RULES = [Rule("SHOW AUDIT", _show)]

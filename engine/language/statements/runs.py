@@ -1,0 +1,232 @@
+"""Statements that start, repair and show runs."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from engine.language.options.tasks import json_object
+from engine.language.syntax.cursor import Cursor
+from engine.language.syntax.lexer import Kind
+from engine.language.syntax.options import read_options, whole_number
+from engine.language.syntax.statement import Page, Rule, Statement, read_page
+from engine.model.names import Name
+
+MAX_BACKFILL_CONCURRENCY = 100
+
+
+@dataclass(frozen=True, slots=True)
+class ExecuteTask(Statement):
+    name: Name
+    config: Mapping[str, Any] = field(default_factory=dict)
+    wait: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class ExecuteFlow(Statement):
+    name: Name
+    config: Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class ExecuteSchedule(Statement):
+    name: Name
+    config: Mapping[str, Any]
+    wait: bool
+
+
+@dataclass(frozen=True, slots=True)
+class RetryTask(Statement):
+    name: Name
+    #: The run, or line of repairs, to resume. None is the flow's last.
+    run_id: str | None
+    wait: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Backfill(Statement):
+    name: Name
+    of_schedule: bool
+    start: str
+    end: str
+    concurrency: int
+    config: Mapping[str, Any]
+    wait: bool
+
+
+@dataclass(frozen=True, slots=True)
+class AlterRun(Statement):
+    run_id: str
+    #: CANCEL, CONTINUE, RETRY, REDO or FORCE.
+    action: str
+    task: Name | None = None
+    comment: str | None = None
+    wait: bool = False
+    #: For CONTINUE: tasks, or the ids of their instances. With none, it passes every breakpoint.
+    breakpoints: tuple[Name | str, ...] = ()
+    #: For CANCEL: a finalizer that is running goes on.
+    keep_finalizer: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class CancelTaskRuns(Statement):
+    name: Name
+
+
+@dataclass(frozen=True, slots=True)
+class ShowHistory(Statement):
+    name: Name
+    page: Page
+
+
+@dataclass(frozen=True, slots=True)
+class ShowRuns(Statement):
+    name: Name | None
+    page: Page
+
+
+@dataclass(frozen=True, slots=True)
+class ShowBackfills(Statement):
+    name: Name | None
+    page: Page
+
+
+@dataclass(frozen=True, slots=True)
+class DescribeRun(Statement):
+    run_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class Wait(Statement):
+    instance_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class ShowLog(Statement):
+    instance_id: str
+
+
+def _execute(cursor: Cursor) -> Statement:
+    cursor.expect("EXECUTE")
+    kind = cursor.take().word
+    name = cursor.name(f"a {kind.lower()}'s name")
+    config = _read_config(cursor)
+    if kind == "FLOW":
+        return ExecuteFlow(name, config)
+    if kind == "TASK" and cursor.at("RETRY"):
+        if config:
+            raise cursor.error("a resumed run keeps its config. Leave USING CONFIG out.")
+        cursor.take()
+        run_id = None
+        if cursor.choose("LAST", "GRAPH") == "GRAPH":
+            cursor.expect("RUN", "GROUP")
+            run_id = _read_id(cursor)
+        return RetryTask(name, run_id, cursor.accept("AWAIT"))
+    if cursor.accept("BACKFILL"):
+        cursor.expect("FROM")
+        start = cursor.string("a time in quotes")
+        cursor.expect("TO")
+        end = cursor.string("a time in quotes")
+        known = {"concurrency": whole_number(1, MAX_BACKFILL_CONCURRENCY)}
+        width = read_options(cursor, known, until=["AWAIT"]).get("concurrency", 1)
+        return Backfill(name, kind == "SCHEDULE", start, end, width, config, cursor.accept("AWAIT"))
+    if not cursor.done and not cursor.at("AWAIT"):
+        cursor.choose("USING", "RETRY", "BACKFILL", "AWAIT")
+    return (ExecuteTask if kind == "TASK" else ExecuteSchedule)(
+        name, config, cursor.accept("AWAIT")
+    )
+
+
+def _read_config(cursor: Cursor) -> dict[str, Any]:
+    if not cursor.accept("USING"):
+        return {}
+    if not cursor.at("CONFIG"):
+        raise cursor.expected("CONFIG")
+    until = ["RETRY", "BACKFILL", "AWAIT"]
+    return dict(read_options(cursor, {"config": json_object}, until)["config"])
+
+
+def _read_id(cursor: Cursor) -> str:
+    """Read an id. Without quotes, one that starts with a digit comes as several tokens."""
+    if cursor.peek().kind in (Kind.STRING, Kind.QUOTED):
+        return cursor.string().strip().lower()
+    if cursor.peek().kind not in (Kind.NUMBER, Kind.WORD):
+        raise cursor.expected("an id")
+    first = cursor.index
+    while cursor.take().end == cursor.peek().start and not cursor.done:
+        pass
+    return cursor.text(first, cursor.index).lower()
+
+
+def _alter_run(cursor: Cursor) -> AlterRun:
+    cursor.expect("ALTER", "RUN")
+    run_id = _read_id(cursor)
+    action = cursor.choose("CANCEL", "CONTINUE", "RETRY", "REDO", "FORCE")
+    if action == "FORCE":
+        cursor.expect("SUCCESS")
+    task = cursor.name("a task's name") if action in ("REDO", "FORCE") else None
+    keep_finalizer = action == "CANCEL" and cursor.accept("KEEP")
+    if keep_finalizer:
+        cursor.expect("FINALIZER")
+    breakpoints = []
+    if action == "CONTINUE" and cursor.accept("AT"):
+        breakpoints = cursor.separated(lambda: _read_breakpoint(cursor))
+    comment = None
+    if cursor.accept("COMMENT"):
+        cursor.accept("=")
+        comment = cursor.string()
+    wait = cursor.accept("AWAIT")
+    return AlterRun(run_id, action, task, comment, wait, tuple(breakpoints), keep_finalizer)
+
+
+def _read_breakpoint(cursor: Cursor) -> Name | str:
+    is_id = cursor.peek().kind is Kind.STRING
+    return _read_id(cursor) if is_id else cursor.name("a task's name, or an instance id in quotes")
+
+
+def read_task(cursor: Cursor, following: Collection[str] = ("LIMIT", "OFFSET")) -> Name:
+    """Read the `[TASK] t` after FOR. `following` tells a task that is itself called "task"."""
+    if cursor.at("TASK") and cursor.peek(1).word not in (*following, "."):
+        cursor.index += cursor.peek(1).kind is not Kind.END
+    return cursor.name("a task's name")
+
+
+def _show_history(cursor: Cursor) -> ShowHistory:
+    cursor.expect("SHOW", "HISTORY", "FOR")
+    return ShowHistory(read_task(cursor, ()), read_page(cursor))
+
+
+def _show_runs(cursor: Cursor) -> Statement:
+    cursor.expect("SHOW")
+    kind = ShowRuns if cursor.take().word == "RUNS" else ShowBackfills
+    name = read_task(cursor) if cursor.accept("FOR") else None
+    return kind(name, read_page(cursor))
+
+
+def _describe_run(cursor: Cursor) -> DescribeRun:
+    cursor.index += 2
+    return DescribeRun(_read_id(cursor))
+
+
+def _wait(cursor: Cursor) -> Wait:
+    cursor.expect("WAIT")
+    return Wait(_read_id(cursor))
+
+
+def _show_log(cursor: Cursor) -> ShowLog:
+    cursor.expect("SHOW", "LOG", "FOR")
+    return ShowLog(_read_id(cursor))
+
+
+RULES = [
+    Rule("EXECUTE TASK", _execute),
+    Rule("EXECUTE FLOW", _execute),
+    Rule("EXECUTE SCHEDULE", _execute),
+    Rule("ALTER RUN", _alter_run),
+    Rule("SHOW HISTORY", _show_history),
+    Rule("SHOW RUNS", _show_runs),
+    Rule("SHOW BACKFILLS", _show_runs),
+    Rule("SHOW LOG", _show_log),
+    Rule("DESC RUN", _describe_run),
+    Rule("DESCRIBE RUN", _describe_run),
+    Rule("WAIT", _wait),
+]

@@ -1,0 +1,99 @@
+"""Statements that give a flow more schedules than its root's own."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from engine.language.options.tasks import NAMED_SCHEDULE_OPTIONS, merge_options
+from engine.language.statements.runs import read_task
+from engine.language.statements.tasks import read_unset
+from engine.language.syntax.cursor import Cursor
+from engine.language.syntax.options import read_options
+from engine.language.syntax.statement import (
+    Describe,
+    OnExisting,
+    Rule,
+    Statement,
+    Switch,
+    Targeted,
+    read_create,
+    read_like,
+    read_target,
+)
+from engine.model.names import Name
+from engine.model.schedules import ScheduleDef
+
+
+@dataclass(frozen=True, slots=True)
+class CreateSchedule(Statement):
+    mode: OnExisting
+    definition: ScheduleDef
+
+
+@dataclass(frozen=True, slots=True)
+class AlterSchedule(Statement):
+    name: Name
+    if_exists: bool
+    options: Mapping[str, Any] = field(default_factory=dict)
+    unset: Collection[str] = ()
+
+
+class SwitchSchedule(Switch): ...
+
+
+class DropSchedule(Targeted): ...
+
+
+@dataclass(frozen=True, slots=True)
+class ShowSchedules(Statement):
+    like: str | None
+    flow: Name | None
+
+
+class DescribeSchedule(Describe): ...
+
+
+def _create(cursor: Cursor) -> CreateSchedule:
+    mode = read_create(cursor, "SCHEDULE")
+    name = cursor.name("the schedule's name")
+    cursor.expect("FOR")
+    flow = read_task(cursor, [option.upper() for option in NAMED_SCHEDULE_OPTIONS])
+    options = merge_options({}, read_options(cursor, NAMED_SCHEDULE_OPTIONS))
+    return CreateSchedule(mode, ScheduleDef(name, flow, options))
+
+
+def _alter(cursor: Cursor) -> Statement:
+    name, if_exists = read_target(cursor, "ALTER", "SCHEDULE")
+    action = cursor.choose("SUSPEND", "RESUME", "SET", "UNSET")
+    if action in ("SUSPEND", "RESUME"):
+        return SwitchSchedule(name, if_exists, action == "RESUME")
+    if action == "UNSET":
+        return AlterSchedule(name, if_exists, unset=read_unset(cursor, NAMED_SCHEDULE_OPTIONS))
+    if cursor.done:
+        raise cursor.expected("an option")
+    return AlterSchedule(name, if_exists, read_options(cursor, NAMED_SCHEDULE_OPTIONS))
+
+
+def _drop(cursor: Cursor) -> DropSchedule:
+    return DropSchedule(*read_target(cursor, "DROP", "SCHEDULE"))
+
+
+def _show(cursor: Cursor) -> ShowSchedules:
+    cursor.expect("SHOW", "SCHEDULES")
+    like = read_like(cursor)
+    return ShowSchedules(like, read_task(cursor) if cursor.accept("FOR") else None)
+
+
+def _describe(cursor: Cursor) -> DescribeSchedule:
+    cursor.index += 2
+    return DescribeSchedule(cursor.name("the schedule's name"))
+
+
+RULES = [
+    Rule("CREATE SCHEDULE", _create),
+    Rule("ALTER SCHEDULE", _alter),
+    Rule("DROP SCHEDULE", _drop),
+    Rule("SHOW SCHEDULES", _show),
+    Rule("DESC SCHEDULE", _describe),
+    Rule("DESCRIBE SCHEDULE", _describe),
+]

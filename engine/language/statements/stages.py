@@ -1,0 +1,189 @@
+"""Statements about stages and file formats."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from engine.language.options import copy
+from engine.language.statements.copy import read_stage_path
+from engine.language.syntax.cursor import Cursor
+from engine.language.syntax.options import Check, read_options, read_unsettable, text
+from engine.language.syntax.statement import (
+    OnExisting,
+    Rule,
+    Show,
+    Statement,
+    Targeted,
+    read_create,
+    read_like,
+)
+from engine.model.errors import HeadraceError
+from engine.model.names import Name
+from engine.model.stages import FileFormatDef, StageDef
+
+_MAX_URL = 1_000
+
+
+@dataclass(frozen=True, slots=True)
+class CreateStage(Statement):
+    stage: StageDef
+    on_existing: OnExisting
+
+
+@dataclass(frozen=True, slots=True)
+class CreateFileFormat(Statement):
+    file_format: FileFormatDef
+    on_existing: OnExisting
+
+
+@dataclass(frozen=True, slots=True)
+class _Alter(Targeted):
+    #: None stands for an option that is UNSET.
+    changes: dict[str, Any] = field(default_factory=dict)
+
+
+class AlterStage(_Alter):
+    """With no changes, this is REFRESH, which brings the streams on the stage up to date."""
+
+
+class AlterFileFormat(_Alter): ...
+
+
+class DropStage(Targeted): ...
+
+
+class DropFileFormat(Targeted): ...
+
+
+class DescribeStage(Targeted): ...
+
+
+class DescribeFileFormat(Targeted): ...
+
+
+class ShowStages(Show): ...
+
+
+class ShowFileFormats(Show): ...
+
+
+@dataclass(frozen=True, slots=True)
+class ListStage(Statement):
+    name: Name
+    prefix: str
+    pattern: str | None
+
+
+def _url(value: Any) -> str:
+    scheme, found, _ = text(value).partition("://")
+    if found and scheme.lower() == "s3":
+        raise HeadraceError(
+            "a statement's stage is a folder on this machine. Declare one on S3 in the config, "
+            'which keeps its keys: [stages.name] url = "s3://bucket/prefix".'
+        )
+    if found and scheme != "file":
+        raise HeadraceError(
+            "a stage is a folder on this machine or, in the config, an s3:// URL, "
+            f"so {scheme}:// cannot be used."
+        )
+    if not value or "\0" in value or len(value) > _MAX_URL or re.match("(file://)?~[^/]", value):
+        raise HeadraceError("expected a folder's path.")
+    return str(value)
+
+
+def _copy_options(value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise HeadraceError("expected options, such as (ON_ERROR = SKIP_FILE).")
+    return copy.check_all(value, copy.COPY_OPTIONS)
+
+
+STAGE_OPTIONS: dict[str, Check] = {
+    "url": _url,
+    "file_format": copy.file_format,
+    "copy_options": _copy_options,
+    "comment": text,
+    "directory": lambda value: value,  # every stage can be listed
+}
+FILE_FORMAT_OPTIONS: dict[str, Check] = {**copy.FORMAT_OPTIONS, "comment": text}
+
+
+def changed_stage(stage: StageDef, changes: Mapping[str, Any]) -> StageDef:
+    unset: dict[str, Any] = {"file_format": {}, "copy_options": {}, "comment": None}
+    fields = {key: value or unset[key] for key, value in changes.items() if key in unset}
+    return replace(stage, url=changes.get("url") or stage.url, **fields)
+
+
+def changed_format(file_format: FileFormatDef, changes: Mapping[str, Any]) -> FileFormatDef:
+    options = {**file_format.options, "comment": file_format.comment, **changes}
+    comment = options.pop("comment")
+    options = {key: value for key, value in options.items() if value is not None}
+    copy.check_marks(options)
+    return FileFormatDef(file_format.name, options, comment)
+
+
+def _create_stage(cursor: Cursor) -> CreateStage:
+    on_existing = read_create(cursor, "STAGE")
+    name = cursor.name("a name for the stage")
+    options = read_options(cursor, STAGE_OPTIONS)
+    return CreateStage(changed_stage(StageDef(name, f"stages/{name.key}"), options), on_existing)
+
+
+def _create_format(cursor: Cursor) -> CreateFileFormat:
+    on_existing = read_create(cursor, "FILE", "FORMAT")
+    name = cursor.name("a name for the file format")
+    options = read_options(cursor, FILE_FORMAT_OPTIONS)
+    return CreateFileFormat(changed_format(FileFormatDef(name), options), on_existing)
+
+
+def _read_changes(cursor: Cursor, known: Mapping[str, Check]) -> dict[str, Any]:
+    if cursor.choose("SET", "UNSET") == "SET":
+        if cursor.done:
+            raise cursor.expected("an option")
+        return read_options(cursor, known)
+    return dict.fromkeys(read_unsettable(cursor, known.keys() - {"url"}))
+
+
+def _about(words: str, kind: type[Targeted], known: Mapping[str, Check] | None = None) -> Rule:
+    def parse(cursor: Cursor) -> Statement:
+        cursor.expect(*words.split())
+        if_exists = cursor.accept("IF", "EXISTS")
+        statement = kind(cursor.name(), if_exists)
+        if isinstance(statement, _Alter) and not (kind is AlterStage and cursor.accept("REFRESH")):
+            statement = replace(statement, changes=_read_changes(cursor, known or {}))
+        return statement
+
+    return Rule(words, parse)
+
+
+def _show(words: str, kind: type[Show]) -> Rule:
+    def parse(cursor: Cursor) -> Statement:
+        cursor.expect(*words.split())
+        return kind(read_like(cursor))
+
+    return Rule(words, parse)
+
+
+def _list(cursor: Cursor) -> ListStage:
+    cursor.take()
+    stage, prefix = read_stage_path(cursor)
+    options = read_options(cursor, {"pattern": copy.pattern})
+    return ListStage(stage, prefix, options.get("pattern"))
+
+
+RULES = (
+    Rule("CREATE STAGE", _create_stage),
+    Rule("CREATE FILE FORMAT", _create_format),
+    _about("ALTER STAGE", AlterStage, STAGE_OPTIONS),
+    _about("ALTER FILE FORMAT", AlterFileFormat, FILE_FORMAT_OPTIONS),
+    _about("DROP STAGE", DropStage),
+    _about("DROP FILE FORMAT", DropFileFormat),
+    _about("DESC STAGE", DescribeStage),
+    _about("DESCRIBE STAGE", DescribeStage),
+    _about("DESC FILE FORMAT", DescribeFileFormat),
+    _about("DESCRIBE FILE FORMAT", DescribeFileFormat),
+    _show("SHOW STAGES", ShowStages),
+    _show("SHOW FILE FORMATS", ShowFileFormats),
+    Rule("LIST", _list),
+    Rule("LS", _list),
+)

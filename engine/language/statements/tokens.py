@@ -1,0 +1,94 @@
+"""Statements about users' tokens."""
+
+from dataclasses import dataclass
+
+from engine.language.statements.users import read_principal
+from engine.language.syntax.cursor import Cursor
+from engine.language.syntax.options import duration, read_options, text
+from engine.language.syntax.statement import Rule, Statement
+from engine.model.names import Name
+from engine.model.time import DAY, parse_duration
+from engine.model.users import id_of
+
+MAX_DAYS = 3_650
+
+
+@dataclass(frozen=True, slots=True)
+class CreateToken(Statement):
+    user: Name
+    lifetime: int | None
+    comment: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class ShowTokens(Statement):
+    user: Name | None
+
+
+@dataclass(frozen=True, slots=True)
+class RevokeToken(Statement):
+    token_id: str
+    if_exists: bool
+
+
+@dataclass(frozen=True, slots=True)
+class RevokeTokens(Statement):
+    user: Name
+
+
+def _read_holder(cursor: Cursor) -> Name:
+    cursor.choose("FOR", "FROM")
+    if cursor.peek(1).text and cursor.peek(1).word not in ("EXPIRES_IN", "COMMENT"):
+        cursor.accept("USER")
+    return read_principal(cursor, "user")
+
+
+def _create(cursor: Cursor) -> CreateToken:
+    cursor.expect("CREATE", "TOKEN")
+    if not cursor.at("FOR"):
+        raise cursor.expected("FOR and a user's name")
+    user = _read_holder(cursor)
+    first = cursor.peek()
+    options = read_options(cursor, {"expires_in": duration, "comment": text})
+    lifetime = parse_duration(options["expires_in"]) if "expires_in" in options else None
+    if lifetime is not None and not 0 < lifetime <= MAX_DAYS * DAY:
+        raise cursor.error(f"EXPIRES_IN is above zero and at most {MAX_DAYS}d.", first)
+    return CreateToken(user, lifetime, options.get("comment"))
+
+
+def _show(cursor: Cursor) -> ShowTokens:
+    cursor.expect("SHOW", "TOKENS")
+    return ShowTokens(None if cursor.done else _read_holder(cursor))
+
+
+def _revoke(cursor: Cursor) -> RevokeToken:
+    """A token that has leaked may be given whole, so no error quotes what was given."""
+    cursor.index += 2
+    if_exists = cursor.accept("IF", "EXISTS")
+    token = cursor.peek()
+    given = token.value if token is cursor.tokens[-1] else cursor.text(cursor.index)
+    token_id = id_of(given.strip())
+    if token_id is None:
+        raise cursor.error(
+            "expected a token, or its token_id from SHOW TOKENS, in quotes. "
+            "For all of a user's, write REVOKE TOKENS FOR user."
+        )
+    cursor.index = len(cursor.tokens)
+    return RevokeToken(token_id, if_exists)
+
+
+def _revoke_all(cursor: Cursor) -> RevokeTokens:
+    cursor.index += 2
+    return RevokeTokens(_read_holder(cursor))
+
+
+RULES = [
+    Rule("CREATE TOKEN", _create),
+    Rule("SHOW TOKENS", _show),
+    Rule("REVOKE TOKEN", _revoke),
+    Rule("DROP TOKEN", _revoke),
+    Rule("REVOKE TOKENS", _revoke_all),
+    Rule("REVOKE TOKEN FOR", _revoke_all),
+    Rule("DROP TOKENS", _revoke_all),
+    Rule("DROP TOKEN FOR", _revoke_all),
+]

@@ -1,0 +1,1 @@
+"""Tokens, and the steps that every parser shares."""

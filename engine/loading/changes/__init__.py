@@ -1,0 +1,1 @@
+"""Files that grow, move or are rewritten between loads."""

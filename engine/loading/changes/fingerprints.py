@@ -1,0 +1,90 @@
+"""Hash a column's values so that every spelling of one value has the same hash."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+from zlib import crc32
+
+from engine.loading.problems import BadValue
+from engine.loading.values import dates, numbers
+from engine.loading.values.readers import TRUTH, Reader, all_match
+
+#: The hash of a cell that holds nothing.
+EMPTY = crc32(b"")
+
+#: Whole numbers, words, and keys such as ORD-17: only their letter case can be respelled.
+_SIMPLE = r"0|-?[1-9][0-9]*+|[A-Za-z]++(?: [A-Za-z]++)*+|[A-Za-z]{2,}+[-_#][0-9]++"
+_PLAIN_NUMBER = re.compile(r"-?[0-9]++(?:\.[0-9]++)?")
+_MAY_BE_NUMBER = re.compile(r"\W*+(?:[^\W\d]{1,3}[ $.]*+)?\d[\d\We]*+[^\W\d]{0,3}\W*")
+_MAY_BE_DATE = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")
+_ISO_MOMENT = re.compile(r"\d{4}-\d\d-\d\d(?: \d\d:\d\d:\d\d)?")
+_SECONDS = re.compile(r":\d\d:\d\d")
+_MAX_MOMENT = 40
+_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
+
+
+def fingerprints(cells: Sequence[Any], reader: Reader) -> list[int]:
+    """`reader` must not be the load's own, since reading a value may settle its convention."""
+    if set(map(type, cells)) != {str}:  # 1, 1.0 and True would be one key
+        return _hashes(cells, reader)
+    distinct = list(dict.fromkeys(cells))
+    known = dict(zip(distinct, _hashes(distinct, reader), strict=True))
+    return list(map(known.__getitem__, cells))
+
+
+def has_seconds(cells: Sequence[Any]) -> bool:
+    return bool(_SECONDS.search(" ".join(str(cell)[:_MAX_MOMENT] for cell in cells)))
+
+
+def _hashes(cells: Sequence[Any], reader: Reader) -> list[int]:
+    texts = [text or "" for text in reader.read_plain(cells) or (_read(c, reader) for c in cells)]
+    if all_match(_SIMPLE, texts):
+        return [crc32(TRUTH.get(text, text).encode()) for text in map(str.lower, texts)]
+    if all_match(_PLAIN_NUMBER.pattern, texts):
+        return [crc32(_number(text).encode()) if text else EMPTY for text in texts]
+    return [crc32(_plainest(text, reader).encode(errors="replace")) for text in texts]
+
+
+def _read(cell: Any, reader: Reader) -> str:
+    with suppress(BadValue):
+        cell = reader.value(cell)
+    return "" if cell is None else str(cell)
+
+
+def _plainest(text: str, reader: Reader) -> str:
+    """A spreadsheet respells numbers and dates in text columns too, so the type has no say here."""
+    if _PLAIN_NUMBER.fullmatch(text):
+        return _number(text)
+    if _ISO_MOMENT.fullmatch(text):
+        return _moment(text)
+    if not text.isascii():
+        with suppress(UnicodeError):  # it was saved as UTF-8, and is still read as Windows-1252
+            text = text.encode("cp1252").decode()
+        text = unicodedata.normalize("NFKC", text)
+    text = " ".join(text.casefold().split())
+    if _MAY_BE_NUMBER.fullmatch(text) and (found := numbers.readings(text.upper())[0]):
+        return _number(
+            found.get("." if reader.style.presumes_point else ",") or max(found.values())
+        )
+    with suppress(BadValue, OverflowError):
+        if _MAY_BE_DATE.search(text) and (moments := dates.readings(text.upper())):
+            moment: datetime = next(iter(moments.values()))
+            moment = moment.astimezone(reader.style.zone) if moment.tzinfo else moment
+            return _moment(moment.replace(tzinfo=None).isoformat(" "))
+    return TRUTH.get(text, text)
+
+
+def _number(text: str) -> str:
+    """1.234 may be a little over one or over a thousand, so the two are spelled alike."""
+    if text.removeprefix("-").isdigit():
+        return text.lstrip("0") or "0"
+    text = f"{float(text):.15g}"  # as many digits as a spreadsheet keeps
+    return text.replace(".", "") if _THOUSANDS.fullmatch(text) else text
+
+
+def _moment(iso: str) -> str:
+    """04/03/2026 may have the day or the month first, so their order is ignored."""
+    return " ".join([iso[:4], *sorted([iso[5:7], iso[8:10]]), iso[11:] or "00:00:00"])

@@ -1,0 +1,263 @@
+"""Find the earlier load of a file that has grown, moved or been corrected. All this blocks."""
+
+import hashlib
+import re
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+
+from engine.loading.batches import Contents
+from engine.loading.changes.arrival import Arrival
+from engine.loading.changes.repeats import most_repeated
+from engine.loading.changes.unfinished import STALLED_SECONDS, seconds_still, wait_for_quiet
+from engine.loading.plan import Plan
+from engine.loading.problems import Refused
+from engine.loading.record.record import Entry
+from engine.loading.source import Source, prefix_digests
+from engine.loading.values.converter import readers_of
+from engine.model.time import SECOND
+from engine.stages.storage import NO_SUCH_FILE
+
+_FOLDERS_UP = 4
+#: Fewer rows than this may well recur by chance in one of the many earlier files of a name.
+_TELLING_ROWS = 10
+_IF_A_COPY = (
+    "If it is that file again, take it out of the stage or leave it out with PATTERN. "
+    "If its rows are new, load it with FILES = (..) FORCE = TRUE."
+)
+_SUFFIX = re.compile(r"[-._]")
+_DIGITS = re.compile(r"\d+")
+# Where a file may once have ended: beside a line end, in UTF-16 too, or before a gzip member.
+_BOUNDARY = re.compile(rb"(?=\0?[\r\n]|\x1f\x8b)|(?<=[\r\n])|(?<=[\r\n]\0)")
+
+
+@dataclass(frozen=True, slots=True)
+class Earlier:
+    """An entry whose content is the first `length` bytes of the file's."""
+
+    entry: Entry
+    length: int
+    is_all: bool
+
+
+def former_paths(path: str) -> list[str]:
+    """List where a file would have been before it was put in a subfolder or given a suffix.
+
+    So `done/app.log.1` gives `done/app.log`, `app.log.1` and `app.log`.
+    """
+    *folders, name = path.split("/")
+    ends = [mark.start() for mark in _SUFFIX.finditer(name, name.find(".") + 1 or len(name))]
+    names = [name, *(name[:end] for end in ends[:4])]
+    depths = range(len(folders), max(len(folders) - _FOLDERS_UP, 0) - 1, -1)
+    return ["/".join([*folders[:depth], each]) for depth in depths for each in names][1:]
+
+
+def find_earlier(arrival: Arrival, entries: Sequence[Entry]) -> Earlier | None:
+    """Find the longest start of the file that was loaded, from its path or from one it has left."""
+    candidates = [
+        entry
+        for entry in entries
+        if entry.rows or entry.sample.rows or not entry.content  # a header alone tells nothing
+        if entry.path == arrival.path
+        or any(_is_same_file(arrival, entry, is_equal=equal) for equal in (True, False))
+    ]
+    found = sorted(
+        _starts(arrival, candidates),
+        key=lambda each: (-each.length, each.entry.path != arrival.path),
+    )
+    for earlier in found:
+        entry = earlier.entry
+        if entry.path == arrival.path or (
+            _is_same_file(arrival, entry, is_equal=earlier.is_all) and _has_left(arrival, entry)
+        ):
+            return earlier
+    return None
+
+
+def find_corrected(
+    arrival: Arrival, entries: Sequence[Entry], contents: Contents, plan: Plan
+) -> Entry | None:
+    """Find an earlier content of this file, many of whose rows are there again."""
+    latest = next((entry for entry in entries if entry.path == arrival.path), None)
+
+    def may_be_it(entry: Entry) -> bool:
+        if _is_surely_same(arrival, entry) and not entry.is_moved:
+            return entry.path == arrival.path or _has_left(arrival, entry)
+        if entry.is_purged:
+            return False
+        if entry.path == arrival.path:
+            return entry is latest or entry.sample.rows >= _TELLING_ROWS
+        is_related = entry.path in former_paths(arrival.path) or _has_its_number(arrival, entry)
+        return is_related and not entry.is_moved and _has_left(arrival, entry)
+
+    if not (candidates := [entry for entry in entries if entry.sample.rows and may_be_it(entry)]):
+        return None
+    samples = [(entry.sample, entry.errors) for entry in candidates]
+    place = most_repeated(contents, readers_of(plan, contents.style), samples)
+    return None if place is None else candidates[place]
+
+
+def find_original(arrival: Arrival, entries: Sequence[Entry]) -> Entry | None:
+    """Find a loaded file that this equal one is a fresh copy of, as a move by copying starts.
+
+    Refuse the file if it seems to be a copy, and waiting will tell no more.
+    """
+    for entry in entries:
+        is_related = entry.path in former_paths(arrival.path) or arrival.path in former_paths(
+            entry.path
+        )
+        if (
+            entry.is_purged
+            or entry.is_moved
+            or not entry.rows
+            or _differs_in_digits(arrival, entry)
+        ):
+            continue
+        # On a disk, a move to an unrelated name shows in the file's inode or its time.
+        if (arrival.is_local and not is_related) or (
+            entry.digest != arrival.digest and entry.content != arrival.content()[1]
+        ):
+            continue
+        if not is_related:  # a rename's delete follows its copy at once
+            wait_for_quiet(arrival.file, is_blind=True)
+        if not _is_still_there(arrival, entry):
+            if arrival.is_local:
+                continue
+            raise Refused(
+                f"it is equal to {entry.path}, which was loaded and is gone. {_IF_A_COPY}"
+            )
+        if is_related and seconds_still(arrival.file) < STALLED_SECONDS:
+            return entry
+        if is_related:
+            raise Refused(f"it is equal to {entry.path}, which was loaded. {_IF_A_COPY}")
+    return None
+
+
+def was_purged(arrival: Arrival, entry: Entry) -> bool:
+    """The record is written before PURGE, which spares a file that has changed by then."""
+    return entry.is_purged and not _is_surely_same(arrival, entry)
+
+
+def loaded_lines(source: Source, length: int, end: str) -> tuple[int, bool]:
+    """Count the lines in a file's first bytes, and say whether the last has been continued."""
+    count, characters, last = 0, 0, ""
+    for chunk in source.text(translate=end == "\n", length=length):
+        characters += len(chunk)
+        count += (last + chunk).count(end)
+        last = (last + chunk).rpartition(end)[2]
+    if not last.strip(" \t\x1a"):
+        return count, False
+    following = ""
+    for chunk in source.text(translate=end == "\n"):
+        following += chunk[max(characters, 0) :]
+        characters -= len(chunk)
+        if len(following) >= len(end):
+            break
+    return count + 1, not end.startswith(following[: len(end)])
+
+
+def _is_surely_same(arrival: Arrival, entry: Entry) -> bool:
+    return "." in arrival.inode and arrival.inode == entry.inode
+
+
+def _has_its_number(arrival: Arrival, entry: Entry) -> bool:
+    """For an entry with no generation, this is the same file or one that came after it."""
+    return bool(entry.inode) and entry.inode == arrival.inode.partition(".")[0]
+
+
+def _differs_in_digits(arrival: Arrival, entry: Entry) -> bool:
+    """Paths that differ only in their digits are those of two days, or of two parts."""
+    return _DIGITS.sub("0", arrival.path) == _DIGITS.sub("0", entry.path)
+
+
+def _is_same_file(arrival: Arrival, entry: Entry, *, is_equal: bool) -> bool:
+    """Tell a file that came from another path from a new one that is equal, or starts alike."""
+    if entry.is_moved:
+        return False
+    if _is_surely_same(arrival, entry):
+        return True
+    if is_equal and arrival.is_local:
+        modified = arrival.file.modified
+        is_older = entry.modified is None and modified <= entry.loaded_at + 2 * SECOND
+        if modified == entry.modified or is_older:
+            return True
+    if _differs_in_digits(arrival, entry):
+        return False
+    if entry.path in former_paths(arrival.path):
+        return not (is_equal and entry.is_purged)
+    if entry.is_purged or (is_equal and arrival.is_local):
+        return False
+    return _name(arrival.path) == _name(entry.path) or _has_its_number(arrival, entry)
+
+
+def _name(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def _has_left(arrival: Arrival, entry: Entry) -> bool:
+    """Say whether an entry's path no longer holds its content."""
+    is_its_only_path = _is_surely_same(arrival, entry) and not arrival.has_hard_links
+    if is_its_only_path or not _is_still_there(arrival, entry):
+        return True
+    if entry.path not in former_paths(arrival.path):
+        return False
+    wait_for_quiet(arrival.file)  # a move by copying, and copytruncate, take two steps
+    return not _is_still_there(arrival, entry)
+
+
+def _is_still_there(arrival: Arrival, entry: Entry) -> bool:
+    if (folder := arrival.storage.folder_of(entry.path)) is None:
+        return True
+    with closing(folder):
+        file = folder.look(_name(entry.path))
+        if file.refusal:
+            return file.refusal != NO_SUCH_FILE
+        with closing(Source(folder, file, arrival.source.options)) as source:
+            try:
+                return any(_starts(Arrival(folder, source), [entry]))
+            except Refused:
+                return False
+
+
+def _starts(arrival: Arrival, entries: Sequence[Entry]) -> Iterator[Earlier]:
+    """Yield the entries whose content the file starts with."""
+    source = arrival.source
+    if equal := [entry for entry in entries if entry.digest == arrival.digest]:
+        yield from (Earlier(entry, arrival.content()[0], True) for entry in equal)
+    if not (entries := [each for each in entries if each not in equal]) or not source.start():
+        return
+    whole = arrival.content()[0]
+    current = [entry for entry in entries if entry.content and entry.length <= whole]
+    if current := [each for each in current if each.length == whole or source.is_text()]:
+        digests = prefix_digests(source.blocks(), (entry.length for entry in current))
+        for entry in current:
+            if digests.get(entry.length) == entry.content:
+                yield Earlier(entry, entry.length, entry.length == whole)
+    latest = {entry.path: entry for entry in reversed(entries)}.values()
+    if (old := [entry for entry in latest if not entry.content]) and source.is_text():
+        for entry, size in _old_sizes(source, old):
+            length = sum(map(len, source.blocks(size))) if source.packing() else size
+            yield Earlier(entry, length, length == whole)
+
+
+def _old_sizes(source: Source, entries: Collection[Entry]) -> Iterator[tuple[Entry, int]]:
+    """Find the starts of a file that 0.1.0 recorded. It kept no size for a file that was fresh."""
+    if sized := {entry.size: entry for entry in entries if entry.size}:
+        digests = prefix_digests(source.raw(), sized)
+        yield from ((e, size) for size, e in sized.items() if digests.get(size) == e.digest)
+    if not (unsized := {bytes.fromhex(e.digest): e for e in entries if not e.size}):
+        return
+    hashed, done, before = hashlib.sha256(), 0, b""
+    for block in source.raw():
+        # Any length is tried in the first block, which finds a last line that was continued too.
+        marks = (mark.start() - len(before) for mark in _BOUNDARY.finditer(before + block))
+        start = 0
+        for stop in (each for each in marks if each >= 0) if done else range(1, len(block) + 1):
+            hashed.update(block[start:stop])
+            start = stop
+            if entry := unsized.pop(hashed.digest(), None):
+                yield entry, done + stop
+            if not unsized:
+                return
+        hashed.update(block[start:])
+        done, before = done + len(block), block[-2:]

@@ -1,0 +1,1 @@
+"""Find a sheet's header, columns and totals."""

@@ -1,0 +1,1 @@
+"""Read each kind of file into rows."""

@@ -1,0 +1,1 @@
+"""The record of loaded files, and how it stays with its table."""

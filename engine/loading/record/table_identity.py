@@ -1,0 +1,154 @@
+"""Keep a record with its table when that table is renamed, swapped or replaced."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from engine.executors.mysql import table_identity
+from engine.loading.record import table_ids
+from engine.loading.record.moves import dismiss, follow, set_aside, set_copy_aside
+from engine.loading.record.record import (
+    GONE,
+    TABLES,
+    Record,
+    Traced,
+    Unclear,
+    how_to_confirm,
+    open_record,
+    target_key,
+)
+from engine.loading.record.restores import name_before_restore, note_era
+from engine.loading.record.table_summary import (
+    Summary,
+    after_replacement,
+    count,
+    is_copy,
+    summarize,
+)
+from engine.loading.targets import with_standard_types
+from engine.warehouse.connection import Connection, Table
+
+
+class OtherRows(Unclear):
+    """The table may have been replaced, and nothing shows that it has the rows of its record."""
+
+
+async def record_of(
+    connection: Connection, table: Table, notices: list[str], *, trusts_rows: bool = False
+) -> Record:
+    """Open the record of the table that has this name now, and say in `notices` what was found.
+
+    `table` must have standard types. With `trusts_rows`, a table that has replaced another gets
+    its record whatever rows it has.
+    """
+    target = target_key(connection, table.name)
+    record = await open_record(connection, target)
+    if table.is_view:
+        return record
+    traced = await _trace(connection, table, record, notices)
+    if traced.former:
+        # A load that holds the other record may be about to give it to another table.
+        await open_record(connection, traced.former)
+        traced = await _trace(connection, table, record, notices)
+    if traced.former:
+        record = await follow(connection, traced.former, target)
+        notices.append(f'Table "{table.name}" was renamed, and its files stay loaded.')
+    elif traced.is_new:
+        await set_aside(connection, target)
+        record = await open_record(connection, target)
+    summary = record.summary
+    if traced.may_be_another and await record.has_files():
+        rows = await count(connection, table)
+        if not trusts_rows:
+            await _check_copy(connection, table, traced, rows, record)
+        if not traced.is_restored:
+            await set_copy_aside(connection, target, record)
+        summary = await after_replacement(connection, table, rows, summary)
+    elif not summary.columns and await record.has_files():  # 0.1.0 kept no summary
+        known = Summary(await record.rows_loaded(), is_last_new=True)
+        summary = await summarize(connection, table, known)
+    await record.identify(traced.table_id, summary)
+    return record
+
+
+async def _trace(
+    connection: Connection, table: Table, record: Record, notices: list[str]
+) -> Traced:
+    if connection.dialect == "mysql":
+        traced = await table_identity.trace(connection, table, record)
+    else:
+        traced = await table_ids.trace(connection, table, record, notices)
+    if not traced.table_id:
+        return traced
+    notes = await note_era(connection, traced.table_id)
+    if traced.former or (record.table_id and not traced.may_be_another) or await record.has_files():
+        return traced
+    former = await name_before_restore(connection, table, traced.table_id, notes)
+    return replace(traced, former=former)
+
+
+async def _check_copy(
+    connection: Connection, table: Table, traced: Traced, rows: int, record: Record
+) -> None:
+    """Refuse a table that may lack rows of the one that the record was kept for."""
+    if record.table_id == GONE or traced.is_restored:
+        name = None
+    elif connection.dialect == "mysql":
+        name = await table_identity.name_of(connection, record.table_id, traced.table_id)
+    else:
+        name = await table_ids.name_of(connection, record.table_id)
+    original = await connection.describe(name) if name else None
+    original = original and await with_standard_types(connection, original)
+    if not await is_copy(connection, table, rows, record.summary, original):
+        changed = "replaced or altered" if connection.dialect == "mysql" else "replaced"
+        changed = f"restored or {changed}" if traced.is_restored else changed
+        sought = f'of "{original.name}"' if original else "that it had at its last load"
+        raise OtherRows(
+            f'table "{table.name}" has been {changed}, and may lack some of the rows {sought}. '
+            "If so, copy them into it, load the files that it wholly lacks once with FORCE = TRUE, "
+            f"or TRUNCATE it through Headrace. If not, {how_to_confirm(connection, table.name)}.",
+            [],
+        )
+
+
+async def note_load(connection: Connection, table: Table, record: Record, summary: Summary) -> None:
+    """Remember a table as a load leaves it. On MySQL its first rows are part of its identity."""
+    table_id = record.table_id
+    if connection.dialect == "mysql":
+        head = await table_identity.head_of(connection, table)
+        table_id = replace(table_identity.Identity.parse(table_id), head=head).text
+    await record.identify(table_id, summary)
+
+
+async def catch_up(connection: Connection, table: Table, *, trusts_rows: bool) -> None:
+    """Put a table's own record under its name, before a statement changes that record.
+
+    Without `trusts_rows`, a doubt about its rows is left for its next load.
+    """
+    if await connection.has_own_table(TABLES):
+        known = f"SELECT 1 FROM {connection.own_table(TABLES)} WHERE target = $1 OR table_id = $2"
+        table_id = await table_ids.identify(connection, table)
+        if await connection.fetch(known, target_key(connection, table.name), table_id or "none"):
+            table = await with_standard_types(connection, table)
+            with suppress(Unclear):
+                await record_of(connection, table, [], trusts_rows=trusts_rows)
+
+
+async def record_at_face_value(
+    connection: Connection, table: Table, *, trusts_rows: bool
+) -> Record:
+    """Where it is unclear which record is the table's, take the one that has its name."""
+    table = await with_standard_types(connection, table)
+    try:
+        return await record_of(connection, table, [], trusts_rows=trusts_rows)
+    except OtherRows:
+        raise
+    except Unclear as doubt:
+        await dismiss(connection, doubt.names)
+        return await open_record(connection, target_key(connection, table.name))
+
+
+async def confirm(connection: Connection, table: Table) -> None:
+    """Take a user's word that the record under a table's name is its own. Not for MySQL."""
+    if not table.is_view and await connection.has_own_table(TABLES):
+        record = await record_at_face_value(connection, table, trusts_rows=True)
+        await record.identify(await table_ids.identify(connection, table))

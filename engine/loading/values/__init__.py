@@ -1,0 +1,1 @@
+"""Turn cells into values of a column's type."""

@@ -1,0 +1,305 @@
+"""Deliver one sink's rows of the outbox, one at a time. No sink waits for another."""
+
+import asyncio
+import random
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import anyio
+import structlog
+
+from engine.config.config import SinkDef
+from engine.model.errors import HeadraceError, StateConflict, StateUnavailable
+from engine.model.incidents import Incident, IncidentKind, Incidents
+from engine.model.notifications import Delivery, Notification
+from engine.model.time import SECOND, format_duration
+from engine.model.users import USER
+from engine.notify import recipients, resending
+from engine.notify.pace import Limiter, backoff
+from engine.notify.reports import Redact
+from engine.notify.run_log import run_log
+from engine.notify.storm import LONGEST_GAP
+from engine.notify.wording import word
+from engine.runs.environment import Environment
+from engine.store.base import Write
+from engine.store.queries import outbox
+from sinks.base import Outcome, Sink, Verdict
+from sinks.message import Message
+from sinks.registry import create_sink
+
+#: While a service is down, one row goes at least this often, to see whether it is back.
+_LONGEST_HOLD = 30 * SECOND
+_LONGEST_WAIT_ASKED = 3600
+_LONGEST_TEST_WAIT = 5 * SECOND
+_GRACE_SECONDS = 3
+
+_RECENT = """
+    SELECT recipient, attempt_time FROM outbox WHERE sink = ? AND attempt_time > ?
+    ORDER BY attempt_time
+"""
+
+log = structlog.get_logger()
+
+
+class SinkSender:
+    def __init__(
+        self,
+        env: Environment,
+        incidents: Incidents,
+        definition: SinkDef,
+        redact: Callable[[], Redact],
+    ) -> None:
+        self.definition = definition
+        self.key = definition.name.casefold()
+        self.sink: Sink[Any] = create_sink(definition.settings, lambda: env.clock.now() / SECOND)
+        self.wake = asyncio.Event()
+        self.finished = asyncio.Event()
+        self._env = env
+        self._incidents = incidents
+        self._redact = redact
+        self._patience = int(definition.settings.give_up_after * SECOND)
+        self._limiter: Limiter | None = None
+        self._sending = asyncio.Lock()
+        self._outages = 0
+        self._held_until = 0
+        #: The pending row that has just given its turn to an earlier one.
+        self._yielded: str | None = None
+        #: When the last RESEND that this courier has acted on was made.
+        self._resend_time = 0
+        self._stopping = False
+        self._scope = anyio.CancelScope(shield=True)
+
+    async def run(self, predecessor: "SinkSender | None") -> None:
+        """Work until `stop`. `predecessor` served the sink before its settings changed."""
+        try:
+            with self._scope:
+                if predecessor:
+                    await predecessor.finished.wait()
+                # Either a reload or a restart may have brought mended settings.
+                with suppress(StateConflict, StateUnavailable):
+                    await (self._hurry() if predecessor else self._hurry_waiting())
+                while not self._stopping:
+                    self.wake.clear()
+                    await self._env.clock.sleep_until(await self._guarded_step(), self.wake)
+        finally:
+            with anyio.move_on_after(1, shield=True):
+                await self.sink.close()
+            self.finished.set()
+
+    def stop(self) -> None:
+        """An attempt under way gets a moment to end, or it would be repeated after a restart."""
+        self._stopping = True
+        self._scope.deadline = anyio.current_time() + _GRACE_SECONDS
+        self.wake.set()
+
+    async def test(self, rows: Sequence[Notification]) -> list[Notification]:
+        """Make one attempt at each row now, and store what became of it.
+
+        Once an attempt has timed out the other rows are left out, as each would take as long.
+        """
+        seconds, tried = self.sink.settings.timeout, list[Notification]()
+        try:
+            async with asyncio.timeout(seconds + _GRACE_SECONDS):
+                await self._sending.acquire()
+        except TimeoutError:
+            raise HeadraceError(
+                f'sink "{self.definition.name}" is still busy with other messages. Try again.'
+            ) from None
+        try:
+            for row in rows:
+                tried.append(await self._test(row))
+                if tried[-1].code == "timeout":
+                    break
+        finally:
+            self._sending.release()
+            self.wake.set()
+        return tried
+
+    async def _test(self, row: Notification) -> Notification:
+        clock = self._env.clock
+        free_at = (await self._rates()).free_at(row.recipient, clock.now())
+        if (wait := free_at - clock.now()) > _LONGEST_TEST_WAIT:
+            raise HeadraceError(
+                f'sink "{self.definition.name}" is at its rate limit. '
+                f"Try again in {wait // SECOND + 1} seconds."
+            )
+        await clock.sleep_until(free_at)
+        await self.sink.close()  # the user may just have mended what an earlier attempt found
+        row, outcome = await self._attempt(row)
+        works = outcome.verdict is Verdict.ACCEPTED
+        row = replace(row, status=Delivery.DELIVERED if works else Delivery.FAILED, due_time=None)
+        if works:
+            await self._hurry()
+        await self._env.store.write(outbox.insert(row))
+        return row
+
+    async def _hurry(self) -> None:
+        self._outages = self._held_until = 0
+        await self._env.store.write(outbox.hurry(self.key, self._env.clock.now()))
+        await self._hurry_waiting()
+
+    async def _hurry_waiting(self) -> None:
+        if await self._next_waiting():
+            await self._env.store.write(outbox.hurry_waiting(self.key, self._env.clock.now()))
+
+    async def _next_waiting(self) -> list[Notification]:
+        return await outbox.find(self._env.store, outbox.NEXT_WAITING, self.key)
+
+    async def _guarded_step(self) -> int | None:
+        if not self._env.node.leads:
+            self._limiter = None  # it will have missed what the leader sends
+            return None
+        try:
+            async with self._sending:
+                return await self._step()
+        except (StateConflict, StateUnavailable):  # a lost lease refuses any write
+            return self._env.clock.now() + SECOND
+        except Exception:  # one sink's fault must not stop the service
+            log.exception("internal error", sink=self.definition.name)
+            return self._env.clock.now() + _LONGEST_HOLD
+
+    async def _step(self) -> int | None:
+        """Deal with the row whose turn it is. Return when to look again."""
+        store, limiter, now = self._env.store, await self._rates(), self._env.clock.now()
+        if (free_at := max(self._held_until, limiter.free_at(None, now))) > now:
+            return free_at
+        upcoming = []
+        for clause, *args in ((outbox.NEXT, 0), (outbox.NEXT, 1), (outbox.NEXT_WAITING,)):
+            for row in await outbox.find(store, clause, self.key, *args):
+                if (row.due_time or 0) <= now:
+                    await self._handle(row, limiter.free_at(row.recipient, now), now)
+                    return now
+                upcoming.append(row.due_time or 0)
+        return min(upcoming, default=None)
+
+    async def _handle(self, row: Notification, free_at: int, now: int) -> None:
+        patience = self._patience
+        is_old = row.queued_at < now - patience
+        if is_old and row.status is Delivery.FAILED:
+            await self._write(outbox.stop_waiting(self.key, patience, now))
+        elif is_old and row.topic is None:
+            said = f"not delivered within {format_duration(patience)}"
+            await self._write(outbox.expire(self.key, said, now - patience))
+            await self._report(replace(row, code="expired", message=said))
+        elif free_at > now:
+            await self._write(outbox.update(replace(row, due_time=free_at)))
+        else:
+            row = await self._first_of_topic(row, now)
+            await (self._try_failed(row, now) if row.status is Delivery.FAILED else self._send(row))
+
+    async def _first_of_topic(self, row: Notification, now: int) -> Notification:
+        """A refused alert goes ahead of later news. A pending row yields to it once an attempt."""
+        yielded, self._yielded = self._yielded, None
+        if row.topic is None or row.id == yielded:
+            return row
+        earlier = await outbox.waiting_before(self._env.store, row, now - self._patience)
+        if earlier and row.status is Delivery.PENDING:
+            self._yielded = row.id
+        return earlier or row
+
+    async def _try_failed(self, row: Notification, now: int) -> None:
+        addresses = await resending.recipients_now(self._env, self.sink, row)
+        if addresses == [row.recipient]:
+            await self._send(row)
+        elif addresses:
+            await self._write(*resending.queue_again(row, addresses, now))
+        else:
+            await self._write(*self._put_off(row, now))
+            await self._report(row)
+
+    async def _send(self, row: Notification) -> None:
+        if (row.resend_time or 0) > self._resend_time:
+            self._resend_time = row.resend_time or 0
+            await self.sink.close()  # the user may just have mended what an earlier attempt found
+        row, outcome = await self._attempt(row)
+        row, now = self._settled(row, outcome), self._env.clock.now()
+        writes = [outbox.update(row)]
+        if row.status is Delivery.DELIVERED and await self._next_waiting():
+            writes += outbox.after_delivery(row, self._patience, now)
+        elif outcome.verdict is Verdict.PERMANENT:
+            writes += self._put_off(row, now)
+        await self._write(*writes)
+        if row.status is Delivery.FAILED:
+            await self._report(row)
+        elif row.status is Delivery.DELIVERED and not await self._next_waiting():
+            await self._incidents.cleared(IncidentKind.SINK_FAILED, self.definition.name)
+
+    def _put_off(self, row: Notification, now: int) -> list[Write]:
+        """Gaps double as those of reminders do: a service may block whoever keeps being refused."""
+        first = max(self._env.config.service.remind_after, SECOND)
+        gap = min(max(now - row.queued_at, first), first * LONGEST_GAP)
+        return [
+            outbox.limit_waiting(self.key),
+            outbox.put_off(row, now + gap),
+            outbox.stop_waiting(self.key, self._patience, now),
+        ]
+
+    async def _report(self, row: Notification) -> None:
+        whom = f" to {row.recipient}" if row.recipient else ""
+        message = f'{row.alert.type} of "{row.alert.name}" was not delivered{whom}: {row.answer}'
+        incident = Incident(IncidentKind.SINK_FAILED, self.definition.name, message)
+        await self._incidents.raised(incident)
+
+    async def _write(self, *writes: Write) -> None:
+        await self._env.store.submit(writes, retry_until_stored=True)
+
+    async def _attempt(self, row: Notification) -> tuple[Notification, Outcome]:
+        outcome = await self.sink.deliver(await self._message(row), row.recipient)
+        now, redact = self._env.clock.now(), self._redact()
+        (await self._rates()).record(row.recipient, now)
+        wait = int(min(outcome.wait, _LONGEST_WAIT_ASKED) * SECOND)
+        self._outages = self._outages + 1 if outcome.verdict is Verdict.UNAVAILABLE else 0
+        if self._outages:
+            self._held_until = now + max(wait, min(backoff(self._outages, 1), _LONGEST_HOLD))
+        row = replace(
+            row,
+            attempts=row.attempts + 1,
+            attempt_time=now,
+            due_time=now + max(wait, backoff(row.attempts + 1, random.random())),
+            code=outcome.code or None,
+            message=redact(outcome.message) or None,
+            hint=outcome.hint or None,
+        )
+        return row, outcome
+
+    def _settled(self, row: Notification, outcome: Outcome) -> Notification:
+        about = {"sink": self.definition.name, "id": row.id, "type": row.alert.type}
+        if outcome.verdict is Verdict.ACCEPTED:
+            log.info("alert delivered", **about)
+            return replace(row, status=Delivery.DELIVERED, due_time=None)
+        about |= {"code": outcome.code, "error": row.message or ""}
+        if outcome.verdict is Verdict.PERMANENT:
+            log.error("alert refused", **about)
+            return replace(row, status=Delivery.FAILED)
+        if (row.attempt_time or 0) < row.queued_at + self._patience:
+            log.warning("alert not delivered yet", attempts=row.attempts, **about)
+            return replace(row, status=Delivery.PENDING)
+        log.error("alert failed for good", **about)
+        hint = f"Gave up after {format_duration(self._patience)}. {outcome.hint}"
+        return replace(row, status=Delivery.FAILED, due_time=None, hint=hint)
+
+    async def _message(self, row: Notification) -> Message:
+        env, service, redact = self._env, self._env.config.service, self._redact()
+        subject, note = (
+            text and redact(text) for text in (row.audience.subject, row.audience.note)
+        )
+        audience = replace(row.audience, subject=subject, note=note)
+        language, address = self.sink.settings.language, service.public_url or env.url
+        message = word(row.id, row.alert, audience, language, service.timezone, address)
+        run_id, attachment = row.alert.data.get("run_id"), None
+        if audience.attach_log and self.sink.takes_attachments and run_id:
+            attachment = await run_log(env.store, run_id, service.timezone, redact)
+        mentions = recipients.people(audience, env.catalog.of(USER))
+        return replace(message, mentions=mentions, attachment=attachment)
+
+    async def _rates(self) -> Limiter:
+        """The service remembers what was sent before a restart, so the limiter must too."""
+        if self._limiter is None:
+            limiter = Limiter(self.sink.rates)
+            since = self._env.clock.now() - limiter.memory
+            for row in await self._env.store.read(_RECENT, self.key, since):
+                limiter.record(row["recipient"], row["attempt_time"])
+            self._limiter = limiter
+        return self._limiter

@@ -1,0 +1,92 @@
+"""The size at which a serverless task runs, and what its time counts as."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from engine.model.tasks import SIZES, TaskDef
+from engine.model.time import HOUR, parse_duration
+from engine.model.warehouses import WarehouseDef
+from engine.store.base import Row, Write
+from engine.warehouse.connection import Connection
+
+#: So many slow, or quick, successes in a row move a task by one size.
+STREAK = 3
+ACCOUNTING = "Credits are accounting, worked out from run time and configured rates, not a bill."
+
+# A size only ever adds to what the server, the database or the role already allows.
+_RAISE = """
+    SELECT set_config(name, greatest(setting::bigint, wanted)::text, false) FROM pg_settings
+    JOIN (VALUES ('work_mem', {kilobytes}), ('max_parallel_workers_per_gather', {workers}))
+    AS size (name, wanted) USING (name)
+"""
+_SAVE = """
+    INSERT INTO task_sizes VALUES (?, ?, ?, ?) ON CONFLICT (task_key)
+    DO UPDATE SET initial = excluded.initial, size = excluded.size, streak = excluded.streak
+"""
+
+
+class _Learnt(NamedTuple):
+    initial: str
+    size: str
+    #: Above zero for slow runs, below for quick ones.
+    streak: int
+
+
+class Sizes:
+    def __init__(self, rows: Sequence[Row] = ()) -> None:
+        self._learnt = {r["task_key"]: _Learnt(r["initial"], r["size"], r["streak"]) for r in rows}
+
+    def of(self, task: TaskDef) -> str | None:
+        """A task that names its warehouse has no size."""
+        return None if task.warehouse else self._current(task).size
+
+    def learn(self, task: TaskDef, duration: int) -> list[Write]:
+        """Take in a success. Slow is over the target, and quick is under a quarter of it."""
+        before = self._current(task)
+        target = parse_duration(task.options.get("target_completion_interval", "1m"))
+        direction = 1 if duration > target else -1 if duration < target // 4 else 0
+        wanted = _within_bounds(task, SIZES.index(before.size) + direction)
+        streak = before.streak + direction if before.streak * direction > 0 else direction
+        after = _Learnt(before.initial, before.size, 0 if wanted == before.size else streak)
+        if abs(after.streak) >= STREAK:
+            after = _Learnt(before.initial, wanted, 0)
+        if after == before:
+            return []
+        self._learnt[task.name.key] = after
+        return [Write(_SAVE, (task.name.key, *after))]
+
+    def forget(self, key: str) -> list[Write]:
+        known = self._learnt.pop(key, None)
+        return [Write("DELETE FROM task_sizes WHERE task_key = ?", (key,))] if known else []
+
+    def _current(self, task: TaskDef) -> _Learnt:
+        initial = task.options.get("user_task_managed_initial_warehouse_size", SIZES[0])
+        learnt = self._learnt.get(task.name.key)
+        if learnt is None or learnt.initial != initial:
+            learnt = _Learnt(initial, initial, 0)
+        return _Learnt(initial, _within_bounds(task, SIZES.index(learnt.size)), learnt.streak)
+
+
+async def apply(size: str | None, warehouse: WarehouseDef, connection: Connection) -> None:
+    """Size a borrowed session. The smallest size is the database's own settings."""
+    step = SIZES.index(size) if size else 0
+    if not step:
+        return
+    kilobytes = min(8 << step, warehouse.max_work_mem_mb) << 10
+    workers = min(step + 1, warehouse.max_parallel_workers)
+    if connection.dialect == "postgresql":
+        await connection.execute(_RAISE.format(kilobytes=kilobytes, workers=workers))
+    elif connection.dialect == "sqlite":  # it sorts within its page cache, whose default is 2 MB
+        await connection.execute(f"PRAGMA cache_size = -{max(kilobytes, 2_000)}")
+        await connection.execute(f"PRAGMA threads = {workers}")
+
+
+def credits(duration: int, size: str | None, warehouse: WarehouseDef, serverless: float) -> float:
+    factor = (1 << SIZES.index(size)) * serverless if size else 1
+    return duration / HOUR * warehouse.credits_per_hour * factor
+
+
+def _within_bounds(task: TaskDef, step: int) -> str:
+    low = SIZES.index(task.options.get("serverless_task_min_statement_size", SIZES[0]))
+    high = SIZES.index(task.options.get("serverless_task_max_statement_size", SIZES[-1]))
+    return SIZES[min(max(step, low), high)]

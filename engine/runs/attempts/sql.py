@@ -1,0 +1,154 @@
+"""An attempt that runs SQL in a warehouse: its turn, its marks in the state, and its result."""
+
+import asyncio
+from functools import partial
+from typing import Any
+
+from engine.catalog.access import Access, on_task, usage
+from engine.catalog.catalog import Catalog
+from engine.executors.mysql.kept_writes import interrupted
+from engine.model.errors import HeadraceError, Skipped
+from engine.model.names import Name
+from engine.model.runs import Attempt, Status
+from engine.model.users import Privilege
+from engine.runs.attempts import sizing
+from engine.runs.attempts.body_run import Performance, Report, unknown
+from engine.runs.attempts.execution import BoundTask
+from engine.runs.attempts.receipt_keys import may_be_used
+from engine.runs.attempts.runner import AttemptRunner, Outcome
+from engine.runs.attempts.sizing import Sizes
+from engine.runs.attempts.turns import turn
+from engine.runs.attempts.values import RunValues
+from engine.runs.environment import Environment
+from engine.store.queries.runs import update
+from engine.warehouse.pool import Warehouse
+from watchers.objects import Admits
+
+#: With a receipt, nothing depends on the EXECUTING mark, so a quick task never writes it.
+MARK_AFTER_SECONDS = 0.02
+#: How long a warehouse has to come back and say whether an unanswered commit happened.
+SETTLE_SECONDS = 30
+
+STARTED = ("status", "start_time", "unguarded", "warehouse", "size")
+
+
+class SqlAttemptRunner(AttemptRunner):
+    def __init__(
+        self,
+        env: Environment,
+        attempt: Attempt,
+        recovered: bool,
+        values: RunValues,
+        sizes: Sizes,
+        admits: Admits | None,
+    ) -> None:
+        super().__init__(env, attempt, recovered)
+        self._values = values
+        self._sizes = sizes
+        self._admits = admits
+        self._task = values.task
+        self._key = f"{env.store.id}:{attempt.receipt}"
+        self._warehouse: Warehouse | None = None
+        self._performance: Performance | None = None
+        self._mark: asyncio.TimerHandle | None = None
+
+    async def _recover(self) -> bool:
+        cause = "the service stopped while the task ran"
+        warehouse = self._env.warehouse(self._task.warehouse)
+        performance = Performance(self._bound(), warehouse, self._key, SETTLE_SECONDS)
+        if self.attempt.unguarded and not performance.guarded:
+            raise unknown(self._task, cause)
+        if self.attempt.status is Status.PAUSED or not performance.guarded:
+            return False
+        async with warehouse.slot():
+            self._performance = performance
+            has_committed = await performance.settle()
+        if self.attempt.unguarded and not has_committed:
+            raise interrupted(cause)
+        return has_committed
+
+    async def _do(self) -> None:
+        async with turn(self._env, self._task.warehouse) as warehouse:
+            await self._run_on(warehouse)
+
+    async def _run_on(self, warehouse: Warehouse) -> None:
+        env, self._warehouse = self._env, warehouse
+        if env.draining:
+            await asyncio.Event().wait()
+        self.busy = True
+        self._start_timeout(self._task.timeout)
+        self._started(warehouse, env.clock.now())
+        mark = [update(self.attempt, *STARTED)]
+        self._mark = asyncio.get_running_loop().call_later(
+            MARK_AFTER_SECONDS, env.store.submit, mark
+        )
+        bound = self._bound()
+        self._performance = Performance(bound, warehouse, self._key, SETTLE_SECONDS)
+        bound.access.require(usage("warehouse", warehouse.name))
+        receipt_used_before = self._recovered or may_be_used(
+            self._values.run, self.attempt, env.began
+        )
+        await self._performance.run(self.attempt.size, receipt_used_before, self._mark_unguarded)
+
+    async def _conclude(self, failure: HeadraceError | None) -> Outcome:
+        self._drop_mark()
+        if self._performance is None:
+            return Outcome(self._ended(failure))
+        return self._outcome(await self._performance.report(failure))
+
+    def _bound(self) -> BoundTask:
+        env, key, flow = self._env, self.attempt.task_key, self._values.flow
+        began = self._values.run.start_time
+        access = Access.of_task(env.catalog, flow.members[key], began)
+        may_start = partial(_may_start, env.catalog, access)
+        return BoundTask(
+            env,
+            self._task,
+            flow.body(key),
+            access,
+            self._values,
+            self._admits or (lambda _: True),
+            may_start,
+        )
+
+    def _started(self, warehouse: Warehouse, instant: int) -> None:
+        self.attempt = self.attempt._replace(
+            status=Status.EXECUTING,
+            start_time=instant,
+            warehouse=warehouse.name,
+            size=self._sizes.of(self._task),
+        )
+
+    async def _mark_unguarded(self) -> None:
+        self._drop_mark()
+        self.attempt = self.attempt._replace(unguarded=True)
+        await self._env.store.submit([update(self.attempt, *STARTED)], retry_until_stored=True)
+
+    def _outcome(self, report: Report) -> Outcome:
+        attempt, failure = self.attempt, report.failure
+        fields: dict[str, Any] = {"log": report.log, "session_id": report.session}
+        duration = self._env.clock.now() - (attempt.start_time or 0)
+        if self._warehouse and attempt.start_time and not isinstance(failure, Skipped):
+            rate, definition = self._env.config.service.serverless_rate, self._warehouse.definition
+            fields["credits"] = sizing.credits(max(duration, 0), attempt.size, definition, rate)
+        if failure:
+            return Outcome(self._ended(failure, **fields), warnings=report.warnings)
+        attempt = self._ended(
+            None,
+            rows_affected=report.rows,
+            return_value=report.return_value,
+            message=" ".join(report.notes) or None,
+            **fields,
+        )
+        learns = attempt.size and not report.repeated
+        writes = self._sizes.learn(self._task, duration) if learns else ()
+        return Outcome(attempt, report.starts, writes, report.warnings)
+
+    def _drop_mark(self) -> None:
+        if self._mark:
+            self._mark.cancel()
+
+
+def _may_start(catalog: Catalog, access: Access, flow: Name) -> None:
+    access.require(on_task(Privilege.OPERATE, flow))
+    catalog.require_root(flow, access.sees)

@@ -1,0 +1,1 @@
+"""Runs on a state that several nodes share."""

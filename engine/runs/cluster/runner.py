@@ -1,0 +1,275 @@
+"""The runner of one node among several.
+
+Every node mirrors all unfinished runs, so lanes and waiting work anywhere. The node that queued a
+run gives it to the least busy one when its turn comes, by a write that checks the lane again.
+"""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import cast
+
+from engine.model.errors import HeadraceError
+from engine.model.incidents import Incidents
+from engine.model.runs import Run, Status
+from engine.model.schedules import Overlap
+from engine.model.tasks import TASK
+from engine.runs.attempts.sizing import Sizes
+from engine.runs.attempts.sql import SqlAttemptRunner
+from engine.runs.cluster.driver import SharedRunDriver
+from engine.runs.driver import RunDriver
+from engine.runs.environment import Environment
+from engine.runs.hooks import RunHook
+from engine.runs.runner import Runner
+from engine.store.base import IN_TURN, Write
+from engine.store.postgres.cluster import SharedNode
+from engine.store.queries.runs import find_runs
+
+#: A run whose turn has come, and which its own node has not given out for this long, is anyone's.
+_NEGLECT_SECONDS = 0.5
+
+_GIVE = "UPDATE runs SET node = ? WHERE id = ? AND node IS NULL AND end_time IS NULL"
+_NO_STRANGER = """
+    AND NOT EXISTS (SELECT 1 FROM runs WHERE flow_key = ? AND end_time IS NULL
+    AND (node IS NOT NULL OR version IS NOT NULL) AND strpos(?, id) = 0)
+"""
+_RELEASE = "UPDATE runs SET node = NULL WHERE id = ? AND node = ? AND end_time IS NULL"
+_SUMMARY = "SELECT id, node, status, root_done, cancelled_by FROM runs WHERE end_time IS NULL"
+
+
+class SharedRunner(Runner):
+    def __init__(
+        self, env: Environment, incidents: Incidents, sql_runner: type[SqlAttemptRunner]
+    ) -> None:
+        super().__init__(env, incidents, sql_runner)
+        self._node = cast(SharedNode, env.node)
+        self._ours_to_give: set[str] = set()
+        self._giving: set[str] = set()
+        self._ready_since: dict[str, float] = {}
+        #: Runs that this node has changed since the mirror's current read began.
+        self._touched: set[str] = set()
+        self._load: Counter[str | None] = Counter()
+
+    async def recover(self, hooks: Sequence[RunHook]) -> None:
+        await super().recover(hooks)
+        if not self._node.has_peers:
+            self._ours_to_give.update(self.drivers)
+        self._node.follow("runs", self._mirror)
+        self._node.follow("orders", self._obey)
+
+    async def drain(self) -> None:
+        """Hand each run over as soon as none of its tasks is using a warehouse."""
+        self.env.draining = True
+        try:
+            await self._node.announce(draining=True)
+            while own := [driver for driver in self._all() if driver.task]:
+                for driver in own:
+                    if driver.is_idle:
+                        await self._hand_over(driver)
+                await asyncio.sleep(0.01)
+        except HeadraceError:  # with no state, its lease running out does the same
+            await super().drain()
+        finally:
+            self._stop()
+
+    def submit(
+        self,
+        runs: Sequence[Run],
+        extra_writes: Sequence[Write] = (),
+        *,
+        retry_until_stored: bool = False,
+    ) -> asyncio.Future[None]:
+        self._ours_to_give.update(run.id for run in runs)
+        return super().submit(runs, extra_writes, retry_until_stored=retry_until_stored)
+
+    def advance(self, flow: str) -> None:
+        while self._group and (driver := self.flow_queue(flow).next_ready()):
+            run = driver.run
+            if run.id in self._unstored or run.id not in self._ours_to_give:
+                return
+            if not self._give(cast(SharedRunDriver, driver), self._choose(run), in_turn=True):
+                return
+
+    def hurry(self, driver: RunDriver) -> None:
+        if driver.run.id not in self.flow_queue(driver.run.flow_key).started:
+            self._give(cast(SharedRunDriver, driver), self._node.id)
+        elif cast(SharedRunDriver, driver).node is None:
+            self._give(cast(SharedRunDriver, driver), self._choose(driver.run) or self._node.id)
+
+    def absent_node(self, run: Run) -> str | None:
+        return None if self._choose(run) else self._wish(run)
+
+    async def _take_up(self) -> None:
+        await self._mirror(None)
+        for driver in self._all():
+            if driver.task and not driver.takes_orders and not driver.run.status.is_final:
+                await driver.changed.wait()
+
+    def _new_driver(self, run: Run) -> RunDriver:
+        self._touched.add(run.id)
+        self._load[run.node] += 1
+        return SharedRunDriver(self, run)
+
+    def _admit(self, run: Run) -> None:
+        super()._admit(run)
+        self._seat(self._get(run.id), run.node)
+
+    def _remove(self, run: Run) -> None:
+        if run.id in self.drivers:
+            self._load[self._get(run.id).node] -= 1
+        self._touched.add(run.id)
+        self._ours_to_give.discard(run.id)
+        self._ready_since.pop(run.id, None)
+        super()._remove(run)
+
+    def _choose(self, run: Run) -> str | None:
+        """Return the node for a run, or None if the one that it needs is away."""
+        able = [each.id for each in self._node.members.values() if not each.draining]
+        if wish := self._wish(run):
+            return wish if wish in able else None
+        return min(able, key=lambda node: (self._load[node], hash((node, run.id))), default=None)
+
+    def _wish(self, run: Run) -> str | None:
+        root = self.env.catalog.of(TASK).get(run.flow_key)
+        parent = self.drivers.get(run.parent_run or "")
+        wishes = [
+            *(hook.node_for(run) for hook in self.hooks),
+            root.definition.options.get("node") if root else None,
+            cast(SharedRunDriver, parent).node if parent else None,
+        ]
+        return next(filter(None, wishes), None)
+
+    def _give(self, driver: SharedRunDriver, node: str | None, *, in_turn: bool = False) -> bool:
+        run = driver.run
+        if node is None or run.id in self._giving:
+            return False
+        # The mirror may have missed both a run's start and its handover.
+        sql = _GIVE if run.version else f"{_GIVE} AND version IS NULL"
+        give = Write(sql, (node, run.id), expect_row=True)
+        if in_turn and (run.overlap is not Overlap.ALL or run.backfill):
+            known = " ".join(self.flow_queue(run.flow_key).started)
+            give = Write(sql + _NO_STRANGER, (node, run.id, run.flow_key, known), expect_row=True)
+        self._giving.add(run.id)
+        self._seat(driver, node)
+
+        def settle(stored: asyncio.Future[None]) -> None:
+            self._giving.discard(run.id)
+            self._touched.add(run.id)
+            if self.drivers.get(run.id) is not driver:
+                return
+            if stored.exception() or node != self._node.id:
+                self._node.channel.mark("runs", None if stored.exception() else run.id)
+            elif run.version:  # its last node may have got further than the mirror knows
+                self._node.channel.mark("runs", run.id)
+            else:
+                driver.run = replace(driver.run, node=node)
+                self._begin(driver)
+
+        self.env.store.submit([IN_TURN, give]).add_done_callback(settle)
+        return True
+
+    def _seat(self, driver: SharedRunDriver, node: str | None) -> None:
+        self._load[driver.node] -= 1
+        self._load[node] += 1
+        driver.node = node
+        flow_queue = self._flow_queues[driver.run.flow_key]
+        if node or driver.run.version:
+            flow_queue.start(driver)
+        elif driver.run.id in flow_queue.started:
+            flow_queue.put_back(driver)
+
+    def _begin(self, driver: SharedRunDriver) -> None:
+        if self._group and driver.task is None and not self.env.draining:
+            driver.task = self._group.create_task(self._drive(driver))
+
+    async def _hand_over(self, driver: SharedRunDriver) -> None:
+        if driver.task:
+            driver.task.cancel()
+            await asyncio.wait([driver.task])
+        driver.task, driver.work = None, {}
+        await self.env.store.write(Write(_RELEASE, (driver.run.id, self._node.id)))
+
+    async def _mirror(self, ids: set[str] | None) -> None:
+        if self._group is None:
+            return
+        store, everything = self.env.store, ids is None
+        self._touched = set(self._unstored) | self._giving
+        if ids is None:
+            live = {row["id"]: tuple(row.values()) for row in await store.read(_SUMMARY)}
+            known = {
+                d.run.id: (d.run.id, d.node, d.run.status, d.run.root_done, d.run.cancelled_by)
+                for d in self._all()
+            }
+            ids = {key for key in live.keys() | known.keys() if live.get(key) != known.get(key)}
+            ids |= {d.run.id for d in self._all() if d.node == self._node.id}
+        ids = {key for key in ids if key not in self.drivers or not self._get(key).task}
+        clause = "WHERE id = ANY (string_to_array(?, ' ')) ORDER BY id"
+        runs = await find_runs(store, clause, " ".join(ids)) if ids else []
+        stale = self._touched | self._giving
+        for key in ids & stale:
+            if key not in self._giving and key not in self._unstored:
+                self._node.channel.mark("runs", key)
+        for key in (ids - stale - {run.id for run in runs}) & self.drivers.keys():
+            runs.append(replace(self.drivers[key].run, status=Status.CANCELLED))
+        for run in runs:
+            if run.id not in stale:
+                self._reflect(run)
+        if everything:
+            await self._sweep()
+
+    def _reflect(self, run: Run) -> None:
+        if run.id not in self.drivers:
+            if run.status.is_final:
+                return
+            self._admit(run)
+        driver = self._get(run.id)
+        if driver.task:
+            return
+        driver.publish(run)
+        if run.status.is_final:
+            self._finish(run)
+            return
+        self._seat(driver, run.node)
+        if run.node == self._node.id and self.env.draining:
+            self.env.store.submit([Write(_RELEASE, (run.id, run.node))])
+        elif run.node == self._node.id:
+            self._begin(driver)
+        elif run.node is None and run.version and self._node.leads:
+            self._give(driver, self._choose(run))
+        self.advance(run.flow_key)
+
+    async def _sweep(self) -> None:
+        """Pick up what a node that died, or a lost notification, has left undone."""
+        now, before = time.monotonic(), self._ready_since
+        self._ready_since = {}
+        for flow, flow_queue in list(self._flow_queues.items()):
+            if head := flow_queue.next_ready():
+                since = self._ready_since[head.run.id] = before.get(head.run.id, now)
+                if now - since > _NEGLECT_SECONDS or not self._node.has_peers:
+                    self._ours_to_give.update(flow_queue.waiting, flow_queue.backfill)
+            self.advance(flow)
+        for driver in self._all() if self._node.leads else ():
+            if driver.node is None and (driver.run.version or driver.run.cancelled_by):
+                chosen = self._choose(driver.run)
+                self._give(driver, chosen or (self._node.id if driver.run.cancelled_by else None))
+        await self._obey(None)
+        if self._node.has_peers:
+            self.sizes = Sizes(await self.env.store.read("SELECT * FROM task_sizes"))
+
+    async def _obey(self, ids: set[str] | None) -> None:
+        store = self.env.store
+        for order in await store.read("SELECT * FROM orders ORDER BY id"):
+            if order["run_id"] not in self.drivers:
+                gone = """DELETE FROM orders WHERE id = ? AND NOT EXISTS
+                          (SELECT 1 FROM runs WHERE id = run_id AND end_time IS NULL)"""
+                store.submit([Write(gone, [order["id"]])])
+            elif self._group and (driver := self._get(order["run_id"])).takes_orders:
+                self._group.create_task(driver.obey(order["id"], order["action"], order["actor"]))
+
+    def _get(self, run_id: str) -> SharedRunDriver:
+        return cast(SharedRunDriver, self.drivers[run_id])
+
+    def _all(self) -> list[SharedRunDriver]:
+        return cast(list[SharedRunDriver], list(self.drivers.values()))

@@ -1,0 +1,180 @@
+"""What is recorded as a run starts and ends, and what a string of failures leads to."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import structlog
+
+from engine.catalog.flow import Flow
+from engine.language.syntax.cursor import parse_name
+from engine.model.errors import StateUnavailable
+from engine.model.ids import id_floor, new_id
+from engine.model.incidents import Incident, IncidentKind, Incidents
+from engine.model.objects import Principal
+from engine.model.results import RunWarning
+from engine.model.runs import SYSTEM, Attempt, Run, Status, Trigger, deep_merge
+from engine.model.schedules import own_schedule_key
+from engine.model.tasks import TASK
+from engine.runs.environment import Environment
+from engine.store.base import Write
+from engine.store.queries import audit, failures
+from engine.store.queries.runs import insert, update
+
+if TYPE_CHECKING:
+    from engine.runs.runner import Runner
+
+_AUTOMATIC = (Trigger.SCHEDULE, Trigger.EVENT, Trigger.STREAM)
+_STARTED = ("version", "start_time", "config", "event", "previous_id", "previous_time")
+_SUCCESS = """
+    INSERT INTO last_successes VALUES (?, ?, ?) ON CONFLICT (flow_key)
+    DO UPDATE SET group_id = excluded.group_id, scheduled_time = excluded.scheduled_time
+    WHERE last_successes.scheduled_time <= excluded.scheduled_time
+       OR last_successes.scheduled_time > ?
+"""
+_LAST_SUCCESS = "SELECT * FROM last_successes WHERE flow_key = ?"
+# It leaves out the runs of which `is_backfilling` is true.
+_LAST_RESULTS = """
+    SELECT status FROM runs WHERE flow_key = ? AND id > ? AND create_time >= ?
+    AND status IN ('FAILED', 'SUCCEEDED') AND backfill IS NULL
+    AND (previous_time IS NULL OR previous_id IS NOT NULL) ORDER BY id DESC LIMIT ?
+"""
+
+log = structlog.get_logger()
+
+
+def refusal(env: Environment, run: Run) -> tuple[Status, str] | None:
+    """Say why a run whose turn has come will not start after all."""
+    if run.cancelled_by:
+        return Status.CANCELLED, f"cancelled by {run.cancelled_by}"
+    if not env.catalog.schedules_of(run.flow_key):
+        return Status.CANCELLED, f'"{run.flow}" was dropped, or is no longer a root'
+    schedule = env.catalog.schedules.get(run.schedule)
+    if run.trigger in _AUTOMATIC and not (schedule and schedule.active):
+        return Status.SKIPPED, "its schedule was suspended or dropped while it waited"
+    return None
+
+
+async def hindrance(runner: "Runner", run: Run) -> str | None:
+    for hook in runner.hooks:
+        if reason := await hook.refusal(run):
+            return reason
+    return None
+
+
+def is_backfilling(run: Run) -> bool:
+    """A backfill's run, its repairs and the flows inside it are given a window, and move none."""
+    return bool(run.backfill) or (run.previous_time is not None and run.previous_id is None)
+
+
+async def start(runner: "Runner", run: Run) -> tuple[Run, Flow, list[Write]]:
+    env = runner.env
+    flow = env.catalog.flow(run.flow_key)
+    now = env.clock.now()
+    fields: dict[str, Any] = {"version": flow.version, "start_time": now}
+    if not run.continues:
+        fields["config"] = deep_merge(flow.root.options.get("config", {}), run.config)
+    if not run.continues and not is_backfilling(run):
+        for last in await env.store.read(_LAST_SUCCESS, run.flow_key):
+            fields |= {"previous_id": last["group_id"], "previous_time": last["scheduled_time"]}
+    run = replace(run, **fields)
+    writes: list[Write] = []
+    for hook in runner.hooks:
+        run, more = await hook.starting(run)
+        writes += more
+    return run, flow, [*writes, *runner.versions.keep(flow, now), update(run, *_STARTED)]
+
+
+def started_by(
+    runner: "Runner", parent: Run, receipt: str, starts: Sequence[Any]
+) -> tuple[list[Run], list[RunWarning]]:
+    """Make the runs that a body's EXECUTE TASK statements asked for, or warn that none can be."""
+    runs, warnings = [], []
+    for index, (name, config) in enumerate(starts):
+        flow = parse_name(name)
+        if schedules := runner.env.catalog.schedules_of(flow.key):
+            run = runner.new_run(schedules[0], Trigger.TASK, parent.executor, config=config)
+            runs.append(replace(run, parent_receipt=f"{receipt}.{index}"))
+        else:
+            message = f'"{flow}" was not started: it was dropped, or is no longer a root.'
+            warnings.append(RunWarning(f"EXECUTE TASK {flow.key} in {parent.id}", message))
+    return runs, warnings
+
+
+def never_ran(run: Run) -> Attempt:
+    """The row that shows, in its root's history, a run that ended before it started."""
+    attempt_id = new_id(run.create_time)
+    return Attempt(
+        id=attempt_id,
+        run_id=run.id,
+        flow_key=run.flow_key,
+        task=run.flow,
+        task_key=run.flow_key,
+        attempt=0,
+        status=run.status,
+        scheduled_time=run.scheduled_time,
+        create_time=run.create_time,
+        receipt=attempt_id,
+        end_time=run.end_time,
+        message=run.message,
+    )
+
+
+async def end(
+    runner: "Runner", run: Run, attempts: Sequence[Attempt], first: Sequence[Write]
+) -> Run:
+    """Store a run's result, in one commit with `first`."""
+    env = runner.env
+    writes = [*first, update(run, "status", "end_time", "message")]
+    if run.version is None and not run.continues:
+        writes.append(insert(never_ran(run)))
+    if run.status is Status.SUCCEEDED and not is_backfilling(run):
+        success = (run.flow_key, run.group_id, run.scheduled_time, run.end_time)
+        writes.append(Write(_SUCCESS, success))
+    if run.schedule in env.catalog.schedules:
+        writes += failures.record(run, is_backfilling(run))
+    elif (own := own_schedule_key(run.flow_key)) in env.catalog.schedules:
+        # No later run would belong to a schedule that was dropped, and so none would clear it.
+        writes += failures.record(replace(run, schedule=own), is_backfilling(run))
+    for hook in runner.hooks:
+        try:
+            writes += await hook.ending(run, attempts)
+        except StateUnavailable:
+            env.store.submit(first, retry_until_stored=True)
+            raise
+        except Exception:
+            log.exception("internal error", run_id=run.id)
+    await env.store.submit(writes, retry_until_stored=True)
+    if run.status is not Status.SKIPPED:
+        seconds = ((run.end_time or 0) - (run.start_time or run.create_time)) / 1e6
+        log.info(
+            "run ended", flow=run.flow, run_id=run.id, status=run.status.value, seconds=seconds
+        )
+    if run.status is Status.FAILED and not is_backfilling(run):
+        await _suspend_if_failing(env, runner.incidents, run)
+    return run
+
+
+async def _suspend_if_failing(env: Environment, incidents: Incidents, run: Run) -> None:
+    root = env.catalog.of(TASK).get(run.flow_key)
+    if root is None or not root.active:
+        return
+    default = env.config.service.compatibility.suspend_after_failures
+    limit = root.definition.options.get("suspend_task_after_num_failures", default)
+    if not limit:
+        return
+    since = root.marks.get("resumed_at", root.created_at)
+    results = await env.store.read(_LAST_RESULTS, run.flow_key, id_floor(since), since, limit)
+    if sum(row["status"] == Status.FAILED for row in results) < limit:
+        return
+    message = f"it was suspended after {limit} failed run(s) in a row. The last: {run.message}"
+    schedules = tuple(each.key for each in env.catalog.schedules_of(run.flow_key))
+    # The alert goes first: a crash between the two must not leave a silent suspension.
+    await incidents.raised(Incident(IncidentKind.TASK_SUSPENDED, run.flow, message, schedules))
+    async with env.catalog.edit(Principal(SYSTEM)) as edit:
+        if edit.get(TASK, root.name):
+            edit.switch(TASK, root.name, False, "SUSPENDED_DUE_TO_ERRORS")
+            edit.mark(TASK, root.name, suspended_by_run=run.id)
+            statement = f"ALTER TASK {root.name.sql} SUSPEND"
+            edit.extra_writes.append(audit.record(edit.now, SYSTEM, "ALTER TASK", statement))
+    log.warning("task suspended", task=run.flow, failures=limit)

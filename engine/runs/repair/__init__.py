@@ -1,0 +1,1 @@
+"""Continue a failed run without repeating or losing rows."""

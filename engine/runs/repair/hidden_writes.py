@@ -1,0 +1,247 @@
+"""Ask a warehouse what the triggers, rules and functions that a task's body sets off write."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import takewhile
+from typing import NamedTuple
+
+import anyio
+
+from engine.catalog.flow import Flow
+from engine.catalog.repeats import Hidden, deleted_from, written_by
+from engine.language.syntax.lexer import Source, Token, tokenize
+from engine.language.writes import ANY_TABLE, Effect, Write, functions_in, names_in, writes_in_code
+from engine.model.errors import HeadraceError
+from engine.runs.environment import Environment
+from engine.warehouse.connection import Connection
+
+_SECONDS = 10
+_MOST_AT_ONCE = 200
+
+# Each gives a kind, the schema and name that were asked for, whether the name finds it without the
+# schema, its own name, when it fires, and its code. The code is NULL if it cannot be read.
+# A foreign key's ON DELETE is given as the rule that would do the same. MySQL's fires no triggers,
+# and SQLite does not enforce foreign keys unless it is asked to. A column's default is given as a
+# rule too. Only PostgreSQL's can call a user's function.
+_POSTGRESQL = """
+    WITH RECURSIVE written AS (
+        SELECT c.oid, nspname::text, relname::text,
+               pg_table_is_visible(c.oid) OR to_regclass(quote_ident(relname)) IS NULL AS is_found
+        FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+        WHERE lower(relname) IN ({tables}) AND relkind <> 'm'
+        UNION
+        SELECT inhrelid, nspname, relname, is_found FROM written JOIN pg_inherits ON inhparent = oid
+    )
+    SELECT 'trigger', nspname, relname, is_found, tgname::text, pg_get_triggerdef(t.oid),
+           CASE WHEN lanname = 'plpgsql' THEN prosrc END
+    FROM written w JOIN pg_trigger t ON tgrelid = w.oid
+    JOIN pg_proc p ON p.oid = tgfoid JOIN pg_language l ON l.oid = prolang
+    WHERE NOT tgisinternal AND tgenabled IN ('O', 'A') AND left(tgname, 10) <> '_headrace_'
+      -- A compiled BEFORE trigger, such as moddatetime, is there to change the row itself.
+      AND NOT (lanname IN ('c', 'internal') AND tgtype & 2 = 2)
+    UNION ALL
+    SELECT CASE WHEN ev_type = '1' THEN 'view' ELSE 'rule' END, nspname, relname, is_found,
+           rulename::text, (ARRAY['', 'UPDATE', 'INSERT', 'DELETE'])[ev_type::text::int],
+           pg_get_ruledef(r.oid)
+    FROM written w JOIN pg_rewrite r ON ev_class = w.oid WHERE ev_enabled IN ('O', 'A')
+    UNION ALL
+    SELECT 'rule', nspname, relname, is_found, conname::text, 'DELETE',
+           format(CASE confdeltype WHEN 'c' THEN 'DELETE FROM %s WHERE true'
+                  ELSE 'UPDATE %s SET k = NULL' END, conrelid::regclass)
+    FROM written w JOIN pg_constraint ON confrelid = w.oid WHERE confdeltype IN ('c', 'n', 'd')
+    UNION ALL
+    SELECT 'rule', nspname, relname, is_found, '', 'INSERT', pg_get_expr(adbin, adrelid)
+    FROM written w JOIN pg_attrdef ON adrelid = w.oid
+    UNION ALL
+    SELECT 'function', nspname::text, proname::text, true, proname::text, '',
+           CASE WHEN lanname IN ('sql', 'plpgsql')
+                THEN coalesce(pg_get_function_sqlbody(p.oid), prosrc) END
+    FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace
+    JOIN pg_language l ON l.oid = prolang
+    WHERE lower(proname) IN ({functions}) AND provolatile = 'v' AND nspname <> 'pg_catalog'
+      AND lanname NOT IN ('c', 'internal')"""
+_MYSQL = """
+    SELECT 'trigger', event_object_schema, event_object_table, event_object_schema = DATABASE(),
+           trigger_name, CONCAT(action_timing, ' ', event_manipulation), action_statement
+    FROM information_schema.triggers
+    WHERE event_object_schema = {schema} AND LOWER(event_object_table) IN ({tables})
+      AND LEFT(trigger_name, 10) <> '_headrace_'
+    UNION ALL
+    SELECT 'view', table_schema, table_name, table_schema = DATABASE(), table_name, '',
+           NULLIF(view_definition, '')
+    FROM information_schema.views WHERE table_schema = {schema} AND LOWER(table_name) IN ({tables})
+    UNION ALL
+    SELECT 'function', routine_schema, routine_name, routine_schema = DATABASE(), routine_name, '',
+           routine_definition
+    FROM information_schema.routines
+    WHERE routine_schema = {schema} AND LOWER(routine_name) IN ({functions})
+      AND (routine_definition IS NOT NULL OR sql_data_access NOT IN ('NO SQL', 'READS SQL DATA'))"""
+_SQLITE = """
+    SELECT 'trigger', 'main', tbl_name, 1, name, sql, sql FROM sqlite_master
+    WHERE type = 'trigger' AND lower(tbl_name) IN ({tables})
+      AND substr(name, 1, 10) <> '_headrace_'"""
+_QUERIES = {"postgresql": _POSTGRESQL, "mysql": _MYSQL, "sqlite": _SQLITE}
+_SCHEMAS = "SELECT schema_name FROM information_schema.schemata WHERE LOWER(schema_name) IN ({})"
+
+
+class _Code(NamedTuple):
+    kind: str
+    #: As a message names it.
+    place: str
+    #: The statements that fire a trigger or a rule.
+    events: frozenset[str]
+    is_after_each_row: bool
+    #: None if it cannot be read.
+    tokens: Sequence[Token] | None
+    #: The schema that its names are in, if not the session's.
+    schema: str
+
+
+class _Cause(NamedTuple):
+    """A write, a read, or a call of the function in `write.table`, that may set off more code."""
+
+    write: Write
+    is_call: bool = False
+    #: It happens only for a row that is new to its table, so the same input does not repeat it.
+    is_once: bool = False
+
+
+async def find(env: Environment, flow: Flow, tasks: Iterable[str]) -> tuple[Hidden, bool]:
+    """Also say whether every warehouse answered. Where one did not, the worst is assumed."""
+    by_warehouse: dict[str | None, dict[str, list[_Cause]]] = {}
+    for key in tasks:
+        if causes := _causes(written_by(flow, key)):
+            by_warehouse.setdefault(flow.task(key).warehouse, {})[key] = causes
+    found: dict[str, Sequence[Write]] = {}
+    for name, causes_of in by_warehouse.items():
+        with anyio.move_on_after(_SECONDS), suppress(HeadraceError):
+            async with env.warehouse(name).connect() as connection:
+                reach = _Reach(connection, deleted_from(flow))
+                await reach.look_up([cause for each in causes_of.values() for cause in each])
+                for key, causes in causes_of.items():
+                    found[key] = await reach.follow(causes)
+    unanswered = {key for each in by_warehouse.values() for key in each} - found.keys()
+    worst = [Write(Effect.APPENDS, ANY_TABLE, via="any trigger that it fires")]
+    return found | dict.fromkeys(unanswered, worst), not unanswered
+
+
+def _causes(writes: Iterable[Write], *, is_once: bool = False) -> list[_Cause]:
+    causes = []
+    for write in writes:
+        causes += [_Cause(write, is_once=is_once)] if write.events else []
+        causes += [_Cause(Write(Effect.APPENDS, name), True, is_once) for name in write.functions]
+        # With no events these fire nothing, but a view among them may call a function.
+        causes += [_Cause(Write(Effect.APPENDS, name), is_once=is_once) for name in write.reads]
+    return causes
+
+
+class _Reach:
+    def __init__(self, connection: Connection, thinned: Collection[str]) -> None:
+        self._connection = connection
+        #: The tables from which the flow deletes.
+        self._thinned = thinned
+        self._codes: dict[tuple[bool, str], list[_Code]] = {}
+
+    async def follow(self, causes: Sequence[_Cause]) -> list[Write]:
+        """Take one round trip for each depth."""
+        found: list[Write] = []
+        seen: set[_Cause] = set()
+        while causes := [cause for cause in dict.fromkeys(causes) if cause not in seen]:
+            seen.update(causes)
+            await self.look_up(causes)
+            fired = [(c, code) for c in causes for code in self._codes[c.is_call, c.write.table]]
+            causes = [more for cause, code in fired for more in self._enter(cause, code, found)]
+        return found
+
+    async def look_up(self, causes: Iterable[_Cause]) -> None:
+        wanted = sorted({(c.is_call, c.write.table) for c in causes} - self._codes.keys())
+        for start in range(0, len(wanted), _MOST_AT_ONCE):
+            some = wanted[start : start + _MOST_AT_ONCE]
+            codes: dict[tuple[bool, str], list[_Code]] = {each: [] for each in some}
+            for kind, schema, name, is_found, own, when, text in await self._fetch(some):
+                # A routine of MySQL's finds names in its own database.
+                home = "" if is_found or self._connection.dialect != "mysql" else schema.casefold()
+                code = _read(kind, own, when, text, home)
+                spellings = {f"{schema}.{name}".removeprefix("public."), name if is_found else ""}
+                for spelled in spellings:
+                    codes.get((kind == "function", spelled.casefold()), []).append(code)
+            self._codes |= codes
+
+    async def _fetch(self, wanted: Sequence[tuple[bool, str]]) -> list[tuple[str, ...]]:
+        connection = self._connection
+
+        def listed(names: Iterable[str]) -> str:
+            return ", ".join(map(connection.literal, sorted({"", *names})))
+
+        tables, functions = (
+            listed(name.rpartition(".")[2] for is_call, name in wanted if is_call is kind)
+            for kind in (False, True)
+        )
+        schemas = ["DATABASE()"]
+        named = {name.rpartition(".")[0] for _, name in wanted} - {""}
+        if named and connection.dialect == "mysql":  # MariaDB would open every database's tables
+            query = _SCHEMAS.format(listed(named))
+            schemas += [connection.literal(name) for (name,) in await connection.fetch(query)]
+        query = _QUERIES[connection.dialect]
+        return [
+            row
+            for schema in schemas
+            for row in await connection.fetch(
+                query.format(tables=tables, functions=functions, schema=schema)
+            )
+        ]
+
+    def _enter(self, cause: _Cause, code: _Code, found: list[Write]) -> Iterator[_Cause]:
+        """Add what some code writes to `found`, and give what that may set off in turn."""
+        by = cause.write
+        if code.kind in ("trigger", "rule") and not by.events & code.events:
+            return
+        is_once = cause.is_once or (
+            code.is_after_each_row
+            and by.effect is Effect.MERGES
+            and by.events & code.events == {"INSERT"}
+            and "DELETE" not in by.events
+            and by.table not in self._thinned
+        )
+        for name in functions_in(code.tokens or ()):
+            yield _Cause(Write(Effect.APPENDS, _within(code.schema, name)), True, is_once)
+        if code.kind == "view" and (code.tokens or not by.events):  # it stands for its tables
+            names = names_in(code.tokens or ())
+            yield from (cause._replace(write=by._replace(table=name)) for name in names)
+            return
+        for read in writes_in_code(code.tokens):
+            write = read._replace(table=_within(code.schema, read.table), via=code.place)
+            if write.effect is Effect.LOGS and by.effect is not Effect.LOGS:
+                write = write._replace(effect=Effect.APPENDS)  # its VALUES come for each row
+            yield from _causes([write], is_once=is_once)
+            if is_once and write.table in self._thinned:
+                # The same input would not fill that table again, so it is no more repeatable.
+                found += [write, Write(Effect.APPENDS, ANY_TABLE, via=code.place)]
+            elif not (is_once or write.effect is Effect.DELETES or _counts_revisions(write, by)):
+                found.append(write)
+
+
+def _counts_revisions(write: Write, by: Write) -> bool:
+    """SQLite's triggers cannot assign to NEW, so they update the row that has just been written."""
+    return write.effect is Effect.ADDS_UP and write.table == by.table
+
+
+def _within(schema: str, name: str) -> str:
+    return f"{schema}.{name}" if schema and name and "." not in name else name
+
+
+def _read(kind: str, name: str, when: str, text: str | None, schema: str) -> _Code:
+    words = [token.word for token in _tokens(when) or ()]
+    head = frozenset(takewhile(lambda word: word != "ON", words))
+    tokens = None if text is None else _tokens(text)
+    if tokens and tokens[0].word == "CREATE":  # the definition of a trigger or a rule
+        start = next((at for at, t in enumerate(tokens) if t.word in ("BEGIN", "DO")), 0)
+        tokens = tokens[start + 1 :]
+    is_after_each_row = "AFTER" in head and "STATEMENT" not in words
+    return _Code(kind, f'{kind} "{name}"', head, is_after_each_row, tokens, schema)
+
+
+def _tokens(text: str) -> list[Token] | None:
+    with suppress(HeadraceError):
+        return list(tokenize(Source(text)))
+    return None

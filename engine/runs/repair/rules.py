@@ -1,0 +1,166 @@
+"""Why a repair must not run: it would skip what failed, or do again what a later run has done."""
+
+from collections import deque
+from typing import TYPE_CHECKING
+
+from engine.catalog.catalog import Catalog
+from engine.catalog.flow import Flow
+from engine.catalog.readers import readers_of, upstream
+from engine.catalog.repeats import staging
+from engine.model.runs import RetryType, Run
+from engine.model.tasks import TASK
+from engine.runs.attempts.receipt_keys import is_pruned
+from engine.runs.environment import Environment
+from engine.runs.lifecycle import is_backfilling
+from engine.runs.repair.repetition import block_on
+from engine.runs.windows import start_given
+from engine.store.queries import task_windows
+from engine.store.store import Store
+from triggers.predecessor import Decision, Progress, Verdict
+
+if TYPE_CHECKING:
+    from engine.runs.runner import Runner
+
+_WAS_REDONE = """
+    SELECT 1 FROM runs WHERE flow_key = ? AND id > ? AND group_id = ? AND retry_type = 'REDO'
+    LIMIT 1
+"""
+_RAN_SINCE = """
+    SELECT id FROM runs WHERE flow_key = ? AND group_id <> ? AND status <> 'SKIPPED'
+    AND id >= ? AND start_time >= (SELECT start_time FROM runs WHERE id = ?) LIMIT 1
+"""
+# A run that starts takes over the changes that failed ones hold.
+_TOOK_ITS_CHANGES = """
+    SELECT id FROM runs WHERE flow_key = ? AND id > ? AND group_id <> ? AND event <> '{}'
+    AND continues IS NULL
+    AND NOT EXISTS (SELECT 1 FROM event_backlog WHERE holder = ?)
+    AND NOT EXISTS (SELECT 1 FROM event_gaps WHERE holder = ?)
+    ORDER BY id LIMIT 1
+"""
+
+
+async def obstacle(runner: "Runner", run: Run) -> str | None:
+    """This is asked when a repair is requested, and again when its turn has come."""
+    catalog = runner.env.catalog
+    flow = catalog.flow(run.flow_key)
+    decisions = _foresee(run, flow)
+    if reason := _skips(run, flow, decisions, catalog):
+        return reason
+    if reason := _forgotten(run, flow, runner.env):
+        return reason
+    if block := await block_on(runner.env.store, run):
+        return block.refusal
+    if run.retry_type is RetryType.REDO:
+        return None
+    tasks = [each.task for each in decisions if each.verdict is Verdict.RUN]
+    if reason := await _unstaged(runner.env.store, run, flow, tasks):
+        return reason
+    if is_backfilling(run):
+        return None
+    # The finalizer runs again in every repair, and counts only where it is what failed.
+    tasks = [key for key in tasks if key != flow.finalizer or _is_failed(run, key)]
+    reason = await _covered(runner, run, flow, tasks)
+    if not reason or await runner.env.store.read(_WAS_REDONE, run.flow_key, *[run.group_id] * 2):
+        return None
+    first = flow.task(tasks[0]).name
+    return (
+        f"run {run.continues} cannot be resumed, since {reason}, which would be processed twice. "
+        f"To do that all the same: ALTER RUN '{run.continues}' REDO {first}"
+    )
+
+
+def _foresee(run: Run, flow: Flow) -> list[Decision]:
+    """Return what would become of each task that is not carried over, if none failed."""
+    finished = {
+        key: state.get("status", "SUCCEEDED") == "SUCCEEDED"
+        for key, state in run.carried.items()
+        if key in flow.graph.parents and ("status" in state or "forced" in state)
+    }
+    suspended = {
+        key
+        for key, member in flow.members.items()
+        if not (member.active or key == run.flow_key or finished.get(key))
+    }
+    progress = Progress(flow.graph, suspended)
+    decisions, queue = [], deque(progress.begin((), finished))
+    while queue:
+        decisions.append(decision := queue.popleft())
+        if decision.verdict is Verdict.RUN:
+            queue += progress.finish(decision.task, True)
+    if (last := flow.finalizer) and "forced" not in run.carried.get(last, {}):
+        decisions.append(Decision(last, Verdict.SUSPENDED if last in suspended else Verdict.RUN))
+    return decisions
+
+
+def _skips(run: Run, flow: Flow, decisions: list[Decision], catalog: Catalog) -> str | None:
+    """A task that someone has suspended on purpose may be skipped, unless it has failed."""
+    to_resume: dict[str, None] = {}
+    for task, verdict, parent in decisions:
+        by_mending = catalog.of(TASK)[task].marks.get("suspended_reason") == "DEFINITION_CHANGED"
+        if verdict is Verdict.SUSPENDED and (by_mending or _is_failed(run, task)):
+            to_resume[task] = None
+        elif verdict is Verdict.ORPHANED and parent and _is_failed(run, task):
+            to_resume[parent] = None
+    if not to_resume:
+        return None
+    names = [flow.task(key).name for key in to_resume]
+    statements = "; ".join(f"ALTER TASK {name} RESUME" for name in names[:10])
+    more = f", as are {len(names) - 1:,} more" if names[1:] else ""
+    return (
+        f'task "{names[0]}" is suspended{more}, so the repair would skip work that is still to '
+        f"be done. First: {statements}"
+    )
+
+
+def _forgotten(run: Run, flow: Flow, env: Environment) -> str | None:
+    for task, state in run.carried.items():
+        is_resumed = "in_doubt" in state and "status" not in state
+        if is_resumed and is_pruned(state["receipt"], env.config, env.clock.now()):
+            name = flow.task(task).name
+            return (
+                f'task "{name}" may have committed in run {run.continues}, and receipts of that '
+                f"age are no longer kept. Look at the warehouse, then: ALTER RUN '{run.continues}' "
+                f"FORCE SUCCESS {name}, or REDO {name}"
+            )
+    return None
+
+
+async def _unstaged(store: Store, run: Run, flow: Flow, tasks: list[str]) -> str | None:
+    kept = {key for key, state in run.carried.items() if state.get("status") == "SUCCEEDED"}
+    if not (staged := staging(flow, kept & flow.members.keys(), set(tasks) - {flow.finalizer})):
+        return None
+    cause = "the finalizer has emptied" if staged.is_emptied_by_finalizer else None
+    since = (run.group_id, run.group_id, run.carried[staged.task]["run_id"])
+    for other in await store.read(_RAN_SINCE, run.flow_key, *since):
+        cause = f"run {other['id']} has since used"
+    return cause and (
+        f'run {run.continues} cannot be resumed, since {cause} "{staged.table}", where its rows '
+        f"were staged. To stage them again: ALTER RUN '{run.continues}' REDO "
+        f"{flow.task(staged.task).name}"
+    )
+
+
+async def _covered(runner: "Runner", run: Run, flow: Flow, tasks: list[str]) -> str | None:
+    store, readers, above = runner.env.store, readers_of(flow), upstream(flow, tasks)
+    if readers.event & above and (run.event or any("event" in owed for owed in run.owed.values())):
+        for later in await store.read(_TOOK_ITS_CHANGES, run.flow_key, *[run.group_id] * 4):
+            return f"run {later['id']} has since been given its event's changes"
+    scopes = {key: each for key, each in readers.scopes(run.window_scope).items() if key in above}
+    if not scopes:
+        return None
+    starts = await task_windows.read(store, scopes)
+    of_flow = await task_windows.of_flow(store, run.flow_key)
+    for task in scopes:
+        group, time = starts.get(task, of_flow)
+        is_own = group in (start_given(run, task)[0], run.group_id)
+        if not is_own or (time or 0) > run.scheduled_time:
+            return f"run {group} has since covered rows of its window"
+    for other in (driver.run for driver in runner.flow_queue(run.flow_key).started.values()):
+        shares = other.window_scope == run.window_scope or None in scopes.values()
+        if shares and other.group_id != run.group_id and not is_backfilling(other):
+            return f"run {other.id} is under way, and covers rows of its window"
+    return None
+
+
+def _is_failed(run: Run, task: str) -> bool:
+    return "failed" in run.carried.get(task, {})

@@ -1,0 +1,1 @@
+"""Start flows when files or tables change."""

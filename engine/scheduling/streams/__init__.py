@@ -1,0 +1,1 @@
+"""Start flows when streams have changes, and look after the streams."""

@@ -1,0 +1,257 @@
+"""Start a root that has no schedule when a stream in its WHEN gets changes."""
+
+import asyncio
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import anyio
+import structlog
+from anyio.abc import TaskStatus
+
+from engine.catalog.catalog import Catalog, Change
+from engine.gates.forecast import forecast
+from engine.language.conditions.reader import parse_condition
+from engine.language.conditions.tree import Condition
+from engine.model.errors import ConnectionLost, HeadraceError
+from engine.model.runs import Run, Status, Trigger
+from engine.model.schedules import Schedule
+from engine.model.streams import STREAM, StreamDef
+from engine.model.tasks import TASK, TaskDef
+from engine.model.time import SECOND
+from engine.runs.environment import Environment
+from engine.runs.parts import RunnerPart
+from engine.runs.runner import Runner
+from engine.scheduling.streams.pace import LastRun, next_run
+from engine.streams.signals import Signals
+from engine.streams.status import has_data, mark
+from engine.warehouse.connection import Connection
+
+RECONNECT_SECONDS = 1
+#: A backlog that was counted and started no run is left alone this long for each of its images.
+#: So counting takes a small, fixed share of the time, however many commits there are.
+_REST_SECONDS_PER_IMAGE = 20e-6
+
+log = structlog.get_logger()
+
+
+@dataclass(slots=True)
+class _Watch:
+    task: TaskDef
+    schedule: Schedule
+    condition: Condition
+    streams: Sequence[StreamDef]
+    #: In lower case.
+    warehouse: str
+    #: When to look again even without a signal.
+    due: int | None = 0
+    last: LastRun | None = None
+    problem: str | None = None
+    #: A poll found changes, and they have not been looked at since.
+    signalled: bool = False
+    #: By the loop's clock, when a signal is next worth a look.
+    rests_until: float = 0.0
+
+
+def trigger_of(catalog: Catalog, root: str) -> Condition | None:
+    """Give a task's WHEN if it is also the trigger."""
+    schedules = catalog.schedules_of(root)
+    if not schedules or any(each.timing or each.event for each in schedules):
+        return None
+    text = catalog.of(TASK)[root].definition.condition
+    condition = parse_condition(text) if text else None
+    return condition if condition and condition.streams else None
+
+
+class StreamTriggers(RunnerPart):
+    def __init__(self, env: Environment, runner: Runner) -> None:
+        super().__init__(env, runner)
+        self._watches: dict[str, _Watch] = {}
+        self._wakes: dict[str, asyncio.Event] = {}
+        self._replanned = asyncio.Event()
+
+    async def run(self, task_status: TaskStatus[None]) -> None:
+        self.env.catalog.subscribe(self._changed)
+        self.env.node.wake_on(self._look_at_all, "nodes")
+        self._plan(self.env.catalog.of(TASK))
+        task_status.started()
+        async with anyio.create_task_group() as group:
+            while True:
+                await self._replanned.wait()
+                self._replanned.clear()
+                needed = {each.warehouse for each in self._watches.values()}
+                for name in needed - self._wakes.keys():
+                    self._wakes[name] = asyncio.Event()
+                    group.start_soon(self._serve, name)
+
+    def ended(self, run: Run) -> None:
+        if watch := self._watches.get(run.flow_key):
+            if watch.last and run.trigger is Trigger.STREAM:
+                succeeded = run.status is Status.SUCCEEDED
+                watch.last = replace(watch.last, ended=self.env.clock.now(), succeeded=succeeded)
+            watch.due = 0
+            self._wake(watch)
+
+    async def explain(self, schedule: Schedule) -> Sequence[str]:
+        condition = trigger_of(self.env.catalog, schedule.flow.key)
+        if condition is None or not schedule.is_own:
+            return ()
+        names = " or ".join(f'"{name}"' for name in condition.streams)
+        lines = [f"It runs when stream {names} gets changes."]
+        lines += [
+            f'Stream "{name}" does not exist.'
+            for name in condition.streams
+            if not self.env.catalog.get(STREAM, name)
+        ]
+        watch = self._watches.get(schedule.flow.key)
+        if watch and watch.problem:
+            lines.append(f"Its streams cannot be read: {watch.problem}")
+        elif watch and watch.last and watch.last.idle_runs:
+            lines.append("Its last runs consumed nothing, so it waits longer between them.")
+        return lines
+
+    def _changed(self, change: Change) -> None:
+        catalog = self.env.catalog
+        roots = {key for kind, key in change.objects if kind == TASK.name}
+        roots |= {
+            catalog.schedules[key].flow.key for key in change.schedules & catalog.schedules.keys()
+        }
+        if streams := {key for kind, key in change.objects if kind == STREAM.name}:
+            for key in catalog.of(TASK):
+                condition = trigger_of(catalog, key)
+                if condition and not streams.isdisjoint(name.key for name in condition.streams):
+                    roots.add(key)
+        self._plan(roots)
+
+    def _plan(self, tasks: Iterable[str]) -> None:
+        catalog = self.env.catalog
+        for key in tasks:
+            if old := self._watches.pop(key, None):
+                self._wake(old)
+            if (condition := trigger_of(catalog, key)) is None:
+                continue
+            schedule = catalog.schedules_of(key)[0]
+            found = (catalog.get(STREAM, name) for name in condition.streams)
+            streams = [entry.definition for entry in found if entry]
+            if not (schedule.active and streams):
+                continue
+            task = catalog.of(TASK)[key].definition
+            # Mending or resuming a task ends its wait. A reload or a count of failures must not.
+            if old and (old.task, old.streams, old.schedule.since) == (
+                task,
+                streams,
+                schedule.since,
+            ):
+                old.schedule, watch = schedule, old
+            else:
+                watch = _Watch(task, schedule, condition, streams, streams[0].warehouse.casefold())
+            self._watches[key] = watch
+            self._wake(watch)
+            self._replanned.set()
+
+    def _look_at_all(self) -> None:
+        for watch in self._watches.values():
+            watch.due = 0
+            self._wake(watch)
+
+    def _wake(self, watch: _Watch) -> None:
+        if wake := self._wakes.get(watch.warehouse):
+            wake.set()
+
+    def _of(self, warehouse: str) -> list[_Watch]:
+        return [watch for watch in self._watches.values() if watch.warehouse == warehouse]
+
+    async def _serve(self, name: str) -> None:
+        """Watch one warehouse for as long as a task needs it."""
+        while self._of(name):
+            try:
+                await self._watch_over(name)
+            except Exception as error:  # no fault here may stop the service
+                for watch in self._of(name):
+                    self._report(watch, error)
+                    watch.due = 0
+                await asyncio.sleep(RECONNECT_SECONDS)
+        del self._wakes[name]
+
+    async def _watch_over(self, name: str) -> None:
+        warehouse = self.env.warehouse(name)
+        connection = await warehouse.open()
+        try:
+            signals = Signals(connection, self._wakes[name])
+            # A reload may point the warehouse at another database.
+            while (watches := self._of(name)) and warehouse is self.env.warehouse(name):
+                if connection.is_closed:
+                    raise ConnectionLost("the connection was lost.")
+                dues = [watch.due for watch in watches if watch.due is not None]
+                seconds = (min(dues, default=math.inf) - self.env.clock.now()) / SECOND
+                if await signals.wait(seconds) and self.env.node.leads:
+                    await self._poll(name, signals)
+                now, moment = self.env.clock.now(), asyncio.get_running_loop().time()
+                for watch in self._of(name):
+                    is_due = watch.due is not None and watch.due <= now
+                    if is_due or (watch.signalled and watch.rests_until <= moment):
+                        await self._look(watch, connection)
+        finally:
+            await warehouse.discard(connection)
+
+    async def _poll(self, warehouse: str, signals: Signals) -> None:
+        # A watch with a problem is looked at when it is due. Its table could fail the whole poll.
+        watches = [watch for watch in self._of(warehouse) if not watch.problem]
+        if holding := await signals.poll([s.name for watch in watches for s in watch.streams]):
+            for watch in watches:
+                watch.signalled |= any(each.name.key in holding for each in watch.streams)
+
+    async def _look(self, watch: _Watch, connection: Connection) -> None:
+        watch.due, watch.signalled = None, False
+        if not self.env.node.leads:
+            return
+        # The end of a run brings the next look, so changes that arrive meanwhile share one run.
+        if self.runner.flow_queue(watch.schedule.flow.key) or self.env.draining:
+            return
+        try:
+            await self._start_if_ready(watch, connection)
+            watch.problem = None
+        except ConnectionLost:
+            raise
+        except Exception as error:
+            self._report(watch, error)
+            watch.due = self.env.clock.now() + 5 * SECOND
+
+    async def _start_if_ready(self, watch: _Watch, connection: Connection) -> None:
+        schedule, last = watch.schedule, watch.last
+        seconds = watch.task.options.get("user_task_minimum_trigger_interval_in_seconds", 0)
+        if last and last.started + seconds * SECOND > self.env.clock.now():
+            watch.due = last.started + seconds * SECOND
+            return
+        marks = {each.name.key: await mark(each, connection) for each in watch.streams}
+        rest = sum(each.size for each in marks.values()) * _REST_SECONDS_PER_IMAGE
+        watch.rests_until = asyncio.get_running_loop().time() + rest
+        holding = {
+            each.name.key
+            for each in watch.streams
+            if marks[each.name.key].net > 0
+            or (marks[each.name.key].size and await has_data(each, connection))
+        }
+        if not holding or forecast(watch.condition.root, holding) is False:
+            return
+        if self._watches.get(schedule.flow.key) is not watch:
+            return
+        now, earliest = self.env.clock.now(), next_run(last, marks, holding, seconds * SECOND)
+        if earliest is None or earliest > now:
+            watch.due = earliest if watch.due is None else watch.due
+        elif not self.runner.flow_queue(schedule.flow.key):
+            idle_runs = last.idle_runs + 1 if last and not last.consumed(marks) else 0
+            watch.last, watch.rests_until = LastRun(marks, now, now, idle_runs=idle_runs), 0.0
+            await self.runner.submit([self.runner.new_run(schedule, Trigger.STREAM)])
+
+    def _report(self, watch: _Watch, error: Exception) -> None:
+        flow = str(watch.schedule.flow)
+        if isinstance(error, HeadraceError):
+            problem = error.message
+            if watch.problem != problem:
+                log.warning("streams cannot be watched", flow=flow, error=problem)
+        else:
+            problem = f"internal error: {error!r}. The service's log has more."
+            if watch.problem != problem:
+                log.error("internal error", flow=flow, exc_info=error)
+        watch.problem = problem

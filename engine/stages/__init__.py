@@ -1,0 +1,1 @@
+"""The places where files are: folders and buckets."""

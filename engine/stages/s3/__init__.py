@@ -1,0 +1,1 @@
+"""Stages on S3-compatible storage."""

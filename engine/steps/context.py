@@ -1,0 +1,34 @@
+"""All that users' statements need besides a connection. The service has it, and so has a worker."""
+
+from pathlib import Path
+from typing import Any, Protocol
+
+from engine.catalog.objects import Objects
+from engine.config.config import Config
+from engine.model.names import Name
+from engine.model.objects import D, Entry, ObjectKind
+from engine.model.time import Clock
+from engine.model.users import Grant
+
+
+class StatementContext(Protocol):
+    @property
+    def clock(self) -> Clock: ...
+
+    @property
+    def catalog(self) -> Objects: ...
+
+    @property
+    def config(self) -> Config: ...
+
+
+class Rights(Protocol):
+    """The part of `Access` that a statement asks as it runs."""
+
+    def require(self, *needs: Grant) -> None: ...
+
+    def sees(self, kind: str, entry: Entry[Any]) -> bool: ...
+
+    def find(self, kind: ObjectKind[D], name: Name) -> Entry[D]: ...
+
+    def may_open(self, resolved: Path) -> bool: ...

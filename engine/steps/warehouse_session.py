@@ -1,0 +1,344 @@
+"""Users' statements on one connection, in a task's body or in a session.
+
+Streams that they read are consumed, and files that they load are purged, when they commit.
+"""
+
+import asyncio
+import random
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Collection,
+    Iterable,
+    Iterator,
+    Sequence,
+)
+from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
+from zoneinfo import ZoneInfo
+
+from engine.catalog.access import usage
+from engine.config.stages import bucket_of
+from engine.executors.mysql import syntax
+from engine.executors.mysql.capture.hidden_reads import RefusedTooLate
+from engine.gates.context import GateContext
+from engine.gates.evaluate import evaluate
+from engine.language.conditions.reader import parse_condition
+from engine.language.sql import Sql, SystemCall
+from engine.language.statements.copy import CopyInto
+from engine.language.syntax.lexer import Source, tokenize
+from engine.language.syntax.timing import parse_zone
+from engine.loading.context import LoadContext
+from engine.loading.copy import copy_into
+from engine.loading.purge import purge
+from engine.loading.record import upkeep
+from engine.model.errors import HeadraceError, RowsKept, Skipped, WarehouseError
+from engine.model.names import Name, quote
+from engine.model.objects import Entry
+from engine.model.results import Result, RunWarning
+from engine.model.stages import FILE_FORMAT, STAGE, StageDef
+from engine.model.streams import STREAM, StreamDef
+from engine.model.tasks import TaskDef
+from engine.runs.attempts import implicit_commits
+from engine.steps.context import Rights, StatementContext
+from engine.streams.consume import consume_streams, open_streams, prepare_streams
+from engine.streams.hidden_reads import HiddenReads
+from engine.streams.references import streams_read
+from engine.streams.resolving import streams_for
+from engine.streams.statements import needs_care, running
+from engine.warehouse.connection import CONFLICTS, Connection
+from watchers.objects import Admits
+
+System = Callable[[str, Sequence[Any]], Awaitable[Any]]
+
+MAX_CONFLICTS = 100
+
+#: These commit although a transaction is open after them, as with AND CHAIN.
+_ENDS_AND_BEGINS = ("COMMIT", "END", "BEGIN", "START")
+
+_T = TypeVar("_T")
+
+
+async def outside_a_run(function: str, args: Sequence[Any]) -> Any:
+    raise HeadraceError(f"{function} works only in a task.", near=[function])
+
+
+def zone_of(task: TaskDef | None, env: StatementContext) -> ZoneInfo:
+    named = task and task.options.get("timezone")
+    return parse_zone(named) if named else env.config.service.timezone
+
+
+def streams_in(env: StatementContext, warehouse: str) -> dict[str, StreamDef]:
+    streams = ((key, entry.definition) for key, entry in env.catalog.of(STREAM).items())
+    return {key: each for key, each in streams if each.warehouse.casefold() == warehouse.casefold()}
+
+
+@contextmanager
+def _without_retry() -> Iterator[None]:
+    try:
+        yield
+    except RefusedTooLate as refusal:
+        raise RowsKept(refusal.message) from None
+
+
+def usable_stage(env: StatementContext, entry: Entry[StageDef]) -> StageDef:
+    """A folder that was allowed when a statement named it may have become a link since."""
+    if not entry.from_config:
+        env.config.check_folder(entry.definition.folder(env.config.folder))
+    return entry.definition
+
+
+async def despite_conflicts(connection: Connection, work: Callable[[], Awaitable[_T]]) -> _T:
+    """Repeat a transaction that failed through our isolation level or our locks."""
+    for tries in range(1, MAX_CONFLICTS):
+        try:
+            return await work()
+        except WarehouseError as error:
+            if error.code not in CONFLICTS:
+                raise
+        await connection.rollback()
+        await asyncio.sleep(random.random() * tries / 200)
+    return await work()
+
+
+class WarehouseSession:
+    def __init__(
+        self,
+        env: StatementContext,
+        warehouse: str,
+        connection: Connection,
+        system: System,
+        task: TaskDef | None = None,
+    ) -> None:
+        self.connection = connection
+        self.warehouse = warehouse
+        #: Files to purge when the open transaction has committed.
+        self.purge: list[Any] = []
+        #: While this is set, a statement is sent after it, and committed in the same round trip.
+        self.commits_after: str | None = None
+        self._env = env
+        self._system = system
+        self._zone = zone_of(task, env)
+        self._opened: dict[str, StreamDef] = {}
+        self._outer_savepoint: str | None = None
+        self._hidden_reads = HiddenReads(connection, warehouse)
+
+    def gate_context(self, access: Rights) -> GateContext:
+        env = self._env
+        return GateContext(
+            now=env.clock.now(),
+            zone=self._zone,
+            project=env.config.service.project,
+            system=self._system,
+            connection=self.connection,
+            stream=lambda name: access.find(STREAM, name).definition,
+        )
+
+    async def pass_gate(self, condition: str, access: Rights) -> None:
+        try:
+            answer = await evaluate(parse_condition(condition), self.gate_context(access))
+        except HeadraceError as error:
+            error.message = f"WHEN could not be evaluated: {error.message}"
+            raise
+        if not answer:
+            raise Skipped(f"its WHEN condition is {'NULL' if answer is None else 'false'}")
+
+    async def streams_for(self, sql: Sql) -> dict[str, StreamDef]:
+        """Give this database's streams, by the keys of the names that mean them in `sql`."""
+        known = self._known_streams()
+        return (
+            await streams_for(sql.tokens, self.connection, self.warehouse, known) if known else {}
+        )
+
+    async def open(self, streams: Iterable[StreamDef]) -> None:
+        """Hold streams still in the open transaction, until `consume`."""
+        if fresh := {each.name.key: each for each in streams}:
+            await open_streams(fresh.values(), self.connection)
+            self._opened |= fresh
+
+    async def consume(self) -> None:
+        opened, self._opened = self._opened, {}
+        await self._hidden_reads.before_commit(opened)
+        if opened:
+            await consume_streams(opened.values(), self.connection)
+
+    async def run(self, sql: Sql, limit: int | None = None) -> Result:
+        """Run a statement. With no `limit`, rows are counted and not kept."""
+        connection = self.connection
+        sql = self.as_understood(sql)
+        if sql.tokens[0].word in ("ROLLBACK", "ABORT"):
+            self.purge.clear()  # some of those files' rows are being undone
+        text = await self.filled(sql)
+        streams = await self.streams_for(sql)
+        read = streams_read(sql.tokens, streams)
+        consumed = {*self._held(), *(each.name.key for each in read)}
+        guard = await self._hidden_reads.guard(sql.tokens, self._known_streams(), consumed)
+        if connection.dialect == "mysql":
+            holds = bool(self._opened) and connection.in_transaction
+            implicit_commits.check_streams(sql, connection, reads=bool(read), holds=holds)
+
+        async def send(text: str) -> Result:
+            with _without_retry():
+                async with guard(text) as guarded:
+                    return await self._send(guarded, limit)
+
+        async def execute() -> Result:
+            await self.open(read)
+            if supplied := await upkeep.run_own(sql.tokens, connection):
+                return supplied
+            async with upkeep.keeping_record(sql.tokens, connection):
+                if not needs_care(sql.tokens):
+                    return await send(text)
+                async with running(sql.tokens, text, connection, streams) as rewritten:
+                    return await send(rewritten)
+
+        async def alone() -> Result:
+            await prepare_streams(read, connection)
+            async with connection.transaction(snapshot=True):
+                result = await execute()
+                await self.consume()
+            return result
+
+        if not connection.in_transaction:
+            self._opened, self.purge = {}, []
+            is_savepoint = sql.tokens[0].word == "SAVEPOINT"
+            self._outer_savepoint = sql.tokens[-1].value.lower() if is_savepoint else None
+            return await (despite_conflicts(connection, alone) if read else execute())
+        if self._commits(sql):
+            return await self._commit(sql, execute)
+        if self.purge and connection.dialect == "mysql" and syntax.may_commit(sql.tokens):
+            return await self._watch_for_rollback(execute)
+        return await execute()
+
+    async def copy(
+        self,
+        statement: CopyInto,
+        access: Rights,
+        progress: Callable[[str], None] = lambda _: None,
+        admits: Admits = lambda _: True,
+        *,
+        is_last: bool = False,
+    ) -> Result:
+        env = self._env
+        if self.connection.is_remote:
+            raise HeadraceError(
+                f'only workers can reach warehouse "{self.warehouse}", and they load files in '
+                "tasks alone. Put the COPY INTO in a task, or give the service a url for it."
+            )
+
+        def stage(name: Name) -> StageDef:
+            access.require(usage(STAGE.name, name))
+            return usable_stage(env, env.catalog.require(STAGE, name, access.sees))
+
+        # Asked now, since a connection that is lost after the load is in no transaction either.
+        is_alone = not self.connection.in_transaction
+        context = LoadContext(
+            stage=stage,
+            file_format=lambda name: env.catalog.require(FILE_FORMAT, name, access.sees).definition,
+            base=env.config.folder,
+            zone=self._zone,
+            now=env.clock.now(),
+            progress=progress,
+            admits=admits,
+            is_private=env.config.is_private,
+            bucket=partial(bucket_of, env.config),
+            is_last=is_last or is_alone,
+        )
+        # A load fires the triggers that any insert does.
+        insert = f"INSERT INTO {quote(statement.table.name)} DEFAULT VALUES"
+        async with self.guarding(insert), self.connection.transaction():
+            loaded = await copy_into(statement, self.connection, context)
+        if is_alone:
+            return await self._purged(loaded.purge, loaded.result)
+        self.purge += loaded.purge
+        return loaded.result
+
+    @asynccontextmanager
+    async def guarding(self, text: str) -> AsyncIterator[None]:
+        """Refuse the hidden reads of streams in a block that runs SQL like `text` for the user."""
+        known = self._known_streams()
+        tokens = list(tokenize(Source(text))) if known else []
+        guard = await self._hidden_reads.guard(tokens, known, self._held())
+        with _without_retry():
+            async with guard(text):
+                yield
+
+    def as_understood(self, sql: Sql) -> Sql:
+        """Read a statement's strings and comments again as this warehouse will."""
+        if self.connection.dialect != "mysql":
+            return sql
+        return syntax.reread(sql, backslashes=self.connection.reads_backslashes)
+
+    async def filled(self, sql: Sql) -> str:
+        """Return a statement's text with the values of its SYSTEM$ calls in their places."""
+        if not sql.calls:
+            return sql.text
+        return sql.filled([await self._literal(call) for call in sql.calls])
+
+    def _known_streams(self) -> list[StreamDef]:
+        return [entry.definition for entry in self._env.catalog.of(STREAM).values()]
+
+    def _held(self) -> Collection[str]:
+        """Give the keys of the streams that the open transaction will consume."""
+        return self._opened if self.connection.in_transaction else ()
+
+    async def _literal(self, call: SystemCall) -> str:
+        value = await self._system(call.name, call.args)
+        # PostgreSQL gives a quoted value whichever type its place needs. The others do not.
+        if self.connection.dialect == "postgresql" and isinstance(value, int | float):
+            value = str(value).lower()
+        return self.connection.literal(value)
+
+    async def _send(self, text: str, limit: int | None) -> Result:
+        if first := self.commits_after:
+            return Result(rows_affected=await self.connection.commit_at_once(first, text))
+        if limit is None:
+            return Result(rows_affected=await self.connection.run(text))
+        return await self.connection.show(text, limit)
+
+    def _commits(self, sql: Sql) -> bool:
+        words = [token.word for token in sql.tokens[:2]]
+        if words[0] == "RELEASE":  # on SQLite a savepoint can be the whole transaction
+            return sql.tokens[-1].value.lower() == self._outer_savepoint
+        if self.connection.dialect == "mysql" and syntax.commits(sql.tokens):
+            return True
+        return words[0] in ("COMMIT", "END") or words == ["PREPARE", "TRANSACTION"]
+
+    async def _commit(self, sql: Sql, execute: Callable[[], Awaitable[Result]]) -> Result:
+        files, self.purge = self.purge, []
+        try:
+            await self.consume()
+            if files:  # a COMMIT would roll a failed transaction back, and not say so
+                await self.connection.execute("SELECT 1")
+        except HeadraceError:
+            await self.connection.rollback()
+            raise
+        result = await execute()
+        words = [token.word for token in sql.tokens[:2]]
+        if self.connection.in_transaction and words[0] not in _ENDS_AND_BEGINS:
+            self.purge = files  # it only looked like a commit, as SET autocommit = 0 does
+        elif words[0] not in ("PREPARE", "XA") or words == ["XA", "COMMIT"]:
+            return await self._purged(files, result)
+        elif files and "PREPARE" in words:
+            self.connection.notices.append(
+                "WARNING: PURGE left its files, since a prepared transaction may be rolled back."
+            )
+        return result
+
+    async def _watch_for_rollback(self, execute: Callable[[], Awaitable[Result]]) -> Result:
+        """A procedure on MySQL may roll back and begin anew. A savepoint does not outlive that."""
+        files = self.purge.copy()
+        self.purge.clear()
+        await self.connection.execute("SAVEPOINT headrace_purge")
+        result = await execute()
+        with suppress(WarehouseError):
+            await self.connection.execute("RELEASE SAVEPOINT headrace_purge")
+            self.purge += files
+        return result
+
+    async def _purged(self, files: Sequence[Any], result: Result) -> Result:
+        left = await purge(files, partial(bucket_of, self._env.config))
+        return replace(result, warnings=[*result.warnings, *(RunWarning(t, t) for t in left)])

@@ -1,0 +1,1 @@
+"""The state's SQL, as named queries."""

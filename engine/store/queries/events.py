@@ -1,0 +1,234 @@
+"""Rows of watchers' cursors, of the event log and of each schedule's backlog."""
+
+import hashlib
+import json
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import astuple
+from typing import Any
+
+from engine.model.errors import StateConflict
+from engine.model.events import Report
+from engine.model.ids import id_floor
+from engine.model.names import Name
+from engine.model.runs import Run
+from engine.model.schedules import Schedule
+from engine.store.base import Row, Write, marks
+from engine.store.store import Store
+from watchers.changes import dump, load, merge
+
+#: Stands for the schedule in the backlog of an event that nothing binds.
+NOBODY = ""
+#: True of a row of the backlog that the task with the given digest has yet to commit.
+NOT_DONE = "replace(done_by, ?, '') = done_by"
+
+_ROWS_AT_ONCE = 200
+#: Begins the slot of a page of row hashes. Those are too large to be loaded with the cursor.
+_PAGE = "page"
+_PAGES = "source = ? AND slot >= ? AND slot < ?"
+
+
+def digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(), digest_size=12).hexdigest()
+
+
+async def read_cursor(store: Store, source: str) -> dict[str, str]:
+    sql = f"SELECT key, value FROM event_cursors WHERE source = ? AND slot NOT LIKE '{_PAGE}%'"
+    return {row["key"]: row["value"] for row in await store.read(sql, source)}
+
+
+async def read_pages(store: Store, source: str, start: str, end: str) -> list[str]:
+    sql = f"SELECT value FROM event_cursors WHERE {_PAGES}"
+    return [row["value"] for row in await store.read(sql, source, _PAGE + start, _PAGE + end)]
+
+
+def replace_pages(source: str, start: str, end: str, page: str) -> Iterator[Write]:
+    """Nothing is added for an event that has been dropped."""
+    yield Write(f"DELETE FROM event_cursors WHERE {_PAGES}", (source, _PAGE + start, _PAGE + end))
+    if page:
+        yield Write(
+            "INSERT INTO event_cursors SELECT source, ?, '', ? FROM event_sources WHERE source = ? "
+            "ON CONFLICT DO NOTHING",
+            (_PAGE + start, page, source),
+        )
+
+
+def open_source(source: str) -> Write:
+    sql = "INSERT INTO event_sources VALUES (?, 0, NULL, NULL, NULL, 0) ON CONFLICT DO NOTHING"
+    return Write(sql, [source])
+
+
+async def read_source(store: Store, source: str) -> tuple[int, Report]:
+    """Return the cursor's version, and the report that the watcher has shared."""
+    for row in await store.read("SELECT * FROM event_sources WHERE source = ?", source):
+        return row["version"], Report(row["defined"], row["error"], row["notice"], row["pending"])
+    return 0, Report()
+
+
+def share_report(source: str, report: Report) -> Write:
+    sql = (
+        "UPDATE event_sources SET defined = ?, error = ?, notice = ?, pending = ? WHERE source = ?"
+    )
+    return Write(sql, (*astuple(report), source))
+
+
+def move_cursor(source: str, version: int, moves: Mapping[str, str | None]) -> Iterator[Write]:
+    """These are refused if another node has moved the cursor, or the event has been dropped."""
+    sql = "UPDATE event_sources SET version = version + 1 WHERE source = ? AND version = ?"
+    yield Write(sql, (source, version), expect_row=True)
+    for keys in _batches([key for key, value in moves.items() if value is None]):
+        sql = f"DELETE FROM event_cursors WHERE source = ? AND slot IN ({marks(keys)})"
+        yield Write(sql, [source, *map(digest, keys)])
+    for keys in _batches([key for key, value in moves.items() if value is not None]):
+        yield Write(
+            f"INSERT INTO event_cursors VALUES {', '.join(['(?, ?, ?, ?)'] * len(keys))} "
+            "ON CONFLICT (source, slot) DO UPDATE SET value = excluded.value",
+            [part for key in keys for part in (source, digest(key), key, moves[key])],
+        )
+
+
+def log_entry(
+    entry: str, event: Name, now: int, kind: str, summary: str, details: Mapping[str, Any]
+) -> Write:
+    values = (entry, str(event), event.key, now, kind, summary, json.dumps(details))
+    return Write("INSERT INTO event_log VALUES (?, ?, ?, ?, ?, ?, ?)", values)
+
+
+def add_backlog(
+    schedule: str,
+    source: str,
+    entry: str,
+    holder: str | None,
+    change: str,
+    files_digest: str | None = None,
+    done_by: str = "",
+) -> Write:
+    sql = "INSERT INTO event_backlog VALUES (?, ?, ?, ?, ?, ?, ?)"
+    return Write(sql, (schedule, source, entry, holder, change, files_digest, done_by))
+
+
+def mark_done(schedule: str, holder: str, task: str) -> Write:
+    """Note that a task has committed the changes of a run that failed."""
+    where = f"schedule = ? AND holder = ? AND {NOT_DONE}"
+    sql = f"UPDATE event_backlog SET done_by = done_by || ? WHERE {where}"
+    return Write(sql, (digest(task), schedule, holder, digest(task)))
+
+
+def meant_for(entry: str, schedule: Schedule, run_id: str | None) -> Write:
+    values = (entry, schedule.key, schedule.title, schedule.flow.key, run_id)
+    return Write("INSERT INTO event_runs VALUES (?, ?, ?, ?, ?)", values)
+
+
+async def read_backlog(store: Store, schedule: str, source: str) -> Sequence[Row]:
+    sql = "SELECT * FROM event_backlog WHERE schedule = ? AND source = ? ORDER BY id"
+    return await store.read(sql, schedule, source)
+
+
+def take_backlog(schedule: str, source: str, rows: Sequence[Row], run_id: str) -> Iterator[Write]:
+    """Remove rows that a run is given, and note it in the log of those that had no run."""
+    for ids in _batches([row["id"] for row in rows]):
+        where = f"schedule = ? AND source = ? AND id IN ({marks(ids)})"
+        yield Write(f"DELETE FROM event_backlog WHERE {where}", [schedule, source, *ids])
+    for ids in _batches([row["id"] for row in rows if row["holder"] is None]):
+        sql = f"UPDATE event_runs SET run_id = ? WHERE schedule = ? AND entry IN ({marks(ids)})"
+        yield Write(sql, [run_id, schedule, *ids])
+
+
+def assign_backlog(
+    schedule: str, source: str, before: str | None, after: str | None
+) -> list[Write]:
+    """Pass a schedule's rows from one run that has not started, or from none, to another."""
+    held = "schedule = ? AND source = ? AND coalesce(holder, '') = ?"
+    args = (schedule, source, before or "")
+    return [
+        Write(
+            "UPDATE event_runs SET run_id = ? WHERE schedule = ? "
+            f"AND entry IN (SELECT id FROM event_backlog WHERE {held})",
+            (after, schedule, *args),
+        ),
+        Write(f"UPDATE event_backlog SET holder = ? WHERE {held}", (after, *args)),
+    ]
+
+
+def still_waits(run_id: str) -> Write:
+    """This is refused if the run has gone to a node, which may have read its backlog already."""
+    waiting = "id = ? AND node IS NULL AND version IS NULL AND end_time IS NULL"
+    return Write(f"UPDATE runs SET node = NULL WHERE {waiting}", [run_id], expect_row=True)
+
+
+async def has_unassigned(store: Store, schedule: str, source: str) -> bool:
+    where = "schedule = ? AND source = ? AND holder IS NULL"
+    return bool(
+        await store.read(f"SELECT 1 FROM event_backlog WHERE {where} LIMIT 1", schedule, source)
+    )
+
+
+def release_backlog(schedule: str, holder: str) -> Write:
+    sql = "UPDATE event_backlog SET holder = NULL WHERE schedule = ? AND holder = ?"
+    return Write(sql, (schedule, holder))
+
+
+def release_refused(run: Run) -> Write:
+    """Free the changes of the runs that failed without starting, as they waited for a repair."""
+    refused = "flow_key = ? AND id > ? AND status = 'FAILED' AND version IS NULL"
+    held = f"holder IN (SELECT id FROM runs WHERE {refused})"
+    return Write(
+        f"UPDATE event_backlog SET holder = NULL WHERE {held}", (run.flow_key, run.group_id)
+    )
+
+
+def settle_backlog(schedule: str, holder: str) -> Write:
+    return Write("DELETE FROM event_backlog WHERE schedule = ? AND holder = ?", (schedule, holder))
+
+
+async def read_log(
+    store: Store, keys: Collection[str] | None, limit: int, offset: int
+) -> tuple[Sequence[Row], dict[str, list[Row]]]:
+    """Return entries, newest first, and each one's runs. None is every event, past and present."""
+    where = ""
+    if keys is not None:
+        # A dropped event's entries are not its namesake's.
+        born = "SELECT created_at FROM objects WHERE kind = 'event' AND key = event_key"
+        where = f"WHERE event_key IN ({marks(keys) or 'NULL'}) AND time >= ({born})"
+    sql = f"SELECT * FROM event_log {where} ORDER BY id DESC LIMIT ? OFFSET ?"
+    entries = await store.read(sql, *(keys or ()), limit, offset)
+    runs: dict[str, list[Row]] = {entry["id"]: [] for entry in entries}
+    for ids in _batches(list(runs)):
+        for row in await store.read(
+            "SELECT e.*, r.status FROM event_runs e LEFT JOIN runs r ON r.id = e.run_id "
+            f"WHERE entry IN ({marks(ids)}) ORDER BY e.title",
+            *ids,
+        ):
+            runs[row["entry"]].append(row)
+    return entries, runs
+
+
+async def last_change(store: Store, key: str, since: int) -> int | None:
+    rows = await store.read(
+        "SELECT time FROM event_log WHERE event_key = ? AND id >= ? AND type = 'CHANGED' "
+        "ORDER BY id DESC LIMIT 1",
+        *(key, id_floor(since)),
+    )
+    return rows[0]["time"] if rows else None
+
+
+async def prune(store: Store, cutoff: int) -> None:
+    """Cursors stay, and so does whatever a schedule has yet to be given."""
+    floor = id_floor(cutoff)
+    await store.delete_in_batches("event_runs", "entry", "entry < ?", floor)
+    await store.delete_in_batches("event_log", "id", "id < ?", floor)
+    # What no schedule has been given is merged, so that it grows no further than it must.
+    old = f"FROM event_backlog WHERE schedule = '{NOBODY}' AND id < ?"
+    for each in await store.read(f"SELECT source {old} GROUP BY source HAVING count(*) > 1", floor):
+        args = (floor, each["source"])
+        rows = await store.read(f"SELECT * {old} AND source = ? ORDER BY id", *args)
+        if merged := merge([load(row["change"]) for row in rows]):
+            with suppress(StateConflict):  # a schedule has taken them meanwhile
+                await store.write(
+                    Write(f"DELETE {old} AND source = ?", args, expect_row=True),
+                    add_backlog(NOBODY, each["source"], rows[-1]["id"], None, dump(merged)),
+                )
+
+
+def _batches(items: Sequence[str]) -> Iterator[Sequence[str]]:
+    return (items[at : at + _ROWS_AT_ONCE] for at in range(0, len(items), _ROWS_AT_ONCE))

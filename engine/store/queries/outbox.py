@@ -1,0 +1,179 @@
+"""Rows of the outbox."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, TypeVar, cast
+
+from engine.model.notifications import SINK_TEST, Alert, Audience, Delivery, Notification
+from engine.store.base import Row, Write
+from engine.store.queries.objects import adapter
+from engine.store.store import Store
+
+_T = TypeVar("_T")
+
+#: A sink's row with the earliest due time, of those that no earlier row of their topic precedes.
+NEXT = """
+    WHERE status = 'PENDING' AND sink = ? AND routine = ? AND NOT EXISTS (
+        SELECT 1 FROM outbox earlier WHERE earlier.status = 'PENDING' AND earlier.id < outbox.id
+        AND earlier.topic = outbox.topic AND earlier.sink = outbox.sink
+        AND earlier.recipient = outbox.recipient
+    ) ORDER BY due_time, id LIMIT 1
+"""
+#: A row that has failed, and is sent if its sink is mended in time. It is spelt as the index
+#: outbox_waiting has it, and the concatenation keeps the planner off the index of all failures.
+WAITING = "status || '' = 'FAILED' AND due_time IS NOT NULL"
+#: The one that was tried longest ago goes first, so that a message which is always refused
+#: hides no other.
+NEXT_WAITING = f"""
+    WHERE {WAITING} AND sink = ? ORDER BY due_time, coalesce(attempt_time, 0), id LIMIT 1
+"""
+#: Whoever sent a test has seen it fail.
+FAILED_ALERT = f"""status = 'FAILED' AND alert NOT LIKE '{{"type":"{SINK_TEST}"%'"""
+#: An alert that has failed, and either waits or was last tried after the instant given.
+UNDELIVERED = f"""
+    {FAILED_ALERT} AND (due_time IS NOT NULL OR coalesce(attempt_time, create_time) >= ?)
+"""
+_SET_DUE = f"UPDATE outbox SET due_time = ? WHERE {WAITING} AND sink = ?"
+_QUEUED_AT = "coalesce(resend_time, create_time)"
+WAITING_BEFORE = f"""
+    WHERE {WAITING} AND sink = ? AND recipient = ? AND topic = ? AND id < ?
+    AND {_QUEUED_AT} >= ? ORDER BY id LIMIT 1
+"""
+#: A message that is itself the trouble would otherwise be tried after every other one.
+_MOST_REVIVALS = 3
+_QUICK_ATTEMPTS = 3
+#: Storm control does not limit routine news, and each refusal rewrites the rows that wait.
+MOST_ROUTINE_WAITING = 500
+
+_INSERT = f"INSERT INTO outbox VALUES ({', '.join('?' * 17)}, 0)"
+_UPDATE = """
+    UPDATE outbox SET status = ?, due_time = ?, attempts = ?, attempt_time = ?,
+    code = ?, message = ?, hint = ? WHERE id = ? AND due_time IS NOT NULL
+"""
+
+
+def encode(value: Any) -> str:
+    """Serialise as ASCII, so that NUL and broken surrogates can be stored."""
+    kind: Any = type(value)
+    return json.dumps(adapter(kind).dump_python(value), separators=(",", ":"))
+
+
+def decode(kind: type[_T], text: str) -> _T:
+    value: _T = adapter(cast(Any, kind)).validate_python(json.loads(text))
+    return value
+
+
+def insert(row: Notification) -> Write:
+    address = (row.id, row.sink, row.recipient, row.topic, int(row.topic is None))
+    content = (row.alert.flow_key, encode(row.alert), encode(row.audience), row.create_time)
+    return Write(_INSERT, (*address, *content, *_progress(row), row.resend_time))
+
+
+def update(row: Notification) -> Write:
+    return Write(_UPDATE, (*_progress(row), row.id))
+
+
+def hurry(sink: str, now: int) -> Write:
+    """End the backoff of a sink's rows."""
+    sql = "UPDATE outbox SET due_time = ? WHERE status = 'PENDING' AND sink = ? AND due_time > ?"
+    return Write(sql, (now, sink, now))
+
+
+def abandon(sink: str, code: str, message: str) -> Write:
+    """Fail the pending rows of a sink that is gone. They wait, in case it is put back."""
+    sql = """
+        UPDATE outbox SET status = 'FAILED', code = ?, message = ?, hint = NULL
+        WHERE status = 'PENDING' AND sink = ?
+    """
+    return Write(sql, (code, message, sink))
+
+
+def expire(sink: str, message: str, before: int) -> Write:
+    """Fail the routine rows that were queued before an instant."""
+    sql = f"""
+        UPDATE outbox SET status = 'FAILED', due_time = NULL, code = 'expired', message = ?,
+        hint = NULL WHERE status = 'PENDING' AND sink = ? AND routine = 1 AND {_QUEUED_AT} < ?
+    """
+    return Write(sql, (message, sink, before))
+
+
+def requeue(row: Notification) -> Write:
+    sql = """
+        UPDATE outbox SET status = 'PENDING', recipient = ?, due_time = ?, resend_time = ?
+        WHERE id = ? AND status = 'FAILED'
+    """
+    return Write(sql, (row.recipient, row.due_time, row.resend_time, row.id), expect_row=True)
+
+
+def hurry_waiting(sink: str, now: int) -> Write:
+    return Write(_SET_DUE, (now, sink))
+
+
+def hurry_topic(sink: str, topic: str, now: int) -> Write:
+    """Try a refused alert again as its trouble recurs, though not at every repeat of a storm."""
+    return Write(f"{_SET_DUE} AND topic = ? AND attempts < {_QUICK_ATTEMPTS}", (now, sink, topic))
+
+
+def put_off(row: Notification, until: int) -> Write:
+    """One refusal stands for all that waits for its recipient."""
+    return Write(f"{_SET_DUE} AND recipient = ?", (until, row.sink, row.recipient))
+
+
+def stop_waiting(sink: str, patience: int, now: int) -> Write:
+    """Give up on the waiting rows whose next attempt would come too late."""
+    sql = f"""
+        UPDATE outbox SET due_time = NULL WHERE {WAITING} AND sink = ?
+        AND (due_time > {_QUEUED_AT} + ? OR {_QUEUED_AT} < ?)
+    """
+    return Write(sql, (sink, patience, now - patience))
+
+
+def limit_waiting(sink: str) -> Write:
+    routine = f"{WAITING} AND sink = ? AND routine = 1"
+    newest_excess = f"SELECT id FROM outbox WHERE {routine} ORDER BY id || '' DESC LIMIT 1 OFFSET ?"
+    sql = f"UPDATE outbox SET due_time = NULL WHERE {routine} AND id || '' <= ({newest_excess})"
+    return Write(sql, (sink, sink, MOST_ROUTINE_WAITING))
+
+
+def after_delivery(row: Notification, patience: int, now: int) -> list[Write]:
+    """The sink works, so queue what waits for this recipient, and give the others' one more try.
+
+    An earlier row of its topic is out of date: a failure must not arrive after its recovery.
+    """
+    own, whose = f"{WAITING} AND sink = ? AND recipient = ?", (row.sink, row.recipient)
+    outdate = f"UPDATE outbox SET due_time = NULL WHERE {own} AND topic = ? AND id < ?"
+    revive = f"""
+        UPDATE outbox SET status = 'PENDING', due_time = ?, revivals = revivals + 1
+        WHERE {own} AND revivals < {_MOST_REVIVALS}
+    """
+    others = f"{_SET_DUE} AND attempts = 1 AND create_time < ?"
+    return [
+        stop_waiting(row.sink, patience, now),
+        Write(outdate, (*whose, row.topic, row.id)),
+        Write(revive, (now, *whose)),
+        Write(others, (now, row.sink, row.create_time)),
+    ]
+
+
+async def waiting_before(store: Store, row: Notification, since: int) -> Notification | None:
+    """Return the first row of its topic that waits for its recipient, of those queued `since`."""
+    found = await find(store, WAITING_BEFORE, row.sink, row.recipient, row.topic, row.id, since)
+    return next(iter(found), None)
+
+
+async def find(store: Store, clause: str, *args: Any) -> list[Notification]:
+    return [_read(row) for row in await store.read(f"SELECT * FROM outbox {clause}", *args)]
+
+
+def _progress(row: Notification) -> Sequence[Any]:
+    said = (row.code, row.message, row.hint)
+    return (row.status.value, row.due_time, row.attempts, row.attempt_time, *said)
+
+
+def _read(row: Row) -> Notification:
+    unread = ("routine", "flow_key", "revivals")
+    columns = {key: value for key, value in row.items() if key not in unread}
+    columns["alert"] = decode(Alert, row["alert"])
+    columns["audience"] = decode(Audience, row["audience"])
+    columns["status"] = Delivery(row["status"])
+    return Notification(**columns)

@@ -1,0 +1,1 @@
+"""The contract that every executor fulfils, and the pool of connections."""

@@ -1,0 +1,184 @@
+"""A warehouse's connections, and its limit on tasks at once."""
+
+import asyncio
+from collections.abc import AsyncIterator, Collection
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from pathlib import Path
+
+import anyio
+
+from engine.executors.mysql.connection import MysqlConnection
+from engine.executors.postgres.connection import PostgresConnection
+from engine.executors.sqlite.connection import SqliteConnection
+from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError
+from engine.model.warehouses import WarehouseDef
+from engine.warehouse.connection import CLEANUP_SECONDS, Connection
+from engine.warehouse.lost import LostSessions
+from engine.warehouse.slots import Slots
+
+#: How long SHOW WAREHOUSES waits for an answer, and how long a silence makes a warehouse DOWN.
+STATUS_SECONDS = 1.0
+_DOWN_AFTER_SECONDS = 10
+
+
+class Warehouse:
+    """Connects on demand, so one that is down costs nothing until it is used.
+
+    Tasks take a `slot` first. Watchers and sessions do not, so tasks never hold them up.
+    """
+
+    def __init__(self, definition: WarehouseDef, slots: Slots | None = None) -> None:
+        self.definition = definition
+        self.name = definition.name
+        self.dialect = definition.dialect
+        self.limit = definition.task_limit
+        self.slots = slots or Slots(self.limit)
+        self._idle: list[Connection] = []
+        self._lost = LostSessions(self.open)
+        self._closed = False
+        self._status = "UNKNOWN"
+        #: Why it was last found DOWN.
+        self.failure = ""
+        self._probing: asyncio.Task[None] | None = None
+        self._probe_began = 0.0
+
+    @property
+    def running(self) -> int:
+        return self.slots.running
+
+    @property
+    def queued(self) -> int:
+        return self.slots.queued
+
+    def slot(self) -> AbstractAsyncContextManager[None]:
+        return self.slots
+
+    async def status(self, seconds: float | None = None) -> str:
+        """Try it now, or join the try that is under way: UP, DOWN or UNKNOWN.
+
+        Nobody waits for a try that began more than `seconds` ago, by default STATUS_SECONDS.
+        """
+        loop = asyncio.get_running_loop()
+        if self._probing is None or self._probing.done():
+            self._probing, self._probe_began = asyncio.create_task(self._probe()), loop.time()
+        left = self._probe_began + (seconds or STATUS_SECONDS) - loop.time()
+        done, _ = await asyncio.wait([self._probing], timeout=max(left, 0))
+        if not done and self._status == "UP":
+            self._status = "UNKNOWN"
+        return self._status
+
+    @asynccontextmanager
+    async def connect(self) -> AsyncIterator[Connection]:
+        """Lend a session that carries nothing over from its last borrower."""
+        connection = await self.acquire()
+        try:
+            yield connection
+        except BaseException:
+            with anyio.move_on_after(CLEANUP_SECONDS, shield=True):
+                await self.release(connection)
+            raise
+        await self.release(connection)
+
+    async def acquire(self) -> Connection:
+        while self._idle:
+            connection = self._idle.pop()
+            if not connection.is_closed:
+                return connection
+            await connection.close()
+        return await self.open()
+
+    async def open(self) -> Connection:
+        """Open a connection outside the pool. The caller discards it."""
+        address = self.definition.address
+        try:
+            if isinstance(address, Path):
+                return await SqliteConnection.open(address)
+            if self.dialect == "mysql":
+                return await MysqlConnection.open(address)
+            return await PostgresConnection.open(address)
+        except WarehouseError as error:
+            raise ConnectionLost(f'warehouse "{self.name}" cannot be reached: {error}') from None
+
+    async def release(self, connection: Connection) -> None:
+        reusable = False
+        try:
+            with suppress(WarehouseError):
+                reusable = not connection.is_closed and await connection.reset()
+        finally:
+            if reusable and not self._closed and len(self._idle) <= self.limit:
+                self._idle.append(connection)
+            else:
+                await self.discard(connection)
+
+    async def discard(self, connection: Connection) -> None:
+        if connection.is_closed and not self._closed:
+            self._lost.add(connection)
+        await connection.close()
+
+    async def close(self) -> None:
+        """Close idle connections now, and borrowed ones as they come back."""
+        self._closed = True
+        if self._probing:
+            self._probing.cancel()
+            await asyncio.wait([self._probing])
+        await self._lost.close()
+        await self.forget_idle()
+
+    async def forget_idle(self) -> None:
+        while self._idle:
+            await self._idle.pop().close()
+
+    async def _probe(self) -> None:
+        try:
+            async with asyncio.timeout(_DOWN_AFTER_SECONDS):
+                self._status = await self._reach()
+        except HeadraceError as error:
+            self._status, self.failure = "DOWN", error.message
+        except TimeoutError:
+            self._status = "DOWN"
+            self.failure = f'Warehouse "{self.name}" gave no answer in {_DOWN_AFTER_SECONDS} s.'
+
+    async def _reach(self) -> str:
+        address = self.definition.address
+        if isinstance(address, Path) and address.parent.is_dir() and not address.exists():
+            return "UP"  # its first use will create it
+        if self._idle:  # which may have died while the warehouse itself is well
+            with suppress(ConnectionLost):
+                return await self._answer()
+            await self.forget_idle()
+        return await self._answer()
+
+    async def _answer(self) -> str:
+        async with self.connect() as connection:
+            await connection.execute("SELECT 1")
+        return "UP"
+
+
+class Warehouses:
+    """A definition that a reload leaves unchanged keeps its pool.
+
+    Slots go by name, so tasks that began under an earlier definition count against the limit.
+    """
+
+    def __init__(self) -> None:
+        self._open: dict[WarehouseDef, Warehouse] = {}
+        self._slots: dict[str, Slots] = {}
+
+    def get(self, definition: WarehouseDef) -> Warehouse:
+        if definition not in self._open:
+            slots = self._slots.setdefault(definition.name.casefold(), Slots(definition.task_limit))
+            self._open[definition] = self._build(definition, slots)
+        return self._open[definition]
+
+    async def adopt(self, definitions: Collection[WarehouseDef]) -> None:
+        """Put a reloaded config's limits in force, and close the pools that it no longer has."""
+        for definition in definitions:
+            self.get(definition).slots.resize(definition.task_limit)
+        for warehouse in [self._open.pop(old) for old in self._open.keys() - set(definitions)]:
+            await warehouse.close()
+
+    async def close(self) -> None:
+        await self.adopt(())
+
+    def _build(self, definition: WarehouseDef, slots: Slots) -> Warehouse:
+        return Warehouse(definition, slots)

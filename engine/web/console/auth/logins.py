@@ -1,0 +1,148 @@
+"""Browsers that are logged in, and links that log one in. The state holds only their hashes."""
+
+import secrets
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+from engine.model.errors import StateConflict
+from engine.model.objects import ADMIN, Principal
+from engine.model.time import DAY, HOUR
+from engine.model.users import TOKEN, digest
+from engine.runs.environment import Environment
+from engine.store.base import Row, Write
+from engine.web.auth import Authenticator, stamp_of
+from engine.web.console.auth.throttle import Throttle
+
+LOGIN_LIFETIME = 7 * DAY
+LINK_LIFETIME = HOUR
+
+_MOST_UNREAD = 1_000
+
+
+class Login(NamedTuple):
+    user: Principal
+    #: False once it has ended or run out, its user's password has changed, or its token has gone.
+    holds: Callable[[], bool]
+
+
+class _Watch:
+    """Tells what still runs under a login that it has been ended."""
+
+    has_ended = False
+
+
+async def login_link(env: Environment, user: Principal = ADMIN, token: str | None = None) -> str:
+    """Return an address that logs one browser in. It ends with the password, or its token."""
+    stamp = stamp_of(user, env) or ""
+    secret = await _issue(env, "link", user, stamp, token and digest(token), LINK_LIFETIME)
+    return f"{env.config.service.public_url or env.url}/login?link={secret}"
+
+
+def csrf_token(secret: str) -> str:
+    """Only a page that was served to the cookie's holder can know this."""
+    return digest(f"csrf {secret}")
+
+
+class Logins:
+    def __init__(
+        self,
+        env: Environment,
+        authenticator: Authenticator,
+        admin_token: str,
+        on_end: Callable[[], None],
+    ) -> None:
+        """`on_end` is called when a login that is in use has been ended, on any node."""
+        #: Cookies ignore ports, so each service on a host needs a name of its own.
+        self.cookie = f"headrace_login_{env.store.id}"
+        self.throttle = Throttle()
+        self.authenticator = authenticator
+        self._env = env
+        self._admin_digest = digest(admin_token)
+        self._unread: dict[str, Sequence[str]] = {}
+        self._on_end = on_end
+        #: By digest, for as long as a request or a session keeps the login's `holds`.
+        self._watches: WeakValueDictionary[str, _Watch] = WeakValueDictionary()
+        env.node.follow("logins", self._ended)
+
+    async def start(self, user: Principal, token_digest: str | None = None) -> str:
+        """Return the secret for a browser's cookie."""
+        stamp = self.authenticator.stamp(user) or ""
+        return await _issue(self._env, "cookie", user, stamp, token_digest, LOGIN_LIFETIME)
+
+    async def redeem(self, link: str) -> str | None:
+        """Trade a link's secret for a cookie's. Of two browsers that race, one gets it."""
+        row = await self._find("link", link)
+        if row is None or not await self.end(link) or not self._holds(row):
+            return None
+        return await self.start(Principal(row["user_name"]), row["token_digest"])
+
+    async def find(self, secret: str) -> Login | None:
+        """Return the login that a cookie stands for."""
+        # The watch comes first, so that it hears of an end that overtakes the read.
+        watch = self._watches.setdefault(digest(secret), _Watch())
+        row = await self._find("cookie", secret)
+        if row is None:
+            return None
+        login = Login(Principal(row["user_name"]), lambda: not watch.has_ended and self._holds(row))
+        return login if login.holds() else None
+
+    async def end(self, secret: str) -> bool:
+        try:
+            await self._env.store.write(
+                Write("DELETE FROM logins WHERE digest = ?", [digest(secret)], expect_row=True)
+            )
+        except StateConflict:
+            return False
+        await self._ended({digest(secret)})
+        return True
+
+    def tell(self, csrf: str, messages: Sequence[str]) -> None:
+        """Keep messages for the next page that a login opens."""
+        if csrf and messages:
+            self._unread[csrf] = messages
+            if len(self._unread) > _MOST_UNREAD:
+                del self._unread[next(iter(self._unread))]
+
+    def take_messages(self, csrf: str) -> Sequence[str]:
+        return self._unread.pop(csrf, ())
+
+    async def _ended(self, digests: set[str] | None) -> None:
+        """None says that another node may have ended any."""
+        if digests is None:
+            watched = set(self._watches)
+            rows = await self._env.store.read("SELECT digest FROM logins") if watched else []
+            digests = watched - {row["digest"] for row in rows}
+        for watch in filter(None, map(self._watches.get, digests)):
+            watch.has_ended = True
+            self._on_end()
+
+    async def _find(self, kind: str, secret: str) -> Row | None:
+        sql = "SELECT * FROM logins WHERE digest = ? AND kind = ?"
+        return next(iter(await self._env.store.read(sql, digest(secret), kind)), None)
+
+    def _holds(self, row: Row) -> bool:
+        return bool(
+            row["expires_at"] > self._env.clock.now()
+            and row["stamp"] == self.authenticator.stamp(Principal(row["user_name"]))
+            and self._still_vouches(row["token_digest"])
+        )
+
+    def _still_vouches(self, token_digest: str | None) -> bool:
+        if token_digest in (None, self._admin_digest):
+            return True
+        tokens = (entry.definition for entry in self._env.catalog.of(TOKEN).values())
+        now = self._env.clock.now()
+        return any(each.digest == token_digest and not each.has_expired(now) for each in tokens)
+
+
+async def _issue(
+    env: Environment, kind: str, user: Principal, stamp: str, token: str | None, lifetime: int
+) -> str:
+    secret, now = secrets.token_urlsafe(24), env.clock.now()
+    row = (digest(secret), kind, user.name, stamp, token, now + lifetime)
+    await env.store.write(
+        Write("DELETE FROM logins WHERE expires_at <= ?", [now]),
+        Write("INSERT INTO logins VALUES (?, ?, ?, ?, ?, ?)", row),
+    )
+    return secret

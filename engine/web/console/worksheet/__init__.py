@@ -1,0 +1,1 @@
+"""The sessions behind worksheets, and their runs."""

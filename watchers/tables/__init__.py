@@ -1,0 +1,1 @@
+"""Watch a table's timestamp column."""
