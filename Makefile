@@ -33,6 +33,7 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python -m tests.lint.database_names
 
 # Needs PostgreSQL's programs. docs/performance.md lists the others: make bench BENCHMARKS=loading
 bench: .venv/.dev .venv/.dbos bytecode

@@ -12,8 +12,7 @@ from typing import Any
 import httpx
 
 from chaos.nodes import Node
-from engine.model.warehouses import WarehouseDef
-from engine.store.postgres.backend import SCHEMA
+from engine.store.base import SCHEMA
 from engine.warehouse.pool import Warehouse
 from tests.sinks.mail_server import MailServer
 from tests.sinks.server import Request, Service
@@ -21,6 +20,7 @@ from tests.support.mariadb import MariaDB, running_mariadb
 from tests.support.postgres import Postgres, running_postgres
 from tests.support.process import HEADRACE, ServiceProcess
 from tests.support.proxy import proxied
+from tests.support.warehouses import warehouse_at
 
 LEASE_SECONDS = 3
 STATE = "state"
@@ -61,7 +61,8 @@ class Database:
             await connection.close()
 
     def warehouse(self) -> Warehouse:
-        return Warehouse(WarehouseDef(self.name, self.address))
+        warehouse: Warehouse = warehouse_at(self.address, self.name)
+        return warehouse
 
 
 class Hook(Service):  # type: ignore[misc]  # the tests have no annotations

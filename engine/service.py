@@ -40,9 +40,9 @@ from engine.scheduling.streams.readings import StreamReadings
 from engine.scheduling.streams.triggers import StreamTriggers
 from engine.scheduling.streams.upkeep import StreamUpkeep
 from engine.scheduling.task_windows import TaskWindows
+from engine.store.cluster import SharedNode
 from engine.store.nodes import LeaseLost, Node
 from engine.store.opening import locked, open_store, writing
-from engine.store.postgres.cluster import SharedNode
 from engine.temporal.wiring import sql_runner_for, warehouses_for
 from engine.warehouse.pool import Warehouses
 from engine.warehouse.slots import Slots
@@ -178,6 +178,8 @@ async def _build(
 ) -> OpenSessions:
     settings, folder, url = config.service, config.service.data_dir, local_url(listener)
 
+    # Importing blocks the loop, which must not happen while there is a lease to renew.
+    _ = [each.possible_executors for each in config.warehouses.values()]
     store = await stack.enter_async_context(open_store(settings.state or folder / "state.db"))
     home = _kept(folder / "node.id", secrets.token_hex(4))
     name = settings.node or f"{socket.gethostname()}-{home}"

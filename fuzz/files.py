@@ -27,16 +27,16 @@ from engine.language.options.copy_select import Metadata
 from engine.language.statements.copy import CopyInto
 from engine.language.syntax.cursor import Cursor
 from engine.language.syntax.lexer import Source as Text
-from engine.loading.batches import Cells
+from engine.loading.batches import Cells, as_csv
 from engine.loading.formats.choose import open_contents
 from engine.loading.plan import make_plan
 from engine.loading.source import Source
 from engine.loading.values.converter import Converter
 from engine.loading.values.readers import typed
-from engine.loading.writer import as_csv
 from engine.model.names import TableName
 from engine.stages.folder import Folder
 from engine.warehouse.connection import Column, Table
+from engine.warehouse.databases import executor_of
 
 _ZONE = ZoneInfo("Europe/Paris")
 _MOMENT = datetime.fromisoformat("2026-03-25 14:30:05")
@@ -155,7 +155,7 @@ def read_file(data: bytes, folder: Path) -> None:
     (folder / "file").write_bytes(_packed(b"\n" + content) if is_unpacked else content)
     storage = Folder(folder, folder)
     for dialect in ("postgresql", "sqlite"):
-        plan = make_plan(statement, _TABLE, options, dialect, _ZONE)
+        plan = make_plan(statement, _TABLE, options, executor_of(dialect), _ZONE)
         with closing(Source(storage, storage.look("file"), options)) as source:
             contents = open_contents(source, plan.wanted)
             for batch in Converter(plan, contents, _FACTS).batches(clean=dialect == "postgresql"):
@@ -164,7 +164,7 @@ def read_file(data: bytes, folder: Path) -> None:
                 for key, values in batch.columns.items():
                     for value in values:
                         typed(value, plan.inputs[key].target.kind)
-                if dialect == "postgresql":
-                    as_csv(batch, contents.delimiter)
+                if dialect == "postgresql" and batch.lines:
+                    as_csv(batch.columns, contents.delimiter)
                 "".join(problem.text for problem in batch.problems).encode()
             "".join(contents.notes).encode()

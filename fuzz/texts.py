@@ -11,7 +11,7 @@ from unittest import mock
 from zoneinfo import ZoneInfo
 
 from engine.config.load import load_config
-from engine.executors.mysql import syntax
+from engine.executors.mysql.syntax import MysqlSyntax
 from engine.executors.sqlite.connection import SqliteConnection
 from engine.gates.context import GateContext
 from engine.gates.evaluate import value_of
@@ -82,7 +82,7 @@ def read_statements(data: bytes, folder: Path) -> None:
         if isinstance(statement := parse(cursor), Sql):
             lookalike_hint(cursor)
             misspelling_hint(cursor)
-            syntax.commits(syntax.reread(statement, backslashes=True).tokens)
+            MysqlSyntax().commits(MysqlSyntax().reread(statement, backslashes=True).tokens)
 
 
 def history_samples() -> Iterator[bytes]:

@@ -6,13 +6,12 @@ import pytest
 from argon2 import PasswordHasher
 from hypothesis import settings
 
-from engine.model.warehouses import WarehouseDef
-from engine.warehouse.pool import Warehouse
 from tests.support import mariadb as mariadb_support
 from tests.support.latch import Latch
 from tests.support.postgres import MISSING, find_programs, running_postgres
 from tests.support.service import Served
 from tests.support.streams import Database
+from tests.support.warehouses import warehouse_at
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -82,7 +81,7 @@ def address(dialect, request, tmp_path):
 
 @pytest.fixture
 async def warehouse(address):
-    opened = Warehouse(WarehouseDef("main", address))
+    opened = warehouse_at(address)
     yield opened
     await opened.close()
 

@@ -17,7 +17,7 @@ def run(args: Namespace) -> int:
         raise HeadraceError(
             f"{config} exists already, and was left as it is. Name another folder, or remove it."
         ) from None
-    say(f"Wrote {config}. It works as it is, on a SQLite file; set `url` to use your own database.")
+    say(f"Wrote {config}. It works as it is, on a local file; set `url` to use your own database.")
     for command, purpose in (
         ("check", "try the connection"),
         ("serve", "start the service"),

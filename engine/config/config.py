@@ -11,7 +11,7 @@ from engine.config.temporal import TemporalSettings
 from engine.model.errors import BadDefinition, HeadraceError, NotFound, did_you_mean
 from engine.model.objects import D, ObjectKind
 from engine.model.stages import locate
-from engine.model.warehouses import WarehouseDef
+from engine.warehouse.definition import WarehouseDef
 from sinks.settings import SinkSettings
 
 

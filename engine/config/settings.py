@@ -15,14 +15,9 @@ from engine.language.syntax.options import boolean, one_of, text, texts, whole_n
 from engine.language.syntax.timing import parse_zone
 from engine.model.errors import HeadraceError
 from engine.model.time import DAY, MINUTE, SECOND, parse_duration
-from engine.model.warehouses import WarehouseDef
+from engine.warehouse.databases import DATABASES, executor_of
+from engine.warehouse.definition import REMOTE, WarehouseDef
 
-_SCHEMES = {
-    "postgresql": "postgresql",
-    "postgres": "postgresql",
-    "mysql": "mysql",
-    "mariadb": "mysql",
-}
 _LISTEN = re.compile(r"(?:\[([0-9a-fA-F:.]+)\]|([\w.-]+)):([0-9]{1,5})")
 
 
@@ -100,36 +95,44 @@ def read_warehouse(name: str, table: Table) -> WarehouseDef:
         },
         *(() if "task_queue" in table.data else ("url",)),
     )
-    return WarehouseDef(name, options.pop("url", ""), **options)
+    address, dialect = options.pop("url", ("", REMOTE))
+    return WarehouseDef(name, address, dialect, **options)
 
 
-def _address(value: Any, table: Table) -> Path | str:
-    """No message here quotes the URL, which may hold a password."""
+def _address(value: Any, table: Table) -> tuple[Path | str, str]:
+    """Also give its dialect. No message here quotes the URL, which may hold a password."""
     scheme, _, rest = text(value).strip().partition("://")
     scheme = scheme.lower().partition("+")[0]  # SQLAlchemy's URLs name a driver
-    if scheme == "sqlite":
+    dialect = next((k for k, each in DATABASES.items() if scheme in (k, *each.other_schemes)), "")
+    if dialect and (database := DATABASES[dialect]).is_file:
         if not rest.startswith("/") or rest in ("/", "/:memory:"):
-            raise HeadraceError("write sqlite:///file.db, with four slashes for an absolute path.")
+            raise HeadraceError(
+                f"write {database.example}, with four slashes for an absolute path."
+            )
         if re.search(r"\?\w+=", rest):  # it would name a new, empty file
-            raise HeadraceError("a SQLite URL takes no parameters. Write ? in a name as %3F.")
-        return table.path(unquote(rest[1:]))
-    if scheme not in _SCHEMES or not rest:
-        raise HeadraceError(
-            "expected postgresql://user@host/database, mysql://.. or sqlite:///file.db."
-        )
+            title = executor_of(dialect).title
+            raise HeadraceError(f"a {title} URL takes no parameters. Write ? in a name as %3F.")
+        return table.path(unquote(rest[1:])), dialect
+    if not dialect or not rest:
+        *others, last = (each.example for each in DATABASES.values())
+        raise HeadraceError(f"expected {', '.join(others)} or {last}.")
     # Otherwise part of the password would be taken for the host, and looked up.
     if re.search("[/#@]", rest.partition("?")[0].rpartition("@")[0].partition(":")[2]):
         raise HeadraceError(
             "the password holds /, # or @. Percent-encode it, or supply it alone: "
             "user:${env:NAME}@host."
         )
-    return f"{_SCHEMES[scheme]}://{rest}"
+    return f"{dialect}://{rest}", dialect
 
 
 def _state(value: Any, table: Table) -> Path | str:
-    address = _address(value, table)
-    if isinstance(address, str) and address.startswith("mysql"):
-        raise HeadraceError("the state is kept in SQLite or PostgreSQL. MySQL is for warehouses.")
+    address, dialect = _address(value, table)
+    if not DATABASES[dialect].holds_state:
+        able = sorted(
+            (executor_of(k).title for k, v in DATABASES.items() if v.holds_state), reverse=True
+        )
+        title = executor_of(dialect).title
+        raise HeadraceError(f"the state is kept in {' or '.join(able)}. {title} is for warehouses.")
     return address
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from datetime import date
 
-from engine.executors.mysql import syntax
 from engine.gates import composites, dates, operators, patterns, strings, tables
 from engine.gates.context import GateContext
 from engine.gates.values import INFINITIES, Value, adopt, compare, to_boolean, to_text
@@ -113,8 +112,7 @@ async def _branch(subject: Node, branches: Sequence[Node], context: GateContext)
 async def _column(query: Subquery, context: GateContext, limit: int) -> list[Value]:
     # As a table expression it cannot hide a WITH .. DELETE.
     source = f"({await _sql(query, context)}) AS subquery"
-    # PostgreSQL's driver gives 9999-12-31 for infinity, so only the text tells the two apart.
-    text = "left((subquery.*)::text, 16)" if context.connection.dialect == "postgresql" else "''"
+    text = context.connection.syntax.row_text("subquery")
     sql = f"SELECT subquery.*, {text} FROM {source} LIMIT {limit}"
     result = await context.connection.query(sql, MAX_ROWS)
     if (count := len(result.columns) - 1) != 1:
@@ -129,13 +127,14 @@ async def _sql(query: Subquery, context: GateContext) -> str:
     pieces = []
     for piece in query.pieces:
         if isinstance(piece, str):
-            if context.connection.dialect == "mysql":
-                syntax.require_standard(piece, backslashes=context.connection.reads_backslashes)
+            context.connection.syntax.check_fragment(
+                piece, backslashes=context.connection.reads_backslashes
+            )
             pieces.append(piece)
         else:
             value = await _value(piece, context)
             plain = to_text(value) if isinstance(value, date | list | dict) else value
             pieces.append(f" {context.connection.literal(plain)} ")
     sql = "".join(pieces)
-    edits = vendor_rewrites.mend(list(tokenize(Source(sql))), context.connection.dialect)
+    edits = vendor_rewrites.mend(list(tokenize(Source(sql))), context.connection.syntax)
     return vendor_rewrites.apply(sql, list(edits))

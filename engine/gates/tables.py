@@ -12,7 +12,6 @@ from engine.model.errors import HeadraceError, NotFound
 from engine.model.names import TableName
 from engine.model.time import to_datetime
 from engine.streams import history, registry, status
-from engine.streams.follow import survey
 from engine.warehouse.connection import Table
 
 
@@ -73,7 +72,7 @@ async def _latest_timestamp(context: GateContext, text: str, nth: int = 1) -> da
 
 async def _needs_build(context: GateContext, text: str) -> bool:
     streams = await _streams_on(context, text)
-    return any([(await survey(entry.capture, entry.layout)).behind for entry in streams])
+    return any([(await entry.survey()).behind for entry in streams])
 
 
 async def _stream_has_data(context: GateContext, text: str) -> bool:

@@ -42,14 +42,18 @@ class Body:
         return statement if isinstance(statement, ExecuteFlow) else None
 
     @property
+    def sql(self) -> list[Sequence[Token]]:
+        """The tokens of each statement that is the warehouse's own."""
+        return [step.statement.tokens for step in self.steps if isinstance(step.statement, Sql)]
+
+    @property
     def loads(self) -> bool:
         return any(isinstance(step.statement, copy.CopyInto) for step in self.steps)
 
     @property
     def ddl(self) -> str | None:
         """The first word of its first statement that changes the schema."""
-        words = (s.statement.tokens[0].word for s in self.steps if isinstance(s.statement, Sql))
-        return next((word for word in words if word in _DDL), None)
+        return next((tokens[0].word for tokens in self.sql if tokens[0].word in _DDL), None)
 
 
 def parse_body(text: str, autocommit: bool, project: str | None = None) -> Body:
@@ -130,7 +134,7 @@ def _read_step(cursor: Cursor) -> Statement:
     if first.word in _SCRIPTING and not declares_cursor:
         raise cursor.error(
             f"{first.word} belongs to a procedural language, and a body is plain SQL. "
-            "Put it in a procedure or, on PostgreSQL, in DO $$ .. $$."
+            "Put it in a procedure or, where the database has it, in DO $$ .. $$."
         )
     if first.word in ("CALL", "SELECT") and cursor.peek(1).word == "SYSTEM$SET_RETURN_VALUE":
         if len(cursor.tokens) < 5 or cursor.peek(2).word != "(" or cursor.tokens[-1].word != ")":

@@ -4,6 +4,8 @@ This is checked as a task is defined, and not whenever a body is read, so that a
 always opens.
 """
 
+from collections.abc import Sequence
+
 from engine.language.body import Body
 from engine.language.grammar import GRAMMAR
 from engine.language.sql import Sql
@@ -13,19 +15,14 @@ from engine.language.statements.sessions import UseWarehouse
 from engine.language.syntax.cursor import Cursor
 from engine.language.syntax.lexer import Source
 from engine.language.syntax.statement import leading_words
+from engine.language.warehouse_syntax import Syntax
 from engine.model.errors import HeadraceError
 
-#: The second words of statements that a kind of database has too. In a body they are its own.
-_SHARED = {
-    "sqlite": (),
-    "postgresql": ("USER", "ROLE"),
-    "mysql": ("USER", "ROLE", "EVENT", "EVENTS", "GRANTS"),
-}
 
-
-def refuse_our_statements(body: Body, dialect: str) -> None:
+def refuse_our_statements(body: Body, syntaxes: Sequence[Syntax]) -> None:
+    """A statement that one of the `syntaxes` has too is taken for the warehouse's."""
     for step in body.steps:
-        if isinstance(step.statement, Sql) and (words := _ours(step.text, dialect)):
+        if isinstance(step.statement, Sql) and (words := _ours(step.text, syntaxes)):
             reads = words in [(verb,) for verb in ("SELECT", "WITH", "INSERT", "UPDATE", "DELETE")]
             raise HeadraceError(
                 f"{'a query of the history' if reads else ' '.join(words)} cannot be in a body, "
@@ -34,7 +31,7 @@ def refuse_our_statements(body: Body, dialect: str) -> None:
             )
 
 
-def _ours(text: str, dialect: str) -> tuple[str, ...]:
+def _ours(text: str, syntaxes: Sequence[Syntax]) -> tuple[str, ...]:
     """Return the words that make a statement ours, if any do."""
     cursor = Cursor.over(Source(text))
     words = leading_words(cursor)
@@ -44,9 +41,7 @@ def _ours(text: str, dialect: str) -> tuple[str, ...]:
             return ()
     except HeadraceError:  # it is ours, and is also wrong
         statement = None
-    # A warehouse that only workers can reach may be of any kind.
-    dialect = dialect if dialect in _SHARED else "mysql"
-    shared = words[1] in _SHARED[dialect] or (words[0], dialect) == ("USE", "mysql")
+    shared = any(syntax.has_statement(words[0], words[1]) for syntax in syntaxes)
     if shared and not isinstance(statement, CreateEvent | UseWarehouse):
         return ()
     return max((rule for rule in GRAMMAR.rules if words[: len(rule)] == rule), key=len)

@@ -11,6 +11,7 @@ from engine.language.options.copy_select import Field
 from engine.loading.problems import Problem
 from engine.loading.targets import Target
 from engine.loading.values.style import Style
+from engine.warehouse.executor import Executor
 
 #: How many records make a batch, where a file is not read by the character.
 BATCH_ROWS = 2_000
@@ -25,7 +26,7 @@ class Wanted:
     all_columns: Sequence[str]
     #: Format and copy options together.
     options: Mapping[str, Any]
-    dialect: str
+    executor: Executor
     zone: tzinfo
     #: In a transform, the fields that it reads, under keys of its choosing.
     fields: Mapping[str, Field] | None = None
@@ -72,7 +73,7 @@ class Cells:
 
 @dataclass(frozen=True, slots=True)
 class Clean:
-    """Lines of CSV that were checked, and that PostgreSQL will read just as we would."""
+    """Lines of CSV that were checked, and that a COPY of CSV will read just as we would."""
 
     data: bytes
     columns: tuple[str, ...]
@@ -115,3 +116,20 @@ class Contents:
     suspect_line: int | None = None
     #: What ends the lines by which records are numbered.
     line_end: str = "\n"
+
+
+_NEEDS_QUOTES = re.compile(r'["\\,;|\t\r]')
+
+
+def as_csv(columns: Mapping[str, Sequence[Any]], delimiter: str) -> Clean:
+    """There must be at least one row."""
+    rows = zip(*map(_csv_fields, columns.values()), strict=True)
+    return Clean(("\n".join(map(delimiter.join, rows)) + "\n").encode(), tuple(columns))
+
+
+def _csv_fields(values: Sequence[str | None]) -> Sequence[str]:
+    texts = [value or "" for value in values]
+    joined = "".join(texts)
+    if "\n" in joined or "" in values or _NEEDS_QUOTES.search(joined):
+        return ["" if value is None else '"' + value.replace('"', '""') + '"' for value in values]
+    return texts

@@ -11,11 +11,11 @@ from engine.language.options.copy import INERT, check_marks
 from engine.language.statements.copy import CopyInto
 from engine.language.syntax.cursor import parse_name
 from engine.loading.batches import Cells
-from engine.loading.constraints import Deferred, deferred_constraints
 from engine.loading.context import LoadContext, Loaded
 from engine.loading.file_load import Destination, FileLoad, Postponed
+from engine.loading.loader import Check, Loader
 from engine.loading.outcome import FileOutcome, Status
-from engine.loading.plan import Plan, make_plan
+from engine.loading.plan import make_plan
 from engine.loading.problems import Problem
 from engine.loading.purge import is_current, purge_item
 from engine.loading.record.record import ROWS_AN_INSERT
@@ -24,9 +24,8 @@ from engine.loading.record.table_summary import Summary, after_load, summarize
 from engine.loading.report import errors_result, load_result
 from engine.loading.sequences import advance_sequences
 from engine.loading.source import Source
-from engine.loading.targets import Kind, describe, is_empty
+from engine.loading.targets import describe, is_empty
 from engine.loading.transfer import in_thread
-from engine.loading.writer import blames_a_row, compute, loading_session
 from engine.model.errors import HeadraceError, WarehouseError
 from engine.model.results import MAX_ROWS, Result, RunWarning
 from engine.model.stages import StageDef
@@ -34,6 +33,7 @@ from engine.model.words import counted
 from engine.stages.folder import open_stage
 from engine.stages.storage import StagedFile, Storage
 from engine.warehouse.connection import Connection
+from engine.warehouse.types import Kind
 
 _MAX_LISTED_ERRORS = 10_000
 _MAX_TOLD_MOVES = 20
@@ -49,16 +49,19 @@ async def copy_into(statement: CopyInto, connection: Connection, context: LoadCo
     stage = context.stage(statement.stage)
     options = _options(statement, stage, context)
     table = await describe(connection, statement.table)
-    plan = make_plan(statement, table, options, connection.dialect, context.zone)
+    plan = make_plan(statement, table, options, connection.executor, context.zone)
     storage = await in_thread(open_stage, stage, context.base, context.is_private, context.bucket)
     with closing(storage):
-        return await _copy(statement, connection, plan, storage, context)
+        return await _copy(
+            statement, connection.executor.loader(connection, plan), storage, context
+        )
 
 
 async def _copy(
-    statement: CopyInto, connection: Connection, plan: Plan, storage: Storage, context: LoadContext
+    statement: CopyInto, loader: Loader, storage: Storage, context: LoadContext
 ) -> Loaded:
-    options = plan.wanted.options
+    connection, plan, options = loader.connection, loader.plan, loader.plan.wanted.options
+    only_validates = "validation_mode" in options
     is_last = context.is_last or not connection.in_transaction
     has_instants = any(
         target.kind is Kind.INSTANT
@@ -67,54 +70,56 @@ async def _copy(
     zone = str(context.zone) if has_instants else None
     notices: list[str] = []
     with suppress(_Undo):
-        async with connection.transaction(), loading_session(connection, plan, zone):
+        block = loader.undoable() if only_validates else connection.transaction()
+        async with block, loader.session(zone):
             if plan.computed:
-                await compute(connection, plan, "[]")  # a mistake in it shows with no file too
+                await loader.compute("[]")  # a mistake in it shows with no file too
             # A listing from before the wait for another load could be older than the record.
-            is_forced = bool(options.get("force"))
+            is_forced = bool(options.get("force")) and (loader.has_savepoints or not only_validates)
             record = await record_of(connection, plan.table, notices, trusts_rows=is_forced)
+            record.write = loader.write_record
             if "files" in options:
                 files = await in_thread(storage.named, statement.prefix, options["files"])
             else:
                 files = await in_thread(storage.list, statement.prefix, options.get("pattern"))
             # With ABORT_STATEMENT the commit has the same outcome, and lets later statements help.
             aborts = options.get("on_error", "ABORT_STATEMENT") == "ABORT_STATEMENT"
-            checks = files and (is_last or not aborts or "validation_mode" in options)
-            deferred = await deferred_constraints(connection, plan.table) if checks else None
-            to = partial(Destination, connection, plan, storage, context, record)
-            load = await _load_checked(connection, to, files, deferred)
-            if "validation_mode" in options:
+            checks = files and (is_last or not aborts or only_validates)
+            deferred = await loader.deferred_check() if checks else None
+            to = partial(Destination, loader, storage, context, record)
+            load = await _load_checked(loader, to, files, deferred)
+            if only_validates:
                 raise _Undo
             await load.note_rows()
     return Loaded(load.result(notices), load.to_purge)
 
 
 async def _load_checked(
-    connection: Connection,
-    to: Callable[[Deferred | None], Destination],
+    loader: Loader,
+    to: Callable[[Check | None], Destination],
     files: Sequence[StagedFile],
-    deferred: Deferred | None,
+    deferred: Check | None,
 ) -> "_Load":
     """Check deferred constraints at the end. If one fails, start again and check as rows go in."""
     if deferred:
         with suppress(_Undo):
-            async with connection.transaction():
+            async with loader.undoable():
                 await (load := _Load(to(None))).run(files)
-                if await _holds(connection, deferred):
+                if await _holds(loader, deferred):
                     return load
                 raise _Undo
-        if not await _holds(connection, deferred):
+        if not await _holds(loader, deferred):
             deferred = None  # an earlier statement broke it, and a later one may mend that
     await (load := _Load(to(deferred))).run(files)
     return load
 
 
-async def _holds(connection: Connection, deferred: Deferred) -> bool:
+async def _holds(loader: Loader, deferred: Check) -> bool:
     try:
-        async with connection.transaction():
-            await deferred.check()
+        async with loader.undoable():
+            await deferred()
     except WarehouseError as error:
-        if not blames_a_row(error, connection):
+        if not loader.blames_a_row(error):
             raise
         return False
     return True
@@ -135,7 +140,7 @@ class _Load:
         self.to_purge: list[dict[str, str]] = []
         self._to = to
         self._storage = to.storage
-        self._options = to.plan.wanted.options
+        self._options = to.loader.plan.wanted.options
         self._validation: str = self._options.get("validation_mode", "")
         to.preview_size = int("".join(filter(str.isdigit, self._validation)) or 0)
         self._outcomes: list[FileOutcome] = []
@@ -164,7 +169,9 @@ class _Load:
         }
         self._storage.expect(file for file in files if file.path not in done)
         if len(done) < len(files) and to.record.table_id:  # a view has no id
-            self._before = await summarize(to.connection, to.plan.table, to.record.summary)
+            self._before = await summarize(
+                to.loader.connection, to.loader.plan.table, to.record.summary
+            )
         size = 0
         queue = list(zip(files, paths, strict=True))
         for number, (file, path) in enumerate(queue, 1):
@@ -197,19 +204,23 @@ class _Load:
             if to.preview_size and len(to.preview) >= to.preview_size:
                 break
         await to.record.flush()
-        if self._loaded_before and not size and await is_empty(to.connection, to.plan.table):
+        if (
+            self._loaded_before
+            and not size
+            and await is_empty(to.loader.connection, to.loader.plan.table)
+        ):
             self._notices.append(
-                f'Table "{to.plan.table.name}" is empty. To load its files again, TRUNCATE it '
+                f'Table "{to.loader.table}" is empty. To load its files again, TRUNCATE it '
                 "through Headrace, which clears its record."
             )
         if not self._validation:
-            self._warnings += await advance_sequences(to.connection, to.plan, to.written)
+            self._warnings += await advance_sequences(to.loader, to.written)
 
     async def note_rows(self) -> None:
         loaded = sum(outcome.rows_loaded for outcome in self._outcomes)
         replaced = sum(outcome.rows_replaced for outcome in self._outcomes)
         if self._before and (loaded or replaced):
-            connection, table = self._to.connection, self._to.plan.table
+            connection, table = self._to.loader.connection, self._to.loader.plan.table
             # An older backup has most of the rows of a file that was only corrected.
             new_rows = None if replaced else self._some_rows
             summary = await after_load(connection, table, self._before, loaded - replaced, new_rows)
@@ -219,7 +230,7 @@ class _Load:
         to = self._to
         if to.preview_size:
             message = f"Read {counted(len(to.preview), 'row')}. Nothing was loaded."
-            return Result(list(to.plan.columns), to.preview, message, 0)
+            return Result(list(to.loader.plan.columns), to.preview, message, 0)
         if self._validation:
             return errors_result(self._outcomes)
         failed_only = self._options.get("return_failed_only", False)
@@ -243,7 +254,7 @@ class _Load:
     async def _take(self, file: StagedFile, path: str, *, is_known: bool) -> FileOutcome | None:
         """Return None for a file that was loaded before."""
         outcome = self._outcome(file)
-        outcome.subject = f"load {self._to.plan.table.name} from {path}"
+        outcome.subject = f"load {self._to.loader.plan.table.name} from {path}"
         if file.refusal and "files" in self._options:
             outcome.refuse(Problem(file.refusal))
         elif file.refusal:
@@ -256,7 +267,7 @@ class _Load:
         else:
             with suppress(_Undo), closing(Source(self._storage, file, self._options)) as source:
                 load = FileLoad(self._to, source, outcome, lambda: self._report(source, outcome))
-                async with self._to.connection.transaction():
+                async with self._to.loader.undoable():
                     is_new = await load.run(is_known=is_known)
                     if outcome.status in (Status.LOAD_FAILED, Status.LOAD_SKIPPED):
                         raise _Undo

@@ -10,11 +10,10 @@ from engine.loading.changes.arrival import Arrival
 from engine.loading.changes.replacing import delete_rows
 from engine.loading.changes.samples import Sample
 from engine.loading.changes.unfinished import STALLED_SECONDS, seconds_still
-from engine.loading.constraints import Deferred
 from engine.loading.context import LoadContext
 from engine.loading.formats.choose import open_contents
+from engine.loading.loader import Check, Loader
 from engine.loading.outcome import FileOutcome, Status
-from engine.loading.plan import Plan
 from engine.loading.problems import CutShort, Refused
 from engine.loading.purge import version_until
 from engine.loading.record.record import Entry, Record
@@ -23,7 +22,6 @@ from engine.loading.transfer import Transfer, in_thread
 from engine.model.time import SECOND, to_datetime
 from engine.model.words import counted
 from engine.stages.storage import Storage
-from engine.warehouse.connection import Connection
 
 _CHOICES = (
     "To delete its earlier rows first, set ON_CHANGE = REPLACE. "
@@ -43,13 +41,12 @@ class Postponed(Exception):
 class Destination:
     """What the files of one statement share."""
 
-    connection: Connection
-    plan: Plan
+    loader: Loader
     storage: Storage
     context: LoadContext
     record: Record
     #: The deferred constraints, if they are to be checked as the rows are written.
-    deferred: Deferred | None
+    deferred: Check | None
     may_replace: bool = False
     #: The columns that files have filled.
     written: set[str] = field(default_factory=set)
@@ -74,7 +71,7 @@ class FileLoad:
         self._outcome = outcome
         self._progress = progress
         self._record = to.record
-        self._options = to.plan.wanted.options
+        self._options = to.loader.plan.wanted.options
         self._on_change = self._options.get("on_change")
         self._lists_all_errors = self._options.get("validation_mode") == "RETURN_ALL_ERRORS"
         self._rereads = self._options.get("force") or self._lists_all_errors
@@ -157,7 +154,7 @@ class FileLoad:
             return None
         if not (earlier and earlier.is_all) and await self._waits_as_a_copy():
             return Sample()
-        contents = await in_thread(open_contents, self._source, to.plan.wanted)
+        contents = await in_thread(open_contents, self._source, to.loader.plan.wanted)
         only_checks = self._lists_all_errors and earlier and not self._options.get("force")
         after_line = 0
         if self._entries and not only_checks:
@@ -170,9 +167,7 @@ class FileLoad:
             Metadata.LAST_MODIFIED: self._spelled(arrival.file.modified),
             Metadata.START_SCAN_TIME: self._spelled(to.context.now),
         }
-        transfer = Transfer(
-            to.connection, to.plan, contents, facts, self._outcome, self._progress, after_line
-        )
+        transfer = Transfer(to.loader, contents, facts, self._outcome, self._progress, after_line)
         if to.preview_size:
             to.preview += await transfer.preview(to.preview_size - len(to.preview))
         else:
@@ -232,9 +227,9 @@ class FileLoad:
             return 0
         is_allowed = self._on_change or self._options.get("force")
         corrected = None
-        if not is_allowed or self._to.plan.file_column:
+        if not is_allowed or self._to.loader.plan.file_column:
             corrected = await in_thread(
-                recognition.find_corrected, arrival, self._entries, contents, self._to.plan
+                recognition.find_corrected, arrival, self._entries, contents, self._to.loader.plan
             )
         if corrected and not is_allowed:
             raise Refused(
@@ -256,7 +251,7 @@ class FileLoad:
             return
         if not to.may_replace:
             raise Postponed
-        deleted = await delete_rows(to.connection, to.plan, entry, self._arrival.file.name)
+        deleted = await delete_rows(to.loader, entry, self._arrival.file.name)
         self._replaced, self._outcome.deleted_rows = entry, deleted
         self._outcome.notes.append(f"It replaced {counted(deleted, 'row')} that it had before.")
 

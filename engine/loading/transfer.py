@@ -9,19 +9,15 @@ from typing import Any, TypeVar
 
 from anyio import to_thread
 
-from engine.executors.postgres.connection import PostgresConnection
 from engine.language.options.copy_select import Metadata
-from engine.loading import writer
-from engine.loading.batches import Cells, Clean, Contents
+from engine.loading.batches import Cells, Clean, Contents, as_csv
 from engine.loading.changes.samples import Sample
-from engine.loading.constraints import Deferred, links_its_rows
+from engine.loading.loader import Check, Loader
 from engine.loading.outcome import FileOutcome
-from engine.loading.plan import Plan
 from engine.loading.problems import Problem, Refused
 from engine.loading.values.converter import Converter
 from engine.loading.values.readers import typed
 from engine.model.errors import HeadraceError, WarehouseError
-from engine.warehouse.connection import Connection
 
 #: How many refused rows may wait for the rest of their file, which they may refer to.
 _MAX_WAITING = 50_000
@@ -44,8 +40,7 @@ class Transfer:
 
     def __init__(
         self,
-        connection: Connection,
-        plan: Plan,
+        loader: Loader,
         contents: Contents,
         facts: Mapping[Metadata, Any],
         outcome: FileOutcome,
@@ -58,28 +53,28 @@ class Transfer:
         self.some_rows: Callable[[], Cells] | None = None
         #: Of all the file's rows, those up to `after_line` too.
         self.sample = Sample()
-        self._connection = connection
-        self._plan = plan
+        self._loader = loader
+        self._plan = plan = loader.plan
         self._contents = contents
         self._new_converter = partial(Converter, plan, contents, facts, after_line)
         self._outcome = outcome
         self._progress = progress
-        self._deferred: Deferred | None = None
+        self._deferred: Check | None = None
         self._links_its_rows: bool | None = None
 
-    async def load(self, deferred: Deferred | None) -> None:
+    async def load(self, deferred: Check | None) -> None:
         """Send the file in one piece. If the warehouse refuses a row, start again to find it."""
-        connection = self._connection
-        streams = isinstance(connection, PostgresConnection) and not self._plan.computed
+        deferred = deferred or self._loader.row_check()
+        streams = self._loader.copies_csv and not self._plan.computed
         if streams or deferred:
             try:
-                async with connection.transaction():
+                async with self._loader.undoable():
                     await (self._stream() if streams else self._write_in_batches())
                     if deferred and not self._outcome.is_hopeless:
-                        await deferred.check()
+                        await deferred()
                 return
             except WarehouseError as error:
-                if not writer.blames_a_row(error, connection):
+                if not self._loader.blames_a_row(error):
                     raise
             self._outcome.restart()
             self.some_rows = None
@@ -133,7 +128,7 @@ class Transfer:
                     if len(part.lines) > 1:
                         step = len(part.lines) // 2
                         continue
-                    part = replace(part, problems=[writer.refusal(done, part)])
+                    part = replace(part, problems=[self._loader.refusal(done, part)])
                     if write and len(waiting) < _MAX_WAITING and await self._may_pass_later(done):
                         waiting.append(part)
                     else:
@@ -152,15 +147,15 @@ class Transfer:
     ) -> list[Cells] | WarehouseError:
         """Write rows all together or not at all, and return them or the warehouse's refusal."""
         try:
-            async with self._connection.transaction():
+            async with self._loader.undoable():
                 done = [await self._compute(converter, part) for part in parts]
                 for cells in (each for each in done if write and each.lines):
-                    await writer.insert(self._connection, self._plan, cells)
+                    await self._loader.insert(cells)
                     self.written.update(cells.columns)
                 if self._deferred:
-                    await self._deferred.check()
+                    await self._deferred()
         except WarehouseError as error:
-            if not writer.blames_a_row(error, self._connection):
+            if not self._loader.blames_a_row(error):
                 raise
             return error
         if write and done[0].lines:
@@ -170,10 +165,10 @@ class Transfer:
         return done
 
     async def _may_pass_later(self, error: WarehouseError) -> bool:
-        if writer.is_duplicate(error):
+        if self._loader.is_duplicate(error):
             return False
         if self._links_its_rows is None:
-            self._links_its_rows = await links_its_rows(self._connection, self._plan.table)
+            self._links_its_rows = await self._loader.links_its_rows()
         return self._links_its_rows
 
     async def _retry(self, converter: Converter, rows: list[Cells]) -> list[Cells]:
@@ -205,14 +200,12 @@ class Transfer:
             return cells
         operands = [cells.columns[key] for key in self._plan.operands] or [cells.lines]
         argument = await in_thread(lambda: json.dumps(list(zip(*operands, strict=True))))
-        rows = await writer.compute(self._connection, self._plan, argument)
+        rows = await self._loader.compute(argument)
         if len(rows) != len(cells.lines):
             raise HeadraceError("a transform gives one row for each row. Load first, then group.")
         return await in_thread(converter.with_results, cells, rows)
 
     async def _stream(self) -> None:
-        connection = self._connection
-        assert isinstance(connection, PostgresConnection)
         delimiter = self._contents.delimiter
         pieces = self._pieces()
         piece = await in_thread(next, pieces, None)
@@ -234,9 +227,7 @@ class Transfer:
         while piece:
             columns = piece.columns
             self.written.update(columns)
-            copied += await writer.copy_csv(
-                connection, self._plan, columns, data(columns), delimiter
-            )
+            copied += await self._loader.copy_csv(columns, data(columns), delimiter)
         if refusal:
             raise refusal
         if not self._outcome.is_hopeless:
@@ -252,7 +243,7 @@ class Transfer:
             if self._outcome.is_hopeless:
                 return
             if batch.lines:
-                yield writer.as_csv(batch, self._contents.delimiter)
+                yield as_csv(batch.columns, self._contents.delimiter)
 
     def _count(self, batch: Cells) -> None:
         self._outcome.good_rows += len(batch.lines)

@@ -117,3 +117,11 @@ class Stopped(HeadraceError):
 
 class Skipped(HeadraceError):
     """The attempt's gate is closed."""
+
+
+def interrupted(cause: str) -> OutcomeUnknown:
+    return OutcomeUnknown(
+        f"outcome unknown: {cause}. It runs SQL that Headrace cannot see, which may have written "
+        "one of the database's tables that cannot roll back. Look at the warehouse, then use RETRY "
+        "LAST or FORCE SUCCESS."
+    )

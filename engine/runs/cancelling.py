@@ -8,7 +8,7 @@ from engine.catalog.flow import Flow
 from engine.model.errors import HeadraceError
 from engine.model.runs import Attempt, Run, Status
 from engine.model.tasks import TaskDef
-from engine.runs.attempts import implicit_commits
+from engine.runs.attempts.implicit_commits import implicit_commit
 from engine.runs.driver import RunDriver
 from engine.runs.runner import Runner
 
@@ -88,9 +88,9 @@ def _when_stopped(runner: Runner, flow: Flow, key: str) -> Fate:
     if task.autocommit:
         return Fate.KEEPS_WRITES
     try:
-        dialect = runner.env.warehouse(task.warehouse).dialect
+        executor = runner.env.config.warehouse(task.warehouse).executor
     except HeadraceError:  # a reload has removed its warehouse, which must not prevent a CANCEL
         return Fate.MAY_KEEP_WRITES
-    if implicit_commits.forced_autocommit(task, flow.body(key), dialect):
+    if implicit_commit(task, flow.body(key), executor):
         return Fate.KEEPS_WRITES
-    return Fate.MAY_KEEP_WRITES if implicit_commits.may_keep_writes(dialect) else Fate.ROLLED_BACK
+    return Fate.MAY_KEEP_WRITES if executor and executor.may_keep_writes else Fate.ROLLED_BACK

@@ -26,7 +26,7 @@ class FlowBlocks(RunnerPart):
             return None
         flow = self.env.catalog.flow(run.flow_key)
         reads_input = bool(readers_of(flow).tasks)
-        if (reads_input or self._has_mysql_streams()) and (block := await self._block_on(run)):
+        if (reads_input or self._may_keep_stream_rows()) and (block := await self._block_on(run)):
             return block.refusal
         if reads_input and (reason := await forgotten_runs.take_in(self.env, run, flow)):
             return reason
@@ -43,10 +43,10 @@ class FlowBlocks(RunnerPart):
             return ()
         return [flow_blocks.block(run, reason, is_provisional=progress.was_answered is False)]
 
-    def _has_mysql_streams(self) -> bool:
-        """Only MySQL can keep a write that read a stream without consuming it."""
-        dialects = (each.dialect for each in self.env.config.warehouses.values())
-        return bool(self.env.catalog.of(STREAM)) and "mysql" in dialects
+    def _may_keep_stream_rows(self) -> bool:
+        """Only a table that cannot roll back keeps a stream's rows without its being consumed."""
+        executors = (each.executor for each in self.env.config.warehouses.values())
+        return bool(self.env.catalog.of(STREAM)) and any(e and e.may_keep_writes for e in executors)
 
     async def _block_on(self, run: Run) -> flow_blocks.Block | None:
         block = await repetition.block_on(self.env.store, run)

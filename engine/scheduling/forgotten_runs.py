@@ -4,10 +4,7 @@ The next run would otherwise start where the backup stood, and do the same work 
 """
 
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import partial
-from typing import TypeVar
 
 import anyio
 
@@ -18,17 +15,13 @@ from engine.model.errors import HeadraceError
 from engine.model.ids import id_floor
 from engine.model.runs import Run, Status
 from engine.model.time import to_datetime
-from engine.runs.attempts import receipts
-from engine.runs.attempts.implicit_commits import forced_autocommit
+from engine.runs.attempts.implicit_commits import implicit_commit
 from engine.runs.attempts.receipt_keys import WindowMark, flow_pattern, is_pruned, tag
 from engine.runs.environment import Environment
 from engine.runs.lifecycle import is_backfilling
 from engine.runs.repair import hidden_writes
 from engine.store.base import Write
 from engine.store.queries import flow_blocks, task_windows
-from engine.warehouse.connection import Connection
-
-T = TypeVar("T")
 
 _SECONDS = 10
 _LAST_KNOWN = """
@@ -89,7 +82,7 @@ async def may_have_run(env: Environment, run: Run, flow: Flow) -> str | None:
     known = await env.store.read(_LAST_ATTEMPT, id_floor(env.began))
     # No key is later than its attempt's id, so a later one is of an attempt that is forgotten.
     after = max([run.tick, *(int(row["id"][: len(id_floor(0))], 16) + 1 for row in known)])
-    if not any(await _ask(env, flow, after, receipts.has_any)):
+    if not any(await _ask(env, flow, after, limit=1)):
         return None
     return (
         f"{_RESTORED}, and this tick may have run since. It has no receipts that could tell. "
@@ -102,7 +95,9 @@ def _has_receipts(env: Environment, tick: int, flow: Flow) -> bool:
         for key in flow.members:
             task = flow.task(key)
             warehouse = env.warehouse(task.warehouse)
-            commits = task.autocommit or forced_autocommit(task, flow.body(key), warehouse.dialect)
+            commits = task.autocommit or implicit_commit(
+                task, flow.body(key), warehouse.definition.executor
+            )
             if commits or not warehouse.definition.receipts:
                 return False
     return not is_pruned(id_floor(tick), env.config, env.clock.now())
@@ -119,7 +114,7 @@ async def _forgotten(
     last = await store.read(_LAST_KNOWN, run.flow_key, env.began)
     pruned = env.clock.now() - env.config.service.history_retention
     after = max([succeeded or 0, pruned, *(row["scheduled_time"] for row in last)])
-    found = await _ask(env, flow, after, partial(receipts.like, pattern=flow_pattern(flow)))
+    found = await _ask(env, flow, after, flow_pattern(flow))
     if not (marks := [WindowMark.of(key) for keys in found for key in keys]):
         return []
     known = {
@@ -134,18 +129,15 @@ async def _forgotten(
 
 
 async def _ask(
-    env: Environment,
-    flow: Flow,
-    after: int,
-    question: Callable[[Connection, str, str], Awaitable[T]],
-) -> list[T]:
+    env: Environment, flow: Flow, after: int, pattern: str = "%", limit: int = 0
+) -> list[list[str]]:
     """Ask each of a flow's warehouses about the keys between an instant and the service's start."""
-    answers: list[T] = []
+    answers = []
     low, high = (f"{env.store.id}:{id_floor(time)}" for time in (after, env.began))
     # If a warehouse is away its tasks fail, and the next run asks again.
     with anyio.move_on_after(_SECONDS), suppress(HeadraceError):
         for name in {member.definition.warehouse for member in flow.members.values()}:
             if (warehouse := env.warehouse(name)).definition.receipts:
                 async with warehouse.connect() as connection:
-                    answers.append(await question(connection, low, high))
+                    answers.append(await connection.receipts.between(low, high, pattern, limit))
     return answers

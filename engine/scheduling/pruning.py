@@ -11,13 +11,12 @@ from engine.model.errors import ConnectionLost, HeadraceError
 from engine.model.ids import id_floor
 from engine.model.incidents import Incident, IncidentKind, Incidents
 from engine.model.time import HOUR, SECOND
-from engine.model.warehouses import WarehouseDef
-from engine.runs.attempts import receipts
 from engine.runs.attempts.receipt_keys import receipt_retention
 from engine.runs.environment import Environment
 from engine.runs.parts import Part
 from engine.runs.versions import REFRESH
 from engine.store.base import Write, marks
+from engine.warehouse.definition import WarehouseDef
 
 _BATCH = 200
 _OLD_RUNS = f"SELECT id FROM runs WHERE id < ? AND end_time < ? ORDER BY id LIMIT {_BATCH}"
@@ -83,7 +82,7 @@ class Pruner(Part):
         # A warehouse that is down fails its tasks, which says enough.
         with suppress(ConnectionLost):
             async with self.env.warehouses.get(definition).connect() as connection:
-                await receipts.prune(connection, f"{store.id}:{id_floor(0)}", f"{store.id}:{bound}")
+                await connection.receipts.prune(f"{store.id}:{id_floor(0)}", f"{store.id}:{bound}")
 
     async def _watched(self, subject: str, work: Callable[[], Awaitable[None]]) -> None:
         incidents = self.incidents

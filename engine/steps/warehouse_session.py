@@ -22,8 +22,6 @@ from zoneinfo import ZoneInfo
 
 from engine.catalog.access import usage
 from engine.config.stages import bucket_of
-from engine.executors.mysql import syntax
-from engine.executors.mysql.capture.hidden_reads import RefusedTooLate
 from engine.gates.context import GateContext
 from engine.gates.evaluate import evaluate
 from engine.language.conditions.reader import parse_condition
@@ -34,7 +32,6 @@ from engine.language.syntax.timing import parse_zone
 from engine.loading.context import LoadContext
 from engine.loading.copy import copy_into
 from engine.loading.purge import purge
-from engine.loading.record import upkeep
 from engine.model.errors import HeadraceError, RowsKept, Skipped, WarehouseError
 from engine.model.names import Name, quote
 from engine.model.objects import Entry
@@ -42,10 +39,9 @@ from engine.model.results import Result, RunWarning
 from engine.model.stages import FILE_FORMAT, STAGE, StageDef
 from engine.model.streams import STREAM, StreamDef
 from engine.model.tasks import TaskDef
-from engine.runs.attempts import implicit_commits
 from engine.steps.context import Rights, StatementContext
 from engine.streams.consume import consume_streams, open_streams, prepare_streams
-from engine.streams.hidden_reads import HiddenReads
+from engine.streams.hidden_reads import HiddenReads, RefusedTooLate
 from engine.streams.references import streams_read
 from engine.streams.resolving import streams_for
 from engine.streams.statements import needs_care, running
@@ -124,7 +120,10 @@ class WarehouseSession:
         self._zone = zone_of(task, env)
         self._opened: dict[str, StreamDef] = {}
         self._outer_savepoint: str | None = None
-        self._hidden_reads = HiddenReads(connection, warehouse)
+        streams = connection.executor.streams
+        self._hidden_reads = (streams.hidden_reads if streams else HiddenReads)(
+            connection, warehouse
+        )
 
     def gate_context(self, access: Rights) -> GateContext:
         env = self._env
@@ -176,9 +175,9 @@ class WarehouseSession:
         read = streams_read(sql.tokens, streams)
         consumed = {*self._held(), *(each.name.key for each in read)}
         guard = await self._hidden_reads.guard(sql.tokens, self._known_streams(), consumed)
-        if connection.dialect == "mysql":
-            holds = bool(self._opened) and connection.in_transaction
-            implicit_commits.check_streams(sql, connection, reads=bool(read), holds=holds)
+        holds = bool(self._opened) and connection.in_transaction
+        if read or holds:
+            connection.streams.check_statement(sql, reads=bool(read), holds=holds)
 
         async def send(text: str) -> Result:
             with _without_retry():
@@ -187,9 +186,9 @@ class WarehouseSession:
 
         async def execute() -> Result:
             await self.open(read)
-            if supplied := await upkeep.run_own(sql.tokens, connection):
+            if supplied := await connection.records.run_own(sql.tokens):
                 return supplied
-            async with upkeep.keeping_record(sql.tokens, connection):
+            async with connection.records.keeping(sql.tokens):
                 if not needs_care(sql.tokens):
                     return await send(text)
                 async with running(sql.tokens, text, connection, streams) as rewritten:
@@ -209,7 +208,7 @@ class WarehouseSession:
             return await (despite_conflicts(connection, alone) if read else execute())
         if self._commits(sql):
             return await self._commit(sql, execute)
-        if self.purge and connection.dialect == "mysql" and syntax.may_commit(sql.tokens):
+        if self.purge and connection.syntax.may_commit(sql.tokens):
             return await self._watch_for_rollback(execute)
         return await execute()
 
@@ -268,9 +267,7 @@ class WarehouseSession:
 
     def as_understood(self, sql: Sql) -> Sql:
         """Read a statement's strings and comments again as this warehouse will."""
-        if self.connection.dialect != "mysql":
-            return sql
-        return syntax.reread(sql, backslashes=self.connection.reads_backslashes)
+        return self.connection.syntax.reread(sql, backslashes=self.connection.reads_backslashes)
 
     async def filled(self, sql: Sql) -> str:
         """Return a statement's text with the values of its SYSTEM$ calls in their places."""
@@ -279,18 +276,15 @@ class WarehouseSession:
         return sql.filled([await self._literal(call) for call in sql.calls])
 
     def _known_streams(self) -> list[StreamDef]:
-        return [entry.definition for entry in self._env.catalog.of(STREAM).values()]
+        entries = self._env.catalog.of(STREAM).values() if self.connection.executor.streams else ()
+        return [entry.definition for entry in entries]
 
     def _held(self) -> Collection[str]:
         """Give the keys of the streams that the open transaction will consume."""
         return self._opened if self.connection.in_transaction else ()
 
     async def _literal(self, call: SystemCall) -> str:
-        value = await self._system(call.name, call.args)
-        # PostgreSQL gives a quoted value whichever type its place needs. The others do not.
-        if self.connection.dialect == "postgresql" and isinstance(value, int | float):
-            value = str(value).lower()
-        return self.connection.literal(value)
+        return self.connection.syntax.untyped(await self._system(call.name, call.args))
 
     async def _send(self, text: str, limit: int | None) -> Result:
         if first := self.commits_after:
@@ -303,7 +297,7 @@ class WarehouseSession:
         words = [token.word for token in sql.tokens[:2]]
         if words[0] == "RELEASE":  # on SQLite a savepoint can be the whole transaction
             return sql.tokens[-1].value.lower() == self._outer_savepoint
-        if self.connection.dialect == "mysql" and syntax.commits(sql.tokens):
+        if self.connection.syntax.commits(sql.tokens):
             return True
         return words[0] in ("COMMIT", "END") or words == ["PREPARE", "TRANSACTION"]
 

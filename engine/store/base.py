@@ -6,6 +6,10 @@ from typing import Any, NamedTuple, Protocol
 Row = Mapping[str, Any]
 
 
+#: Where a state that is on a server keeps its tables.
+SCHEMA = "headrace_state"
+
+
 class Write(NamedTuple):
     sql: str
     args: Sequence[Any] = ()

@@ -7,8 +7,7 @@ from importlib.resources import files
 from engine.language.syntax.lexer import Source
 from engine.language.syntax.splitter import split
 from engine.model.errors import HeadraceError, StateConflict
-from engine.store.base import Backend, Write
-from engine.store.postgres.backend import SCHEMA
+from engine.store.base import SCHEMA, Backend, Write
 
 _LOCK = 0x6865616473746174  # "headstat"
 

@@ -1,8 +1,9 @@
 """Headrace's own state: one writer, whose commits carry whatever is waiting."""
 
 import asyncio
+import json
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 import structlog
@@ -53,6 +54,14 @@ class Store:
 
     async def write(self, *writes: Write) -> None:
         await self.submit(writes)
+
+    def among(self, column: str, values: Collection[str]) -> tuple[str, Any]:
+        """Spell `column IN values` with one argument, however many values there are."""
+        if len(values) == 1:
+            return f"{column} = ?", next(iter(values))
+        if self.dialect == "postgresql":
+            return f"{column} = ANY(?)", [value for value in values if "\0" not in value]
+        return f"{column} IN (SELECT value FROM json_each(?))", json.dumps(list(values))
 
     async def read(self, sql: str, *args: Any) -> Sequence[Row]:
         return await self.backend.read(sql, args)

@@ -14,6 +14,8 @@ T = TypeVar("T")
 
 REGISTRY = "streams"
 
+#: How long a statement that someone waits for keeps asking for the locks that it needs.
+PATIENCE = 60
 _TABLES_PER_QUERY = 200
 
 
@@ -24,12 +26,12 @@ def in_use() -> WarehouseError:
     )
 
 
-def onlooking(connection: Connection) -> AbstractAsyncContextManager[None]:
-    """Read change tables at REPEATABLE READ on PostgreSQL.
+def snapshot_read(connection: Connection) -> AbstractAsyncContextManager[None]:
+    """Read change tables at REPEATABLE READ, where the database has that level.
 
     Where the default is SERIALIZABLE, a read's predicate locks could abort a writer.
     """
-    alone = connection.dialect == "postgresql" and not connection.in_transaction
+    alone = connection.streams.reads_in_snapshot and not connection.in_transaction
     return connection.transaction(snapshot=True) if alone else nullcontext()
 
 
@@ -39,7 +41,7 @@ async def have_rows(connection: Connection, tables: Sequence[str]) -> list[bool]
     for first in range(0, len(tables), _TABLES_PER_QUERY):
         some = tables[first : first + _TABLES_PER_QUERY]
         tests = ", ".join(f"(SELECT 1 FROM {table} LIMIT 1)" for table in some)
-        async with onlooking(connection):
+        async with snapshot_read(connection):
             [row] = await connection.fetch(f"SELECT {tests}")
         found += map(bool, row)
     return found

@@ -4,15 +4,11 @@ from collections.abc import Iterable
 
 import anyio
 
-from engine.executors.postgres.capture.checksums import scans
-from engine.executors.postgres.capture.objects import PostgresCapture
 from engine.model.errors import WarehouseError
 from engine.model.streams import StreamDef
 from engine.streams import registry
-from engine.streams.follow import follow, survey
 from engine.streams.history import REMEMBERED
 from engine.streams.layout import COUNTED, SEED
-from engine.streams.unattended import own_transaction
 from engine.warehouse.connection import CONFLICTS, Connection
 
 _DRAIN_SECONDS = 2
@@ -23,11 +19,10 @@ class _HasRows(Exception):
 
 
 async def prepare_streams(streams: Iterable[StreamDef], connection: Connection) -> None:
-    """Follow their tables first: inside its transaction, SQLite would let no writer in."""
-    if connection.dialect == "sqlite":
-        for stream in _in_lock_order(streams):
-            entry = await registry.get(registry.capture_of(connection, stream.name), stream.name)
-            await follow(entry.capture, entry.layout)
+    """Follow their tables before the transaction, if that would keep every other writer out."""
+    for stream in _in_lock_order(streams):
+        if connection.streams.has_one_writer:
+            await (await registry.entry_of(connection, stream.name)).follow()
 
 
 async def open_streams(streams: Iterable[StreamDef], connection: Connection) -> None:
@@ -41,19 +36,17 @@ async def open_streams(streams: Iterable[StreamDef], connection: Connection) -> 
         entry = await registry.hold(capture, stream.name)
         if entry.opened:
             continue
-        # On MySQL nothing holds the table's definition still, so the survey must be the later
-        # step: a change that was written after an ALTER would otherwise be claimed unfollowed.
-        claimed = await capture.claim(entry.upto) if connection.dialect == "mysql" else None
-        if (await survey(capture, entry.layout)).behind:
+        claimed = await capture.claim(entry.upto) if connection.streams.claims_first else None
+        if (await entry.survey()).behind:
             if await capture.sees_snapshot():
                 await connection.rollback()
-                await follow(capture, entry.layout)
+                await entry.follow()
                 raise WarehouseError(
                     f'stream "{stream.name}" had to follow a change to its table, so the '
                     "transaction was rolled back. Run it again.",
                     "40001",
                 )
-            await follow(capture, entry.layout)
+            await entry.follow()
         upto = claimed or await capture.claim(entry.upto)
         await registry.update(capture, f"opened = 1, upto = {upto}")
 
@@ -72,8 +65,7 @@ async def consume_streams(streams: Iterable[StreamDef], connection: Connection) 
         )
         recent = sorted({*entry.recent, *(row[0] for row in latest)}, reverse=True)[:REMEMBERED]
         version = entry.version + (int(latest[0][1]) if latest else 0)
-        if isinstance(capture, PostgresCapture):
-            await scans.note_consumed(capture, entry.layout, capture.taken(entry.upto))
+        await connection.streams.note_consumed(capture, entry)
         await capture.remove_taken(entry.upto)
         await registry.update(
             capture,
@@ -88,11 +80,9 @@ async def drain(stream: StreamDef, connection: Connection) -> None:
     # Whoever holds the stream for longer is about to consume them.
     with anyio.move_on_after(None if connection.is_remote else _DRAIN_SECONDS):
         try:
-            async with own_transaction(connection, snapshot=True):
+            async with connection.streams.own_transaction(snapshot=True):
                 await open_streams([stream], connection)
-                entry = await registry.get(
-                    registry.capture_of(connection, stream.name), stream.name
-                )
+                entry = await registry.entry_of(connection, stream.name)
                 if await connection.fetch(f"SELECT 1 FROM {entry.layout.view.sql} LIMIT 1"):
                     raise _HasRows
                 await consume_streams([stream], connection)

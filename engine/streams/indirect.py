@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from engine.executors.mysql import syntax
 from engine.language.syntax.lexer import Kind, Source, Token, tokenize
 from engine.model.errors import HeadraceError
 from engine.model.names import TableName
@@ -16,39 +15,9 @@ from engine.model.streams import StreamDef
 from engine.streams.references import table_names, writes
 from engine.warehouse.connection import Connection
 
-#: The kind, schema, name and text of the views called {views} and the routines called {routines},
-#: and whether the name finds it without the schema.
-_DEFINITIONS = {
-    "sqlite": """
-        SELECT 'view', 'main', name, sql, 1
-        FROM (SELECT * FROM sqlite_master UNION ALL SELECT * FROM sqlite_temp_master)
-        WHERE type = 'view' AND lower(name) IN ({views})""",
-    "postgresql": """
-        SELECT 'view', nspname, relname, pg_get_viewdef(c.oid), pg_table_is_visible(c.oid)
-        FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-        WHERE relkind = 'v' AND relname IN ({views}) AND nspname <> 'pg_catalog'
-        UNION ALL
-        SELECT 'routine', nspname, proname,
-               -- A compiled procedure has no text to show whether it commits.
-               CASE WHEN prokind = 'p' AND probin IS NOT NULL THEN 'COMMIT'
-                    ELSE coalesce(pg_get_function_sqlbody(p.oid), prosrc) END,
-               pg_function_is_visible(p.oid)
-        FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace
-        WHERE proname IN ({routines}) AND nspname <> 'pg_catalog'""",
-    "mysql": """
-        SELECT 'view', table_schema, table_name, view_definition, 1 FROM information_schema.views
-        WHERE table_schema = DATABASE() AND table_name IN ({views})
-        UNION ALL
-        SELECT 'routine', routine_schema, routine_name, routine_definition, 1
-        FROM information_schema.routines
-        WHERE routine_schema = DATABASE() AND routine_name IN ({routines})""",
-}
-_RUNS_CODE = frozenset(
-    "CALL DO EXECUTE EXPLAIN FETCH LOAD MOVE SELECT TABLE TRUNCATE VALUES WITH (".split()  # noqa: SIM905
-)
 _VERBS = frozenset({"INSERT", "UPDATE", "DELETE", "MERGE", "REPLACE"})
 #: These stand before a bracket without being a routine. Leaving them out spares most look-ups.
-#: On MySQL a look-up would also change what FOUND_ROWS() gives.
+#: A look-up may also change what FOUND_ROWS() gives.
 _NO_ROUTINES = frozenset(
     """AND AS CAST COALESCE COUNT EXISTS FOUND_ROWS FROM IN MAX MIN NOT ON OR OVER SUM USING
     VALUES""".split()  # noqa: SIM905
@@ -61,7 +30,7 @@ class Code(NamedTuple):
     tokens: Sequence[Token]
     #: It writes, or what uses it does.
     writing: bool = False
-    #: On MySQL, the database that its names are in, if not the session's.
+    #: The schema that its names are in, if not the session's.
     schema: str | None = None
 
     def reads(self) -> list[Sequence[Token]]:
@@ -74,13 +43,6 @@ class Code(NamedTuple):
 
     def named(self, parts: Sequence[Token]) -> TableName:
         return TableName(parts[-1].value, parts[-2].value if parts[1:] else self.schema)
-
-
-def runs_code(tokens: Sequence[Token], dialect: str) -> bool:
-    """Say whether a statement evaluates anything now, unlike a CREATE VIEW or a COMMIT."""
-    if tokens[0].word in _RUNS_CODE or writes(tokens):
-        return True
-    return dialect == "mysql" and (tokens[0].word == "SET" or syntax.may_commit(tokens))
 
 
 async def refuse_indirect_reads(
@@ -177,16 +139,14 @@ def _means(parts: Sequence[Token], schema: str | None, name: str, visible: bool)
 async def _definitions(
     connection: Connection, wanted: Mapping[str, Sequence[Sequence[Token]]]
 ) -> list[tuple[str, str]]:
-    if not (wanted["view"] or (wanted["routine"] and connection.dialect != "sqlite")):
+    if not (wanted["view"] or (wanted["routine"] and connection.streams.has_schemas_and_routines)):
         return []
 
     def listed(kind: str) -> str:
         names = {parts[-1].value for parts in wanted[kind]}
         return ", ".join(map(connection.literal, sorted({"", *names, *map(str.lower, names)})))
 
-    query = _DEFINITIONS[connection.dialect].format(
-        views=listed("view"), routines=listed("routine")
-    )
+    query = connection.streams.definitions.format(views=listed("view"), routines=listed("routine"))
     return [
         (f'{kind} "{name}"', text)
         for kind, schema, name, text, visible in await connection.fetch(query)

@@ -106,3 +106,7 @@ class Layout:
 
     def type_of(self, each: Field) -> str:
         return "text" if each.slot in self.as_text else each.type
+
+
+#: A stream's `upto` from when its triggers are in place until it has the rows that it starts with.
+UNFINISHED = -1

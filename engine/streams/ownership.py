@@ -9,7 +9,6 @@ from engine.model.errors import HeadraceError
 from engine.model.streams import StreamDef
 from engine.streams import registry
 from engine.streams.layout import Layout
-from engine.streams.unattended import own_transaction
 from engine.warehouse.connection import Connection
 
 
@@ -43,7 +42,7 @@ async def claim(stream: StreamDef, connection: Connection, service: str, *, is_n
         ours = table is not None and table.name == layout.shape.table
     if not ours and not (is_new and await connection.describe(layout.view) is None):
         raise taken(layout)
-    async with own_transaction(connection):
+    async with connection.streams.own_transaction():
         held = (await registry.hold(capture, stream.name)).layout
         if held.service not in (layout.service, service):
             raise taken(held)

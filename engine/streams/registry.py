@@ -4,13 +4,11 @@ from dataclasses import dataclass
 
 from pydantic import TypeAdapter
 
-from engine.executors.mysql.capture.objects import MysqlCapture
-from engine.executors.postgres.capture.objects import PostgresCapture
-from engine.executors.sqlite.capture.objects import SqliteCapture
 from engine.model.errors import NotFound
 from engine.model.names import Name, TableName
-from engine.streams.capture import REGISTRY, Capture
+from engine.streams.capture import PATIENCE, REGISTRY, Capture
 from engine.streams.layout import Layout, stream_id
+from engine.streams.survey import Survey
 from engine.warehouse.connection import Connection
 
 # upto     while not NULL, the view shows only changes numbered below it
@@ -18,21 +16,11 @@ from engine.warehouse.connection import Connection
 # version  the table's version, counting none of the changes that still wait
 # since    every change after this instant still waits
 # recent   the instants of the latest consumed changes, newest first
-_COLUMNS = """
+COLUMNS = """
     id TEXT PRIMARY KEY, layout TEXT NOT NULL, upto BIGINT, opened INTEGER NOT NULL DEFAULT 0,
     version BIGINT NOT NULL, since BIGINT NOT NULL, recent TEXT NOT NULL DEFAULT '',
     consumed_at BIGINT
 """
-_MYSQL_COLUMNS = (
-    _COLUMNS.replace("id TEXT", "id VARCHAR(64)")
-    .replace("layout TEXT", "layout LONGTEXT")
-    .replace("recent TEXT", "recent VARCHAR(1000)")
-)
-_CAPTURES: dict[str, type[Capture]] = {
-    "postgresql": PostgresCapture,
-    "sqlite": SqliteCapture,
-    "mysql": MysqlCapture,
-}
 _LAYOUT = TypeAdapter(Layout)
 
 
@@ -47,14 +35,25 @@ class Entry:
     recent: list[int]
     consumed_at: int | None
 
+    async def follow(self, seconds: float = PATIENCE) -> Survey:
+        """Bring the stream into line with its table, and say how things stood."""
+        return await self.capture.connection.streams.follow(self.capture, self.layout, seconds)
+
+    async def survey(self) -> Survey:
+        return await self.capture.connection.streams.survey(self.capture, self.layout)
+
 
 def capture_of(connection: Connection, name: Name) -> Capture:
-    return _CAPTURES[connection.dialect](connection, stream_id(name))
+    capture: Capture = connection.streams.capture(connection, stream_id(name))
+    return capture
+
+
+async def entry_of(connection: Connection, name: Name) -> Entry:
+    return await get(capture_of(connection, name), name)
 
 
 async def prepare(connection: Connection) -> None:
-    columns = _MYSQL_COLUMNS if connection.dialect == "mysql" else _COLUMNS
-    await connection.create_own_table(REGISTRY, columns)
+    await connection.create_own_table(REGISTRY, connection.streams.registry_columns)
 
 
 async def find(capture: Capture) -> Entry | None:
@@ -80,6 +79,8 @@ async def hold(capture: Capture, name: Name | str) -> Entry:
 
 
 async def everything(connection: Connection) -> list[Entry]:
+    if connection.executor.streams is None:
+        return []
     any_capture = capture_of(connection, Name(""))
     return (
         await _read(any_capture, any_capture.registry) if await any_capture.has_registry() else []

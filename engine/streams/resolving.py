@@ -17,13 +17,6 @@ from engine.warehouse.connection import Connection
 
 #: These may concern a stream without naming it.
 RESHAPING = frozenset({"ALTER", "CREATE", "DROP", "RENAME"})
-_OWN_TABLES = {
-    "sqlite": "SELECT name FROM sqlite_master WHERE name",
-    "postgresql": """SELECT relname FROM pg_catalog.pg_class
-        WHERE relnamespace = to_regnamespace('headrace') AND relname""",
-    "mysql": """SELECT table_name FROM information_schema.tables
-        WHERE table_schema = DATABASE() AND table_name""",
-}
 
 
 async def streams_for(
@@ -38,7 +31,7 @@ async def streams_for(
     if others := [each for each in (known if reshapes else named) if each.name.key not in streams]:
         here = {entry.capture.id for entry in await registry.everything(connection)}
         streams |= {each.name.key: each for each in others if stream_id(each.name) in here}
-    if named and connection.dialect != "sqlite":
+    if named and connection.streams.has_schemas_and_routines:
         await _follow_schemas(tokens, connection, streams)
     return streams
 
@@ -47,7 +40,7 @@ async def in_database(streams: Sequence[StreamDef], connection: Connection) -> l
     """Pick those that are in this database. A login that may not read the registry can ask too."""
     tables = {registry.capture_of(connection, s.name).own_name("changes").name: s for s in streams}
     listed = ", ".join(map(connection.literal, tables))
-    found = await connection.fetch(f"{_OWN_TABLES[connection.dialect]} IN ({listed})")
+    found = await connection.fetch(f"{connection.streams.own_tables} IN ({listed})")
     return [tables[name] for (name,) in found]
 
 

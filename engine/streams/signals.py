@@ -9,7 +9,6 @@ from collections.abc import Collection
 from contextlib import suppress
 from itertools import compress
 
-from engine.executors.postgres.capture.triggers import SEQUENCE
 from engine.model.errors import ConnectionLost, WarehouseError
 from engine.model.names import Name
 from engine.streams import registry
@@ -21,30 +20,20 @@ POLL_SECONDS = 0.1
 SWEEP_SECONDS = 5.0
 _SWEEP_SECONDS_PER_STREAM = 0.05
 _REMOTE_POLL_SECONDS = 2
-#: Added to the next wait for each change table that was read. MySQL has no cheaper question to
-#: ask first, so there they are read even when nothing is written.
-_REST_SECONDS = {"postgresql": 0.0005, "sqlite": 0.0005, "mysql": 0.002}
-
-_DRAWN = "last_value + is_called::int"
-# A transaction that has drawn a number holds a lock on the sequence until it ends.
-_WRITERS = f"""
-    SELECT EXISTS (
-        SELECT FROM pg_locks WHERE relation = '{SEQUENCE}'::regclass AND mode = 'RowExclusiveLock'
-        AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))
-"""
 
 
 class Signals:
     """Polls one warehouse. It needs a connection to itself."""
 
+    #: Added to the next wait for each change table that was read.
+    rest_seconds = 0.0005
+
     def __init__(self, connection: Connection, wake: asyncio.Event) -> None:
         self._connection = connection
         self._wake = wake
         self._poll_at = self._sweep_at = 0.0
-        #: SQLite's data_version, or the last number that a trigger on PostgreSQL has drawn.
+        #: What `_anything_committed` saw at the last poll.
         self._version: object = None
-        #: On PostgreSQL, the snapshot at the last poll, while a writer may have yet to commit.
-        self._unsettled: str | None = None
 
     async def wait(self, seconds: float) -> bool:
         """Wait for `wake`, for `seconds` or for the time to poll. Say whether that has come."""
@@ -66,7 +55,7 @@ class Signals:
             if not (await self._anything_committed() or now >= self._sweep_at):
                 return set()
             self._sweep_at = now + SWEEP_SECONDS + len(streams) * _SWEEP_SECONDS_PER_STREAM
-            self._poll_at += len(streams) * _REST_SECONDS[self._connection.dialect]
+            self._poll_at += len(streams) * self.rest_seconds
             return await self._holding(list(streams))
         except ConnectionLost:
             raise
@@ -79,26 +68,5 @@ class Signals:
         return {name.key for name in compress(streams, found)}
 
     async def _anything_committed(self) -> bool:
-        if self._connection.dialect == "postgresql":
-            return await self._captured_on_postgres()
-        if self._connection.dialect == "mysql":
-            return True
-        last, self._version = self._version, await self._connection.fetch("PRAGMA data_version")
-        return last != self._version
-
-    async def _captured_on_postgres(self) -> bool:
-        """The sequence moves at the write, and the snapshot when any transaction ends."""
-        if self._version is not None and self._unsettled is None:
-            # The usual case. A count of rows takes one round trip, where a fetch takes two.
-            moved = f"SELECT FROM {SEQUENCE} WHERE {_DRAWN} <> {self._version}"
-            if not await self._connection.execute(moved):
-                return False
-        [(drawn, snapshot)] = await self._connection.fetch(
-            f"SELECT {_DRAWN}, pg_current_snapshot()::text FROM {SEQUENCE}"
-        )
-        if drawn == self._version and self._unsettled == snapshot:
-            return False
-        # While the sequence moves there will be another poll, so pg_locks is spared.
-        writing = drawn != self._version or (await self._connection.fetch(_WRITERS))[0][0]
-        self._version, self._unsettled = drawn, snapshot if writing else None
+        """Ask a question that is cheaper than reading the change tables, if there is one."""
         return True

@@ -1,24 +1,18 @@
 """What must happen around a user's statement, for streams and for SQL from the two vendors."""
 
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
-from itertools import pairwise
+from contextlib import asynccontextmanager, nullcontext
 
-from engine.executors.mysql import text as mysql_text
-from engine.executors.mysql.capture import statements
-from engine.executors.postgres.capture import retyping
 from engine.language.rewrites import maxcompute_tables, vendor_rewrites
 from engine.language.rewrites.vendor_rewrites import Edit
 from engine.language.syntax.cursor import parse_name
 from engine.language.syntax.lexer import Kind, Source, Token, tokenize
 from engine.model.errors import ConnectionLost, HeadraceError, NotFound, did_you_mean
-from engine.model.names import TableName
 from engine.model.streams import StreamDef
 from engine.streams import pairing, registry
-from engine.streams.follow import follow, table_is_gone
-from engine.streams.indirect import runs_code
 from engine.streams.references import references
 from engine.streams.resolving import RESHAPING
+from engine.streams.survey import table_is_gone
 from engine.warehouse.connection import Connection
 
 HAS_DATA = frozenset({"STREAM_HAS_DATA", "SYSTEM$STREAM_HAS_DATA"})
@@ -42,32 +36,32 @@ async def running(
     words = {token.word for token in tokens}
     reshapes = tokens[0].word in RESHAPING
     read = list(references(tokens, streams)) if streams else []
-    on_mysql = connection.dialect == "mysql" and bool(streams)
-    truncates = on_mysql and tokens[0].word == "TRUNCATE"
+    truncates = (
+        bool(streams) and tokens[0].word == "TRUNCATE" and connection.streams.watches_truncate
+    )
     if not (reshapes or truncates or read or words & (_HABITS | HAS_DATA)):
         yield sql
         return
     tokens = list(tokenize(Source(sql)))  # values may have been put into it since it was read
-    table = maxcompute_tables.translate(tokens, sql, connection.dialect)
+    table = maxcompute_tables.translate(tokens, sql, connection.syntax)
     edits = [
         *table.edits,
-        *vendor_rewrites.mend(tokens, connection.dialect),
+        *vendor_rewrites.mend(tokens, connection.syntax),
         *_names(tokens, streams, connection),
         *await _answers(tokens, streams, connection),
     ]
-    if not connection.in_transaction or connection.dialect == "sqlite":
+    if read and (not connection.in_transaction or connection.streams.has_one_writer):
         for stream in {reference.stream for reference in read}:
-            await _catch_up(
-                await registry.get(registry.capture_of(connection, stream.name), stream.name)
-            )
+            await _catch_up(await registry.entry_of(connection, stream.name))
     named = {token.value.lower() for token in tokens if token.kind is not Kind.STRING}
     for stream in {each.stream for each in read} if pairing.IS_UPDATE in named else ():
-        entry = await registry.get(registry.capture_of(connection, stream.name), stream.name)
+        entry = await registry.entry_of(connection, stream.name)
         await pairing.require_known(entry.layout, named, connection)
-    care: AbstractAsyncContextManager[None] = nullcontext()
-    if on_mysql:
-        care = statements.around(tokens, connection, list({each.stream for each in read}))
-    async with _following(tokens, connection, wanted=reshapes and bool(streams)), care:
+    async with (
+        _following(tokens, connection, list({each.stream for each in read}), reshapes)
+        if streams
+        else nullcontext()
+    ):
         yield vendor_rewrites.apply(sql, edits)
         for statement in table.then:
             await connection.run(statement)
@@ -78,14 +72,12 @@ def _names(
     tokens: Sequence[Token], streams: Mapping[str, StreamDef], connection: Connection
 ) -> Iterator[Edit]:
     """Spell streams as the warehouse knows them."""
-    for stream, first, last in references(tokens, streams) if streams else ():
+    for reference in references(tokens, streams) if streams else ():
+        stream, first, last = reference
         if stream.view and first is not last:
             yield Edit(first.start, last.end, connection.spell(stream.view))
-        elif stream.view and connection.dialect == "mysql":  # where the case of a name counts
-            yield Edit(first.start, last.end, _in_its_case(last, stream.view.name))
-            for token, dot in pairwise(tokens):
-                if token.value.casefold() == last.value.casefold() and dot.word == ".":
-                    yield Edit(token.start, token.end, _in_its_case(token, stream.view.name))
+        else:
+            yield from connection.streams.respell(tokens, reference)
 
 
 async def _answers(
@@ -99,22 +91,11 @@ async def _answers(
             hint = did_you_mean(text.value, [str(each.name) for each in streams.values()])
             raise NotFound(f'stream "{text.value}" does not exist in this warehouse.{hint}')
         source = connection.spell(asked.view)
-        if runs_code(tokens, connection.dialect):  # a view's definition must ask anew each time
-            has_rows = await _has_rows(asked.view, connection)
+        if connection.streams.runs_code(tokens):  # a view's definition must ask anew each time
+            has_rows = await connection.streams.has_rows(asked.view)
             source = f"(SELECT 1) AS one WHERE {int(has_rows)} = 1"
         edits.append(Edit(function.start, closer.end, f"EXISTS (SELECT 1 FROM {source})"))
     return edits
-
-
-async def _has_rows(view: TableName, connection: Connection) -> bool:
-    """On PostgreSQL the view's lock is given back, since `hidden_reads` may take it for a read."""
-    keeps_lock = connection.dialect == "postgresql" and connection.in_transaction
-    if keeps_lock:
-        await connection.execute("SAVEPOINT headrace_ask")
-    [(has_rows,)] = await connection.fetch(f"SELECT EXISTS (SELECT 1 FROM {view.sql})")
-    if keeps_lock:
-        await connection.execute("ROLLBACK TO headrace_ask; RELEASE headrace_ask")
-    return bool(has_rows)
 
 
 def _has_data_calls(tokens: Sequence[Token]) -> Iterator[tuple[Token, Token, Token]]:
@@ -124,22 +105,18 @@ def _has_data_calls(tokens: Sequence[Token]) -> Iterator[tuple[Token, Token, Tok
             yield function, text, closer
 
 
-def _in_its_case(token: Token, name: str) -> str:
-    return name if token.kind is Kind.WORD and name.isidentifier() else mysql_text.name(name)
-
-
 @asynccontextmanager
 async def _following(
-    tokens: Sequence[Token], connection: Connection, *, wanted: bool
+    tokens: Sequence[Token], connection: Connection, read: list[StreamDef], reshapes: bool
 ) -> AsyncIterator[None]:
     """Keep streams in step with a statement that may change their tables."""
-    entries = await registry.everything(connection) if wanted else []
+    entries = await registry.everything(connection) if reshapes else []
     named = {token.value.casefold() for token in tokens}
     if entries and tokens[1:2] and tokens[1].word not in ("TYPE", "DOMAIN", "INDEX", "SCHEMA"):
         entries = [entry for entry in entries if named & _table_names(entry)]
     for entry in entries:
         await _catch_up(entry)
-    async with retyping.witnessing(tokens, connection, entries):
+    async with connection.streams.around(tokens, read, entries):
         yield
     for entry in entries:
         await _catch_up(await registry.get(entry.capture, entry.layout.name), report_loss=True)
@@ -155,7 +132,7 @@ async def _catch_up(entry: registry.Entry, *, report_loss: bool = False) -> None
     """Capture goes on whether this works or not, so a failure is only worth a notice."""
     connection = entry.capture.connection
     try:
-        found = await follow(entry.capture, entry.layout, _PATIENCE)
+        found = await entry.follow(_PATIENCE)
         if report_loss and found.shape is None:
             connection.notices.append(f"WARNING: {table_is_gone(entry.layout)}")
     except ConnectionLost:

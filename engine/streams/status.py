@@ -3,15 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from engine.executors.mysql.capture import audit
-from engine.executors.mysql.capture.objects import MysqlCapture
 from engine.model.streams import Backlog, StreamDef, StreamMode
 from engine.streams import registry
-from engine.streams.capture import onlooking
+from engine.streams.capture import snapshot_read
 from engine.streams.consume import drain
-from engine.streams.follow import examine, follow, table_is_gone
 from engine.streams.layout import ONCE, Layout
-from engine.streams.whereabouts import TRIGGERS_WERE_MISSING
+from engine.streams.survey import TRIGGERS_WERE_MISSING, table_is_gone
 from engine.warehouse.connection import Connection
 
 #: Up to this many images are netted to see if any is left. More than that count as data.
@@ -43,7 +40,7 @@ async def has_data(stream: StreamDef, connection: Connection, *, for_consumer: b
 
     A consumer that is told false will not run, so changes that cancel out are consumed for it.
     """
-    entry = await registry.get(registry.capture_of(connection, stream.name), stream.name)
+    entry = await registry.entry_of(connection, stream.name)
     [(size, net)] = await _look(
         connection,
         "SELECT count(*), coalesce(sum(_sign), 0)"
@@ -51,7 +48,7 @@ async def has_data(stream: StreamDef, connection: Connection, *, for_consumer: b
     )
     if size > _NETTED or net > 0 or (size and entry.layout.mode is StreamMode.CDC):
         return True
-    found = await follow(entry.capture, entry.layout)
+    found = await entry.follow()
     if size and await _look(connection, f"SELECT 1 FROM {entry.layout.view.sql} LIMIT 1"):
         return True
     if found.shape is None and not found.behind:
@@ -80,13 +77,13 @@ async def status(stream: StreamDef, connection: Connection, now: int) -> Status:
         connection, f"SELECT count(*), min(_at) FROM {capture.changes} WHERE {ONCE}"
     )
     backlog = Backlog(*row)
-    found = await examine(capture, entry.layout)
+    found = await connection.streams.examine(capture, entry.layout)
     reason = backlog.stale_reason(stream, now)
     if found.shape is None:
         reason = "its table no longer exists"
     elif entry.layout.interrupted or found.gap:
         reason = entry.layout.gap or found.gap or TRIGGERS_WERE_MISSING
-    elif isinstance(capture, MysqlCapture) and (missed := await audit.check(capture, entry.layout)):
+    elif missed := await connection.streams.missed_changes(capture, entry.layout):
         reason = missed
     elif reason and not found.behind and not await has_data(stream, connection, for_consumer=False):
         reason = None  # the changes cancel out, and wait for a consumer to look
@@ -94,5 +91,5 @@ async def status(stream: StreamDef, connection: Connection, now: int) -> Status:
 
 
 async def _look(connection: Connection, sql: str) -> list[tuple[Any, ...]]:
-    async with onlooking(connection):
+    async with snapshot_read(connection):
         return await connection.fetch(sql)

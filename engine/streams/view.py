@@ -1,11 +1,10 @@
 """The view that presents a change table, in each of the four modes."""
 
-from engine.executors.mysql.capture.objects import MysqlCapture
 from engine.model.errors import HeadraceError
 from engine.model.names import quote
 from engine.model.streams import StreamMode
 from engine.streams import pairing
-from engine.streams.capture import AtomicCapture, Capture
+from engine.streams.capture import AtomicCapture
 from engine.streams.layout import HEAD, UPDATE, Layout
 
 _SNOWFLAKE = ("metadata$action", pairing.IS_UPDATE, pairing.ROW_ID)
@@ -29,11 +28,7 @@ def checked_columns(layout: Layout) -> list[str]:
     return [*names, *meta]
 
 
-async def create_view(capture: Capture, layout: Layout) -> None:
-    if isinstance(capture, MysqlCapture):
-        await capture.define_view(layout, checked_columns(layout))
-        return
-    assert isinstance(capture, AtomicCapture)
+async def create_view(capture: AtomicCapture, layout: Layout) -> None:
     columns = ", ".join(map(quote, checked_columns(layout)))
     await capture.run(f"CREATE VIEW {layout.view.sql} ({columns}) AS {_query(capture, layout)}")
 

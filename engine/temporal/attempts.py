@@ -10,8 +10,7 @@ from temporalio import activity
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from engine.executors.mysql.kept_writes import interrupted
-from engine.model.errors import HeadraceError, Stopped
+from engine.model.errors import HeadraceError, Stopped, interrupted
 from engine.model.time import SECOND
 from engine.runs.attempts.body_run import Performance, Report, unanswered, unknown
 from engine.runs.attempts.runner import MAX_MESSAGE_CHARACTERS, timed_out

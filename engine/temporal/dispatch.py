@@ -76,7 +76,7 @@ class RoutedAttemptRunner(SqlAttemptRunner):
         job = self._job(bound, warehouse)
         if self._admits:
             job = replace(job, unsettled=await job_writer.unsettled_files(bound))
-        if not self._is_guarded(bound, warehouse):
+        if not is_guarded(bound, warehouse.definition):
             await self._mark_unguarded()
         while self._answer is None:
             try:
@@ -114,11 +114,6 @@ class RoutedAttemptRunner(SqlAttemptRunner):
                 answer.warnings,
             )
         )
-
-    def _is_guarded(self, bound: BoundTask, warehouse: QueuedWarehouse) -> bool:
-        """Say whether it is sure to leave a receipt, in whichever kind of database."""
-        dialect = warehouse.dialect if warehouse.definition.address else "mysql"
-        return is_guarded(bound, dialect, warehouse.definition.receipts)
 
     def _job(self, bound: BoundTask, warehouse: QueuedWarehouse) -> Job:
         attempt, service = self.attempt, self._env.config.service

@@ -19,9 +19,6 @@ from temporalio.common import RawValue, RetryPolicy
 from temporalio.exceptions import TimeoutError as TemporalTimeout
 from temporalio.exceptions import TimeoutType
 
-from engine.executors.mysql.connection import MysqlConnection
-from engine.executors.postgres.connection import PostgresConnection
-from engine.executors.sqlite.connection import SqliteConnection
 from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError
 from engine.model.names import TableName
 from engine.model.results import MAX_RESULT_BYTES, Result
@@ -37,9 +34,6 @@ PICKUP_SECONDS = 5.0
 MAX_RELAYED_BYTES = 16 << 20
 
 _PARTING_SECONDS = 2
-_KINDS: dict[str, Any] = {
-    kind.dialect: kind for kind in (MysqlConnection, PostgresConnection, SqliteConnection)
-}
 
 
 class NoWorker(ConnectionLost):
@@ -112,15 +106,6 @@ class RemoteConnection(Connection):
     @property
     def is_closed(self) -> bool:
         return self._closed
-
-    def literal(self, value: str | int | float | bool | None) -> str:
-        return str(_KINDS[self.dialect].literal(self, value))
-
-    def own_table(self, name: str) -> str:
-        return str(_KINDS[self.dialect].own_table(self, name))
-
-    def spell(self, table: TableName) -> str:
-        return str(_KINDS[self.dialect].spell(self, table))
 
     async def execute(self, sql: str, *args: Any) -> int | None:
         count: int | None = await self._call("execute", sql, *args)

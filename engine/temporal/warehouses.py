@@ -10,12 +10,12 @@ from engine.config.settings import ServiceSettings
 from engine.config.temporal import TemporalSettings
 from engine.model.errors import HeadraceError
 from engine.model.time import SECOND
-from engine.model.warehouses import WarehouseDef
 from engine.temporal.link import Link, verify
 from engine.temporal.messages import CALL, HELLO, PING, Call, Reply, side_queue
 from engine.temporal.proxy import PICKUP_SECONDS, NoWorker, RemoteConnection, ask, no_worker
 from engine.temporal.wire import pack, unpack
 from engine.warehouse.connection import Connection
+from engine.warehouse.definition import WarehouseDef
 from engine.warehouse.pool import Warehouse, Warehouses
 from engine.warehouse.slots import Slots
 

@@ -5,17 +5,27 @@ from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import anyio
 
+from engine.language.warehouse_syntax import Syntax
 from engine.model.errors import HeadraceError, WarehouseError
 from engine.model.names import TableName
 from engine.model.results import MAX_RESULT_BYTES, Result
+from engine.warehouse.databases import executor_of
+
+if TYPE_CHECKING:
+    from engine.loading.record.backend import RecordBackend
+    from engine.streams.backend import StreamBackend
+    from engine.warehouse.bulk import Bulk
+    from engine.warehouse.executor import Executor
+    from engine.warehouse.introspection import Introspection
+    from engine.warehouse.receipts import Receipts
 
 #: How long a cancelled statement has to stop before its connection is cut.
 CLEANUP_SECONDS = 5
-#: PostgreSQL's SQLSTATE for a wait for a lock that was given up. MySQL's is turned into it.
+#: The SQLSTATE for a wait for a lock that was given up.
 LOCK_TIMED_OUT = "55P03"
 #: The codes of a transaction that lost to another: a serialization failure, and a deadlock.
 CONFLICTS = ("40001", "40P01")
@@ -55,6 +65,7 @@ class Connection(ABC):
     Every method raises WarehouseError, never a driver's error.
     """
 
+    #: Its key in DATABASES.
     dialect: ClassVar[str]
     #: A worker holds it, so that each call is a round trip through Temporal.
     is_remote: ClassVar[bool] = False
@@ -86,8 +97,38 @@ class Connection(ABC):
 
     @property
     def reads_backslashes(self) -> bool:
-        """Whether a backslash in a string is an escape. On MySQL that depends on sql_mode."""
-        return self.dialect == "mysql"
+        """Whether a backslash in a string is an escape, which may depend on the session."""
+        return False
+
+    @property
+    def executor(self) -> "Executor":
+        return executor_of(self.dialect)
+
+    @property
+    def syntax(self) -> Syntax:
+        return self.executor.syntax
+
+    @property
+    def receipts(self) -> "Receipts":
+        return self.executor.receipts(self)
+
+    @property
+    def bulk(self) -> "Bulk":
+        return self.executor.bulk(self)
+
+    @property
+    def introspection(self) -> "Introspection":
+        return self.executor.introspection(self)
+
+    @property
+    def records(self) -> "RecordBackend":
+        return self.executor.records(self)
+
+    @property
+    def streams(self) -> "StreamBackend[Any]":
+        if self.executor.streams is None:
+            raise HeadraceError(self.executor.why_no_streams)
+        return self.executor.streams(self)
 
     @abstractmethod
     async def execute(self, sql: str, *args: Any) -> int | None:
@@ -118,17 +159,14 @@ class Connection(ABC):
     @abstractmethod
     async def describe(self, table: TableName) -> Table | None: ...
 
-    @abstractmethod
     def literal(self, value: str | int | float | bool | None) -> str:
-        """Spell a value so that it stays a value and takes its type from where it stands."""
+        return self.syntax.literal(value)
 
     def spell(self, table: TableName) -> str:
-        """Spell a table's name for a place in a user's statement."""
-        return table.sql
+        return self.syntax.spell(table)
 
-    @abstractmethod
     def own_table(self, name: str) -> str:
-        """Spell the name of one of Headrace's own tables."""
+        return self.syntax.own_table(name)
 
     @abstractmethod
     async def has_own_table(self, name: str) -> bool: ...
@@ -139,7 +177,7 @@ class Connection(ABC):
 
     @abstractmethod
     async def configure(self, settings: Mapping[str, str]) -> None:
-        """Apply the PostgreSQL session settings that this warehouse has a counterpart for."""
+        """Apply `TimeZone` and `application_name`, as far as this warehouse has them."""
 
     @abstractmethod
     async def begin(self, *, snapshot: bool = False, first: str | None = None) -> int | None:
@@ -232,9 +270,3 @@ class Connection(ABC):
 
 def too_many_rows(limit: int) -> HeadraceError:
     return WarehouseError(f"the result has more than {limit:,} rows. Add a LIMIT or a filter.")
-
-
-def refuse_nul(value: str) -> str:
-    if "\0" in value:
-        raise WarehouseError("a value holds a NUL character, which SQL text cannot carry.")
-    return value

@@ -7,12 +7,10 @@ from pathlib import Path
 
 import anyio
 
-from engine.executors.mysql.connection import MysqlConnection
-from engine.executors.postgres.connection import PostgresConnection
-from engine.executors.sqlite.connection import SqliteConnection
 from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError
-from engine.model.warehouses import WarehouseDef
 from engine.warehouse.connection import CLEANUP_SECONDS, Connection
+from engine.warehouse.databases import executor_of
+from engine.warehouse.definition import WarehouseDef
 from engine.warehouse.lost import LostSessions
 from engine.warehouse.slots import Slots
 
@@ -89,13 +87,8 @@ class Warehouse:
 
     async def open(self) -> Connection:
         """Open a connection outside the pool. The caller discards it."""
-        address = self.definition.address
         try:
-            if isinstance(address, Path):
-                return await SqliteConnection.open(address)
-            if self.dialect == "mysql":
-                return await MysqlConnection.open(address)
-            return await PostgresConnection.open(address)
+            return await executor_of(self.dialect).connect(self.definition.address)
         except WarehouseError as error:
             raise ConnectionLost(f'warehouse "{self.name}" cannot be reached: {error}') from None
 

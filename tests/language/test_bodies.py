@@ -3,6 +3,7 @@ import pytest
 from engine.language.body import parse_body
 from engine.language.body_rules import refuse_our_statements
 from engine.model.errors import HeadraceError
+from engine.warehouse.databases import executor_of
 
 
 @pytest.mark.parametrize(
@@ -74,7 +75,7 @@ def test_a_body_that_cannot_work_is_refused(body, cause):
 def test_a_statement_of_headraces_cannot_be_in_a_body(statement, dialect):
     body = parse_body(f"BEGIN SELECT 1; {statement}; END", False)
     with pytest.raises(HeadraceError, match="cannot be in a body"):
-        refuse_our_statements(body, dialect)
+        refuse_our_statements(body, [executor_of(dialect).syntax])
 
 
 @pytest.mark.parametrize(
@@ -90,5 +91,5 @@ def test_a_statement_of_headraces_cannot_be_in_a_body(statement, dialect):
 )
 def test_a_statement_that_the_database_has_too_is_its_own_in_a_body(statement, dialect):
     body = parse_body(statement, True)
-    refuse_our_statements(body, dialect)
+    refuse_our_statements(body, [executor_of(dialect).syntax])
     assert body.steps[0].statement.text == statement

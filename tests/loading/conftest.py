@@ -2,9 +2,8 @@ import re
 
 import pytest
 
-from engine.model.warehouses import WarehouseDef
-from engine.warehouse.pool import Warehouse
 from tests.support.loading import Inbox
+from tests.support.warehouses import warehouse_at
 
 
 class MysqlInbox(Inbox):
@@ -34,7 +33,7 @@ async def inbox(dialect, request, tmp_path):
     """These tests are many and short, so they empty one database instead of each making one."""
 
     address = request.getfixturevalue("shared_database" if dialect == "postgresql" else "address")
-    warehouse = Warehouse(WarehouseDef("main", address))
+    warehouse = warehouse_at(address)
     connection = await warehouse.open()
     try:
         if dialect == "sqlite":

@@ -2,11 +2,10 @@
 
 import pytest
 
-from engine.model.warehouses import WarehouseDef
-from engine.warehouse.pool import Warehouse
 from tests.support.latch import Latch
 from tests.support.marks import on_postgres
 from tests.support.service import eventually
+from tests.support.warehouses import warehouse_at
 
 ONE = "max_concurrency = 1"
 
@@ -33,7 +32,7 @@ async def test_a_waiting_task_goes_where_the_new_config_says(serve, latch, tmp_p
         await service.reload(service='default_warehouse = "other"', warehouse=ONE, more=other)
     await latch.open()
     assert (await service.runs("second"))[0]["status"] == "SUCCEEDED"
-    there = Warehouse(WarehouseDef("there", moved))
+    there = warehouse_at(moved, "there")
     async with there.connect() as connection:
         assert await connection.fetch("SELECT count(*) FROM made") == [(0,)]
     await there.close()

@@ -4,7 +4,7 @@ import anyio
 import pytest
 
 from engine.model.errors import ConnectionLost
-from engine.streams import registry, unattended
+from engine.streams import backend, registry
 from tests.support.marks import on_postgres, on_servers
 from tests.support.service import eventually
 
@@ -12,7 +12,7 @@ from tests.support.service import eventually
 @pytest.fixture(autouse=True)
 async def _impatient(stocked, monkeypatch):
     await stocked.stream()
-    monkeypatch.setattr(unattended, "SILENCE_SECONDS", 1)
+    monkeypatch.setattr(backend, "SILENCE_SECONDS", 1)
 
 
 async def write_soon(db):
@@ -43,9 +43,9 @@ async def test_the_limit_ends_with_the_transaction_and_spares_a_users(db):
     if db.ours.dialect == "postgresql":
         limit = "current_setting('idle_in_transaction_session_timeout')"
     usual = await db.ours.fetch(f"SELECT {limit}")
-    async with unattended.own_transaction(db.ours):
+    async with db.ours.streams.own_transaction():
         assert await db.ours.fetch(f"SELECT {limit}") != usual
-    async with db.ours.transaction(), unattended.own_transaction(db.ours):
+    async with db.ours.transaction(), db.ours.streams.own_transaction():
         assert await db.ours.fetch(f"SELECT {limit}") == usual
 
 
@@ -56,11 +56,11 @@ async def test_a_session_that_fell_silent_inside_a_statement_is_ended(db, wareho
         await begin_a_statement(users)
 
         async def is_ended():
-            await unattended.end_silent(sweeper)
+            await sweeper.streams.begin_round()
             return db.ours.is_closed
 
         with pytest.raises(ConnectionLost):  # noqa: PT012 (it is the COMMIT that fails)
-            async with unattended.own_transaction(db.ours):
+            async with db.ours.streams.own_transaction():
                 await db.ours.execute("SET LOCAL idle_in_transaction_session_timeout = 0; LOCK t")
                 await begin_a_statement(db.ours)
                 await eventually(is_ended)

@@ -5,7 +5,6 @@ import asyncio
 from engine.model.errors import WarehouseError
 from engine.scheduling.streams import triggers, upkeep
 from engine.streams import registry
-from engine.streams.follow import survey
 from tests.support.marks import on_sqlite
 from tests.support.service import eventually
 
@@ -75,5 +74,5 @@ async def test_on_sqlite_a_survey_sees_one_schema(db, monkeypatch):
         return await fetch(sql, *args)
 
     monkeypatch.setattr(db.ours, "fetch", racing)
-    assert (await survey(entry.capture, entry.layout)).shape == entry.layout.shape
-    assert (await survey(entry.capture, entry.layout)).shape is None
+    assert (await entry.survey()).shape == entry.layout.shape
+    assert (await entry.survey()).shape is None

@@ -10,7 +10,6 @@ from engine.language.syntax.lexer import Source, tokenize
 from engine.loading.context import LoadContext
 from engine.loading.copy import copy_into
 from engine.loading.purge import purge
-from engine.loading.record import upkeep
 from engine.model.names import Name
 from engine.model.stages import StageDef
 
@@ -32,8 +31,8 @@ async def ids(inbox):
 async def run_sql(connection, sql):
     """Run a statement as Headrace does, so that the record of loaded files follows it."""
     tokens = list(tokenize(Source(sql)))
-    if await upkeep.run_own(tokens, connection) is None:
-        async with upkeep.keeping_record(tokens, connection):
+    if await connection.records.run_own(tokens) is None:
+        async with connection.records.keeping(tokens):
             await connection.execute(sql)
 
 

@@ -10,6 +10,8 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 
+from tests.support.warehouses import url_of
+
 #: CI names an installed wheel's command here.
 HEADRACE = [
     os.environ.get("HEADRACE_UNDER_TEST") or str(Path(sys.executable).with_name("headrace"))
@@ -52,7 +54,7 @@ def config_text(address, *, service="", warehouse="", more=""):
 
     `service` and `warehouse` are more lines for those sections, and `more` is further sections.
     """
-    url = f"sqlite:///{address}" if isinstance(address, Path) else address
+    url = url_of(address)
     return (
         f'[service]\nlisten = "127.0.0.1:0"\n{service}\n\n'
         f'[warehouses.main]\nurl = "{url}"\n{warehouse}\n\n{more}\n'

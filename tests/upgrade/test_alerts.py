@@ -5,7 +5,7 @@ import json
 import pytest
 
 from engine.model.time import SECOND
-from engine.store.postgres.backend import SCHEMA
+from engine.store.base import SCHEMA
 from engine.store.queries import failures
 from tests.sinks.chat_services import WebhookReceiver
 from tests.support.service import ManualClock, eventually

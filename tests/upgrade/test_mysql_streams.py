@@ -3,7 +3,6 @@
 from engine.model.names import Name, TableName
 from engine.model.streams import StreamDef
 from engine.streams import registry
-from engine.streams.follow import follow
 from engine.streams.layout import FORMAT
 from engine.streams.status import status
 from tests.support.marks import on_mysql
@@ -39,7 +38,7 @@ async def test_triggers_are_replaced_on_first_use(address, warehouse, connection
         for entry in entries:
             waiting = await shown(entry)
             covered.clear()
-            await follow(entry.capture, entry.layout)
+            await entry.follow()
             assert covered == {(1 if entry.layout.inserts_only else 3,)}
             assert await shown(entry) == waiting
             assert waiting or entry.layout.name == "arrivals"
@@ -58,7 +57,7 @@ async def test_a_stream_that_has_been_missing_cascades_says_so(address, connecti
         " ALTER TABLE orders ADD FOREIGN KEY (id) REFERENCES p (id) ON DELETE CASCADE"
     )
     entry = await registry.find(registry.capture_of(connection, Name("order_log")))
-    await follow(entry.capture, entry.layout)
+    await entry.follow()
     assert "cascades" in (await status(_stream("order_log"), connection, 0)).stale_reason
     await connection.execute("DELETE FROM p WHERE id = 3")
     assert await connection.fetch("SELECT id FROM order_log WHERE NOT __meta_op_type AND id = 3")

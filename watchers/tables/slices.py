@@ -127,10 +127,10 @@ async def span_of(
     if stamps.sorts_as_text:
         bounds = [(0, value) for _, value in bounds]
         again |= any(newest and str(value) <= newest.last_text for _, value in bounds)
-    if stamps.target.is_mysql_instant:
+    if stamps.target.is_local_instant:
         exact, bounds = bounds, [each for bound in bounds for each in await _unambiguous(bound)]
         again |= bounds != exact
-    return span_over(bounds, stamps.target.is_mysql_instant, again)
+    return span_over(bounds, stamps.target.is_local_instant, again)
 
 
 def _first_new(

@@ -1,13 +1,14 @@
 """How a column spells time, and the SQL that sums its newest rows up through its index."""
 
 import re
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
 from enum import StrEnum
-from typing import NamedTuple, TypeVar
+from typing import ClassVar, NamedTuple, TypeVar
 
 from watchers.base import SECOND, Unwatchable
 
@@ -15,14 +16,12 @@ from watchers.base import SECOND, Unwatchable
 MAX_LISTED = 32
 SAMPLE_ROWS = 1_000
 
-_ISO = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
-_DIGITS = re.compile(r"[0-9]{1,19}(\.[0-9]+)?")
-#: PostgreSQL fails a whole query for a date that it cannot cast, such as 0000-00-00.
-_CASTABLE = "(?!0000)[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])"
+ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+DIGITS = re.compile(r"[0-9]{1,19}(\.[0-9]+)?")
 _NEEDS_NO_ESCAPE = re.compile(r"[\w :.,+/-]+")
-_UNIX_JULIAN_DAY = 2_440_587.5
+UNIX_JULIAN_DAY = 2_440_587.5
 _YEAR_1990, _YEAR_2200 = 631_152_000, 7_258_118_400
-_FAR = 10**12  # seconds; stands in for infinity
+FAR = 10**12  # seconds; stands in for infinity
 _WESTMOST_OFFSET = 12 * 3600
 _DAY = 86_400
 _EARLIEST_LITERAL = -6e10
@@ -62,7 +61,8 @@ class Newest(NamedTuple):
 class Target:
     """A column as its warehouse describes it. The table, column and key are quoted for SQL."""
 
-    dialect: str
+    #: Writes the queries, in the SQL of its database.
+    stamps: type["Stamps"]
     table: str
     column: str
     type: str
@@ -71,12 +71,12 @@ class Target:
 
     @property
     def is_timestamp(self) -> bool:
-        return self.dialect != "sqlite" and self.type.startswith(("timestamp", "date"))
+        return not self.stamps.is_dynamic and self.type.startswith(("timestamp", "date"))
 
     @property
-    def is_mysql_instant(self) -> bool:
-        """MySQL keeps a TIMESTAMP in UTC, and shows it in the session's zone."""
-        return self.dialect == "mysql" and self.type.startswith("timestamp")
+    def is_local_instant(self) -> bool:
+        """It holds instants, and compares and shows them as times in the session's zone."""
+        return self.stamps.has_local_instants and self.type.startswith("timestamp")
 
     @property
     def is_text(self) -> bool:
@@ -87,7 +87,7 @@ class Target:
 
         With no key in the hash, rows of one time look alike, so fewer of them may be other ones.
         """
-        if self.key == ("rowid",) or (self.key and self.dialect != "sqlite"):
+        if self.key == ("rowid",) or (self.key and not self.stamps.is_dynamic):
             return {each for each, count in are.items() if count > were.get(each, 0)}
         return {each for each, count in are.items() if count != were.get(each, 0)}
 
@@ -117,45 +117,58 @@ def spelling_of(target: Target, values: Iterable[object]) -> Spelling | None:
 
 def _number(value: object) -> float | None:
     if isinstance(value, str):
-        return float(value) if _DIGITS.fullmatch(value) else None
+        return float(value) if DIGITS.fullmatch(value) else None
     is_number = isinstance(value, int | float | Decimal) and not isinstance(value, bool)
     return float(str(value)) if is_number else None
 
 
 def _spelling(value: object) -> Spelling | None:
-    if isinstance(value, str) and _ISO.match(value):
+    if isinstance(value, str) and ISO_DATE.match(value):
         return Spelling.ISO
     if (number := _number(value)) is None:
         return None
-    if isinstance(value, float) and _YEAR_1990 <= (value - _UNIX_JULIAN_DAY) * 86_400 < _YEAR_2200:
+    if isinstance(value, float) and _YEAR_1990 <= (value - UNIX_JULIAN_DAY) * 86_400 < _YEAR_2200:
         return Spelling.JULIAN
     fitting = (unit for unit, n in _PER_SECOND.items() if _YEAR_1990 <= number / n < _YEAR_2200)
     return next(fitting, None)
 
 
-@dataclass(frozen=True, slots=True)
-class Stamps:
-    """Writes the queries. In them, time is seconds since 1970, and a time with no zone is UTC."""
+@dataclass(frozen=True)
+class Stamps(ABC):
+    """Writes the queries. In them, time is seconds since 1970, and a time with no zone is UTC.
+
+    Each kind of database has a subclass, with the expressions that it spells in its own way.
+    """
+
+    #: Any column may hold a value of any type.
+    is_dynamic: ClassVar[bool] = False
+    has_local_instants: ClassVar[bool] = False
+    #: Orders the slices, whose number is `n`: NULL, and then the highest.
+    _order: ClassVar[str] = "1 DESC NULLS FIRST"
+    #: Joins the hashes `h` with commas.
+    _listed: ClassVar[str] = "group_concat(h)"
+    #: Tests text for a digit other than 0.
+    _has_digits: ClassVar[str]
 
     target: Target
     spelling: Spelling
 
     @property
     def sorts_as_text(self) -> bool:
-        is_text = self.target.is_text or self.target.dialect == "sqlite"
+        is_text = self.target.is_text or self.is_dynamic
         return is_text and self.spelling is Spelling.ISO
 
     @property
     def may_be_local(self) -> bool:
         naive = self.spelling is Spelling.TIMESTAMP and "with time zone" not in self.target.type
-        return (naive and not self.target.is_mysql_instant) or self.spelling is Spelling.ISO
+        return (naive and not self.target.is_local_instant) or self.spelling is Spelling.ISO
 
     @property
     def lowest_bound(self) -> float:
         """The time below which the index cannot be given a bound."""
         if self.target.is_text and self.spelling in _PER_SECOND:
             return 10**9 + _DAY  # numbers with fewer digits sort elsewhere
-        return _DAY if self.target.is_mysql_instant else _EARLIEST_LITERAL + _DAY
+        return _DAY if self.target.is_local_instant else _EARLIEST_LITERAL + _DAY
 
     def newest(self, until: float) -> str:
         """Select the time of the last row up to `until`."""
@@ -180,16 +193,14 @@ class Stamps:
         the rank and value of the lowest row and of the highest, and whether these rows follow
         `newest` in its slice. That slice alone may come in two parts.
         """
-        number, dialect = self._slice(width), self.target.dialect
-        order = "n IS NULL DESC, n DESC" if dialect == "mysql" else "1 DESC NULLS FIRST"
-        listed = "string_agg(h::text, ',')" if dialect == "postgresql" else "group_concat(h)"
+        number = self._slice(width)
         follows = f"{number} = {newest.slice} AND {self._after(newest)}" if newest else "1 = 0"
         return (
             f"SELECT {number} AS n, count(*), sum(h), "
-            f"CASE WHEN count(*) <= {MAX_LISTED} THEN {listed} END, "
+            f"CASE WHEN count(*) <= {MAX_LISTED} THEN {self._listed} END, "
             f"min(s), {self._value('min(v)')}, max(s), {self._value('max(v)')}, {follows} "
             f"FROM ({self._rows(self._from(since))}) r "
-            f"GROUP BY 1, 9 ORDER BY {order} LIMIT {limit}"
+            f"GROUP BY 1, 9 ORDER BY {self._order} LIMIT {limit}"
         )
 
     def differs(self, since: float | None, count: int, checksum: int) -> str:
@@ -228,12 +239,9 @@ class Stamps:
         rows = self._between(start, end, width, is_top)
         return f"SELECT {self._slice(width)}, h FROM {rows} LIMIT {limit}"
 
-    def last_offset(self) -> str:
-        """Select the offset of the ISO 8601 text that sorts last, in seconds. For MySQL alone."""
-        return (
-            f"SELECT {self._mysql_offset} FROM {self.target.table} t "
-            f"WHERE {self._seconds} IS NOT NULL ORDER BY {self._column} DESC LIMIT 1"
-        )
+    def last_offset(self) -> str | None:
+        """Select the offset of the text that sorts last, if version 0.1.0 ignored offsets here."""
+        return None
 
     def _rows(self, where: str) -> str:
         return (
@@ -247,33 +255,29 @@ class Stamps:
         Values that have digits and are no time come too: those that sort among these rows and,
         if `is_top`, those that sort after them.
         """
-        number, dialect = self._slice(width), self.target.dialect
+        number = self._slice(width)
         since, until = None if start is None else start * width / SECOND, end * width / SECOND
         reach = self._from(since)
         if not is_top:
             reach = f"{reach} AND {self._until(until)}" if start is not None else self._first(until)
         wanted = f"{number} < {end}" + ("" if start is None else f" AND {number} >= {start}")
-        if self.target.is_text or dialect == "sqlite":
-            digits = {"sqlite": "GLOB '*[1-9]*'", "mysql": "REGEXP '[1-9]'"}.get(
-                dialect, "~ '[1-9]'"
-            )
-            wanted += f" OR s IS NULL AND v {digits}"
+        if self.target.is_text or self.is_dynamic:
+            wanted += f" OR s IS NULL AND v {self._has_digits}"
         # With a limit, each row's time is worked out once, and not wherever it is named.
         return f"({self._rows(reach)} LIMIT {2**62}) r WHERE {wanted}"
 
     def _slice(self, width: int, seconds: str = "s") -> str:
-        place = f"{seconds} * {SECOND} / {width}"
-        if self.target.dialect == "sqlite":
-            return f"CAST({place} AS INTEGER)"
-        is_mysql = self.target.dialect == "mysql"
-        return f"CAST(floor({place}) AS SIGNED)" if is_mysql else f"floor({place})::int8"
+        return self._whole(f"{seconds} * {SECOND} / {width}")
+
+    def _whole(self, number: str) -> str:
+        return f"CAST(floor({number}) AS BIGINT)"
 
     def _after(self, newest: Newest) -> str:
         """Compare values where that can be done, since a rank is too coarse for nanoseconds."""
         value = newest.value
-        if self.target.is_mysql_instant or not _NEEDS_NO_ESCAPE.fullmatch(str(value)):
+        if self.target.is_local_instant or not _NEEDS_NO_ESCAPE.fullmatch(str(value)):
             return f"s > {newest.rank!r}"
-        if self.target.dialect == "sqlite":
+        if self.is_dynamic:
             return f"v > {value!r}"
         return (
             f"v > '{value}'" if self.target.is_text or self.target.is_timestamp else f"v > {value}"
@@ -285,111 +289,47 @@ class Stamps:
         return f"t.{self.target.column}"
 
     @property
+    @abstractmethod
     def _seconds(self) -> str:
-        column = self._column
-        if self.target.dialect == "sqlite":
-            if self.spelling is Spelling.ISO:
-                return f"round(({self._sqlite_julian_day} - {_UNIX_JULIAN_DAY}) * 86400, 3)"
-            number = f"CASE WHEN {column} = CAST({column} AS NUMERIC) THEN {column} * 1.0 END"
-            return self._scaled(number)
-        if self.target.dialect == "mysql":
-            return self._mysql_seconds
-        if self.spelling is Spelling.TIMESTAMP:
-            seconds = f"date_part('epoch', {column})"
-        elif self.spelling is Spelling.ISO:
-            seconds = f"date_part('epoch', {column}::timestamptz)"
-        else:
-            seconds = self._scaled(f"{column}::float8")
-        clamped = f"least(greatest({seconds}, -{_FAR}), {_FAR})"
-        if not self.target.is_text:
-            return clamped
-        shape = f"^{_CASTABLE}" if self.spelling is Spelling.ISO else f"^{_DIGITS.pattern}$"
-        return f"CASE WHEN {column} ~ '{shape}' THEN {clamped} END"
-
-    @property
-    def _sqlite_julian_day(self) -> str:
-        """SQLite reads the offset +01:00, but neither +01 nor +0100."""
-        column = self._column
-        respelled = (
-            f"CASE WHEN {column} GLOB '*:*[-+]??' THEN {column} || ':00' "
-            f"WHEN {column} GLOB '*:*[-+]????' "
-            f"THEN substr({column}, 1, length({column}) - 2) || ':' || substr({column}, -2) END"
-        )
-        return (
-            f"CASE WHEN {column} GLOB '[0-9][0-9][0-9][0-9]-*' "
-            f"THEN coalesce(julianday({column}), julianday({respelled})) END"
-        )
-
-    @property
-    def _mysql_offset(self) -> str:
-        """TIME_TO_SEC reads the number -53000 as -05:30:00."""
-        text = f"REGEXP_SUBSTR(SUBSTRING({self._column}, 12), '[+-][0-9]{{2}}(:?[0-9]{{2}})?')"
-        number = f"CAST(RPAD(REPLACE({text}, ':', ''), 7, '0') AS SIGNED)"
-        return f"coalesce(TIME_TO_SEC({number}), 0)"
-
-    @property
-    def _mysql_seconds(self) -> str:
-        column, since_1970 = self._column, "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', {}) / 1e6"
-        if self.target.is_mysql_instant:
-            return f"(UNIX_TIMESTAMP({column}) + 0e0)"
-        if self.spelling is Spelling.TIMESTAMP:
-            return since_1970.format(column)
-        if self.spelling is Spelling.ISO:
-            time = f"REGEXP_SUBSTR({column}, '^{_ISO.pattern}([ T][0-9:.]+)?')"
-            local = since_1970.format(f"CAST({time} AS DATETIME(6))")
-            return f"({local} - {self._mysql_offset})"
-        clamped = f"least(greatest({self._scaled(f'({column} + 0e0)')}, -{_FAR}), {_FAR})"
-        is_number = f"{column} REGEXP '^[0-9]+([.][0-9]+)?$'" if self.target.is_text else "TRUE"
-        return f"CASE WHEN {is_number} THEN {clamped} END"
+        """The row's time, or NULL if its value is none."""
 
     def _scaled(self, number: str) -> str:
         if self.spelling is Spelling.JULIAN:
-            return f"({number} - {_UNIX_JULIAN_DAY}) * 86400"
+            return f"({number} - {UNIX_JULIAN_DAY}) * 86400"
         return f"{number} / {_PER_SECOND[self.spelling]}"
 
     @property
+    @abstractmethod
     def _hash(self) -> str:
-        key = [f"t.{name}" for name in self.target.key]
-        if self.target.dialect != "sqlite":
-            # The text of a timestamp depends on the session's settings.
-            time = self._seconds if self.target.is_timestamp else self._column
-            if self.target.dialect == "mysql":
-                parts = ", ".join(f"CAST({part} AS BINARY)" for part in [*key, time])
-                # A CRC alone is linear, so rows that swap their times could keep their sum.
-                return f"CRC32(SHA2(CONCAT_WS(',', {parts}), 224))"
-            return f"hashtext(ROW({', '.join([*key, time])})::text)"
-        # SQLite has no hash function. A product, unlike a sum, changes when rows swap their times.
-        row = f"{key[0]} % 1000000007" if key else "0"
-        fine = self._seconds if self.spelling in (Spelling.ISO, Spelling.JULIAN) else self._column
-        time = f"CAST({fine} * {1 if self.spelling is Spelling.NANOSECONDS else 1000} AS INTEGER)"
-        return f"({row} + 7919) * ({time} % 998244353 + 104729) % 2147483647"
+        """A hash of the row's key and time, which no setting of the session changes."""
 
+    @property
+    def _hashed(self) -> list[str]:
+        # The text of a timestamp depends on the session's settings.
+        time = self._seconds if self.target.is_timestamp else self._column
+        return [*(f"t.{name}" for name in self.target.key), time]
+
+    @abstractmethod
     def _value(self, value: str) -> str:
-        """Select a value as a body can give it back: exactly, and whatever DateStyle says."""
-        if self.target.dialect == "sqlite" or self.target.type.endswith(("int", "integer")):
-            return value
-        if self.target.dialect == "mysql":
-            is_whole = re.match(r"[a-z]*int\b", self.target.type)
-            return value if is_whole else f"CAST({value} AS CHAR)"
-        return f"to_json({value}) #>> '{{}}'"
+        """Select a value exactly, in a form that a body can give back."""
 
     def _from(self, since: float | None) -> str:
         column = self._column
         if since is None:
             return f"{column} IS NOT NULL"
-        if self.target.is_mysql_instant:  # the index goes by local time, which may step back
+        if self.target.is_local_instant:  # the index goes by local time, which may step back
             return f"{column} >= {self._literal(since - 3600)} AND {self._seconds} >= {since - 1}"
         if self.spelling is not Spelling.ISO:
             return f"{column} >= {self._literal(since - 1)}"
         # The index narrows the rows down by their text, which shows local time.
         text = f"{column} >= {self._literal(since - _WESTMOST_OFFSET)}"
-        if self.target.dialect == "sqlite" and not self.target.is_text:
+        if self.is_dynamic and not self.target.is_text:
             text = f"({text} OR {column} > 0 AND {column} < '')"  # numbers, to be told of
         return f"{text} AND coalesce({self._seconds} >= {since - 1}, TRUE)"
 
     def _until(self, until: float) -> str:
         """Give the index an upper bound, with room for any offset and for a repeated hour."""
-        room = 3600 if self.target.is_mysql_instant else 0
+        room = 3600 if self.target.is_local_instant else 0
         if self.spelling is Spelling.ISO:  # within a day, a T sorts after any time with a space
             day_after = self._literal(until + 14 * 3600 + _DAY)[:11]
             return f"{self._column} < {day_after}'"
@@ -403,13 +343,11 @@ class Stamps:
 
     def _literal(self, seconds: float) -> str:
         if self.spelling is Spelling.JULIAN:
-            return repr(seconds / 86_400 + _UNIX_JULIAN_DAY)
+            return repr(seconds / 86_400 + UNIX_JULIAN_DAY)
         if self.spelling in _PER_SECOND:
             number = int(seconds) * _PER_SECOND[self.spelling]
             return f"'{number}'" if self.target.is_text else str(number)
         moment = datetime.fromtimestamp(max(seconds, _EARLIEST_LITERAL), UTC)
-        if self.target.is_mysql_instant:
-            return f"FROM_UNIXTIME({max(int(seconds), 0)})"
-        if self.spelling is Spelling.TIMESTAMP and self.target.dialect != "mysql":
+        if self.spelling is Spelling.TIMESTAMP and not self.has_local_instants:
             return f"'{moment.isoformat(' ', 'seconds')}'"
         return f"'{moment.isoformat(' ', 'seconds')[:19]}'"

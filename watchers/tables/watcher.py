@@ -209,10 +209,10 @@ class TableWatcher:
         return look
 
     async def _with_offsets(self, stamps: Stamps, old: Head) -> tuple[Head, Newest | None]:
-        """On MySQL, version 0.1.0 placed its slices by the local time in ISO 8601 text."""
-        if old.floor is None or not (stamps.sorts_as_text and stamps.target.dialect == "mysql"):
+        """Version 0.1.0 may have placed its slices by the local time in ISO 8601 text."""
+        if old.floor is None or not (stamps.sorts_as_text and (query := stamps.last_offset())):
             return old, None
-        for (offset,) in await self._source.fetch(stamps.last_offset()):
+        for (offset,) in await self._source.fetch(query):
             if offset:
                 floor = old.floor - int(offset) * SECOND // old.width - 1
                 return replace(old, floor=floor), Newest(floor + 2 * SLICES_IN_LOOKBACK, 0, "")
@@ -266,6 +266,6 @@ def is_starting(cursor: Cursor) -> bool:
 async def inspect(source: Source, target: Target) -> Stamps | None:
     """Find out how a column spells time. An empty one may not show it yet."""
     if target.is_timestamp:
-        return Stamps(target, Spelling.TIMESTAMP)
+        return target.stamps(target, Spelling.TIMESTAMP)
     spelling = spelling_of(target, (value for (value,) in await source.fetch(target.sample())))
-    return Stamps(target, spelling) if spelling else None
+    return target.stamps(target, spelling) if spelling else None

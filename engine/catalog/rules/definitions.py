@@ -68,7 +68,7 @@ def _check_task(edit: Edit, task: TaskDef, old: TaskDef | None) -> None:
     compatibility = edit.config.service.compatibility
     warehouse = _within("WAREHOUSE", lambda: edit.config.warehouse(task.warehouse))
     body = parse_body(task.body, task.autocommit)
-    refuse_our_statements(body, warehouse.dialect)
+    refuse_our_statements(body, [each.syntax for each in warehouse.possible_executors])
     if (user := task.options.get("execute_as_user")) is not None:
         _find(edit, USER, Name(user), "USER")
     if body.ddl and not compatibility.ddl_in_body:

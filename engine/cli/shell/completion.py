@@ -14,6 +14,7 @@ from engine.language.syntax.lexer import Source, tokenize
 from engine.language.syntax.splitter import split
 from engine.model.errors import HeadraceError
 from engine.model.names import quote, quote_text
+from engine.warehouse.databases import DATABASES, executor_of
 
 _PARTIAL = re.compile(r"""['"@]?[\w$.]*\Z""")
 _PLAIN = re.compile(r"[^\W\d][\w$]*(?:\.[^\W\d][\w$]*)*")
@@ -34,17 +35,6 @@ _EXPECTS = {
         "table": "FROM JOIN INTO UPDATE TABLE TRUNCATE",
     }.items()
     for word in leading.split()
-}
-#: Where names come from, when it is not SHOW. The first query that the warehouse accepts counts.
-_QUERIES = {
-    "run": ["SHOW RUNS LIMIT 20"],
-    "table": [
-        "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') "
-        "AND name NOT GLOB '_headrace_*' AND name NOT GLOB 'sqlite_*' ORDER BY 1",
-        "SELECT oid::regclass::text AS spelling FROM pg_class WHERE relkind IN ('r','p','v','m') "
-        "AND relnamespace::regnamespace::text "
-        "NOT IN ('pg_catalog', 'information_schema', 'headrace') ORDER BY 1",
-    ],
 }
 
 
@@ -98,7 +88,7 @@ class SqlCompleter(Completer):
 
     def _look_up(self, kind: str) -> list[str]:
         names = self._names
-        for query in _QUERIES.get(kind, [f"SHOW {kind}s"]):
+        for query in _queries(kind) if kind not in names else ():
             if kind not in names:
                 with suppress(HeadraceError):
                     rows = self._client.rows("".join(self._uses.values()) + query)
@@ -119,3 +109,10 @@ def _expected(words: list[str]) -> str | None:
 
 def _spell(name: str) -> str:
     return name if _PLAIN.fullmatch(name) or name.endswith('"') else quote(name)
+
+
+def _queries(kind: str) -> list[str]:
+    """Give the queries for the names of a kind. The first that the warehouse accepts counts."""
+    if kind == "table":
+        return [executor_of(each).syntax.tables_query for each in DATABASES]
+    return ["SHOW RUNS LIMIT 20" if kind == "run" else f"SHOW {kind}s"]

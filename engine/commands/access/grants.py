@@ -21,15 +21,10 @@ from engine.model.results import Result
 from engine.model.stages import STAGE
 from engine.model.tasks import TASK
 from engine.model.users import ADMIN_ROLE, NOBODY, ROLE, USER, Grant, Privilege
-from engine.store.postgres.backend import SCHEMA
+from engine.store.base import SCHEMA
 
 _KINDS: dict[str | None, ObjectKind[Any]] = {**OWNED, "event": EVENT, "stage": STAGE}
 _LOOK_SECONDS = 2
-_REACH = """
-    SELECT rolsuper, EXISTS (
-        SELECT FROM pg_namespace WHERE nspname = $1 AND has_schema_privilege(oid, 'USAGE')
-    ) FROM pg_roles WHERE rolname = current_user
-"""
 
 
 def spelled(kind: str, name: Name, session: Session) -> Name:
@@ -139,9 +134,10 @@ async def _overreach(name: str, session: Session) -> list[str]:
     """USAGE lends the warehouse's own login, with all that the database lets it do."""
     is_superuser = reaches_state = False
     with anyio.move_on_after(_LOOK_SECONDS), suppress(HeadraceError):
-        if (warehouse := session.env.warehouse(name)).dialect == "postgresql":
+        warehouse = session.env.warehouse(name)
+        if isinstance(warehouse.definition.address, str) and warehouse.definition.executor:
             async with warehouse.connect() as connection:
-                [(is_superuser, reaches_state)] = await connection.fetch(_REACH, SCHEMA)
+                is_superuser, reaches_state = await connection.introspection.login_powers(SCHEMA)
     if not (is_superuser or reaches_state):
         return []
     how = "can reach Headrace's own state" if reaches_state else "is a superuser"

@@ -12,14 +12,11 @@ from engine.commands.data.conditions import evaluate
 from engine.commands.handler import Handler
 from engine.commands.sessions.session import Session
 from engine.commands.sessions.transactions import COMMITS, CONTROLS
-from engine.executors.mysql import syntax
-from engine.executors.mysql.reach import reach
 from engine.language.sql import Sql
 from engine.language.statements.evaluate import as_expressions
 from engine.model.errors import ConnectionLost, WarehouseError
 from engine.model.results import MAX_ROWS, Result
 from engine.model.users import Grant
-from engine.runs.attempts.implicit_commits import may_keep_writes
 from engine.steps.warehouse_session import WarehouseSession
 from engine.store.queries import audit
 from engine.store.queries.audit import Outcome
@@ -50,8 +47,7 @@ async def run_sql(sql: Sql, session: Session) -> Result:
     transaction = session.open_transaction
     try:
         async with session.in_warehouse(pin=True, sql=sql.tokens) as warehouse_session:
-            is_mysql = warehouse_session.connection.dialect == "mysql"
-            if has_state or (is_mysql and syntax.leaves_state(sql.tokens)):
+            if has_state or warehouse_session.connection.syntax.leaves_state(sql.tokens):
                 session.remember_state(warehouse_session.warehouse)
             result = await _send(sql, warehouse_session, session)
     except WarehouseError as error:
@@ -96,10 +92,10 @@ async def _may_have_written(sql: Sql, connection: Connection, error: BaseExcepti
         return False
     if sql.tokens[0].word in ("CALL", "DO"):
         return True
-    if not may_keep_writes(connection.dialect):
+    if not connection.executor.may_keep_writes:
         return False
     with anyio.move_on_after(CLEANUP_SECONDS), suppress(WarehouseError):
-        return bool((await reach([sql.tokens], connection)).without_rollback)
+        return await connection.introspection.writes_without_rollback(sql.tokens)
     return True
 
 

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 
 import anyio
 
-from engine.executors.mysql import syntax
 from engine.language.syntax.lexer import Token
 from engine.model.errors import WarehouseError
 from engine.store.base import Write
@@ -129,10 +128,10 @@ class Transaction:
                 await self._connection.close()
 
     def _commits_implicitly(self, tokens: Sequence[Token]) -> bool:
-        return bool(tokens) and self._connection.dialect == "mysql" and syntax.commits(tokens)
+        return bool(tokens) and self._connection.syntax.commits(tokens)
 
     def _hides_statements(self, tokens: Sequence[Token]) -> bool:
-        return bool(tokens) and self._connection.dialect == "mysql" and syntax.may_commit(tokens)
+        return bool(tokens) and self._connection.syntax.may_commit(tokens)
 
     def _undone(self) -> Outcome:
         kept = self._connection.take_kept_writes()

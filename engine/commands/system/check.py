@@ -2,12 +2,11 @@
 
 import tempfile
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from pathlib import Path
 
 from engine.catalog.catalog import Catalog
 from engine.commands.data.stages import check_stages
-from engine.commands.mysql_checks import check_mysql
-from engine.commands.postgres_stream_checks import check_postgres_streams
 from engine.commands.tasks.events import check_events
 from engine.config.config import Config
 from engine.model.errors import HeadraceError
@@ -18,16 +17,6 @@ from engine.temporal.wiring import warehouses_for, worker_trouble
 from engine.warehouse.pool import Warehouse, Warehouses
 from sinks.registry import create_sink
 
-_MAY_WRITE_RECEIPTS = """
-    SELECT NOT current_setting('transaction_read_only')::bool AND CASE
-        WHEN n.oid IS NULL THEN has_database_privilege(current_database(), 'CREATE')
-        WHEN NOT has_schema_privilege(n.oid, 'USAGE') THEN false
-        WHEN c.oid IS NULL THEN has_schema_privilege(n.oid, 'CREATE')
-        ELSE has_table_privilege(c.oid, 'INSERT') AND has_table_privilege(c.oid, 'SELECT') END
-    FROM (SELECT) AS one
-    LEFT JOIN pg_namespace n ON n.nspname = 'headrace'
-    LEFT JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = 'receipts'
-"""
 _NO_RECEIPTS = (
     "its role cannot write receipts, so every task would fail. Let the role create the schema "
     '"headrace" or, if it may only read, set receipts = false on the warehouse.'
@@ -42,8 +31,7 @@ async def check(config: Config) -> AsyncIterator[Finding]:
             _definitions,
             _connections,
             check_events,
-            check_mysql,
-            check_postgres_streams,
+            _streams,
             check_sinks,
             check_stages,
         ):
@@ -97,8 +85,7 @@ async def _try_directly(warehouse: Warehouse) -> tuple[str, str]:
         async with warehouse.connect() as connection:
             await connection.has_own_table("receipts")
             # With a queue, it is the workers' role that writes them, and this may be a service's.
-            writes = warehouse.definition.receipts and connection.dialect == "postgresql"
-            if writes and not (await connection.fetch(_MAY_WRITE_RECEIPTS))[0][0]:
+            if warehouse.definition.receipts and not await connection.receipts.may_write():
                 return "warning" if warehouse.definition.task_queue else "error", _NO_RECEIPTS
     except HeadraceError as error:
         return "error", error.message
@@ -121,3 +108,16 @@ async def check_sinks(config: Config, warehouses: Warehouses) -> AsyncIterator[F
             yield Finding(f"sink {definition.name}", "error", obstacle)
         else:
             yield Finding(f"sink {definition.name}", "ok", f"{where}; TEST SINK tries it")
+
+
+async def _streams(config: Config, warehouses: Warehouses) -> AsyncIterator[Finding]:
+    findings: list[Finding] = []
+    for definition in config.warehouses.values():
+        is_server = isinstance(definition.address, str) and definition.executor
+        # The check of the warehouse says why it cannot be reached.
+        with suppress(HeadraceError):
+            if is_server:
+                async with warehouses.get(definition).connect() as connection:
+                    findings += await connection.streams.warnings(definition.name)
+    for finding in dict.fromkeys(findings):  # two warehouses may name one database
+        yield finding

@@ -39,7 +39,7 @@ async def _use_namespace(statement: UseNamespace, session: Session) -> Result:
     if statement.kind == "SCHEMA" and name != DEFAULT_SCHEMA:
         raise HeadraceError(
             f"a session's schema is always {DEFAULT_SCHEMA}. Write {statement.name}.name for an "
-            "object in another, or SET search_path for PostgreSQL's own statements."
+            "object in another, or SET search_path for the warehouse's own statements."
         )
     if statement.kind == "DATABASE" and name != project.casefold():
         raise HeadraceError(

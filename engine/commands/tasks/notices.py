@@ -9,16 +9,15 @@ from engine.language.sql import Sql
 from engine.language.statements.runs import ExecuteFlow, ExecuteTask
 from engine.language.syntax.cursor import parse_name
 from engine.model.tasks import TASK, TaskDef
-from engine.runs.attempts import implicit_commits
+from engine.runs.attempts.implicit_commits import implicit_commit
 from engine.steps.warehouse_session import streams_in
 from engine.streams.references import streams_read
 
 
 def definition_notices(task: TaskDef, session: Session) -> Iterator[str]:
     body = parse_body(task.body, task.autocommit)
-    dialect = session.env.warehouse(task.warehouse).dialect
-    if word := implicit_commits.forced_autocommit(task, body, dialect):
-        yield implicit_commits.autocommit_notice(word)
+    if commit := implicit_commit(task, body, session.env.config.warehouse(task.warehouse).executor):
+        yield commit.notice
     statements = [step.statement for step in body.steps]
     for statement in statements:
         if isinstance(statement, Sql) and not task.autocommit and _refuses_transaction(statement):

@@ -3,20 +3,20 @@
 import re
 import uuid
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
-from contextlib import asynccontextmanager, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import anyio
 
-from engine.executors.mysql import text as spelling
-from engine.executors.mysql import zones
+from engine.executors.mysql import spelling, zones
 from engine.executors.mysql.address import Address, read_address
 from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError
 from engine.model.extras import install_command
-from engine.model.names import TableName, quote
+from engine.model.names import TableName
 from engine.model.results import MAX_RESULT_BYTES, Result
+from engine.warehouse.bulk import Fetch, TypedColumns
 from engine.warehouse.connection import CLEANUP_SECONDS, LOCK_TIMED_OUT, Column, Connection, Table
 from engine.warehouse.rows import Row, Rows
 
@@ -154,8 +154,11 @@ class MysqlConnection(Connection):
         return await self._read(sql, partial(Rows, limit, spools=False))
 
     async def show(self, sql: str, max_rows: int, max_bytes: int = MAX_RESULT_BYTES) -> Result:
-        keep = partial(Rows, max_rows, max_bytes, decode=_as_shown, previews=self.previews)
+        keep = partial(Rows, max_rows, max_bytes, decode=as_shown, previews=self.previews)
         return await self._read(sql, keep)
+
+    def unbuffered(self, sql: str) -> AbstractAsyncContextManager[tuple[TypedColumns, Fetch]]:
+        return self._wire.unbuffered(sql)
 
     async def _read(self, sql: str, keep: Callable[[], Rows]) -> Result:
         writes = _COUNTED.match(sql) and _RETURNING.search(sql)
@@ -182,15 +185,6 @@ class MysqlConnection(Connection):
     def placed(self, table: TableName) -> TableName:
         """Leave out the warehouse's own database, so that what we store survives a restore."""
         return TableName(table.name) if table.schema in ("public", self.database) else table
-
-    def literal(self, value: str | int | float | bool | None) -> str:
-        return spelling.literal(value)
-
-    def spell(self, table: TableName) -> str:
-        return spelling.table(table)
-
-    def own_table(self, name: str) -> str:
-        return quote(f"_headrace_{name}")
 
     async def has_own_table(self, name: str) -> bool:
         return bool(await self.fetch(_TABLE, self.database, f"_headrace_{name}"))
@@ -352,7 +346,7 @@ def direct(connection: Connection, what: str) -> MysqlConnection:
     return connection
 
 
-def _as_shown(row: Row) -> Row:
+def as_shown(row: Row) -> Row:
     """A TIME that is no time of day is spelled as the mysql client does: -838:59:59."""
     return tuple([_clock(value) if type(value) is timedelta else value for value in row])
 

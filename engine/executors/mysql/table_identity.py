@@ -20,7 +20,6 @@ from engine.loading.record.record import (
     find_table,
     has_had_files,
     how_to_confirm,
-    target_key,
 )
 from engine.loading.targets import first_rows
 from engine.model.errors import WarehouseError
@@ -177,7 +176,7 @@ async def _former_name(
         for name, text, summary in await connection.fetch(query)
         if has_had_files(summary)
     }
-    stored.pop(target_key(connection, table.name), None)
+    stored.pop(connection.records.key(table.name), None)
     others = {name: each for name, each in stored.items() if each.era == now.era}
     if numbered := [name for name, each in others.items() if each.same_number(now)]:
         return numbered[0]
@@ -224,10 +223,6 @@ def _is_still(other: Identity, there: Identity, own: Identity | None) -> bool:
 async def current_era(connection: Connection) -> int:
     [(era,)] = await connection.fetch(f"SELECT {_CREATED.format('DATABASE()', '$1')}", _OURS)
     return int(era or 0)
-
-
-def era_of(table_id: str) -> int:
-    return Identity.parse(table_id).era
 
 
 async def name_of(connection: Connection, table_id: str, current_id: str) -> TableName | None:

@@ -3,8 +3,9 @@
 import re
 from dataclasses import replace
 
-from engine.model.errors import HeadraceError, WarehouseError
+from engine.model.errors import WarehouseError
 from engine.warehouse.connection import Column, Connection, Table
+from engine.warehouse.types import Types
 
 _STANDARD = {
     r"tinyint\(1\)": "boolean",
@@ -17,10 +18,6 @@ _STANDARD = {
     r"timestamp\b.*": "timestamptz",  # it is kept in UTC
     r"(tiny|medium|long)?blob\b.*": "blob",
 }
-_ENGINE = """
-    SELECT engine FROM information_schema.tables JOIN information_schema.engines USING (engine)
-    WHERE table_schema = coalesce($1, DATABASE()) AND table_name = $2 AND transactions = 'NO'
-"""
 # To MariaDB, JSON is text with a check.
 _CHECKS = """
     SELECT check_clause FROM information_schema.check_constraints
@@ -28,25 +25,17 @@ _CHECKS = """
 """
 
 
-async def check_engine(connection: Connection, table: Table) -> None:
-    name = table.name
-    for (engine,) in await connection.fetch(_ENGINE, name.schema, name.name):
-        raise HeadraceError(
-            f'table "{name}" uses {engine}, which cannot roll back, so a file could load in part '
-            f"or twice. Convert it: ALTER TABLE {connection.spell(name)} ENGINE = InnoDB"
-        )
-
-
-async def standardised(connection: Connection, table: Table) -> Table:
-    name = table.name
-    checks: set[str] = set()
-    if any(column.type == "longtext" for column in table.columns):
-        try:
-            checks = {row[0] for row in await connection.fetch(_CHECKS, name.schema, name.name)}
-        except WarehouseError as error:
-            if error.code != "42S22":  # MySQL, whose list has other columns
-                raise
-    return replace(table, columns=tuple(_standard(column, checks) for column in table.columns))
+class MysqlTypes(Types):
+    async def standardise(self, connection: Connection, table: Table) -> Table:
+        name = table.name
+        checks: set[str] = set()
+        if any(column.type == "longtext" for column in table.columns):
+            try:
+                checks = {row[0] for row in await connection.fetch(_CHECKS, name.schema, name.name)}
+            except WarehouseError as error:
+                if error.code != "42S22":  # MySQL, whose list has other columns
+                    raise
+        return replace(table, columns=tuple(_standard(column, checks) for column in table.columns))
 
 
 def _standard(column: Column, checks: set[str]) -> Column:

@@ -1,8 +1,8 @@
 """One connection of asyncmy's, whose statements can be cancelled and whose errors are ours."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from typing import Any, Self, TypeVar
@@ -19,8 +19,10 @@ from engine.executors.mysql.intake import Intake
 from engine.model.errors import ConnectionLost, WarehouseError
 from engine.model.keepalives import Keepalives
 from engine.model.pacing import Pace
+from engine.warehouse.bulk import Fetch, TypedColumns
 from engine.warehouse.connection import CLEANUP_SECONDS
 from engine.warehouse.rows import Row, Rows, size_of
+from engine.warehouse.types import ColumnType, Kind
 
 CONNECT_SECONDS = 10
 
@@ -50,6 +52,28 @@ _STATES = {
     }.items()
     for number in numbers
 }
+_BINARY_CHARSET, _UNSIGNED = 63, 0x20
+_KINDS = {
+    code: kind
+    for kind, codes in {
+        Kind.INTEGER: (
+            FIELD_TYPE.TINY,
+            FIELD_TYPE.SHORT,
+            FIELD_TYPE.INT24,
+            FIELD_TYPE.LONG,
+            FIELD_TYPE.LONGLONG,
+            FIELD_TYPE.YEAR,
+        ),
+        Kind.DECIMAL: (FIELD_TYPE.NEWDECIMAL,),
+        Kind.FLOAT: (FIELD_TYPE.FLOAT, FIELD_TYPE.DOUBLE),
+        Kind.DATE: (FIELD_TYPE.DATE,),
+        Kind.TIME: (FIELD_TYPE.TIME,),
+        Kind.TIMESTAMP: (FIELD_TYPE.DATETIME,),
+        Kind.INSTANT: (FIELD_TYPE.TIMESTAMP,),
+        Kind.JSON: (FIELD_TYPE.JSON,),
+    }.items()
+    for code in codes
+}
 _T = TypeVar("_T")
 
 #: Makes the holder of a set of rows. With None, they are only counted.
@@ -73,6 +97,17 @@ def _read_time(text: Any) -> Any:
     if isinstance(span, timedelta) and span.days == 0:
         return (datetime(2000, 1, 1, tzinfo=UTC) + span).time()
     return span
+
+
+def _type_of(column: Any) -> ColumnType:
+    if column.type_code == FIELD_TYPE.TINY and column.length == 1:
+        return ColumnType(Kind.BOOLEAN)
+    text = Kind.BINARY if column.charsetnr == _BINARY_CHARSET else Kind.TEXT
+    kind = _KINDS.get(column.type_code, text)
+    is_huge = column.type_code == FIELD_TYPE.LONGLONG and column.flags & _UNSIGNED
+    return ColumnType(
+        kind, 65 if is_huge else 64, scale=column.scale if kind is Kind.DECIMAL else None
+    )
 
 
 class _Driver(Driver):
@@ -150,6 +185,21 @@ class Wire:
 
     async def ask(self, sql: str, keep: Keep = None) -> Answer:
         return await self._finish(self._exchange(sql, keep))
+
+    @asynccontextmanager
+    async def unbuffered(self, sql: str) -> AsyncIterator[tuple[TypedColumns, Fetch]]:
+        """Start a query, whose rows wait in the server until they are fetched."""
+        cursor = self._driver.cursor(_Cursor)
+        await self._finish(cursor.execute(sql))
+        result = self._driver._result
+        try:
+            columns = [(each.name, _type_of(each)) for each in result.fields]
+            yield columns, lambda count: self._finish(cursor.fetchmany(count))
+        finally:
+            if result.unbuffered_active and not self.is_closed:
+                with anyio.CancelScope(shield=True), suppress(WarehouseError):
+                    await self.kill_query()
+                    await self._finish(self._drain(cursor, lambda row: None))
 
     def note(self, warnings: Sequence[Row]) -> None:
         """Take in the rows of a SHOW WARNINGS."""

@@ -7,7 +7,6 @@ functions.
 from collections.abc import Sequence
 from itertools import pairwise
 
-from engine.executors.mysql import syntax
 from engine.executors.mysql.capture.details import HERE
 from engine.executors.mysql.connection import MysqlConnection
 from engine.executors.mysql.reach import reach
@@ -39,7 +38,7 @@ async def check_zone(task: TaskDef, body: Body, connection: Connection) -> None:
 
 
 def _sql_of(task: TaskDef, body: Body) -> list[Sequence[Token]]:
-    parts = [*syntax.statements(body), list(tokenize(Source(task.condition or "")))]
+    parts = [*body.sql, list(tokenize(Source(task.condition or "")))]
     for step in body.steps:
         if isinstance(step.statement, SetReturnValue):
             parts.append(step.statement.expression.tokens)

@@ -19,14 +19,7 @@ from engine.model.keepalives import Keepalives
 from engine.model.names import TableName, quote
 from engine.model.results import MAX_RESULT_BYTES, Result
 from engine.store.postgres.connecting import Driver, connect, own_session, transport_of
-from engine.warehouse.connection import (
-    Column,
-    Connection,
-    NotReached,
-    Table,
-    refuse_nul,
-    too_many_rows,
-)
+from engine.warehouse.connection import Column, Connection, NotReached, Table, too_many_rows
 from engine.warehouse.rows import Rows
 
 # DISCARD ALL in pieces, since it cannot share a round trip with COMMIT.
@@ -199,6 +192,12 @@ class PostgresConnection(Connection):
             )
         return _count(status) or 0
 
+    async def result_types(self, query: str) -> list[tuple[str, str]]:
+        """Give the name and type of each column of a query, without running it."""
+        with self._speaking():
+            prepared = await self._driver.prepare(query, name="")
+        return [(each.name, each.type.name) for each in prepared.get_attributes()]
+
     async def describe(self, table: TableName) -> Table | None:
         rows = await self.fetch(_DESCRIBE, table.sql)
         if not rows:
@@ -210,17 +209,6 @@ class PostgresConnection(Connection):
             tuple(name for _, name in key),
             is_view=rows[0][2],
         )
-
-    def literal(self, value: str | int | float | bool | None) -> str:
-        if value is None:
-            return "NULL"
-        if not isinstance(value, str):
-            return f"({value})"
-        # An E string reads the same whatever standard_conforming_strings says.
-        return "E'" + refuse_nul(value).replace("\\", "\\\\").replace("'", "''") + "'"
-
-    def own_table(self, name: str) -> str:
-        return f"headrace.{quote(name)}"
 
     async def has_own_table(self, name: str) -> bool:
         look = "SELECT 1 FROM pg_tables WHERE schemaname = 'headrace' AND tablename = $1"

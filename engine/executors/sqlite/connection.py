@@ -4,8 +4,16 @@ import asyncio
 import re
 import sqlite3
 import zlib
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
+from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -15,10 +23,11 @@ import anyio
 
 from engine.executors.sqlite.guard import NEEDS_GUARD, objection
 from engine.model.errors import ConnectionLost, WarehouseError
-from engine.model.names import TableName, quote, quote_text
+from engine.model.names import TableName
 from engine.model.pacing import Pace
 from engine.model.results import MAX_RESULT_BYTES, Result
-from engine.warehouse.connection import Column, Connection, Table, refuse_nul
+from engine.warehouse.bulk import Fetch
+from engine.warehouse.connection import Column, Connection, Table
 from engine.warehouse.rows import Row, Rows, size_of
 
 MAX_VALUE_BYTES = 64 << 20
@@ -142,19 +151,40 @@ class SqliteConnection(Connection):
                 await self._drain(cursor, lambda row: rows.add(row, size_of(row)))
                 return Result(columns, rows.finished(), rows_left_out=rows.left_out)
 
+    @asynccontextmanager
+    async def cursor(self, sql: str, convert: Callable[[Row], Row]) -> AsyncIterator[Fetch]:
+        """Start a query, whose rows pass through `convert` in the connection's thread."""
+        async with self._fetching(await self._start(sql, ()), convert) as fetch:
+            yield fetch
+
+    @asynccontextmanager
+    async def _fetching(
+        self, cursor: aiosqlite.Cursor, convert: Callable[[Row], Any]
+    ) -> AsyncIterator[Fetch]:
+        is_open = True
+
+        async def fetch(count: int) -> Sequence[Row]:
+            nonlocal is_open
+            rows = list(await self._call(lambda: cursor.fetchmany(count), again=False))
+            is_open = bool(rows)
+            return rows
+
+        cursor.row_factory = lambda _, row: convert(row)  # type: ignore[assignment]
+        try:
+            yield fetch
+        finally:
+            if is_open:
+                with anyio.CancelScope(shield=True), suppress(sqlite3.Error, ValueError):
+                    await cursor.close()  # which lets go of the file
+
     async def _drain(self, cursor: aiosqlite.Cursor, take: Callable[[Row], None]) -> int:
         """Hand each row to `take` in the connection's thread, so that only one is in memory."""
-        cursor.row_factory = lambda _, row: take(row)  # type: ignore[assignment]
         count, pace = 0, Pace()
-        try:
-            while taken := await self._call(lambda: cursor.fetchmany(_BATCH_ROWS), again=False):
-                count += (size := len(list(taken)))
+        async with self._fetching(cursor, take) as fetch:
+            while size := len(await fetch(_BATCH_ROWS)):
+                count += size
                 if size == _BATCH_ROWS:
                     await pace.pause()
-        except BaseException:
-            with anyio.CancelScope(shield=True), suppress(sqlite3.Error, ValueError):
-                await cursor.close()  # which lets go of the file
-            raise
         return count
 
     @contextmanager
@@ -191,16 +221,6 @@ class SqliteConnection(Connection):
         key = tuple(row[0] for row in sorted(rows, key=lambda row: row[5]) if row[5])
         columns = tuple(Column(row[0], row[1], *map(bool, row[2:5])) for row in rows)
         return Table(TableName(name), columns, key, bool(is_view))
-
-    def literal(self, value: str | int | float | bool | None) -> str:
-        if value is None:
-            return "NULL"
-        if not isinstance(value, str):
-            return f"({value})"
-        return quote_text(refuse_nul(value))
-
-    def own_table(self, name: str) -> str:
-        return quote(f"_headrace_{name}")
 
     async def has_own_table(self, name: str) -> bool:
         look = "SELECT 1 FROM sqlite_master WHERE name = $1"

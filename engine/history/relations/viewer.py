@@ -1,7 +1,6 @@
 """The service as one user may see it, for a query that runs in a thread."""
 
 import asyncio
-import json
 import threading
 from collections.abc import Callable, Collection, Coroutine, Sequence
 from concurrent.futures import wait
@@ -85,18 +84,13 @@ class Viewer:
         """Return a task as a run's version of its flow had it."""
         return self._version(version).get(task) if version else None
 
-    def among(self, column: str, values: Collection[str]) -> tuple[str, Any]:
-        """Spell `column IN values` with one argument, however many values there are."""
-        if len(values) == 1:
-            return f"{column} = ?", next(iter(values))
-        if self._store.dialect == "postgresql":
-            return f"{column} = ANY(?)", [value for value in values if "\0" not in value]
-        return f"{column} IN (SELECT value FROM json_each(?))", json.dumps(list(values))
-
     def _read_version(self, version: str) -> dict[str, TaskDef]:
         rows = self.read("SELECT definition FROM flow_versions WHERE version = ?", version)
         members = adapter(list[Member]).validate_json(rows[0]["definition"]) if rows else []
         return {member.definition.name.key: member.definition for member in members}
+
+    def among(self, column: str, values: Collection[str]) -> tuple[str, Any]:
+        return self._store.among(column, values)
 
     def _wait(self, work: Coroutine[Any, Any, _T]) -> _T:
         future = asyncio.run_coroutine_threadsafe(work, self._loop)

@@ -7,24 +7,11 @@ from itertools import pairwise
 
 from engine.language.rewrites.vendor_rewrites import Edit
 from engine.language.syntax.lexer import Kind, Token
+from engine.language.warehouse_syntax import Syntax
 
 #: Starts the name of the index that records a table's PARTITIONED BY columns.
 PARTITION_INDEX = "_headrace_partitions_"
 MARKS = frozenset({"TBLPROPERTIES", "PARTITIONED", "LIFECYCLE"})
-
-_TYPES = {
-    # To SQLite, a type called STRING holds numbers: '007' would become 7.
-    "sqlite": {"STRING": "TEXT"},
-    "mysql": {"STRING": "TEXT", "TIMESTAMP_NTZ": "DATETIME(6)", "BINARY": "LONGBLOB"},
-    "postgresql": {
-        "STRING": "TEXT",
-        "DOUBLE": "FLOAT8",
-        "TINYINT": "INT2",
-        "DATETIME": "TIMESTAMP",
-        "TIMESTAMP_NTZ": "TIMESTAMP",
-        "BINARY": "BYTEA",
-    },
-}
 
 
 @dataclass(slots=True)
@@ -34,7 +21,7 @@ class Translation:
     notices: list[str] = field(default_factory=list)
 
 
-def translate(tokens: Sequence[Token], sql: str, dialect: str) -> Translation:
+def translate(tokens: Sequence[Token], sql: str, syntax: Syntax) -> Translation:
     """A statement that has none of MaxCompute's clauses is left as it is."""
     result = Translation()
     words = [token.word for token in tokens]
@@ -78,9 +65,9 @@ def translate(tokens: Sequence[Token], sql: str, dialect: str) -> Translation:
         for token in item
     }
     for item in definitions:
-        result.edits += _column_edits(item, dialect, item[0].value.casefold() in keyed)
+        result.edits += _column_edits(item, syntax, item[0].value.casefold() in keyed)
     if definitions and parts:
-        _add_partitions(result, table, definitions, parts, dialect)
+        _add_partitions(result, table, definitions, parts, syntax)
     return result
 
 
@@ -107,20 +94,22 @@ def split_at_commas(tokens: Sequence[Token]) -> list[list[Token]]:
     return [item for item in items if len(item) > 1]
 
 
-def _type(kind: Token, dialect: str, in_a_key: bool) -> str:
-    if dialect == "mysql" and kind.word == "STRING" and in_a_key:  # TEXT cannot be
-        return "VARCHAR(255)"
-    return _TYPES[dialect].get(kind.word, kind.text)
+def _type(kind: Token, syntax: Syntax, in_a_key: bool) -> str:
+    return (in_a_key and syntax.key_type(kind.word)) or syntax.vendor_types.get(
+        kind.word, kind.text
+    )
 
 
-def _column_edits(item: Sequence[Token], dialect: str, in_a_key: bool) -> list[Edit]:
+def _column_edits(item: Sequence[Token], syntax: Syntax, in_a_key: bool) -> list[Edit]:
     edits = [
         Edit(word.start, text.end)
         for word, text in pairwise(item[2:])
         if word.word == "COMMENT" and text.kind in (Kind.STRING, Kind.QUOTED)
     ]
-    if item[1].word in _TYPES[dialect] and "PRECISION" not in [token.word for token in item[2:3]]:
-        edits.append(Edit(item[1].start, item[1].end, _type(item[1], dialect, in_a_key)))
+    if item[1].word in syntax.vendor_types and "PRECISION" not in [
+        token.word for token in item[2:3]
+    ]:
+        edits.append(Edit(item[1].start, item[1].end, _type(item[1], syntax, in_a_key)))
     return edits
 
 
@@ -129,7 +118,7 @@ def _add_partitions(
     table: str,
     columns: Sequence[Sequence[Token]],
     partitions: Sequence[Sequence[Token]],
-    dialect: str,
+    syntax: Syntax,
 ) -> None:
     """Partition columns become the last columns, and part of the key, as in MaxCompute."""
     names = [item[0].text for item in partitions]
@@ -140,10 +129,9 @@ def _add_partitions(
             if rest and rest[0].word == "("
             else []
         )
-        spelled = _type(kind, dialect, in_a_key=True) + "".join(each.text for each in size)
+        spelled = _type(kind, syntax, in_a_key=True) + "".join(each.text for each in size)
         added += f", {name.text} {spelled}"
-        is_text = dialect == "postgresql" and kind.word in ("STRING", "VARCHAR")
-        indexed.append(f'{name.text} COLLATE "C"' if is_text else name.text)
+        indexed.append(syntax.partition_key(name.text, kind.word))
     last = columns[0]
     for item in columns:
         words = [token.word for token in item]
@@ -156,7 +144,7 @@ def _add_partitions(
             result.edits.append(Edit(item[at].start, item[at + 1].end))
             added += f", PRIMARY KEY ({', '.join([item[0].text, *names])})"
     index = PARTITION_INDEX + hashlib.sha256(table.lower().encode()).hexdigest()[:16]
-    if dialect == "mysql":
+    if syntax.has_inline_indexes:
         added += f", KEY {index} ({', '.join(indexed)})"
     else:
         result.then.append(f"CREATE INDEX IF NOT EXISTS {index} ON {table} ({', '.join(indexed)})")

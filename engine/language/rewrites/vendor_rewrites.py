@@ -1,9 +1,10 @@
-"""Mend three habits that SQL pasted from Snowflake or MaxCompute brings with it."""
+"""Respell three constructs of Snowflake's and MaxCompute's SQL that warehouses refuse."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from engine.language.syntax.lexer import Kind, Token
+from engine.language.warehouse_syntax import Syntax
 from engine.model.errors import WarehouseError
 
 _CLOCKS = frozenset({"CURRENT_TIMESTAMP", "CURRENT_DATE", "CURRENT_TIME"})
@@ -27,29 +28,19 @@ def apply(sql: str, edits: Sequence[Edit]) -> str:
     return "".join(pieces) + sql[kept:]
 
 
-def mend(tokens: Sequence[Token], dialect: str) -> Iterator[Edit]:
+def mend(tokens: Sequence[Token], syntax: Syntax) -> Iterator[Edit]:
     for place, token in enumerate(tokens):
         if token.word in _CLOCKS and _words(tokens, place + 1, 2) == ["(", ")"]:
             yield Edit(token.end, tokens[place + 2].end)
-        elif token.word == _IS_UPDATE and dialect != "postgresql":
+        elif token.word == _IS_UPDATE and not syntax.has_booleans:
             for text in _compared_texts(tokens, place):
                 if text.kind is Kind.STRING and text.value.upper() in ("TRUE", "FALSE"):
                     yield Edit(text.start, text.end, f" {int(text.value.upper() == 'TRUE')}")
         elif token.word == "MERGE" and _words(tokens, place + 1, 1) == ["INTO"]:
-            if dialect == "sqlite":
-                raise WarehouseError(
-                    "SQLite has no MERGE. Write INSERT INTO .. SELECT .. WHERE true "
-                    "ON CONFLICT (key) DO UPDATE SET .., and a DELETE for the rows that go.",
-                    offset=token.start,
-                )
-            if dialect == "mysql":
-                raise WarehouseError(
-                    "MySQL has no MERGE. Write INSERT INTO .. SELECT .. ON DUPLICATE KEY "
-                    "UPDATE .., and a DELETE for the rows that go.",
-                    offset=token.start,
-                )
+            if syntax.without_merge:
+                raise WarehouseError(syntax.without_merge, offset=token.start)
             yield from _qualified_targets(tokens, place + 2)
-        elif token.word == "UPDATE" and place == 0 and dialect != "mysql":
+        elif token.word == "UPDATE" and place == 0 and not syntax.takes_qualified_targets:
             yield from _qualified_targets(tokens, 1)
 
 

@@ -68,7 +68,7 @@ _TOKEN = re.compile(
     | (?P<hint>/\*M?![0-9]{5}.*?\*/)
     | (?P<comment>/\*)
     | (?P<string>[eE]'(?:[^'\\]++|\\.|'')*+'
-        # MySQL's O\'Brien. In standard SQL a word would have to follow the string with no space.
+        # As in O\'Brien. In standard SQL a word would have to follow the string with no space.
         |'(?:[^'\\]++|''|(?<=\w)\\'(?=[^\W\d])|\\)*+')
     | (?P<word>[^\W\d][\w$\u0300-\u1dff]*+)
     | (?P<number>(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?)

@@ -4,31 +4,26 @@ import json
 from dataclasses import replace
 
 from engine.language.options.copy_select import Metadata
-from engine.loading import writer
-from engine.loading.plan import Plan
+from engine.loading.loader import Loader
 from engine.loading.problems import Refused
 from engine.loading.record.record import Entry
 from engine.model.errors import WarehouseError
 from engine.model.names import quote
-from engine.warehouse.connection import Connection
 
 _BY_HAND = "Delete its rows yourself, and load it with ON_CHANGE = RELOAD."
 
 
-async def delete_rows(connection: Connection, plan: Plan, entry: Entry, name: str) -> int:
+async def delete_rows(loader: Loader, entry: Entry, name: str) -> int:
     """The caller rolls back if this refuses. `name` is the file's, for an entry that has none."""
+    connection, plan = loader.connection, loader.plan
     assert plan.file_column
     table, column = plan.table.name.sql, quote(plan.file_column)
-    same = f"{column} = $1"
-    if connection.dialect == "mysql":  # whose collations take a.csv for A.csv
-        same += f" AND CAST(CONVERT({column} USING utf8mb4) AS BINARY) = CAST($1 AS BINARY)"
     deleted = 0
     try:
         for each in entry.names or [name]:
-            value = await _stored_as(connection, plan, each)
-            deleted += await connection.execute(f"DELETE FROM {table} WHERE {same}", value) or 0
+            deleted += await loader.delete(column, await _stored_as(loader, each))
     except WarehouseError as error:
-        if not writer.blames_a_row(error, connection):
+        if not loader.blames_a_row(error):
             raise
         said = error.message.partition("\n")[0].rstrip(".")
         raise Refused(f"ON_CHANGE = REPLACE could not delete its earlier rows: {said}.") from None
@@ -46,11 +41,12 @@ async def delete_rows(connection: Connection, plan: Plan, entry: Entry, name: st
     return deleted
 
 
-async def _stored_as(connection: Connection, plan: Plan, name: str) -> str:
+async def _stored_as(loader: Loader, name: str) -> str:
+    plan = loader.plan
     column = plan.file_column or ""
     if column not in plan.computed:
         return name
     operands = [name if plan.inputs[k].origin is Metadata.FILENAME else None for k in plan.operands]
     alone = replace(plan, computed={column: plan.computed[column]})
-    [(value,)] = await writer.compute(connection, alone, json.dumps([operands]))
+    [(value,)] = await type(loader)(loader.connection, alone).compute(json.dumps([operands]))
     return str(value)

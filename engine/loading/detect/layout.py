@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 from engine.loading.batches import Batch, Wanted
 from engine.loading.detect.names import Names, is_blank
 from engine.loading.problems import Refused, listed
-from engine.loading.targets import Kind, Target, by_position
+from engine.loading.targets import Target, by_position
 from engine.loading.values.choose import fits
 from engine.loading.values.style import Bold, Style
 from engine.model.words import counted
+from engine.warehouse.types import Kind
 
 #: A header is looked for among this many rows.
 HEAD_ROWS = 50

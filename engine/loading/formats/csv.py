@@ -10,8 +10,8 @@ from engine.loading.formats.delimited import Splitter
 from engine.loading.formats.grid import cells_of
 from engine.loading.problems import Refused
 from engine.loading.source import Source
-from engine.loading.targets import Kind
 from engine.loading.values.style import Style
+from engine.warehouse.types import Kind
 
 _DELIMITERS = (",", ";", "\t", "|", "，", "；", "\x01")
 _DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)  # Excel's own hint
@@ -28,7 +28,7 @@ def open_csv(source: Source, wanted: Wanted) -> Contents:
         )
     declared = _DECLARED.match(start)
     skip = max(options.get("skip_header", 0), int(bool(declared)))
-    style = Style(options, wanted.dialect, wanted.zone)
+    style = Style(options, wanted.executor, wanted.zone)
     if "field_delimiter" in options or options.get("type") == "TSV" or declared:
         delimiter = options.get("field_delimiter", declared[1] if declared else "\t")
         head = head_of(Splitter(delimiter, options, False).read(source), skip)

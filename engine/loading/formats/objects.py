@@ -9,9 +9,9 @@ from engine.language.options.copy_select import Field
 from engine.loading.batches import BATCH_ROWS, Batch, Cells, Contents, Wanted
 from engine.loading.detect.names import Names
 from engine.loading.problems import Problem, Refused, listed
-from engine.loading.targets import Kind
 from engine.loading.values.style import Style
 from engine.model.words import shown
+from engine.warehouse.types import Kind
 
 _MAX_SHAPES = 1_000
 _MAX_NOTED = 100
@@ -19,7 +19,7 @@ _NO_OBJECT = "is not an object. To pick from a list, use a transform such as SEL
 
 
 def open_objects(batches: Callable[[], Iterator[Batch]], wanted: Wanted) -> Contents:
-    style = Style(wanted.options, wanted.dialect, wanted.zone, is_grid=False)
+    style = Style(wanted.options, wanted.executor, wanted.zone, is_grid=False)
     notes: list[str] = []
     first = next((batch for batch in batches() if batch.records), Batch())
     keys = list({key: 0 for record in first.records if isinstance(record, dict) for key in record})

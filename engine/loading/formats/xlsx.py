@@ -26,7 +26,7 @@ def open_xlsx(source: Source, wanted: Wanted) -> Contents:
     skip = wanted.options.get("skip_header", 0)
     heads = {}
     with _workbook(source) as book:
-        style = Style(wanted.options, wanted.dialect, wanted.zone, presumes_point=False)
+        style = Style(wanted.options, wanted.executor, wanted.zone, presumes_point=False)
         style = replace(style, epoch=book.epoch)
         planner = Planner(wanted, style)
         for sheet in _candidates(book, wanted.options.get("sheet")):

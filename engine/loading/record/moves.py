@@ -3,7 +3,6 @@
 import uuid
 from collections.abc import Iterable
 
-from engine.loading.record import table_ids
 from engine.loading.record.record import (
     ERA,
     GONE,
@@ -91,11 +90,8 @@ async def _stored_id(connection: Connection, target: str) -> str:
 
 
 def _aside(connection: Connection, target: str) -> str:
-    """MySQL may not say whether a table is gone, so only the last of each name is kept there."""
-    return SET_ASIDE + (target if connection.dialect == "mysql" else uuid.uuid4().hex)
+    return SET_ASIDE + connection.records.aside(target)
 
 
 async def _may_exist(connection: Connection, table_id: str) -> bool:
-    if table_id in ("", GONE):
-        return False
-    return connection.dialect == "mysql" or bool(await table_ids.name_of(connection, table_id))
+    return table_id not in ("", GONE) and await connection.records.may_exist(table_id)

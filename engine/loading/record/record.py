@@ -9,12 +9,10 @@ import hashlib
 import json
 import re
 import uuid
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from engine.language.syntax.cursor import Cursor
-from engine.language.syntax.lexer import Source
 from engine.loading.changes.samples import Sample
 from engine.loading.record.table_summary import Summary
 from engine.model.errors import HeadraceError
@@ -37,13 +35,8 @@ _FILES = """
     rows_loaded BIGINT NOT NULL, errors_seen BIGINT NOT NULL, loaded_at BIGINT NOT NULL,
     PRIMARY KEY (target, path, digest)
 """
-# A path may be longer than a key can be, so the key is a hash.
-_MYSQL_FILES = _FILES.replace(
-    "PRIMARY KEY (target, path, digest)", "id CHAR(64) PRIMARY KEY, KEY (target(140), path(600))"
-)
-_MYSQL_ID = "SHA2(CONCAT(SHA2($1, 256), SHA2(path, 256), digest), 256)"
 # Each key is a hash that takes in the table's token, so a search needs one column of one index.
-# The UNIQUE constraints are those indexes, in the one form that all three databases accept.
+# The UNIQUE constraints are those indexes, in the one form that every database accepts.
 _DETAILS = """
     token VARCHAR(32) NOT NULL, id VARCHAR(32) NOT NULL, path_key VARCHAR(32) NOT NULL,
     head_key VARCHAR(32) NOT NULL, inode_key VARCHAR(32) NOT NULL, loaded_at BIGINT NOT NULL,
@@ -54,13 +47,6 @@ _DETAILS = """
 _TABLES = """
     target VARCHAR(700) PRIMARY KEY, token VARCHAR(32) NOT NULL, table_id TEXT NOT NULL,
     summary TEXT NOT NULL
-"""
-# The roles that could use the one table of 0.1.0 must be able to use the two beside it.
-_SAME_GRANTS = f"""
-    SELECT format('GRANT %s ON headrace.{DETAILS}, headrace.{TABLES} TO %s', privilege_type,
-                  CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
-    FROM pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner)))
-    WHERE oid = 'headrace.{FILES}'::regclass AND grantee::regrole::text <> quote_ident(current_user)
 """
 _PATHS_A_QUERY = 500
 _MAX_BY_PATH = 16
@@ -126,8 +112,7 @@ class Unclear(HeadraceError):
 
 
 def how_to_confirm(connection: Connection, table: TableName) -> str:
-    name = connection.spell(table)
-    new = name if connection.dialect == "mysql" else connection.spell(TableName(table.name))
+    name, new = map(connection.spell, (table, connection.records.rename_target(table)))
     return f"run ALTER TABLE {name} RENAME TO {new} through Headrace"
 
 
@@ -148,9 +133,10 @@ class Record:
         self._files = connection.own_table(FILES)
         self._details = connection.own_table(DETAILS)
         self._added: list[tuple[Entry, list[Any]]] = []
-        self._is_mysql = connection.dialect == "mysql"
-        # Under REPEATABLE READ, only a locking read on MySQL sees the load that we waited for.
-        self._latest = " FOR UPDATE" if self._is_mysql else ""
+        self._backend = connection.records
+        self._latest, self._by = self._backend.latest, self._backend.by
+        #: Runs a statement that changes what is recorded of a file. A load puts its own here.
+        self.write: Callable[..., Awaitable[object]] = connection.execute
 
     async def versions(self, paths: Sequence[str]) -> dict[str, set[str]]:
         known: dict[str, set[str]] = {}
@@ -195,8 +181,7 @@ class Record:
             "head_key": (heads, _MAX_BY_CONTENT),
             "inode_key": ([inode.partition(".")[0]] if inode else [], _MAX_BY_INODE),
         }
-        # MySQL would read an index backwards, which also locks a row of some other table's record.
-        newest = "-loaded_at" if self._is_mysql else "loaded_at DESC"
+        newest = self._backend.newest_first
         keys: list[str] = []
         selects = []
         for column, (values, limit) in searches.items():
@@ -213,9 +198,7 @@ class Record:
     def add(self, entry: Entry, version: str, rows: int, errors: int) -> None:
         """`rows` and `errors` are those of this load alone. It is written by `flush`."""
         row = [self._target, entry.path, entry.digest, version, rows, errors, entry.loaded_at]
-        if self._is_mysql:
-            row.append(_hash(_hash(self._target) + _hash(entry.path) + entry.digest))
-        self._added.append((entry, row))
+        self._added.append((entry, self._backend.file_row(row)))
 
     def added(self, digest: str) -> list[Entry]:
         """Find the entries of a content that are yet to be flushed."""
@@ -228,15 +211,17 @@ class Record:
         added, self._added = self._added, []
         changed = ["version", "rows_loaded", "errors_seen", "loaded_at"]
         rows = [row for _, row in added]
-        await _upsert(self._connection, FILES, rows, "target, path, digest", changed)
+        await _upsert(self._connection, self.write, FILES, rows, "target, path, digest", changed)
         await self.save([entry for entry, _ in added])
 
     async def save(self, entries: Sequence[Entry]) -> None:
         changed = ["head_key", "inode_key", "loaded_at", "details"]
-        await _upsert(self._connection, DETAILS, list(map(self._row, entries)), "id", changed)
+        await _upsert(
+            self._connection, self.write, DETAILS, list(map(self._row, entries)), "id", changed
+        )
 
     async def set_version(self, path: str, digest: str, version: str) -> None:
-        await self._connection.execute(
+        await self.write(
             f"UPDATE {self._files}{self._by('target')} SET version = $4"
             " WHERE target = $1 AND path = $2 AND digest = $3 AND version <> $4",
             *(self._target, path, digest, version),
@@ -244,13 +229,13 @@ class Record:
 
     async def drop_details(self, entry: Entry) -> None:
         query = f"DELETE FROM {self._details} WHERE id = $1"
-        await self._connection.execute(query, self._key(entry.path + entry.digest))
+        await self.write(query, self._key(entry.path + entry.digest))
 
     async def forget_path(self, path: str) -> None:
         files = f"DELETE FROM {self._files} WHERE target = $1 AND path = $2"
-        await self._connection.execute(files, self._target, path)
+        await self.write(files, self._target, path)
         details = f"DELETE FROM {self._details} WHERE path_key = $1"
-        await self._connection.execute(details, self._key(path))
+        await self.write(details, self._key(path))
 
     async def migrate(self) -> None:
         """Give details to the files that 0.1.0 recorded, as far as their versions tell them."""
@@ -264,12 +249,8 @@ class Record:
             await self.save([_migrated(*row) for row in rows])
             after = rows[-1][:2]
 
-    def _by(self, index: str) -> str:
-        """MySQL would rather scan a small table, and so wait for the loads into other tables."""
-        return f" FORCE INDEX ({index})" if self._is_mysql else ""
-
     def _key(self, value: str) -> str:
-        return _hash(self.token + value)[:32]
+        return sha256(self.token + value)[:32]
 
     def _row(self, entry: Entry) -> list[Any]:
         details = {**vars(entry), "sample": entry.sample.packed()}
@@ -282,20 +263,13 @@ class Record:
 async def open_record(connection: Connection, target: str) -> Record:
     """Wait until no other load has the table's record, and hold it until the transaction ends."""
     if not await connection.has_own_table(TABLES):
-        tables = {FILES: _FILES, DETAILS: _DETAILS, TABLES: _TABLES}
-        if connection.dialect == "mysql":
-            # With hundreds of columns, a sample or a table's id passes the 64 kB of a TEXT.
-            tables = {name: each.replace(" TEXT", " MEDIUMTEXT") for name, each in tables.items()}
-            tables[FILES] = _MYSQL_FILES
-        for name, columns in tables.items():
-            await connection.create_own_table(name, columns)
-        if connection.dialect == "postgresql":
-            for (grant,) in await connection.fetch(_SAME_GRANTS):
-                await connection.execute(grant)
+        await connection.records.create({FILES: _FILES, DETAILS: _DETAILS, TABLES: _TABLES})
     fresh = uuid.uuid4().hex
-    await _upsert(connection, TABLES, [[target, fresh, "", ""]], "target", ["target"])
-    # Past an older snapshot, MySQL then reads the latest row, and PostgreSQL reports a conflict.
-    lock = "" if connection.dialect == "sqlite" else " FOR UPDATE"
+    await _upsert(
+        connection, connection.execute, TABLES, [[target, fresh, "", ""]], "target", ["target"]
+    )
+    # Past an older snapshot, a locking read gives the latest row or reports a conflict.
+    lock = connection.records.lock
     query = f"SELECT token, table_id, summary FROM {connection.own_table(TABLES)}"
     [row] = await connection.fetch(f"{query} WHERE target = $1{lock}", target)
     record = Record(connection, target, *row)
@@ -324,7 +298,7 @@ async def rename(connection: Connection, old: str, new: str) -> None:
     if await connection.has_own_table(TABLES):
         move = f"UPDATE {connection.own_table(TABLES)} SET target = $1 WHERE target = $2"
         await connection.execute(move, new, old)
-    key = f", id = {_MYSQL_ID}" if connection.dialect == "mysql" else ""
+    key = f", id = {sql}" if (sql := connection.records.file_id) else ""
     move = f"UPDATE {connection.own_table(FILES)} SET target = $1{key} WHERE target = $2"
     await connection.execute(move, new, old)
 
@@ -332,7 +306,8 @@ async def rename(connection: Connection, old: str, new: str) -> None:
 async def duplicate(connection: Connection, old: str, new: str) -> Record:
     """Give another table the same files. Their details are rebuilt, without the samples."""
     await forget(connection, new)
-    files, key = connection.own_table(FILES), f", {_MYSQL_ID}" * (connection.dialect == "mysql")
+    files = connection.own_table(FILES)
+    key = f", {sql}" if (sql := connection.records.file_id) else ""
     await connection.execute(
         f"INSERT INTO {files} SELECT $1, path, digest, version, rows_loaded, errors_seen, loaded_at"
         f"{key} FROM {files} WHERE target = $2",
@@ -346,41 +321,32 @@ def has_had_files(summary: str) -> bool:
     return bool(Summary.parse(summary).columns)
 
 
-def target_key(connection: Connection, table: TableName) -> str:
-    return table.name.lower() if connection.dialect == "sqlite" else table.sql
-
-
 async def find_table(connection: Connection, target: str) -> Table | None:
     """Describe the table that has a record's name now."""
     if target.startswith(SET_ASIDE):
         return None
-    if connection.dialect == "sqlite":
-        return await connection.describe(TableName(target))
-    return await connection.describe(Cursor.over(Source(target)).table())
+    return await connection.describe(connection.records.table_of(target))
 
 
 async def _upsert(
     connection: Connection,
+    write: Callable[..., Awaitable[object]],
     table: str,
     rows: Sequence[Sequence[Any]],
     key: str,
     changed: Sequence[str],
 ) -> None:
-    if connection.dialect == "mysql":
-        conflict = "ON DUPLICATE KEY UPDATE " + ", ".join(f"{c} = VALUES({c})" for c in changed)
-    else:
-        changes = ", ".join(f"{column} = excluded.{column}" for column in changed)
-        conflict = f"ON CONFLICT ({key}) DO UPDATE SET {changes}"
+    conflict = connection.syntax.upsert(key, changed)
     for start in range(0, len(rows), ROWS_AN_INSERT):
         some = rows[start : start + ROWS_AN_INSERT]
         marks = (_marks(place * len(row) + 1, len(row)) for place, row in enumerate(some))
-        await connection.execute(
+        await write(
             f"INSERT INTO {connection.own_table(table)} VALUES ({'), ('.join(marks)}) {conflict}",
             *(value for row in some for value in row),
         )
 
 
-def _hash(text: str) -> str:
+def sha256(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 

@@ -2,8 +2,6 @@
 
 import uuid
 
-from engine.executors.mysql import table_identity
-from engine.loading.record import table_ids
 from engine.loading.record.record import (
     ERA,
     GONE,
@@ -25,9 +23,9 @@ async def note_era(connection: Connection, table_id: str) -> list[str]:
 
     The records will not do: each takes a new id at its next load, whichever table has its name.
     """
-    if connection.dialect == "sqlite":  # its markers outlast a restore
+    if not connection.records.restores_renumber:
         return []
-    era = _era_of(connection, table_id)
+    era = connection.records.era_of(table_id)
     current, earlier = await _notes(connection, era)
     if not current:
         # With a name of its own, it makes no other load wait for this one to commit.
@@ -38,15 +36,11 @@ async def note_era(connection: Connection, table_id: str) -> list[str]:
 
 async def note_new(connection: Connection, name: TableName) -> None:
     """Spare a table that was just created or emptied the doubts that a restore has left."""
-    if connection.dialect == "sqlite" or not await connection.has_own_table(TABLES):
+    if not connection.records.restores_renumber or not await connection.has_own_table(TABLES):
         return
-    ids = table_identity if connection.dialect == "mysql" else table_ids
-    _, earlier = await _notes(connection, await ids.current_era(connection))
+    _, earlier = await _notes(connection, await connection.records.current_era())
     if earlier and (table := await connection.describe(name)):
-        if connection.dialect == "mysql":
-            table_id = (await table_identity.identify(connection, table)).text
-        else:
-            table_id = await table_ids.identify(connection, table)
+        table_id = await connection.records.identify(table)
         await (await open_record(connection, table.name.sql)).identify(table_id)
 
 
@@ -103,7 +97,7 @@ async def _notes(connection: Connection, era: int | str) -> tuple[list[str], lis
 
 async def _restored(connection: Connection, table_id: str) -> dict[str, Summary]:
     """List the records that have had files, and no load since the restore."""
-    era = _era_of(connection, table_id)
+    era = connection.records.era_of(table_id)
     stored = await connection.fetch(
         f"SELECT target, table_id, summary FROM {connection.own_table(TABLES)}"
         f" WHERE table_id NOT IN ('', '{GONE}') ORDER BY target"
@@ -111,11 +105,5 @@ async def _restored(connection: Connection, table_id: str) -> dict[str, Summary]
     return {
         str(name): summary
         for name, each, text in stored
-        if _era_of(connection, each) != era and (summary := Summary.parse(text)).columns
+        if connection.records.era_of(each) != era and (summary := Summary.parse(text)).columns
     }
-
-
-def _era_of(connection: Connection, table_id: str) -> int | str:
-    if connection.dialect == "mysql":
-        return table_identity.era_of(table_id)
-    return table_ids.era_of(table_id)

@@ -3,8 +3,6 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from engine.executors.mysql import table_identity
-from engine.loading.record import table_ids
 from engine.loading.record.moves import dismiss, follow, set_aside, set_copy_aside
 from engine.loading.record.record import (
     GONE,
@@ -14,7 +12,6 @@ from engine.loading.record.record import (
     Unclear,
     how_to_confirm,
     open_record,
-    target_key,
 )
 from engine.loading.record.restores import name_before_restore, note_era
 from engine.loading.record.table_summary import (
@@ -40,7 +37,7 @@ async def record_of(
     `table` must have standard types. With `trusts_rows`, a table that has replaced another gets
     its record whatever rows it has.
     """
-    target = target_key(connection, table.name)
+    target = connection.records.key(table.name)
     record = await open_record(connection, target)
     if table.is_view:
         return record
@@ -73,10 +70,7 @@ async def record_of(
 async def _trace(
     connection: Connection, table: Table, record: Record, notices: list[str]
 ) -> Traced:
-    if connection.dialect == "mysql":
-        traced = await table_identity.trace(connection, table, record)
-    else:
-        traced = await table_ids.trace(connection, table, record, notices)
+    traced = await connection.records.trace(table, record, notices)
     if not traced.table_id:
         return traced
     notes = await note_era(connection, traced.table_id)
@@ -90,16 +84,12 @@ async def _check_copy(
     connection: Connection, table: Table, traced: Traced, rows: int, record: Record
 ) -> None:
     """Refuse a table that may lack rows of the one that the record was kept for."""
-    if record.table_id == GONE or traced.is_restored:
-        name = None
-    elif connection.dialect == "mysql":
-        name = await table_identity.name_of(connection, record.table_id, traced.table_id)
-    else:
-        name = await table_ids.name_of(connection, record.table_id)
+    is_known = record.table_id != GONE and not traced.is_restored
+    name = await connection.records.name_of(record.table_id, traced.table_id) if is_known else None
     original = await connection.describe(name) if name else None
     original = original and await with_standard_types(connection, original)
     if not await is_copy(connection, table, rows, record.summary, original):
-        changed = "replaced or altered" if connection.dialect == "mysql" else "replaced"
+        changed = connection.records.change
         changed = f"restored or {changed}" if traced.is_restored else changed
         sought = f'of "{original.name}"' if original else "that it had at its last load"
         raise OtherRows(
@@ -111,12 +101,8 @@ async def _check_copy(
 
 
 async def note_load(connection: Connection, table: Table, record: Record, summary: Summary) -> None:
-    """Remember a table as a load leaves it. On MySQL its first rows are part of its identity."""
-    table_id = record.table_id
-    if connection.dialect == "mysql":
-        head = await table_identity.head_of(connection, table)
-        table_id = replace(table_identity.Identity.parse(table_id), head=head).text
-    await record.identify(table_id, summary)
+    """Remember a table as a load leaves it."""
+    await record.identify(await connection.records.id_after_load(table, record.table_id), summary)
 
 
 async def catch_up(connection: Connection, table: Table, *, trusts_rows: bool) -> None:
@@ -126,8 +112,8 @@ async def catch_up(connection: Connection, table: Table, *, trusts_rows: bool) -
     """
     if await connection.has_own_table(TABLES):
         known = f"SELECT 1 FROM {connection.own_table(TABLES)} WHERE target = $1 OR table_id = $2"
-        table_id = await table_ids.identify(connection, table)
-        if await connection.fetch(known, target_key(connection, table.name), table_id or "none"):
+        table_id = await connection.records.identify(table)
+        if await connection.fetch(known, connection.records.key(table.name), table_id or "none"):
             table = await with_standard_types(connection, table)
             with suppress(Unclear):
                 await record_of(connection, table, [], trusts_rows=trusts_rows)
@@ -144,11 +130,11 @@ async def record_at_face_value(
         raise
     except Unclear as doubt:
         await dismiss(connection, doubt.names)
-        return await open_record(connection, target_key(connection, table.name))
+        return await open_record(connection, connection.records.key(table.name))
 
 
 async def confirm(connection: Connection, table: Table) -> None:
-    """Take a user's word that the record under a table's name is its own. Not for MySQL."""
+    """Take a user's word that the record under a table's name is its own."""
     if not table.is_view and await connection.has_own_table(TABLES):
         record = await record_at_face_value(connection, table, trusts_rows=True)
-        await record.identify(await table_ids.identify(connection, table))
+        await record.identify(await connection.records.identify(table))

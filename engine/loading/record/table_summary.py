@@ -14,27 +14,16 @@ from typing import Self
 
 from anyio import to_thread
 
-from engine.executors.mysql.loader import speller
-from engine.executors.sqlite.connection import CHECKSUM
 from engine.loading.batches import Cells
-from engine.loading.targets import Kind, kind_of, readable
+from engine.loading.targets import readable
 from engine.model.names import quote
-from engine.warehouse.connection import Column, Connection, Table
+from engine.warehouse.connection import Connection, Table
 
 #: A load counts no further. In a larger table it adds its own rows to the last count.
 _MAX_COUNTED = 10_000
 _FIRST_ROWS = 3
 _MAX_COLUMNS = 32
-_MAX_CHARACTERS = 200
 _PRIME = 2**31 - 1
-#: Values of these kinds have the same hash in a table as in a literal of no type.
-_PLAIN = (Kind.TEXT, Kind.INTEGER, Kind.DECIMAL, Kind.DATE, Kind.TIMESTAMP, Kind.INSTANT)
-# COPY may leave up to 64 empty pages at a table's end. A parent has its rows elsewhere.
-_LAST_PAGES = """
-    ctid >= (SELECT format('(%s,0)', greatest(
-        pg_relation_size({0}::regclass) / current_setting('block_size')::int - 66, 0))::tid)
-    AND (SELECT relkind = 'r' AND NOT relhassubclass FROM pg_class WHERE oid = {0}::regclass)
-"""
 
 
 @dataclass(frozen=True)
@@ -78,26 +67,20 @@ async def summarize(connection: Connection, table: Table, known: Summary) -> Sum
     if table.primary_key:
         order = ", ".join(f"{quote(each)} DESC" for each in table.primary_key)
         ends.append(f"ORDER BY {order} LIMIT 1")
-    elif connection.dialect == "mysql" and rows and is_small:
-        ends.append(f"LIMIT 1 OFFSET {rows - 1}")
-    if connection.dialect == "postgresql":
-        pages = _LAST_PAGES.format(connection.literal(name))
-        ends.append(f"WHERE {pages} ORDER BY ctid DESC LIMIT 1")
-    elif connection.dialect == "sqlite":
-        ends.append("ORDER BY rowid DESC LIMIT 1")
+    ends += connection.records.last_stored(table, rows if is_small else 0)
     names = ", ".join(quote(each.name) for each in columns)
-    hashes = ", ".join(_hash(connection, each) for each in columns)
+    hashes = ", ".join(connection.records.hash(each) for each in columns)
     selects = [
         f"SELECT {number}, {hashes} FROM (SELECT {names} FROM {name} {end}) r"
         for number, end in enumerate(ends)
     ]
     found = await readable(connection, " UNION ALL ".join(selects))
-    if found is None and connection.dialect == "sqlite":  # a table WITHOUT ROWID
+    if found is None and selects[1:]:  # the table may have no order in storage
         found = await readable(connection, " UNION ALL ".join(selects[:-1]))
     return replace(
         known,
         rows=rows if is_small else max(rows, known.rows),
-        columns=[_signature(connection, each) for each in columns],
+        columns=[connection.records.signature(each) for each in columns],
         first=[list(map(int, row[1:])) for row in found or () if not row[0]],
         last=[list(map(int, row[1:])) for row in found or () if row[0]],
     )
@@ -181,18 +164,13 @@ async def _hash_first(connection: Connection, table: Table, cells: Cells) -> dic
     """Hash a written row's values. The row itself could take a scan to find."""
     literals = {}
     for column in table.columns[:_MAX_COLUMNS]:
-        value, kind = cells.columns.get(column.name, [None])[0], kind_of(column.type)
-        if value in (None, ""):
-            continue
-        if connection.dialect == "postgresql":
-            literals[column] = f"CAST({connection.literal(str(value))} AS {column.type})"
-        elif kind in _PLAIN:
-            spell = speller(kind) if connection.dialect == "mysql" else connection.literal
-            literals[column] = spell(value)
-    hashes = ", ".join(_hash(connection, each) for each in literals)
+        value = cells.columns.get(column.name, [None])[0]
+        if value not in (None, "") and (sql := connection.records.literal(column, value)):
+            literals[column] = sql
+    hashes = ", ".join(connection.records.hash(each) for each in literals)
     values = ", ".join(f"{sql} AS {quote(each.name)}" for each, sql in literals.items())
     found = literals and await readable(connection, f"SELECT {hashes} FROM (SELECT {values}) r")
-    signatures = (_signature(connection, each) for each in literals)
+    signatures = (connection.records.signature(each) for each in literals)
     return dict(zip(signatures, map(int, found[0]), strict=True)) if found else {}
 
 
@@ -216,11 +194,11 @@ async def _has_end_rows(connection: Connection, table: Table, summary: Summary) 
 async def _has_every_row(connection: Connection, table: Table, original: Table) -> bool:
     """Go by the primary key if it was kept, since the application may have updated rows since."""
     present = _hashes(connection, table)
-    shared = [each for each in original.columns if _signature(connection, each) in present]
+    shared = [each for each in original.columns if connection.records.signature(each) in present]
     key = [each for each in shared if each.name in original.primary_key]
     compared = key if key and len(key) == len(original.primary_key) else shared
-    total = " + ".join(_hash(connection, each) for each in compared[:_MAX_COLUMNS])
-    sorts = "SQL_BIG_RESULT" * (connection.dialect == "mysql")  # or it builds an index on disk
+    total = " + ".join(connection.records.hash(each) for each in compared[:_MAX_COLUMNS])
+    sorts = connection.records.grouping_hint
     lacking = (
         f"SELECT {sorts} 1 FROM (SELECT {total} AS hash, 1 AS n FROM {original.name.sql}"
         f" UNION ALL SELECT {total}, -1 FROM {table.name.sql}) r"
@@ -230,31 +208,6 @@ async def _has_every_row(connection: Connection, table: Table, original: Table) 
 
 
 def _hashes(connection: Connection, table: Table) -> dict[str, str]:
-    return {_signature(connection, each): _hash(connection, each) for each in table.columns}
-
-
-def _signature(connection: Connection, column: Column) -> str:
-    """Values are compared only between columns of one name whose types spell them alike."""
-    if connection.dialect == "sqlite":
-        return column.name
-    kind = kind_of(column.type)
-    return f"{column.name} {kind.name if kind in (Kind.INTEGER, Kind.TEXT) else column.type}"
-
-
-def _hash(connection: Connection, column: Column) -> str:
-    """Give SQL for a value's hash. No setting of the session changes it, such as its time zone."""
-    value, kind = quote(column.name), kind_of(column.type)
-    if connection.dialect == "sqlite":
-        return f"{CHECKSUM}(substr(CAST({value} AS BLOB), 1, {_MAX_CHARACTERS}), x'00')"
-    if connection.dialect == "mysql":
-        value = f"UNIX_TIMESTAMP({value})" if kind is Kind.INSTANT else value
-        if kind in (Kind.DECIMAL, Kind.FLOAT, Kind.INSTANT):
-            value += " + 0e0"  # as a double, since their signatures leave out the precision
-        elif kind is Kind.TIMESTAMP:
-            value = f"TIMESTAMPDIFF(MICROSECOND, '1970-01-01', {value})"
-        elif kind is Kind.TEXT:
-            value = f"CONVERT({value} USING utf8mb4)"
-        return f"coalesce(CRC32(LEFT({value}, {_MAX_CHARACTERS})), 0)"
-    value = f"({value} AT TIME ZONE 'UTC')" if kind is Kind.INSTANT else value
-    text = f"left(to_json({value})::text, {_MAX_CHARACTERS})"
-    return f'coalesce(hashtext({text} COLLATE "C"), 0)::bigint'
+    return {
+        connection.records.signature(each): connection.records.hash(each) for each in table.columns
+    }

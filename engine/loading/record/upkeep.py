@@ -1,134 +1,131 @@
 """Keep the record of loaded files in step with statements that empty, drop or rename a table."""
 
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-from engine.executors.mysql import record
 from engine.language.syntax.cursor import Cursor
 from engine.language.syntax.lexer import Source, Token
+from engine.loading.record.backend import RecordBackend
 from engine.loading.record.moves import note_drop, note_rename, set_aside
-from engine.loading.record.record import FILES, forget, target_key
+from engine.loading.record.record import FILES, GONE, TABLES, Record, Traced, forget, has_had_files
 from engine.loading.record.restores import note_new
 from engine.loading.record.table_identity import catch_up, confirm
-from engine.model.errors import HeadraceError, NotFound
+from engine.loading.targets import first_rows, is_empty
+from engine.model.errors import HeadraceError
 from engine.model.names import TableName
 from engine.model.results import Result
-from engine.warehouse.connection import Connection
+from engine.warehouse.connection import Table
 
 _MODIFIERS = ("OR", "REPLACE", "GLOBAL", "LOCAL", "UNLOGGED", "FOREIGN", "VIRTUAL")
-# The tables that go with one that is emptied or dropped: its partitions, and for
-# TRUNCATE .. CASCADE those that refer to it.
-_FOLLOWERS = """
-    WITH RECURSIVE links AS (
-        SELECT inhparent AS parent, inhrelid AS child FROM pg_inherits WHERE $2
-        UNION SELECT confrelid, conrelid FROM pg_constraint WHERE contype = 'f' AND $3
-    ), found AS (
-        SELECT to_regclass($1)::oid AS id
-        UNION SELECT child FROM links JOIN found ON parent = id
-    )
-    SELECT relname, nspname FROM found
-    JOIN pg_class c ON c.oid = id JOIN pg_namespace n ON n.oid = relnamespace
-"""
 
 
 @dataclass(frozen=True, slots=True)
-class _Change:
+class TableChange:
     verb: str
     tables: Sequence[TableName]
     only: bool = False
     cascade: bool = False
     if_exists: bool = False
+    replaces: bool = False
     new_name: TableName | None = None
 
 
-async def _forget_loads(tokens: Sequence[Token], connection: Connection) -> list[TableName]:
-    """Update the record for a statement that is about to empty, drop, create or rename a table.
+class TransactionalRecords(RecordBackend):
+    """For a database whose DDL is transactional, and which has an id for each table."""
 
-    The statement must run in the same transaction, as it does within `keeping_record`. List the
-    tables that it leaves with no files.
-    """
-    change = _read_change(tokens)
-    if change is None or not await _has_record(connection):
-        return []
-    cleared = []
-    for name in change.tables:
-        table = await connection.describe(name)
-        if (table is None) != (change.verb == "CREATE"):
-            continue  # the statement will fail, or do nothing
-        if table is None:
-            target = target_key(connection, await _placed(connection, name))
-            await set_aside(connection, target)
-            cleared.append(name)
-            continue
-        await catch_up(connection, table, trusts_rows=not change.new_name)
-        found = table.name
-        if change.new_name:
-            new = target_key(connection, TableName(change.new_name.name, found.schema))
-            await note_rename(connection, target_key(connection, found), new)
-            continue
-        emptied = [found]
-        if connection.dialect == "postgresql":
-            rows = await connection.fetch(_FOLLOWERS, found.sql, not change.only, change.cascade)
-            emptied = [TableName(*row) for row in rows]
-        note = note_drop if change.verb == "DROP" else forget
-        for each in emptied:
-            await note(connection, target_key(connection, each))
-        cleared += [] if change.verb == "DROP" else emptied
-    return cleared
-
-
-@asynccontextmanager
-async def keeping_record(tokens: Sequence[Token], connection: Connection) -> AsyncIterator[None]:
-    """Run any statement within this. If it fails, the record stays as it was."""
-    if connection.dialect == "mysql":
-        async with record.keeping(tokens, connection):
+    @asynccontextmanager
+    async def keeping(self, tokens: Sequence[Token]) -> AsyncIterator[None]:
+        if (change := read_change(tokens)) is None or not await self._has_record():
             yield
-        return
-    concerned = _read_change(tokens) is not None and await _has_record(connection)
-    async with connection.transaction() if concerned else nullcontext():
-        cleared = await _forget_loads(tokens, connection) if concerned else []
-        yield
-        for name in cleared:
-            await note_new(connection, name)
+            return
+        async with self.connection.transaction():
+            cleared = await self._follow(change)
+            yield
+            for name in cleared:
+                await note_new(self.connection, name)
 
+    async def run_own(self, tokens: Sequence[Token]) -> Result | None:
+        """Renaming a table to its own name is how a user confirms that its record is its own."""
+        change = read_change(tokens)
+        if not (change and change.new_name and change.new_name.name == change.tables[0].name):
+            return None
+        table = await self._has_record() and await self.connection.describe(change.tables[0])
+        if not table:
+            return None
+        async with self.connection.transaction():
+            await confirm(self.connection, table)
+        return Result(message="ALTER TABLE")
 
-async def run_own(tokens: Sequence[Token], connection: Connection) -> Result | None:
-    """Run a statement that Headrace supplies for a warehouse. Return None for any other."""
-    change = None if connection.dialect == "mysql" else _read_change(tokens)
-    if change and change.verb == "TRUNCATE" and connection.dialect == "sqlite":
-        return await _truncate(tokens, change, connection)
-    if change and change.new_name and change.new_name.name == change.tables[0].name:
-        return await _confirm(change.tables[0], connection)
-    return None
+    async def trace(self, table: Table, record: Record, notices: list[str]) -> Traced:
+        connection = self.connection
+        # The lock of this read keeps DDL off the table from here on.
+        await first_rows(connection, table, "1", 0)
+        table_id = await self.identify(table) or await self._mark(table)
+        if not table_id or table_id == record.table_id:
+            return Traced(table_id)
+        others = f"SELECT target, summary FROM {connection.own_table(TABLES)} WHERE table_id = $1"
+        for former, summary in await connection.fetch(others, table_id):
+            if has_had_files(summary):
+                return Traced(table_id, former)
+        if not record.table_id:
+            return Traced(table_id)
+        is_new = await is_empty(connection, table)
+        if self.era_of(record.table_id) not in (self.era_of(table_id), GONE):
+            return Traced(table_id, may_be_another=not is_new, is_restored=True)
+        state = "It is empty, so its files load again" if is_new else "Its files stay loaded"
+        notices.append(f'Table "{table.name}" has been replaced since its last load. {state}.')
+        return Traced(table_id, is_new=is_new, may_be_another=not is_new)
 
+    async def _mark(self, table: Table) -> str:
+        """Give an id to a table that has none, if that can be done."""
+        return ""
 
-async def _confirm(name: TableName, connection: Connection) -> Result | None:
-    """Renaming a table to its own name is how a user confirms that its record is its own."""
-    if not await _has_record(connection) or not (table := await connection.describe(name)):
-        return None
-    async with connection.transaction():
-        await confirm(connection, table)
-    return Result(message="ALTER TABLE")
+    async def _has_record(self) -> bool:
+        return await self.connection.has_own_table(FILES)
 
+    async def _emptied_with(self, table: TableName, change: TableChange) -> list[TableName]:
+        """List a table that is emptied or dropped, and those that go with it."""
+        return [table]
 
-async def _truncate(tokens: Sequence[Token], change: _Change, connection: Connection) -> Result:
-    async with connection.transaction():
-        await _forget_loads(tokens, connection)
+    async def _placed(self, name: TableName) -> TableName:
+        """Say where a table that is about to be created will be."""
+        [(schema,)] = (
+            [(name.schema,)]
+            if name.schema
+            else await self.connection.fetch("SELECT current_schema()")
+        )
+        return TableName(name.name, schema)
+
+    async def _follow(self, change: TableChange) -> list[TableName]:
+        """Update the record for a statement that is about to run. List the tables it clears."""
+        connection, cleared = self.connection, []
         for name in change.tables:
-            if table := await connection.describe(name):
-                await connection.execute(f"DELETE FROM {table.name.sql}")
-            elif not change.if_exists:
-                raise NotFound(f'table "{name}" does not exist.')
-    return Result(message="TRUNCATE TABLE")
+            table = await connection.describe(name)
+            if table is None and change.verb == "CREATE":
+                await set_aside(connection, self.key(await self._placed(name)))
+                cleared.append(name)
+            if table is None or (change.verb == "CREATE" and not change.replaces):
+                continue  # unless it is new, the statement will fail or do nothing
+            await catch_up(connection, table, trusts_rows=not change.new_name)
+            if change.new_name:
+                new = self.key(TableName(change.new_name.name, table.name.schema))
+                await note_rename(connection, self.key(table.name), new)
+                continue
+            emptied, stays = await self._emptied_with(table.name, change), change.verb == "TRUNCATE"
+            for each in emptied:
+                await (forget if stays else note_drop)(connection, self.key(each))
+            cleared += emptied if stays else []
+        return cleared
 
 
-def _read_change(tokens: Sequence[Token]) -> _Change | None:
+def read_change(tokens: Sequence[Token]) -> TableChange | None:
     verb = tokens[0].word if tokens else ""
     if verb not in ("TRUNCATE", "DROP", "CREATE", "ALTER"):
         return None
     cursor = Cursor(Source(""), tokens)
     cursor.take()
+    replaces = cursor.at("OR", "REPLACE")
     while verb != "TRUNCATE" and cursor.peek().word in _MODIFIERS:
         cursor.take()
     temporary = verb == "CREATE" and (cursor.accept("TEMP") or cursor.accept("TEMPORARY"))
@@ -139,7 +136,7 @@ def _read_change(tokens: Sequence[Token]) -> _Change | None:
 
     def table() -> TableName:
         cursor.accept("ONLY")
-        bracketed = cursor.accept("[")  # one of SQLite's ways to quote
+        bracketed = cursor.accept("[")  # some databases quote a name so
         name = cursor.table()
         cursor.accept("]" if bracketed else "*")
         return name
@@ -152,26 +149,4 @@ def _read_change(tokens: Sequence[Token]) -> _Change | None:
     if temporary or (verb == "ALTER" and new_name is None):
         return None
     cascade = verb == "TRUNCATE" and tokens[-1].word == "CASCADE"
-    return _Change(verb, tables, only, cascade, if_exists, new_name)
-
-
-async def _has_record(connection: Connection) -> bool:
-    if connection.dialect == "sqlite":
-        return await connection.describe(TableName(f"_headrace_{FILES}")) is not None
-    # Unlike a cast to regclass, this does not fail for a role that may not use the schema.
-    return bool(
-        await connection.fetch(
-            "SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace"
-            " WHERE nspname = 'headrace' AND relname = $1"
-            " AND has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(c.oid, 'DELETE')",
-            FILES,
-        )
-    )
-
-
-async def _placed(connection: Connection, name: TableName) -> TableName:
-    """Say where a table that is about to be created will be."""
-    if name.schema or connection.dialect == "sqlite":
-        return name
-    [(schema,)] = await connection.fetch("SELECT current_schema()")
-    return TableName(name.name, schema)
+    return TableChange(verb, tables, only, cascade, if_exists, replaces, new_name)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from engine.loading.problems import Ambiguous, BadValue
-from engine.loading.targets import MOMENTS, NUMBERS, Kind, Target
+from engine.loading.targets import Target
 from engine.loading.values.date_readers import MomentReader, TimeReader
 from engine.loading.values.numbers import NumberReader
 from engine.loading.values.readers import (
@@ -14,6 +14,7 @@ from engine.loading.values.readers import (
     Reader,
 )
 from engine.loading.values.style import Style
+from engine.warehouse.types import MOMENTS, NUMBERS, Kind
 
 _READERS: dict[Kind, type[Reader]] = {
     **dict.fromkeys(NUMBERS, NumberReader),

@@ -128,7 +128,7 @@ def readers_of(plan: Plan, style: Style) -> dict[str, Reader]:
 
 def _style_of(each: Input, style: Style) -> Style:
     if isinstance(each.origin, Metadata):
-        return Style({}, style.dialect, style.zone, is_grid=False, drops_time=True)
+        return Style({}, style.executor, style.zone, is_grid=False, drops_time=True)
     if each.origin is None or not each.origin.cast:
         return style
     formats = ("date_format", "time_format", "timestamp_format") if each.origin.date_format else ()

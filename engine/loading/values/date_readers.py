@@ -7,11 +7,12 @@ from decimal import Decimal
 from typing import Any
 
 from engine.loading.problems import BadValue
-from engine.loading.targets import Kind, Target
+from engine.loading.targets import Target
 from engine.loading.values import dates
 from engine.loading.values.conventions import ConventionReader
 from engine.loading.values.readers import Reader, as_text
 from engine.loading.values.style import Style
+from engine.warehouse.types import Kind
 
 _DATE = (
     r"[12][0-9]{3}-(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])"
@@ -35,7 +36,7 @@ class MomentReader(ConventionReader[datetime]):
             return
         if target.kind is Kind.DATE:
             self.plain = _DATE
-        elif style.dialect == "postgresql":
+        elif style.executor.types.parses_text:
             offset = r"(?:Z|[+-](?:0[0-9]|1[0-4])(?::[0-5][0-9])?+)?+"
             offset = offset if target.kind is Kind.INSTANT else ""
             self.plain = rf"(?:{_DATE})[ T]{_CLOCK}(?:\.[0-9]{{1,6}}+)?+{offset}"
@@ -109,7 +110,7 @@ class MomentReader(ConventionReader[datetime]):
     def _fit(self, moment: datetime, drops_time: bool = False) -> str:
         kind, zone = self.target.kind, self.style.zone
         try:
-            if kind is Kind.INSTANT and self.style.dialect != "postgresql":
+            if kind is Kind.INSTANT and not self.style.executor.types.parses_text:
                 return as_text(moment.replace(tzinfo=moment.tzinfo or zone).astimezone(UTC))
             if kind is Kind.INSTANT:
                 return as_text(moment)  # the session is in `zone`

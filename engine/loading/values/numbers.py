@@ -8,11 +8,12 @@ from decimal import Decimal
 from typing import Any
 
 from engine.loading.problems import Ambiguous, BadValue
-from engine.loading.targets import Kind, Target
+from engine.loading.targets import Target
 from engine.loading.values import numbers
 from engine.loading.values.conventions import ConventionReader
 from engine.loading.values.readers import all_match
 from engine.loading.values.style import Style
+from engine.warehouse.types import Kind
 
 _MAX_LENGTH = 1_000
 _SIGNS = str.maketrans("−–－＋，．（）’٫٬", "---+,.()'. ")
@@ -106,8 +107,7 @@ class NumberReader(ConventionReader[str]):
         self._given = style.given("decimal_separator")
         self._currency = ""
         self._has_whole = False
-        # SQLite keeps a decimal as a 64-bit integer or float, whatever the column declares.
-        self._is_inexact = target.kind is Kind.DECIMAL and style.dialect == "sqlite"
+        self._is_inexact = target.kind is Kind.DECIMAL and style.executor.types.is_dynamic
         self._digits = "-?[0-9]{1,13}+" if self._is_inexact else "-?[0-9]{1,30}+"
         self._make_plain(self._given)
 
@@ -193,7 +193,7 @@ class NumberReader(ConventionReader[str]):
 
     @property
     def _holds_any_float(self) -> bool:
-        return self.target.kind is Kind.FLOAT and self.style.dialect == "postgresql"
+        return self.target.kind is Kind.FLOAT and self.style.executor.types.has_non_finite
 
     def _fit(self, number: str) -> str:
         if math.isinf(float(number)):
@@ -205,7 +205,8 @@ class NumberReader(ConventionReader[str]):
                 return str(int(value))
             if not numbers.fits_a_float(number):
                 raise BadValue(
-                    "has more digits than SQLite keeps of a number. Load it into a TEXT column, "
+                    f"has more digits than {self.style.executor.title} keeps of a number. Load it "
+                    "into a TEXT column, "
                     "or into a REAL one to have it rounded."
                 )
         return number

@@ -11,9 +11,10 @@ from typing import Any
 from uuid import UUID
 
 from engine.loading.problems import Ambiguous, BadValue
-from engine.loading.targets import NUMBERS, Kind, Target
+from engine.loading.targets import Target
 from engine.loading.values import numbers
 from engine.loading.values.style import Quoted, Style
+from engine.warehouse.types import NUMBERS, Kind
 
 MAX_NESTING = 100
 
@@ -46,12 +47,13 @@ class Reader:
         self.style = style
         self._nulls = style.nulls
         self._is_text = target.kind is Kind.TEXT or (
-            target.kind is Kind.OTHER and style.dialect == "sqlite"
+            target.kind is Kind.OTHER and style.executor.types.is_dynamic
         )
         self._trims = style.trims or not self._is_text
         self._empty_is_null = style.empty_is_null or not self._is_text
-        # SQLite holds text of any length, whatever the column declares.
-        self._length = target.length if style.truncates or style.dialect != "sqlite" else None
+        self._length = (
+            target.length if style.truncates or not style.executor.types.is_dynamic else None
+        )
 
     def read(self, cells: Sequence[Any]) -> tuple[list[Any], dict[int, BadValue]]:
         """Return the values, and what is wrong at each place that has none. Ambiguity ends it."""
@@ -103,7 +105,7 @@ class Reader:
 
     def from_value(self, value: Any) -> Any:
         """Read what a JSON, Parquet or Excel file holds as something other than text."""
-        if self._is_text and self.target.kind is Kind.OTHER:  # a SQLite column with no type
+        if self._is_text and self.target.kind is Kind.OTHER:  # a column with no type
             if isinstance(value, float | Decimal) and numbers.fits_a_float(str(value)):
                 return float(value)
             if isinstance(value, bytes) or (type(value) in (int, bool) and abs(value) < 2**63):
@@ -144,7 +146,7 @@ def all_match(pattern: str, texts: Collection[str]) -> bool:
 class BooleanReader(Reader):
     def __init__(self, target: Target, style: Style) -> None:
         super().__init__(target, style)
-        words = "|true|false|TRUE|FALSE|True|False|t|f" if style.dialect == "postgresql" else ""
+        words = "|true|false|TRUE|FALSE|True|False|t|f" if style.executor.types.parses_text else ""
         self.plain = f"[01]{words}"
 
     def from_text(self, text: str) -> str:
@@ -186,15 +188,15 @@ class BinaryReader(Reader):
         value = value.bytes if isinstance(value, UUID) else value
         if not isinstance(value, bytes):
             raise self.unreadable()
-        return f"\\x{value.hex()}" if self.style.dialect == "postgresql" else value
+        return f"\\x{value.hex()}" if self.style.executor.types.parses_text else value
 
 
 class ArrayReader(Reader):
     def from_value(self, value: Any) -> Any:
         if not isinstance(value, list):
             raise self.unreadable()
-        is_sqlite = self.style.dialect == "sqlite"
-        return self.from_text(as_json(value) if is_sqlite else _as_array(value))
+        is_native = self.style.executor.types.parses_text
+        return self.from_text(as_array(value) if is_native else as_json(value))
 
 
 def _check_depth(depth: int) -> None:
@@ -202,10 +204,10 @@ def _check_depth(depth: int) -> None:
         raise BadValue(f"nests deeper than the limit of {MAX_NESTING} levels.")
 
 
-def _as_array(value: Any, depth: int = 0) -> str:
+def as_array(value: Any, depth: int = 0) -> str:
     _check_depth(depth)
     if isinstance(value, list):
-        return "{" + ",".join(_as_array(item, depth + 1) for item in value) + "}"
+        return "{" + ",".join(as_array(item, depth + 1) for item in value) + "}"
     if value is None:
         return "NULL"
     return '"' + as_text(value).replace("\\", "\\\\").replace('"', '\\"') + '"'

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from typing import Any
 
+from engine.warehouse.executor import Executor
+
 
 class Quoted(str):
     """A field whose quotes protect its spaces, or say that it is empty and not NULL."""
@@ -21,7 +23,7 @@ class Bold(str):
 @dataclass(frozen=True, slots=True)
 class Style:
     options: Mapping[str, Any]
-    dialect: str
+    executor: Executor
     zone: tzinfo
     #: Whether cells are typed by people, and so may be padded, or empty for NULL.
     is_grid: bool = True

@@ -10,20 +10,21 @@ from functools import partial
 from typing import Any
 
 from engine.config.stages import bucket_of
-from engine.executors.mysql import syntax
-from engine.executors.mysql.kept_writes import KeptWrites
-from engine.executors.mysql.zone_check import check_zone
 from engine.loading.purge import purge
 from engine.model.errors import ConnectionLost, HeadraceError, OutcomeUnknown, WarehouseError
 from engine.model.results import RunWarning
 from engine.model.runs import UNANSWERED
 from engine.model.tasks import TaskDef
-from engine.runs.attempts import eviction, implicit_commits, receipts, sizing
+from engine.runs.attempts import eviction, sizing
 from engine.runs.attempts.execution import BoundTask, Execution
+from engine.runs.attempts.implicit_commits import implicit_commit
 from engine.runs.warnings import bounded
 from engine.steps.warehouse_session import WarehouseSession
 from engine.warehouse.connection import Connection
+from engine.warehouse.databases import executor_of
+from engine.warehouse.definition import WarehouseDef
 from engine.warehouse.pool import Warehouse
+from engine.warehouse.receipts import Effects
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,14 +43,18 @@ class Report:
     warnings: Sequence[RunWarning] = ()
 
 
-def is_guarded(bound: BoundTask, dialect: str, receipts: bool) -> bool:
-    """Say whether a body commits a receipt, so that it is safe to run it again."""
-    forced = implicit_commits.forced_autocommit(bound.task, bound.body, dialect)
-    return receipts and not (bound.task.autocommit or forced)
+def is_guarded(bound: BoundTask, warehouse: WarehouseDef) -> bool:
+    """Say whether a body is sure to commit a receipt, so that it is safe to run it again."""
+    commits = (implicit_commit(bound.task, bound.body, e) for e in warehouse.possible_executors)
+    return warehouse.receipts and not (bound.task.autocommit or any(commits))
 
 
 def unknown(task: TaskDef, cause: str) -> OutcomeUnknown:
-    why = "AUTOCOMMIT = TRUE" if task.autocommit else "receipts = false, or DDL on MySQL,"
+    why = (
+        "AUTOCOMMIT = TRUE"
+        if task.autocommit
+        else "receipts = false, or DDL that commits by itself,"
+    )
     return OutcomeUnknown(
         f"outcome unknown: {cause}, and with {why} there is no receipt. Look at the "
         "warehouse, then use RETRY LAST or FORCE SUCCESS."
@@ -65,16 +70,17 @@ def unanswered(cause: str) -> WarehouseError:
 class Performance:
     def __init__(self, bound: BoundTask, warehouse: Warehouse, key: str, patience: float) -> None:
         """The warehouse has `patience` seconds to come back and say whether a commit happened."""
-        self._forced = implicit_commits.forced_autocommit(bound.task, bound.body, warehouse.dialect)
+        self._executor = executor = executor_of(warehouse.dialect)
+        self._forced = implicit_commit(bound.task, bound.body, executor)
         self._autocommit = bound.task.autocommit or bool(self._forced)
         #: It commits a receipt, under `key`.
-        self.guarded = is_guarded(bound, warehouse.dialect, warehouse.definition.receipts)
+        self.guarded = is_guarded(bound, warehouse.definition)
         self._bound = bound
         self._warehouse = warehouse
         self._key = key
         self._patience = patience
         self._execution = Execution(bound)
-        self._kept_writes = KeptWrites(bound.body)
+        self._guard = executor.body_guard(bound.task, bound.body)
         self._session: str | None = None
         #: The sessions in which it has held its key, or tried to.
         self._sessions: set[str] = set()
@@ -115,7 +121,7 @@ class Performance:
         execution = self._execution
         doubt = await self._doubt(failure) if failure and not execution.committed else None
         if not execution.committed:
-            doubt = (failure and self._kept_writes.doubt(failure)) or doubt
+            doubt = (failure and self._guard.doubt(failure)) or doubt
             if doubt is None:
                 execution.rolled_back()
             # With AUTOCOMMIT, what the statements before the failure did stays done.
@@ -127,7 +133,7 @@ class Performance:
         notes = [*execution.loads, *unpurged]
         if execution.repeated:
             notes.insert(0, "It had committed before it was interrupted, so it was not run again.")
-        warnings = [*execution.warnings, *self._kept_writes.warnings()]
+        warnings = [*execution.warnings, *self._guard.warnings()]
         return Report(
             None,
             execution.log,
@@ -160,17 +166,15 @@ class Performance:
                 return
             # A lost session that was waiting for the key takes it as soon as the look lets go.
             only = self._sessions if self._had_key else None
-            claim = (
-                partial(eviction.claim, warehouse, only) if receipt_used_before else receipts.claim
-            )
+            claim = partial(eviction.claim, warehouse, only) if receipt_used_before else _claim
             self._sessions.add(connection.session_id)
             self._had_key = True
-            await check_zone(bound.task, bound.body, connection)
+            await self._guard.check(connection)
             if bound.task.condition:
                 await warehouse_session.pass_gate(bound.task.condition, bound.access)
             if self._forced:
-                implicit_commits.check_consumes(bound.task, self._forced)
-                connection.notices.append(implicit_commits.autocommit_notice(self._forced))
+                self._forced.refuse_consumes(bound.task)
+                connection.notices.append(self._forced.notice)
             if unguarded and not self.guarded:
                 await unguarded()
             if self._autocommit:
@@ -183,7 +187,7 @@ class Performance:
                 and await self._execution.in_one_round_trip(warehouse_session, receipt)
             ):
                 return
-            async with self._kept_writes.watching(connection, unguarded):
+            async with self._guard.watching(connection, unguarded):
                 await self._execution.in_one_transaction(warehouse_session, receipt, claim)
 
     async def _doubt(self, failure: HeadraceError) -> HeadraceError | None:
@@ -202,9 +206,11 @@ class Performance:
         lost = self._autocommit and execution.log and isinstance(failure, ConnectionLost)
         if lost or (execution.committing and not refused):
             return unknown(self._bound.task, failure.message.rstrip("."))
-        may_have_written = execution.rows or syntax.hides_statements(self._bound.body)
+        may_have_written = execution.rows or any(
+            map(self._executor.syntax.may_commit, self._bound.body.sql)
+        )
         if self._forced and execution.log and may_have_written:
-            return implicit_commits.partly_committed(self._forced, failure)
+            return self._forced.after(failure)
         return None
 
     async def _look(self, connection: Connection) -> bool:
@@ -219,3 +225,7 @@ class Performance:
         options = self._bound.task.options
         named = {"TimeZone": options.get("timezone"), "application_name": options.get("query_tag")}
         return {name: value for name, value in named.items() if value}
+
+
+async def _claim(connection: Connection, key: str, *, snapshot: bool) -> Effects | None:
+    return await connection.receipts.claim(key, snapshot=snapshot)

@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import astuple, dataclass
 from typing import Any
 
-from engine.executors.mysql import syntax
 from engine.language.body import Body, SetReturnValue, Step
 from engine.language.sql import Sql
 from engine.language.statements.copy import CopyInto
@@ -16,14 +15,13 @@ from engine.model.names import Name
 from engine.model.results import Result, RunWarning
 from engine.model.streams import STREAM, StreamDef
 from engine.model.tasks import TaskDef
-from engine.runs.attempts import receipts
-from engine.runs.attempts.receipts import Effects
 from engine.runs.warnings import bounded
 from engine.steps.context import Rights, StatementContext
 from engine.steps.warehouse_session import System, WarehouseSession, despite_conflicts
 from engine.streams.consume import prepare_streams
 from engine.streams.references import streams_read
 from engine.warehouse.connection import NotReached
+from engine.warehouse.receipts import Effects
 from watchers.objects import Admits
 
 MAX_RETURN_VALUE_BYTES = 10_240
@@ -86,8 +84,7 @@ class Execution:
         connection = warehouse_session.connection
         streams = await self._streams(warehouse_session)
         await prepare_streams(streams, connection)
-        if connection.dialect == "mysql":
-            connection.forbids_commits = syntax.hides_statements(self._body)
+        connection.forbids_commits = any(map(connection.syntax.may_commit, self._body.sql))
 
         async def transact() -> None:
             self.rolled_back()  # an earlier try, after a conflict
@@ -103,13 +100,13 @@ class Execution:
             await warehouse_session.consume()
             self._keep_warnings()
             if receipt and self.effects:
-                await receipts.carry(connection, receipt, self.effects)
+                await connection.receipts.carry(receipt, self.effects)
             self.committing = True
             await connection.commit(last=True)
             self.committed = True
 
         # Two bodies that load the same tables in opposite orders each wait for the other's turn.
-        may_conflict = streams or self._body.loads
+        may_conflict = streams or self._body.loads or connection.executor.is_optimistic
         await (despite_conflicts(connection, transact) if may_conflict else transact())
 
     async def in_one_round_trip(self, warehouse_session: WarehouseSession, receipt: str) -> bool:
@@ -123,7 +120,7 @@ class Execution:
         if others or not (is_write and connection.can_commit_at_once) or self._has_streams():
             return False
         warehouse_session.commits_after, self.committing = (
-            receipts.insertion(connection, receipt),
+            connection.receipts.insertion(receipt),
             True,
         )
         try:
@@ -226,7 +223,7 @@ class Execution:
                 self.effects.starts.append([name.sql, config])
             case SetReturnValue(expression):
                 text = await warehouse_session.filled(warehouse_session.as_understood(expression))
-                kind = "CHAR" if warehouse_session.connection.dialect == "mysql" else "TEXT"
+                kind = warehouse_session.connection.syntax.text_type
                 cast = f"SELECT CAST({text} AS {kind})"
                 async with warehouse_session.guarding(cast):
                     [(value,)] = (await warehouse_session.connection.query(cast, 1)).rows

@@ -5,20 +5,14 @@ from typing import NamedTuple
 
 from engine.model.tasks import SIZES, TaskDef
 from engine.model.time import HOUR, parse_duration
-from engine.model.warehouses import WarehouseDef
 from engine.store.base import Row, Write
 from engine.warehouse.connection import Connection
+from engine.warehouse.definition import WarehouseDef
 
 #: So many slow, or quick, successes in a row move a task by one size.
 STREAK = 3
 ACCOUNTING = "Credits are accounting, worked out from run time and configured rates, not a bill."
 
-# A size only ever adds to what the server, the database or the role already allows.
-_RAISE = """
-    SELECT set_config(name, greatest(setting::bigint, wanted)::text, false) FROM pg_settings
-    JOIN (VALUES ('work_mem', {kilobytes}), ('max_parallel_workers_per_gather', {workers}))
-    AS size (name, wanted) USING (name)
-"""
 _SAVE = """
     INSERT INTO task_sizes VALUES (?, ?, ?, ?) ON CONFLICT (task_key)
     DO UPDATE SET initial = excluded.initial, size = excluded.size, streak = excluded.streak
@@ -74,11 +68,8 @@ async def apply(size: str | None, warehouse: WarehouseDef, connection: Connectio
         return
     kilobytes = min(8 << step, warehouse.max_work_mem_mb) << 10
     workers = min(step + 1, warehouse.max_parallel_workers)
-    if connection.dialect == "postgresql":
-        await connection.execute(_RAISE.format(kilobytes=kilobytes, workers=workers))
-    elif connection.dialect == "sqlite":  # it sorts within its page cache, whose default is 2 MB
-        await connection.execute(f"PRAGMA cache_size = -{max(kilobytes, 2_000)}")
-        await connection.execute(f"PRAGMA threads = {workers}")
+    for statement in connection.syntax.sizing(kilobytes, workers):
+        await connection.execute(statement)
 
 
 def credits(duration: int, size: str | None, warehouse: WarehouseDef, serverless: float) -> float:

@@ -6,8 +6,7 @@ from typing import Any
 
 from engine.catalog.access import Access, on_task, usage
 from engine.catalog.catalog import Catalog
-from engine.executors.mysql.kept_writes import interrupted
-from engine.model.errors import HeadraceError, Skipped
+from engine.model.errors import HeadraceError, Skipped, interrupted
 from engine.model.names import Name
 from engine.model.runs import Attempt, Status
 from engine.model.users import Privilege

@@ -24,7 +24,7 @@ from engine.runs.environment import Environment
 from engine.runs.hooks import RunHook
 from engine.runs.runner import Runner
 from engine.store.base import IN_TURN, Write
-from engine.store.postgres.cluster import SharedNode
+from engine.store.cluster import SharedNode
 from engine.store.queries.runs import find_runs
 
 #: A run whose turn has come, and which its own node has not given out for this long, is anyone's.

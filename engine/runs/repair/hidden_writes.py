@@ -18,71 +18,6 @@ from engine.warehouse.connection import Connection
 _SECONDS = 10
 _MOST_AT_ONCE = 200
 
-# Each gives a kind, the schema and name that were asked for, whether the name finds it without the
-# schema, its own name, when it fires, and its code. The code is NULL if it cannot be read.
-# A foreign key's ON DELETE is given as the rule that would do the same. MySQL's fires no triggers,
-# and SQLite does not enforce foreign keys unless it is asked to. A column's default is given as a
-# rule too. Only PostgreSQL's can call a user's function.
-_POSTGRESQL = """
-    WITH RECURSIVE written AS (
-        SELECT c.oid, nspname::text, relname::text,
-               pg_table_is_visible(c.oid) OR to_regclass(quote_ident(relname)) IS NULL AS is_found
-        FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-        WHERE lower(relname) IN ({tables}) AND relkind <> 'm'
-        UNION
-        SELECT inhrelid, nspname, relname, is_found FROM written JOIN pg_inherits ON inhparent = oid
-    )
-    SELECT 'trigger', nspname, relname, is_found, tgname::text, pg_get_triggerdef(t.oid),
-           CASE WHEN lanname = 'plpgsql' THEN prosrc END
-    FROM written w JOIN pg_trigger t ON tgrelid = w.oid
-    JOIN pg_proc p ON p.oid = tgfoid JOIN pg_language l ON l.oid = prolang
-    WHERE NOT tgisinternal AND tgenabled IN ('O', 'A') AND left(tgname, 10) <> '_headrace_'
-      -- A compiled BEFORE trigger, such as moddatetime, is there to change the row itself.
-      AND NOT (lanname IN ('c', 'internal') AND tgtype & 2 = 2)
-    UNION ALL
-    SELECT CASE WHEN ev_type = '1' THEN 'view' ELSE 'rule' END, nspname, relname, is_found,
-           rulename::text, (ARRAY['', 'UPDATE', 'INSERT', 'DELETE'])[ev_type::text::int],
-           pg_get_ruledef(r.oid)
-    FROM written w JOIN pg_rewrite r ON ev_class = w.oid WHERE ev_enabled IN ('O', 'A')
-    UNION ALL
-    SELECT 'rule', nspname, relname, is_found, conname::text, 'DELETE',
-           format(CASE confdeltype WHEN 'c' THEN 'DELETE FROM %s WHERE true'
-                  ELSE 'UPDATE %s SET k = NULL' END, conrelid::regclass)
-    FROM written w JOIN pg_constraint ON confrelid = w.oid WHERE confdeltype IN ('c', 'n', 'd')
-    UNION ALL
-    SELECT 'rule', nspname, relname, is_found, '', 'INSERT', pg_get_expr(adbin, adrelid)
-    FROM written w JOIN pg_attrdef ON adrelid = w.oid
-    UNION ALL
-    SELECT 'function', nspname::text, proname::text, true, proname::text, '',
-           CASE WHEN lanname IN ('sql', 'plpgsql')
-                THEN coalesce(pg_get_function_sqlbody(p.oid), prosrc) END
-    FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace
-    JOIN pg_language l ON l.oid = prolang
-    WHERE lower(proname) IN ({functions}) AND provolatile = 'v' AND nspname <> 'pg_catalog'
-      AND lanname NOT IN ('c', 'internal')"""
-_MYSQL = """
-    SELECT 'trigger', event_object_schema, event_object_table, event_object_schema = DATABASE(),
-           trigger_name, CONCAT(action_timing, ' ', event_manipulation), action_statement
-    FROM information_schema.triggers
-    WHERE event_object_schema = {schema} AND LOWER(event_object_table) IN ({tables})
-      AND LEFT(trigger_name, 10) <> '_headrace_'
-    UNION ALL
-    SELECT 'view', table_schema, table_name, table_schema = DATABASE(), table_name, '',
-           NULLIF(view_definition, '')
-    FROM information_schema.views WHERE table_schema = {schema} AND LOWER(table_name) IN ({tables})
-    UNION ALL
-    SELECT 'function', routine_schema, routine_name, routine_schema = DATABASE(), routine_name, '',
-           routine_definition
-    FROM information_schema.routines
-    WHERE routine_schema = {schema} AND LOWER(routine_name) IN ({functions})
-      AND (routine_definition IS NOT NULL OR sql_data_access NOT IN ('NO SQL', 'READS SQL DATA'))"""
-_SQLITE = """
-    SELECT 'trigger', 'main', tbl_name, 1, name, sql, sql FROM sqlite_master
-    WHERE type = 'trigger' AND lower(tbl_name) IN ({tables})
-      AND substr(name, 1, 10) <> '_headrace_'"""
-_QUERIES = {"postgresql": _POSTGRESQL, "mysql": _MYSQL, "sqlite": _SQLITE}
-_SCHEMAS = "SELECT schema_name FROM information_schema.schemata WHERE LOWER(schema_name) IN ({})"
-
 
 class _Code(NamedTuple):
     kind: str
@@ -159,8 +94,8 @@ class _Reach:
             some = wanted[start : start + _MOST_AT_ONCE]
             codes: dict[tuple[bool, str], list[_Code]] = {each: [] for each in some}
             for kind, schema, name, is_found, own, when, text in await self._fetch(some):
-                # A routine of MySQL's finds names in its own database.
-                home = "" if is_found or self._connection.dialect != "mysql" else schema.casefold()
+                is_home = self._connection.introspection.code_has_own_schema and not is_found
+                home = schema.casefold() if is_home else ""
                 code = _read(kind, own, when, text, home)
                 spellings = {f"{schema}.{name}".removeprefix("public."), name if is_found else ""}
                 for spelled in spellings:
@@ -177,19 +112,9 @@ class _Reach:
             listed(name.rpartition(".")[2] for is_call, name in wanted if is_call is kind)
             for kind in (False, True)
         )
-        schemas = ["DATABASE()"]
         named = {name.rpartition(".")[0] for _, name in wanted} - {""}
-        if named and connection.dialect == "mysql":  # MariaDB would open every database's tables
-            query = _SCHEMAS.format(listed(named))
-            schemas += [connection.literal(name) for (name,) in await connection.fetch(query)]
-        query = _QUERIES[connection.dialect]
-        return [
-            row
-            for schema in schemas
-            for row in await connection.fetch(
-                query.format(tables=tables, functions=functions, schema=schema)
-            )
-        ]
+        schemas = listed(named) if named else ""
+        return await connection.introspection.code_behind(tables, functions, schemas)
 
     def _enter(self, cause: _Cause, code: _Code, found: list[Write]) -> Iterator[_Cause]:
         """Add what some code writes to `found`, and give what that may set off in turn."""

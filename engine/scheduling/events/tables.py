@@ -1,16 +1,16 @@
 """Give a table watcher its table, through a warehouse."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import anyio
 
-from engine.model.errors import HeadraceError, did_you_mean
+from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError, did_you_mean
 from engine.model.names import TableName, quote
-from engine.scheduling.events.transactions import Transactions
 from engine.warehouse.connection import CLEANUP_SECONDS, Connection, Table
 from engine.warehouse.pool import Warehouse
 from watchers.base import Unwatchable, WatchError
@@ -23,39 +23,20 @@ QUERY_SECONDS = 300
 #: A poll that takes longer than this goes on beside the others, and holds them up no more.
 _TURN_SECONDS = 1
 
-_LEADS_AN_INDEX = {
-    "postgresql": """
-        SELECT 1 FROM pg_index i
-        JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = i.indkey[0]
-        WHERE i.indrelid = to_regclass($1) AND a.attname = $2
-          AND pg_index_column_has_property(i.indexrelid, 1, 'orderable') IS NOT FALSE
-    """,
-    "mysql": """
-        SELECT 1 FROM information_schema.statistics WHERE table_name = $1 AND column_name = $2
-          AND table_schema = coalesce($3, DATABASE()) AND seq_in_index = 1 AND index_type = 'BTREE'
-    """,
-    "sqlite": """
-        SELECT 1 FROM pragma_index_list($1) i, pragma_index_info(i.name) c
-        WHERE c.seqno = 0 AND c.name = $2
-    """,
-}
-
 
 class TableSource:
     def __init__(self, warehouse: Callable[[], Warehouse], table: TableName, column: str) -> None:
         self._warehouse = warehouse
         self._table = table
         self._column = column
-        self._dialect = ""
+        self._has_late_commits = True
 
     async def describe(self) -> Target:
         async with self._connect() as connection:
             table, column, kind = await self._find(connection)
-            self._dialect = connection.dialect
-            key = tuple(map(quote, table.primary_key))
-            if connection.dialect == "sqlite" and await _has_rowid(connection, table):
-                key = ("rowid",)  # any other column may hold any value
-            return Target(connection.dialect, table.name.sql, quote(column), kind, key)
+            self._has_late_commits = connection.introspection.has_late_commits
+            key = await connection.introspection.row_key(table)
+            return Target(connection.executor.stamps, table.name.sql, quote(column), kind, key)
 
     async def fetch(self, sql: str) -> Sequence[Sequence[Any]]:
         async with self._connect() as connection:
@@ -63,16 +44,14 @@ class TableSource:
 
     async def finds(self, sql: str) -> bool:
         async with self._connect() as connection:
-            # Each of these is the one that its driver does in a single exchange.
-            ask = connection.fetch if connection.dialect == "sqlite" else connection.execute
-            return bool(await ask(sql))
+            return await connection.introspection.has_rows(sql)
 
     async def open_transactions(self) -> OpenTransactions:
         try:
             warehouse = self._warehouse()
         except HeadraceError as error:
             raise WatchError(error.message) from None
-        if self._dialect == "sqlite":  # it has one writer, so no commit overtakes another
+        if not self._has_late_commits:
             return OpenTransactions()
         return await _relay_of(warehouse).transactions.read(self._connect)
 
@@ -80,11 +59,10 @@ class TableSource:
         """Return a warning if each poll would read the whole table."""
         async with self._connect() as connection:
             table, column, _ = await self._find(connection)
-            name = table.name.sql if connection.dialect == "postgresql" else table.name.name
-            schema = [table.name.schema] if connection.dialect == "mysql" else []
+
             if table.is_view or table.primary_key[:1] == (column,):
                 return None
-            if await connection.fetch(_LEADS_AN_INDEX[connection.dialect], name, column, *schema):
+            if await connection.introspection.finds_quickly(table, column):
                 return None
         index, indexed = (
             connection.spell(TableName(each)) for each in (f"{table.name.name}_{column}", column)
@@ -157,7 +135,38 @@ def _relay_of(warehouse: Warehouse) -> _Relay:
     return _relays.get(warehouse) or _relays.setdefault(warehouse, _Relay())
 
 
-async def _has_rowid(connection: Connection, table: Table) -> bool:
-    # Only a WITHOUT ROWID table answers to its own name as an index.
-    own = "SELECT 1 FROM pragma_index_info($1)"
-    return not table.is_view and not await connection.fetch(own, table.name.name)
+class Transactions:
+    """The open transactions of one warehouse. Looks that ask together share one query."""
+
+    def __init__(self) -> None:
+        self._lock = asyncio.Lock()
+        self._found = OpenTransactions()
+        self._asked_at = self._not_before = 0.0
+
+    async def read(
+        self, connect: Callable[[], AbstractAsyncContextManager[Connection]]
+    ) -> OpenTransactions:
+        wanted_at = time.monotonic()
+        async with self._lock:
+            if self._asked_at < wanted_at:
+                await asyncio.sleep(self._not_before - time.monotonic())
+                async with connect() as connection:
+                    asked_at = time.monotonic()
+                    self._found, self._asked_at = await _read(connection), asked_at
+                    if not self._found.notice:
+                        gap = connection.introspection.transactions_gap_seconds
+                        self._not_before = time.monotonic() + gap
+            return self._found
+
+
+async def _read(connection: Connection) -> OpenTransactions:
+    try:
+        rows = await connection.introspection.open_transactions()
+    except ConnectionLost:
+        raise
+    except WarehouseError as error:
+        return OpenTransactions(
+            notice="It cannot see open transactions, so it misses the rows of one that lasts "
+            f"longer than LOOKBACK. To mend that: {error.message}"
+        )
+    return OpenTransactions(frozenset(name for (name,) in rows))

@@ -177,7 +177,7 @@ class StreamTriggers(RunnerPart):
         warehouse = self.env.warehouse(name)
         connection = await warehouse.open()
         try:
-            signals = Signals(connection, self._wakes[name])
+            signals = connection.streams.signals(connection, self._wakes[name])
             # A reload may point the warehouse at another database.
             while (watches := self._of(name)) and warehouse is self.env.warehouse(name):
                 if connection.is_closed:

@@ -1,7 +1,6 @@
 """Look after streams between their consumers' runs: schema changes, space, staleness, stages."""
 
 import asyncio
-import time
 import zlib
 from collections import defaultdict
 from contextlib import suppress
@@ -14,11 +13,6 @@ from anyio.abc import TaskGroup, TaskStatus
 
 from engine.catalog.catalog import Change
 from engine.config.stages import bucket_of
-from engine.executors.postgres.capture import idle
-from engine.executors.postgres.capture.checksums import scans
-from engine.executors.postgres.capture.objects import PostgresCapture
-from engine.executors.sqlite.capture import audit
-from engine.executors.sqlite.capture.objects import SqliteCapture
 from engine.language.conditions.reader import parse_condition
 from engine.model.errors import ConnectionLost, HeadraceError, StateUnavailable, WarehouseError
 from engine.model.incidents import Incident, IncidentKind, Incidents
@@ -33,9 +27,8 @@ from engine.runs.environment import Environment
 from engine.runs.parts import Part
 from engine.stages.folder import open_stage
 from engine.steps.warehouse_session import streams_in, usable_stage
-from engine.streams import directory, ownership, registry, unattended
+from engine.streams import directory, ownership, registry
 from engine.streams.directory import ListedFile
-from engine.streams.follow import follow
 from engine.streams.layout import Layout, stream_id
 from engine.streams.status import status
 from engine.warehouse.connection import CONFLICTS, LOCK_TIMED_OUT, Connection
@@ -218,7 +211,7 @@ class StreamUpkeep(Part):
 
     async def _mend(self, stream: StreamDef, connection: Connection) -> bool:
         """Say whether it is sure that nothing is left to do."""
-        entry = await registry.get(registry.capture_of(connection, stream.name), stream.name)
+        entry = await registry.entry_of(connection, stream.name)
         if ownership.is_foreign(entry.layout, self.env.store.id):
             raise HeadraceError(
                 "the stream of that name in the database is another Headrace service's. "
@@ -227,30 +220,26 @@ class StreamUpkeep(Part):
         if not entry.layout.service:
             await ownership.claim(stream, connection, self.env.store.id, is_new=False)
         capture, layout, key = entry.capture, entry.layout, stream.name.key
-        found = await follow(capture, layout, seconds=0)
-        if isinstance(capture, SqliteCapture):
-            await audit.check(capture, layout, time.monotonic())
+        found, streams = await entry.follow(seconds=0), connection.streams
+        is_at_rest = await streams.look_after(capture, layout, found)
         await capture.tidy(_WORTH_TIDYING)
         if not stream.stage:
             self.problems.pop(key, None)
-        if found.behind or not isinstance(capture, PostgresCapture):
-            return not found.behind
-        if found.shape and await scans.is_due(capture, layout, time.time_ns() // 1_000):
+        if await streams.is_audit_due(capture, layout, found):
             if key not in self._auditing:
                 self._auditing.add(key)
                 self._group.start_soon(self._audit, stream, layout)
             return False
-        return idle.is_at_rest(layout, found)
+        return is_at_rest
 
     async def _audit(self, stream: StreamDef, layout: Layout) -> None:
-        """A PostgreSQL table's scan may take minutes, so the rounds do not wait for it."""
+        """A table's scan may take minutes, so the rounds do not wait for it."""
         try:
             async with (
                 self._audit_turns[stream.warehouse.casefold()],
                 self.env.warehouse(stream.warehouse).connect() as connection,
             ):
-                capture = PostgresCapture(connection, stream_id(stream.name))
-                await scans.check(capture, layout, time.time_ns() // 1_000)
+                await connection.streams.audit(registry.capture_of(connection, stream.name), layout)
         except HeadraceError as error:
             log.debug("stream audit failed", stream=str(stream.name), error=error.message)
         except Exception:  # one stream's fault must not stop the service
@@ -320,10 +309,7 @@ class StreamUpkeep(Part):
         self._versions.pop(warehouse, None)
         with suppress(HeadraceError):
             async with self.env.warehouse(warehouse).connect() as connection:
-                await unattended.end_silent(connection)
-                is_sqlite = connection.dialect == "sqlite"
-                versions = audit.versions if is_sqlite else idle.versions
-                self._versions[warehouse] = await versions(connection)
+                self._versions[warehouse] = await connection.streams.begin_round()
 
     def _hurt(self, stream: StreamDef) -> tuple[str, ...]:
         catalog = self.env.catalog

@@ -19,10 +19,8 @@ from engine.model.errors import (
     is_closed_socket,
 )
 from engine.model.time import MILLISECOND
-from engine.store.base import Row, Write
+from engine.store.base import SCHEMA, Row, Write
 from engine.store.postgres.connecting import Driver, connect, own_session
-
-SCHEMA = "headrace_state"
 
 _READERS = 3
 _SECONDS = 60

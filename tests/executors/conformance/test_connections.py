@@ -8,9 +8,8 @@ import pytest
 
 from engine.model.errors import ConnectionLost, WarehouseError
 from engine.model.names import TableName
-from engine.model.warehouses import WarehouseDef
-from engine.warehouse.pool import Warehouse
 from tests.support.marks import everywhere, on_postgres, on_sqlite
+from tests.support.warehouses import warehouse_at
 
 FIVE = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 5) "
 
@@ -229,5 +228,5 @@ async def test_an_unreachable_warehouse_is_named_without_its_password(tmp_path):
     urls = [f"{scheme}://u:hunter/2@127.0.0.1:1/db" for scheme in ("postgresql", "mysql")]
     for address in (tmp_path / "no" / "such.db", *urls):
         with pytest.raises(ConnectionLost, match='"far" cannot be reached') as caught:
-            await Warehouse(WarehouseDef("far", address)).open()
+            await warehouse_at(address, "far").open()
         assert "hunter" not in str(caught.value)

@@ -116,4 +116,4 @@ def test_a_statement_ends_where_it_should(first):
     ],
 )
 def test_which_statements_commit(sql, commits):
-    assert syntax.commits(list(tokenize(Source(sql)))) is commits
+    assert syntax.MysqlSyntax().commits(list(tokenize(Source(sql)))) is commits

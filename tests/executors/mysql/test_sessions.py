@@ -7,13 +7,12 @@ import pytest
 import trustme
 
 from engine.model.errors import ConnectionLost, HeadraceError
-from engine.model.warehouses import WarehouseDef
-from engine.warehouse.pool import Warehouse
 from tests.support.mariadb import running_mariadb
+from tests.support.warehouses import warehouse_at
 
 
 async def ask(url, sql):
-    connection = await Warehouse(WarehouseDef("far", url)).open()
+    connection = await warehouse_at(url, "far").open()
     try:
         return await connection.fetch(sql)
     finally:

@@ -9,7 +9,8 @@ from engine.executors.mysql.targets import written_tables
 from engine.executors.mysql.wire import Wire
 from engine.language.syntax.lexer import Source, tokenize
 from engine.model.errors import ConnectionLost, HeadraceError
-from engine.runs.attempts import eviction, receipts
+from engine.runs.attempts import eviction
+from engine.warehouse.receipts import Effects
 
 TABLE = "CREATE TABLE t (n INTEGER);"
 
@@ -41,24 +42,24 @@ async def test_a_body_is_one_transaction_that_leaves_a_value(service):
 async def test_a_receipt_waits_for_its_holder_however_soon_the_server_gives_up(
     warehouse, connection
 ):
-    assert await receipts.claim(connection, "key") is None
-    await receipts.carry(connection, "key", receipts.Effects("值"))
+    assert await connection.receipts.claim("key") is None
+    await connection.receipts.carry("key", Effects("值"))
     async with warehouse.connect() as other:
         await other.execute("SET innodb_lock_wait_timeout = 1")
-        second = asyncio.ensure_future(receipts.claim(other, "key"))
+        second = asyncio.ensure_future(other.receipts.claim("key"))
         assert (await asyncio.wait([second], timeout=1.3))[1]
         await connection.commit()
         assert (await second).return_value == "值"
-        await receipts.prune(other, "a", "z")
-        assert await receipts.claim(other, "key") is None
+        await other.receipts.prune("a", "z")
+        assert await other.receipts.claim("key") is None
 
 
 async def test_a_frozen_holder_of_a_receipt_is_evicted(warehouse, connection, monkeypatch):
     monkeypatch.setattr(eviction, "GRACE_SECONDS", 0.05)
-    await receipts.claim(connection, "key")
+    await connection.receipts.claim("key")
     await eviction.evict(warehouse, "key")
     async with warehouse.connect() as heir:
-        assert await receipts.claim(heir, "key") is None
+        assert await heir.receipts.claim("key") is None
     with pytest.raises(HeadraceError, match="connection was lost"):
         await connection.commit()
 

@@ -12,11 +12,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engine.loading.problems import BadValue
-from engine.loading.targets import Kind, Target
+from engine.loading.targets import Target
 from engine.loading.values import dates, numbers
 from engine.loading.values.choose import reader_for
 from engine.loading.values.style import Style
 from engine.model.errors import HeadraceError
+from engine.warehouse.databases import executor_of
+from engine.warehouse.types import Kind
 from tests.support.marks import on_postgres, on_sqlite
 
 AWKWARD = ["a", "b c", "é", "李", ",", ";", "\t", "|", '"', "'", "\n", " ", "\\", "\\.", "\\N", "1"]
@@ -141,13 +143,17 @@ def test_dates_in_other_languages(text):
 
 @given(st.text("0123456789.,-/: T+eE()$Zap²٣", max_size=22), st.sampled_from(Kind))
 def test_any_cell_is_read_or_refused(text, kind):
-    values, faults = reader_for(Target("c", kind), Style({}, "postgresql", UTC)).read([text])
+    values, faults = reader_for(Target("c", kind), Style({}, executor_of("postgresql"), UTC)).read(
+        [text]
+    )
     assert len(values) == 1
     assert all(isinstance(fault, BadValue) for fault in faults.values())
 
 
 def test_the_quick_check_of_dates_passes_only_real_days():
-    plain = re.compile(reader_for(Target("c", Kind.DATE), Style({}, "sqlite", UTC)).plain)
+    plain = re.compile(
+        reader_for(Target("c", Kind.DATE), Style({}, executor_of("sqlite"), UTC)).plain
+    )
     real = {str(date(1899, 1, 1) + timedelta(days)) for days in range(74_200)}
     spelled = (
         f"{y}-{m:02}-{d:02}" for y in range(1899, 2101) for m in range(14) for d in range(33)

@@ -1,7 +1,7 @@
 import pytest
 
 from engine.model.errors import HeadraceError, StateUnavailable
-from engine.runs.attempts import receipts, sql
+from engine.runs.attempts import sql
 from engine.runs.hooks import RunHook
 from tests.support.flows import ran, task, tasks
 from tests.support.latch import Latch
@@ -97,7 +97,7 @@ async def test_recovery_waits_for_a_transaction_that_is_about_to_commit(service,
     await service.sql(tasks("a", "b AFTER a") + "ALTER TASK a SET BREAKPOINT")
     run_id = await service.value("EXECUTE TASK a AWAIT")
     [row] = await service.env.store.read("SELECT receipt FROM attempts")
-    assert await receipts.claim(connection, f"{service.env.store.id}:{row['receipt']}") is None
+    assert await connection.receipts.claim(f"{service.env.store.id}:{row['receipt']}") is None
     await connection.execute("INSERT INTO t VALUES ('a')")
     await service.sql(f"ALTER RUN '{run_id}' CONTINUE")
     await service.restart()

@@ -11,16 +11,15 @@ import uvloop
 from engine.model.errors import ConnectionLost, StateUnavailable
 from engine.model.names import TableName
 from engine.model.runs import Trigger
-from engine.model.warehouses import WarehouseDef
-from engine.runs.attempts import eviction, receipts
+from engine.runs.attempts import eviction
 from engine.store.base import Write
 from engine.store.postgres.backend import PostgresBackend, translated
-from engine.warehouse.pool import Warehouse
 from tests.support.flows import ran, task
 from tests.support.latch import Latch
 from tests.support.marks import on_postgres, on_servers, on_sqlite
 from tests.support.proxy import proxied
 from tests.support.service import Served, eventually
+from tests.support.warehouses import warehouse_at
 
 
 @pytest.fixture(autouse=True)
@@ -68,7 +67,7 @@ async def test_a_body_that_lost_its_connection_keeps_no_lock(behind, proxy, latc
 @on_servers
 async def test_a_session_whose_connection_was_lost_is_ended(proxy, connection):
     await connection.execute("INSERT INTO t VALUES ('old')")
-    warehouse = Warehouse(WarehouseDef("main", proxy.url))
+    warehouse = warehouse_at(proxy.url)
     async with warehouse.connect() as lost:
         await lost.begin(first="UPDATE t SET x = 'lost'")
         for link in proxy.links:
@@ -96,7 +95,7 @@ async def test_a_try_that_was_evicted_leaves_its_successor_alone(behind, proxy, 
     proxy.flowing.clear()
     await eviction.evict(warehouse, key)
     async with warehouse.connect() as successor:
-        assert await receipts.claim(successor, key) is None
+        assert await successor.receipts.claim(key) is None
         proxy.flowing.set()
         waits = "SELECT 1 FROM pg_locks WHERE NOT granted AND locktype = 'transactionid'"
         await eventually(lambda: successor.fetch(waits))
@@ -114,7 +113,7 @@ async def test_a_slow_commit_is_left_to_finish(warehouse, connection):
         $$ BEGIN PERFORM pg_sleep(0.5); RETURN NULL; END $$;
         CREATE CONSTRAINT TRIGGER slow AFTER INSERT ON t
         INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION slow()""")
-    await receipts.claim(connection, "key")
+    await connection.receipts.claim("key")
     await connection.execute("INSERT INTO t VALUES ('a')")
     await asyncio.gather(connection.commit(), eviction.evict(warehouse, "key"))
     assert await connection.fetch("SELECT x FROM t") == [("a",)]
@@ -124,7 +123,7 @@ async def test_a_slow_commit_is_left_to_finish(warehouse, connection):
 def test_uvloops_refusal_to_write_is_a_lost_connection(address):
     async def load():
         async with proxied(address, urlsplit(address).port) as proxy:
-            connection = await Warehouse(WarehouseDef("main", proxy.url)).open()
+            connection = await warehouse_at(proxy.url).open()
 
             async def data():
                 yield b"a\n"
@@ -172,7 +171,7 @@ async def test_lost_sessions_that_queue_for_a_receipt_are_all_ended(behind, prox
     [row] = await behind.env.store.read("SELECT receipt FROM attempts")
     key = f"{behind.env.store.id}:{row['receipt']}"
     lost = [await warehouse.open() for _ in range(4)]
-    claims = asyncio.gather(*(receipts.claim(each, key) for each in lost), return_exceptions=True)
+    claims = asyncio.gather(*(each.receipts.claim(key) for each in lost), return_exceptions=True)
     link.strand()
     await behind.restart()
     assert (await behind.runs("a"))[0]["status"] == "SUCCEEDED"

@@ -7,11 +7,10 @@ import pytest
 
 from engine.commands.system.check import check
 from engine.config.load import load_config
-from engine.model.warehouses import WarehouseDef
-from engine.warehouse.pool import Warehouse
 from tests.scheduling.events.test_tables import COPY
 from tests.support.marks import everywhere, on_mysql, on_postgres, on_servers
 from tests.support.process import config_text
+from tests.support.warehouses import warehouse_at
 from tests.watchers.tables.test_table import HOUR, T, Watched
 from watchers.tables import slices
 
@@ -54,7 +53,7 @@ async def test_a_transaction_that_has_yet_to_write_is_seen_with_no_grant(
     warehouse, connection, address
 ):
     role = f"reader_{address.rpartition('/')[2]}"
-    reader = Warehouse(WarehouseDef("main", re.sub("//[^@]*@", f"//{role}@", address)))
+    reader = warehouse_at(re.sub("//[^@]*@", f"//{role}@", address))
     orders = await watched(reader, connection)
     await connection.execute(f"CREATE ROLE {role} LOGIN; GRANT SELECT ON orders TO {role}")
     await orders.given()

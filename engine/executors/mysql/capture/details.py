@@ -6,7 +6,7 @@ from itertools import groupby
 
 from pydantic import TypeAdapter
 
-from engine.executors.mysql import text
+from engine.executors.mysql import spelling
 from engine.executors.mysql.capture import cascades as foreign_keys
 from engine.executors.mysql.capture.cascades import CannotCapture, Cascade
 from engine.model.names import TableName, quote
@@ -74,7 +74,7 @@ def _check_virtual(cascades: Sequence[Cascade], virtual: Mapping[str, str]) -> N
     """A cascade's new image is worked out from its keys, and not read from the table."""
     for key in (cascade.keys[-1] for cascade in cascades if not cascade.deletes):
         for name, expression in virtual.items():
-            if any(text.name(column) in expression.lower() for column in key.columns):
+            if any(spelling.name(column) in expression.lower() for column in key.columns):
                 raise CannotCapture(
                     f'virtual column "{name}" is computed from a column that foreign key '
                     f'"{key.name}" changes, which no trigger can follow. Make the key RESTRICT'

@@ -12,7 +12,7 @@ from engine.model.errors import WarehouseError
 from engine.model.names import quote
 from engine.streams import registry
 from engine.streams.layout import HEAD, PLAIN, Layout
-from engine.streams.view import checked_columns, create_view
+from engine.streams.view import checked_columns
 from engine.warehouse.connection import Connection
 
 _BROKEN_OFF = "it was stopped while its triggers were replaced, so changes may be missing"
@@ -39,7 +39,7 @@ async def rebuild(capture: MysqlCapture, old: Layout, layout: Layout) -> None:
     if not is_done:
         await capture.triggers.replace(layout, capture.changes, capture.staged, old)
     layout = layout.following(origins.renamed)
-    await create_view(capture, layout)
+    await capture.define_view(layout, checked_columns(layout))
     async with carry.carrying(capture, layout, origins) as gap:
         if gap:
             layout = layout.with_gap(gap)

@@ -9,13 +9,13 @@ import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, nullcontext
 
-from engine.executors.mysql import syntax
 from engine.executors.mysql.capture.locks import afterwards
 from engine.executors.mysql.capture.view import WRITING, read_lock
 from engine.executors.mysql.connection import MysqlConnection
 from engine.executors.mysql.reach import Reach, reach
 from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError
 from engine.model.streams import StreamDef
+from engine.streams.hidden_reads import HiddenReads, RefusedTooLate
 from engine.streams.indirect import Code, unconsumed
 from engine.streams.layout import stream_id
 from engine.warehouse.connection import Connection
@@ -30,19 +30,27 @@ _CHANGE_TABLE = re.compile(r"_headrace_stream_(\w+)_changes")
 _PLACES = "a trigger, a routine, a view or prepared SQL"
 
 
-class RefusedTooLate(HeadraceError):
-    """What the statement wrote could not be undone, so a retry would write it again."""
+class MysqlHiddenReads(HiddenReads):
+    @asynccontextmanager
+    async def _refusing(
+        self, codes: Sequence[Code], streams: Sequence[StreamDef], text: str
+    ) -> AsyncIterator[str]:
+        # Even with no stream at risk here, the code can reach those of another database.
+        async with _refusing(self._connection, codes, streams):
+            yield text
 
 
 @asynccontextmanager
-async def refusing(
+async def _refusing(
     connection: Connection, codes: Sequence[Code], streams: Sequence[StreamDef]
 ) -> AsyncIterator[None]:
     """Wrap a statement, given with the code that it reaches. Nothing consumes `streams`."""
     tokens = codes[0].tokens
     is_write = codes[0].writing or tokens[0].word == "LOAD"
-    runs_others = syntax.may_commit(tokens)
-    may_commit = (runs_others or syntax.commits(tokens)) and not connection.forbids_commits
+    runs_others = connection.syntax.may_commit(tokens)
+    may_commit = (
+        runs_others or connection.syntax.commits(tokens)
+    ) and not connection.forbids_commits
     if may_commit or not (is_write or runs_others):
         found = await reach([tokens], connection, into_reads=True)
         if may_commit and (is_write or found.written):

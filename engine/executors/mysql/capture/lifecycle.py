@@ -13,7 +13,7 @@ from engine.model.errors import HeadraceError, WarehouseError
 from engine.streams import directory, registry
 from engine.streams.layout import COUNTED, Layout
 from engine.streams.starting import Start, fill
-from engine.streams.view import checked_columns, create_view
+from engine.streams.view import checked_columns
 from engine.warehouse.connection import CLEANUP_SECONDS
 
 
@@ -60,7 +60,7 @@ async def start_afresh(
         await capture.triggers.replace(layout, capture.changes, capture.staged, old)
         filling = partial(refill, (await capture.ledger.read()).boundary, in_earnest=True)
         discarded = await giving_way(capture.session, layout.shape.table, filling)
-        await create_view(capture, layout)
+        await capture.define_view(layout, checked_columns(layout))
     except BaseException:
         with anyio.move_on_after(CLEANUP_SECONDS, shield=True), suppress(WarehouseError):
             await (

@@ -18,7 +18,7 @@ from engine.executors.mysql.capture.locks import afterwards, alone_in
 from engine.executors.mysql.connection import TABLE_OPTIONS, MysqlConnection, direct
 from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError
 from engine.model.names import TableName, quote
-from engine.streams import unattended
+from engine.streams import backend
 from engine.streams.capture import REGISTRY, Capture, T, in_use
 from engine.streams.layout import HEAD, SEED, Field, Layout, Shape
 from engine.warehouse.connection import LOCK_TIMED_OUT, Connection
@@ -125,7 +125,7 @@ class MysqlCapture(Capture):
         name = hashlib.sha256(f"{session.database} {self.id}".encode()).hexdigest()
         lock = f"'headrace-stream:{name[:40]}'"
         waits = {"lock_wait_timeout": "1", "innodb_lock_wait_timeout": "1"}
-        waits["wait_timeout"] = str(unattended.SILENCE_SECONDS)
+        waits["wait_timeout"] = str(backend.SILENCE_SECONDS)
         async with session.setting(sql_mode=f"'{triggers.SQL_MODE}'", **waits):
             while True:
                 was_patient, session.is_patient = session.is_patient, False

@@ -15,7 +15,6 @@ from engine.language.syntax.lexer import Source, Token
 from engine.model.errors import HeadraceError
 from engine.model.streams import StreamDef
 from engine.streams import registry
-from engine.streams.follow import follow
 from engine.warehouse.connection import Connection
 
 _WRITES = ("INSERT", "REPLACE", "UPDATE", "DELETE", "WITH")
@@ -74,7 +73,7 @@ async def _altering(tokens: Sequence[Token], entry: registry.Entry) -> AsyncIter
         yield
         # The statement has succeeded, and its caller reports a stream that stays behind.
         with suppress(HeadraceError):
-            if not (await follow(capture, entry.layout, _PATIENCE)).behind and changes:
+            if not (await entry.follow(_PATIENCE)).behind and changes:
                 await capture.reshaping(rebuild_anyway, _PATIENCE)
 
 
@@ -102,5 +101,5 @@ async def _on_named_table(tokens: Sequence[Token], connection: Connection) -> li
         await connection.commit()  # as the statement is about to
     for entry in await registry.on_table(connection, table.name):
         if tokens[0].word == "TRUNCATE":
-            await follow(entry.capture, entry.layout)
+            await entry.follow()
     return await registry.on_table(connection, table.name)

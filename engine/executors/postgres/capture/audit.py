@@ -12,9 +12,9 @@ from engine.executors.postgres.capture.locks import giving_way, reading
 from engine.executors.postgres.capture.triggers import UNSEEN_BY_TRUNCATE, printed
 from engine.model.errors import WarehouseError
 from engine.model.names import quote
-from engine.streams.capture import Capture, onlooking
+from engine.streams.capture import Capture, snapshot_read
 from engine.streams.layout import COUNTED, FORMAT, Field, Layout, Shape
-from engine.streams.whereabouts import TRIGGERS_WERE_MISSING
+from engine.streams.survey import TRIGGERS_WERE_MISSING
 
 #: A consumer outside a snapshot subtracts this from the `_n` of the changes that it claims.
 CLAIMED = 2**62
@@ -244,7 +244,7 @@ async def has_evidence(capture: Capture, drift: Drift) -> bool:
     notes = capture.own("notes")
     # Asking for its size first takes no predicate lock, and spares most looks a transaction.
     if await capture.connection.fetch(f"SELECT 1 WHERE pg_relation_size('{notes}') > 0"):
-        async with onlooking(capture.connection):
+        async with snapshot_read(capture.connection):
             if await capture.connection.fetch(f"SELECT 1 FROM {notes} LIMIT 1"):
                 return True
     return await _crash_gap(capture, drift) is not None

@@ -21,13 +21,13 @@ from engine.executors.postgres.capture.catalog import (
 from engine.executors.postgres.capture.checksums import scans
 from engine.executors.postgres.capture.checksums.verdict import seeks_replicas
 from engine.executors.postgres.capture.locks import await_turn, may_block_writers, unless_in_use
-from engine.executors.postgres.capture.objects import UNFINISHED, PostgresCapture, unfinished
+from engine.executors.postgres.capture.objects import PostgresCapture, unfinished
 from engine.executors.postgres.capture.views import define_formulas
 from engine.streams import registry
-from engine.streams.capture import onlooking
-from engine.streams.layout import FORMAT, Layout, Shape
+from engine.streams.capture import snapshot_read
+from engine.streams.layout import FORMAT, UNFINISHED, Layout, Shape
+from engine.streams.survey import Survey, find_table
 from engine.streams.view import create_view
-from engine.streams.whereabouts import Survey, find_table
 
 _LOOKS = 3
 _CONVERTED_IN_A_MOMENT = 10_000
@@ -41,7 +41,7 @@ async def survey(capture: PostgresCapture, layout: Layout) -> Survey:
     drift = Drift(layout, found.shape)
     behind = found.behind or drift.reshaped or not attach.is_whole(layout, found.shape)
     if layout.as_text and not behind:
-        async with onlooking(capture.connection):
+        async with snapshot_read(capture.connection):
             behind = not await capture.connection.fetch(f"SELECT 1 FROM {capture.changes} LIMIT 1")
     return found._replace(behind=behind, gap=audit.plain_gap(capture, drift))
 

@@ -7,9 +7,9 @@ from itertools import compress
 
 from engine.executors.postgres.capture.audit import Drift
 from engine.executors.postgres.capture.catalog import progress_of
-from engine.streams.capture import REGISTRY, have_rows, onlooking
+from engine.streams.capture import REGISTRY, have_rows, snapshot_read
 from engine.streams.layout import Layout
-from engine.streams.whereabouts import Survey
+from engine.streams.survey import Survey
 from engine.warehouse.connection import Connection
 
 # Any change to a row of the catalog gives it a new xmin. A crash empties an unlogged table without
@@ -34,9 +34,9 @@ _VERSIONS = """
 
 async def versions(connection: Connection) -> dict[str, str]:
     """Give, by id, a version of each empty stream. It changes with the table or its triggers."""
-    if connection.dialect != "postgresql" or not await connection.has_own_table(REGISTRY):
+    if not await connection.has_own_table(REGISTRY):
         return {}
-    async with onlooking(connection):
+    async with snapshot_read(connection):
         await connection.execute("SET LOCAL lock_timeout = '200ms'; SET LOCAL jit = off")
         rows = await connection.fetch(_VERSIONS)
         tables = {

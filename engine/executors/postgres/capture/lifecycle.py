@@ -4,7 +4,6 @@ A first transaction places the triggers. A second, which blocks no writer, repla
 recorded so far with the rows that the stream starts with, as one snapshot shows both.
 """
 
-from collections.abc import Awaitable, Callable
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
@@ -23,19 +22,16 @@ from engine.executors.postgres.capture.catalog import (
 from engine.executors.postgres.capture.checksums import scans
 from engine.executors.postgres.capture.follow import follow, show, survey
 from engine.executors.postgres.capture.locks import await_turn
-from engine.executors.postgres.capture.objects import UNFINISHED, PostgresCapture, unfinished
+from engine.executors.postgres.capture.objects import PostgresCapture, unfinished
 from engine.executors.postgres.capture.views import drop_formulas
 from engine.model.errors import HeadraceError, WarehouseError
 from engine.streams import directory, registry
-from engine.streams.capture import in_use
-from engine.streams.follow import PATIENCE
-from engine.streams.layout import COUNTED, Layout
+from engine.streams.backend import Finish
+from engine.streams.capture import PATIENCE, in_use
+from engine.streams.layout import COUNTED, UNFINISHED, Layout
 from engine.streams.starting import Start, choose, fill_from
 from engine.streams.view import checked_columns
 from engine.warehouse.connection import CLEANUP_SECONDS, LOCK_TIMED_OUT
-
-#: Finishes a stream once the first transaction has committed. Gives the changes discarded.
-Finish = Callable[[], Awaitable[int]]
 
 _UNFINISHED = "its CREATE STREAM has not finished. If it was interrupted, run it again"
 # Counted after the first audit, the copied images would look like writes that were not recorded.

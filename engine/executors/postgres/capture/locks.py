@@ -19,7 +19,6 @@ from engine.executors.postgres.capture.triggers import NOW, PORTABLE_TEXT
 from engine.model.errors import WarehouseError
 from engine.streams.capture import T, in_use
 from engine.streams.layout import Shape
-from engine.streams.unattended import own_transaction
 from engine.warehouse.connection import CONFLICTS, LOCK_TIMED_OUT, Connection
 
 # A transaction of ours waits for up to three locks. Together that stays below the default of
@@ -71,7 +70,7 @@ async def patiently(
     while True:
         said = len(connection.notices)
         try:
-            async with own_transaction(connection, snapshot=snapshot):
+            async with connection.streams.own_transaction(snapshot=snapshot):
                 if ours and not snapshot:
                     await connection.execute("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
                 async with settings(connection, chosen):

@@ -9,11 +9,9 @@ from engine.executors.postgres.capture.audit import CLAIMED
 from engine.model.errors import HeadraceError, WarehouseError
 from engine.model.names import TableName, quote
 from engine.streams.capture import AtomicCapture, Capture, T
-from engine.streams.layout import COUNTED, HEAD, SEED, Field, Layout, Shape
+from engine.streams.layout import COUNTED, HEAD, SEED, UNFINISHED, Field, Layout, Shape
 from engine.warehouse.connection import LOCK_TIMED_OUT
 
-#: A stream's `upto` from when its triggers are in place until it has the rows that it starts with.
-UNFINISHED = -1
 #: A stream's view fails in a statement that ends with this. The error quotes `REFUSED_READ` and
 #: the stream's id. A setting would not do: a pooler may run each statement in another session.
 READS_NO_STREAM = "/* headrace: reads no stream */"

@@ -16,6 +16,7 @@ from engine.model.errors import HeadraceError, WarehouseError
 from engine.model.results import Result
 from engine.store.queries.audit import Outcome
 from engine.warehouse.connection import CLEANUP_SECONDS
+from engine.warehouse.databases import DATABASES, executor_of
 from engine.web.console.values import cell
 
 ROWS_SHOWN = 1_000
@@ -26,8 +27,6 @@ SOURCE = "worksheet"
 _LOOK_SECONDS = 0.25
 #: How long a statement of Headrace's own, such as WAIT, has to finish before it is cancelled.
 _GRACE_SECONDS = 1
-# The codes with which PostgreSQL, MySQL and SQLite answer an interrupt.
-_INTERRUPTED = ("57014", "70100", "SQLITE_INTERRUPT", "SQLITE_BUSY")
 
 log = structlog.get_logger()
 
@@ -80,7 +79,8 @@ class ScriptRun:
     def was_interrupted(self) -> bool:
         """Its error is no more than the warehouse's answer to Stop."""
         error = self.error
-        return self.is_stopped and isinstance(error, WarehouseError) and error.code in _INTERRUPTED
+        codes = {code for each in DATABASES for code in executor_of(each).interrupt_codes}
+        return self.is_stopped and isinstance(error, WarehouseError) and error.code in codes
 
     def stop(self) -> None:
         self._stop.set()

@@ -6,7 +6,6 @@ import pytest
 
 from engine.steps.warehouse_session import despite_conflicts
 from engine.streams import registry
-from engine.streams.follow import survey
 from tests.support.marks import on_mysql
 
 pytestmark = on_mysql
@@ -21,7 +20,7 @@ async def test_a_table_under_ddl_seems_neither_gone_nor_unfit(stocked):
     async def look():
         async with db.ours.transaction():
             await registry.hold(entry.capture, stream.name)
-            return await survey(entry.capture, entry.layout)
+            return await entry.survey()
 
     altering = asyncio.create_task(db.write(*["TRUNCATE t", "ALTER TABLE t FORCE"] * 50))
     try:

@@ -4,7 +4,6 @@ import pytest
 
 from engine.model.errors import WarehouseError
 from engine.streams import registry
-from engine.streams.follow import follow
 from engine.streams.status import status
 from tests.streams import churn
 from tests.streams.churn import DML, IDS, Churn
@@ -38,7 +37,7 @@ async def upkeep(c):
     c.log.append("-- upkeep")
     stream, ours = c.db.streams["s"], c.db.ours
     entry = await registry.find(registry.capture_of(ours, stream.name))
-    await follow(entry.capture, entry.layout)
+    await entry.follow()
     await status(stream, ours, 0)
 
 

@@ -9,7 +9,6 @@ from engine.executors.mysql.capture.locks import giving_way
 from engine.model.errors import WarehouseError
 from engine.model.names import Name, TableName
 from engine.streams import registry
-from engine.streams.follow import follow
 from engine.streams.starting import Start
 from tests.executors.mysql.capture.support import stale
 from tests.support.marks import on_mysql
@@ -71,7 +70,7 @@ async def test_a_stream_gives_way_to_an_open_transaction(stocked, warehouse):
     await db.stream()
     entry = await registry.find(registry.capture_of(db.ours, Name("s")))
     await db.write("ALTER TABLE t ADD w INTEGER", "BEGIN; INSERT INTO t VALUES (4, 'd', 4)")
-    following = asyncio.ensure_future(follow(entry.capture, entry.layout, 0))
+    following = asyncio.ensure_future(entry.follow(0))
     async with warehouse.connect() as other:
         other.is_patient = False
         await other.execute("SET lock_wait_timeout = 1")

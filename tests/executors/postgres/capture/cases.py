@@ -5,7 +5,6 @@ import time
 from engine.executors.postgres.capture.checksums import scans
 from engine.executors.sqlite.capture import audit as sqlite_audit
 from engine.streams import registry
-from engine.streams.follow import follow
 from engine.streams.status import status
 
 PARTITIONED = (
@@ -24,7 +23,7 @@ async def entry_of(db, name="s"):
 async def look(db, name="s", *, audit=True):
     """Do what the service does every few seconds."""
     entry = await entry_of(db, name)
-    await follow(entry.capture, entry.layout, seconds=0)
+    await entry.follow(seconds=0)
     if db.ours.dialect == "sqlite":
         await sqlite_audit.check(entry.capture, entry.layout, time.monotonic())
     elif db.ours.dialect == "postgresql" and audit:

@@ -4,8 +4,8 @@ import hashlib
 
 import pytest
 
-from engine.executors.postgres.capture.alter_table import Retyping, read_retyping
 from engine.executors.postgres.capture.checksums import scans
+from engine.executors.postgres.capture.retyping import Retyping, read_retyping
 from engine.language.syntax.lexer import Source, tokenize
 from engine.model.errors import WarehouseError
 from engine.model.names import Name

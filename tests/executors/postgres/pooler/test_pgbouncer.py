@@ -5,10 +5,9 @@ import pytest
 from engine.commands.system.check import check
 from engine.config.load import load_config
 from engine.model.errors import StateUnavailable, WarehouseError
-from engine.model.warehouses import WarehouseDef
-from engine.runs.attempts import eviction, receipts
-from engine.warehouse.pool import Warehouse
+from engine.runs.attempts import eviction
 from tests.support.service import Served, eventually
+from tests.support.warehouses import warehouse_at
 
 SETTINGS = """
     SELECT current_setting('search_path'), current_setting('work_mem'), current_user::text,
@@ -123,9 +122,9 @@ async def test_a_load_and_a_stream_feed_tasks_that_commit_once(service, applicat
 
 @roomy
 async def test_a_receipt_is_found_and_a_frozen_holder_is_ended(warehouse, connection):
-    assert await receipts.claim(connection, "done") is None
+    assert await connection.receipts.claim("done") is None
     await connection.commit(last=True)
-    assert await receipts.claim(connection, "frozen") is None
+    assert await connection.receipts.claim("frozen") is None
     async with warehouse.connect() as other:
         assert await eviction.look(warehouse, other, "done") is not None
         assert await eviction.look(warehouse, other, "frozen") is None
@@ -142,7 +141,7 @@ async def test_a_receipt_is_found_and_a_frozen_holder_is_ended(warehouse, connec
 async def test_only_a_pooler_that_shares_sessions_counts(
     direct, start_pgbouncer, settings, is_pooled
 ):
-    connection = await Warehouse(WarehouseDef("w", start_pgbouncer(**settings).url(direct))).open()
+    connection = await warehouse_at(start_pgbouncer(**settings).url(direct), "w").open()
     await connection.close()
     assert connection.is_pooled is is_pooled
 

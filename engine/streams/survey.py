@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+from engine.model.errors import HeadraceError
 from engine.streams.capture import Capture
 from engine.streams.layout import FORMAT, Layout, Shape
 
@@ -49,3 +50,10 @@ async def find_table(capture: Capture, layout: Layout) -> Survey:
     if shape is None:
         return Survey(None, attached=False, behind=False)
     return Survey(shape, attached=True, behind=not has_view or layout.format < FORMAT)
+
+
+def table_is_gone(layout: Layout) -> HeadraceError:
+    return HeadraceError(
+        f'stream "{layout.name}" is stale: its table "{layout.shape.table}" no longer exists. '
+        "Create the table again, or drop the stream."
+    )

@@ -9,15 +9,17 @@ from contextlib import asynccontextmanager, suppress
 
 import anyio
 
-from engine.executors.mysql import syntax
 from engine.executors.mysql.connection import MysqlConnection
 from engine.executors.mysql.reach import CANNOT_ROLL_BACK, Reach, reach
+from engine.executors.mysql.zone_check import check_zone
 from engine.language.body import Body
 from engine.language.statements.copy import CopyInto
 from engine.language.syntax.lexer import Source, tokenize
-from engine.model.errors import HeadraceError, OutcomeUnknown, WarehouseError
+from engine.model.errors import HeadraceError, OutcomeUnknown, WarehouseError, interrupted
 from engine.model.results import RunWarning
+from engine.model.tasks import TaskDef
 from engine.warehouse.connection import CLEANUP_SECONDS, Connection
+from engine.warehouse.executor import BodyGuard
 
 _ANY_WITHOUT_ROLLBACK = f"""
     SELECT 1 FROM information_schema.tables
@@ -28,32 +30,23 @@ _ADVICE = "Convert the table to InnoDB, or set AUTOCOMMIT = TRUE on the task."
 _LOOK = "Look at the warehouse, then use RETRY LAST or FORCE SUCCESS."
 
 
-def interrupted(cause: str) -> OutcomeUnknown:
-    return OutcomeUnknown(
-        f"outcome unknown: {cause}. It runs SQL that Headrace cannot see, which may have written "
-        f"one of the database's tables that cannot roll back. {_LOOK}"
-    )
-
-
-class KeptWrites:
-    """Watches one attempt."""
-
-    def __init__(self, body: Body) -> None:
-        self._body = body
+class MysqlBodyGuard(BodyGuard):
+    def __init__(self, task: TaskDef, body: Body) -> None:
+        super().__init__(task, body)
         #: The server also warns of a temporary MEMORY table, which ends with the session.
         self._only_temporary = False
         self._at_risk = False
         self._wrote = False
         self._was_lost = False
 
+    async def check(self, connection: Connection) -> None:
+        await check_zone(self._task, self._body, connection)
+
     @asynccontextmanager
     async def watching(
         self, connection: Connection, unguarded: Callable[[], Awaitable[None]] | None
     ) -> AsyncIterator[None]:
-        """Wrap the body's transaction. `unguarded` is awaited if a crash would leave a doubt."""
-        if not isinstance(connection, MysqlConnection):
-            yield
-            return
+        assert isinstance(connection, MysqlConnection)
         await self._look_ahead(connection)
         if self._at_risk and unguarded:
             await unguarded()
@@ -69,7 +62,6 @@ class KeptWrites:
             self._wrote = connection.kept_writes and not self._only_temporary
 
     def doubt(self, failure: HeadraceError) -> OutcomeUnknown | None:
-        """Give the error for a failed attempt that must not be retried unasked."""
         cause = failure.message.rstrip(".")
         if self._wrote:
             return OutcomeUnknown(
@@ -79,7 +71,6 @@ class KeptWrites:
         return interrupted(cause) if self._at_risk and self._was_lost else None
 
     def warnings(self) -> list[RunWarning]:
-        """For a body that has committed."""
         message = f"the body {_WROTE}, so it does not commit exactly once. {_ADVICE}"
         return [RunWarning(_WROTE, message)] * self._wrote
 
@@ -100,4 +91,4 @@ class KeptWrites:
     async def _reach(self, connection: Connection) -> Reach:
         loads = (s.statement for s in self._body.steps if isinstance(s.statement, CopyInto))
         inserts = (list(tokenize(Source(f"INSERT INTO {load.table.sql}"))) for load in loads)
-        return await reach([*syntax.statements(self._body), *inserts], connection)
+        return await reach([*self._body.sql, *inserts], connection)

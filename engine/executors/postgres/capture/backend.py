@@ -1,0 +1,159 @@
+"""Create, follow, audit and drop streams on PostgreSQL."""
+
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import replace
+
+from engine.executors.postgres.capture import attach, follow, idle, lifecycle, retyping
+from engine.executors.postgres.capture.checksums import scans
+from engine.executors.postgres.capture.hidden_reads import PostgresHiddenReads
+from engine.executors.postgres.capture.objects import PostgresCapture
+from engine.executors.postgres.capture.signals import PostgresSignals
+from engine.language.syntax.lexer import Token
+from engine.model.errors import HeadraceError, WarehouseError
+from engine.model.names import TableName
+from engine.model.results import Finding
+from engine.model.streams import StreamDef
+from engine.streams import backend, directory, registry
+from engine.streams.backend import Finish, StreamBackend
+from engine.streams.capture import PATIENCE
+from engine.streams.layout import Layout
+from engine.streams.registry import Entry
+from engine.streams.starting import Start
+from engine.streams.survey import Survey, find_table
+
+_DEFINITIONS = """
+    SELECT 'view', nspname, relname, pg_get_viewdef(c.oid), pg_table_is_visible(c.oid)
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE relkind = 'v' AND relname IN ({views}) AND nspname <> 'pg_catalog'
+    UNION ALL
+    SELECT 'routine', nspname, proname,
+           -- A compiled procedure has no text to show whether it commits.
+           CASE WHEN prokind = 'p' AND probin IS NOT NULL THEN 'COMMIT'
+                ELSE coalesce(pg_get_function_sqlbody(p.oid), prosrc) END,
+           pg_function_is_visible(p.oid)
+    FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace
+    WHERE proname IN ({routines}) AND nspname <> 'pg_catalog'"""
+_APPLICATION = "headrace upkeep"
+# idle_in_transaction_session_timeout spares a session whose client fell silent between the parts
+# of one statement.
+_END_SILENT = """
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE application_name = $1 AND usename = session_user AND datname = current_database()
+    AND state = 'active' AND wait_event = 'ClientRead'
+    AND query_start < clock_timestamp() - $2::int * interval '1 second'
+"""
+
+
+class PostgresStreams(StreamBackend[PostgresCapture]):
+    capture = PostgresCapture
+    hidden_reads = PostgresHiddenReads
+    signals = PostgresSignals
+    own_tables = """SELECT relname FROM pg_catalog.pg_class
+        WHERE relnamespace = to_regnamespace('headrace') AND relname"""
+    definitions = _DEFINITIONS
+    reads_in_snapshot = follows_first = True
+
+    async def survey(self, capture: PostgresCapture, layout: Layout) -> Survey:
+        return await follow.survey(capture, layout)
+
+    async def examine(self, capture: PostgresCapture, layout: Layout) -> Survey:
+        return await follow.examine(capture, layout)
+
+    async def follow(self, capture: PostgresCapture, layout: Layout, seconds: float) -> Survey:
+        return await follow.follow(capture, layout, seconds)
+
+    async def accept_gap(self, capture: PostgresCapture, name: str) -> None:
+        await follow.accept_gap(capture, name, PATIENCE)
+
+    async def start(
+        self,
+        capture: PostgresCapture,
+        layout: Layout,
+        old: Layout | None,
+        start: Start,
+        *,
+        initial_rows: bool,
+    ) -> Finish:
+        return await lifecycle.begin(capture, layout, old, start, initial_rows=initial_rows)
+
+    async def drop(self, capture: PostgresCapture, layout: Layout) -> int:
+        try:
+            await capture.run(f"DROP VIEW IF EXISTS {layout.view.sql}")
+        except WarehouseError as error:
+            # The hint is CASCADE, which DROP STREAM does not take.
+            error.message = error.message.partition("\nHINT")[0]
+            raise
+        discarded = await lifecycle.drop(capture)
+        await directory.drop(capture)
+        return discarded
+
+    async def settle(self, capture: PostgresCapture, name: str) -> str | None:
+        if (layout := (await registry.get(capture, name)).layout).interrupted:
+            return None
+        await scans.start(capture, layout, time.time_ns() // 1_000)
+        return (await registry.get(capture, name)).layout.gap
+
+    async def note_consumed(self, capture: PostgresCapture, entry: Entry) -> None:
+        await scans.note_consumed(capture, entry.layout, capture.taken(entry.upto))
+
+    async def begin_round(self) -> dict[str, str]:
+        await self.connection.fetch(_END_SILENT, _APPLICATION, backend.SILENCE_SECONDS)
+        return await idle.versions(self.connection)
+
+    async def look_after(self, capture: PostgresCapture, layout: Layout, found: Survey) -> bool:
+        return idle.is_at_rest(layout, found)
+
+    async def is_audit_due(self, capture: PostgresCapture, layout: Layout, found: Survey) -> bool:
+        is_followed = found.shape is not None and not found.behind
+        return is_followed and await scans.is_due(capture, layout, time.time_ns() // 1_000)
+
+    async def audit(self, capture: PostgresCapture, layout: Layout) -> None:
+        await scans.check(capture, layout, time.time_ns() // 1_000)
+
+    async def warnings(self, warehouse: str) -> list[Finding]:
+        return [
+            Finding(f"stream {entry.layout.name}", "warning", each)
+            for entry in await registry.everything(self.connection)
+            for each in await _warnings(entry)
+        ]
+
+    @asynccontextmanager
+    async def own_transaction(self, *, snapshot: bool = False) -> AsyncIterator[None]:
+        connection = self.connection
+        is_ours = not (connection.in_transaction or connection.is_remote)
+        async with connection.transaction(snapshot=snapshot):
+            if is_ours:
+                await connection.execute(
+                    f"SET LOCAL idle_in_transaction_session_timeout = '{backend.SILENCE_SECONDS}s';"
+                    f" SET LOCAL application_name = '{_APPLICATION}'"
+                )
+            yield
+
+    async def has_rows(self, view: TableName) -> bool:
+        """The view's lock is given back, since `hidden_reads` may take it for a read."""
+        if not self.connection.in_transaction:
+            return await super().has_rows(view)
+        await self.connection.execute("SAVEPOINT headrace_ask")
+        has_rows = await super().has_rows(view)
+        await self.connection.execute("ROLLBACK TO headrace_ask; RELEASE headrace_ask")
+        return has_rows
+
+    def around(
+        self, tokens: Sequence[Token], read: list[StreamDef], changed: Sequence[Entry]
+    ) -> AbstractAsyncContextManager[None]:
+        return retyping.witnessing(tokens, self.connection, changed)
+
+
+async def _warnings(entry: registry.Entry) -> list[str]:
+    capture = entry.capture
+    try:
+        shape = (await find_table(capture, entry.layout)).shape
+    except HeadraceError as error:
+        return [error.message]
+    if shape is None:
+        return []
+    hidden = await attach.hidden_rows(capture.connection, shape)
+    missed = await capture.blind_spots(replace(entry.layout, shape=shape))
+    return [hidden, *missed] if hidden else missed

@@ -1,0 +1,105 @@
+"""COPY INTO on PostgreSQL."""
+
+import re
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+from engine.executors.postgres.connection import PostgresConnection
+from engine.loading.loader import Check, Loader
+from engine.warehouse.types import Kind
+
+_WITH_PARTITIONS = """conrelid IN (
+    SELECT to_regclass($1) UNION SELECT relid FROM pg_partition_tree(to_regclass($1))
+)"""
+_DEFERRED = f"""
+    SELECT DISTINCT format('%s.%I', connamespace::regnamespace, conname) FROM pg_constraint
+    WHERE condeferred AND {_WITH_PARTITIONS} AND has_schema_privilege(connamespace, 'USAGE')
+"""
+_LINKS_ITS_ROWS = f"""
+    SELECT FROM pg_constraint WHERE {_WITH_PARTITIONS} AND (contype = 't' OR confrelid = conrelid)
+"""
+# An identity column's sequence belongs to the column, or to that of the partitioned table above.
+_SEQUENCES = """
+    SELECT attname, seqrelid::regclass::text, seqincrement FROM (
+        SELECT refobjid AS table_id, refobjsubid AS number, objid AS sequence_id FROM pg_depend
+        WHERE classid = 'pg_class'::regclass AND refclassid = classid AND deptype = 'i'
+          AND refobjid IN (
+            SELECT to_regclass($1) UNION SELECT relid FROM pg_partition_ancestors(to_regclass($1))
+          )
+        UNION SELECT adrelid, adnum, refobjid FROM pg_attrdef d
+        JOIN pg_depend ON classid = 'pg_attrdef'::regclass AND objid = d.oid
+        WHERE adrelid = to_regclass($1) AND pg_get_expr(adbin, adrelid) LIKE 'nextval(%'
+    ) AS used
+    JOIN pg_sequence ON seqrelid = sequence_id AND NOT seqcycle
+    JOIN pg_attribute ON attrelid = table_id AND attnum = number
+"""
+_TYPES = {
+    Kind.INTEGER: "bigint",
+    Kind.DECIMAL: "numeric",
+    Kind.FLOAT: "float8",
+    Kind.BOOLEAN: "boolean",
+    Kind.DATE: "date",
+    Kind.TIME: "time",
+    Kind.TIMESTAMP: "timestamp",
+    Kind.INSTANT: "timestamptz",
+    Kind.JSON: "jsonb",
+}
+
+
+class PostgresLoader(Loader):
+    connection: PostgresConnection
+    errors_fail_transaction = copies_csv = True
+
+    @staticmethod
+    def operand(place: int, kind: Kind, cast: str | None) -> str:
+        unknown = cast if kind in (Kind.OTHER, Kind.ARRAY) else "text"
+        return f"CAST(value ->> {place} AS {_TYPES.get(kind, unknown)})"
+
+    async def compute(self, operands: str) -> Sequence[Sequence[Any]]:
+        rows = "jsonb_array_elements($1::jsonb) WITH ORDINALITY AS r(value, key)"
+        return await self.connection.fetch(f"{self.plan.select} FROM {rows} ORDER BY key", operands)
+
+    @asynccontextmanager
+    async def session(self, zone: str | None) -> AsyncIterator[None]:
+        change = "SELECT current_setting('TimeZone'), set_config('TimeZone', $1, true)"
+        changed = await self.connection.fetch(change, zone) if zone else []
+        yield
+        for before, _ in changed:
+            await self.connection.fetch(change, before)
+
+    async def copy_csv(self, columns: Sequence[str], data: AsyncIterator[bytes], by: str) -> int:
+        return await self.connection.copy_in(self.table, columns, data, format="csv", delimiter=by)
+
+    async def deferred_check(self) -> Check | None:
+        async def check() -> None:
+            now, later = (f"SET CONSTRAINTS {names} {mode}" for mode in ("IMMEDIATE", "DEFERRED"))
+            await self.connection.execute(f"{now}; {later}")
+
+        names = ", ".join(row[0] for row in await self.connection.fetch(_DEFERRED, self.table.sql))
+        return check if names else None
+
+    async def links_its_rows(self) -> bool:
+        return bool(await self.connection.fetch(_LINKS_ITS_ROWS, self.table.sql))
+
+    async def sequences(self) -> list[tuple[str, str, int]]:
+        return await self.connection.fetch(_SEQUENCES, self.table.sql)
+
+    async def advance(self, sequence: str, step: int, value: int) -> None:
+        [(last, is_called)] = await self.connection.fetch(
+            f"SELECT last_value, is_called FROM {sequence}"
+        )
+        steps = (
+            value - last
+        ) // step  # whole steps keep it odd or even, as another server may expect
+        if steps > 0 or (steps == 0 and not is_called):
+            # The application may have taken values since the look above.
+            await self.connection.execute(
+                f"SELECT setval($1::text::regclass, $2::bigint) FROM {sequence}"
+                f" WHERE last_value {'<=' if step > 0 else '>='} $2::bigint",
+                *(sequence, last + steps * step),
+            )
+
+    def _reason(self, message: str) -> str:
+        said = message.partition("\nCONTEXT: ")[0]
+        return re.sub(r"\n(?:DETAIL|HINT): ", ". ", said.replace(".\n", "\n"))

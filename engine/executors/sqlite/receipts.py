@@ -1,0 +1,7 @@
+"""Receipts on SQLite."""
+
+from engine.warehouse.receipts import Receipts
+
+
+class SqliteReceipts(Receipts):
+    denied_codes = ("SQLITE_READONLY",)

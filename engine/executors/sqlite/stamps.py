@@ -1,0 +1,45 @@
+"""The expressions of table events on SQLite."""
+
+from watchers.tables.stamps import UNIX_JULIAN_DAY, Spelling, Stamps
+
+
+class SqliteStamps(Stamps):
+    is_dynamic = True
+    _has_digits = "GLOB '*[1-9]*'"
+
+    @property
+    def _seconds(self) -> str:
+        column = self._column
+        if self.spelling is Spelling.ISO:
+            return f"round(({self._julian_day} - {UNIX_JULIAN_DAY}) * 86400, 3)"
+        return self._scaled(
+            f"CASE WHEN {column} = CAST({column} AS NUMERIC) THEN {column} * 1.0 END"
+        )
+
+    @property
+    def _julian_day(self) -> str:
+        """SQLite reads the offset +01:00, but neither +01 nor +0100."""
+        column = self._column
+        respelled = (
+            f"CASE WHEN {column} GLOB '*:*[-+]??' THEN {column} || ':00' "
+            f"WHEN {column} GLOB '*:*[-+]????' "
+            f"THEN substr({column}, 1, length({column}) - 2) || ':' || substr({column}, -2) END"
+        )
+        return (
+            f"CASE WHEN {column} GLOB '[0-9][0-9][0-9][0-9]-*' "
+            f"THEN coalesce(julianday({column}), julianday({respelled})) END"
+        )
+
+    @property
+    def _hash(self) -> str:
+        """SQLite has no hash function. A product, unlike a sum, changes when rows swap times."""
+        row = f"t.{self.target.key[0]} % 1000000007" if self.target.key else "0"
+        fine = self._seconds if self.spelling in (Spelling.ISO, Spelling.JULIAN) else self._column
+        time = f"CAST({fine} * {1 if self.spelling is Spelling.NANOSECONDS else 1000} AS INTEGER)"
+        return f"({row} + 7919) * ({time} % 998244353 + 104729) % 2147483647"
+
+    def _whole(self, number: str) -> str:
+        return f"CAST({number} AS INTEGER)"
+
+    def _value(self, value: str) -> str:
+        return value

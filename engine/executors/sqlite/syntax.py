@@ -1,0 +1,23 @@
+"""How SQLite spells SQL."""
+
+from types import MappingProxyType
+
+from engine.language.warehouse_syntax import Syntax
+
+
+class SqliteSyntax(Syntax):
+    tables_query = (
+        "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') "
+        "AND name NOT GLOB '_headrace_*' AND name NOT GLOB 'sqlite_*' ORDER BY 1"
+    )
+    has_booleans = False
+    without_merge = (
+        "SQLite has no MERGE. Write INSERT INTO .. SELECT .. WHERE true "
+        "ON CONFLICT (key) DO UPDATE SET .., and a DELETE for the rows that go."
+    )
+    # A column of type STRING would hold numbers: '007' would become 7.
+    vendor_types = MappingProxyType({"STRING": "TEXT"})
+
+    def sizing(self, kilobytes: int, workers: int) -> list[str]:
+        """It sorts within its page cache, whose default is 2 MB."""
+        return [f"PRAGMA cache_size = -{max(kilobytes, 2_000)}", f"PRAGMA threads = {workers}"]
