@@ -54,7 +54,7 @@ class Access:
             entry = catalog.get(kind, Name(owner.name))
             if entry is None or entry.created_at > since:
                 owner = departed(owner)
-        if (user := task.definition.options.get("execute_as_user")) is not None:
+        if (user := task.definition.settings.execute_as_user) is not None:
             return _ExecutingAs(catalog, owner, user)
         return cls(catalog, owner)
 

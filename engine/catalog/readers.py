@@ -58,7 +58,7 @@ def readers_of(flow: Flow) -> Readers:
 
 def scope_of(root: TaskDef, config: Mapping[str, Any]) -> str:
     """Name the windows of the runs that lay `config` over their root's CONFIG."""
-    own = root.options.get("config", {})
+    own = root.settings.config
     if deep_merge(own, config) == own:
         return ""
     return hashlib.blake2b(json.dumps(config, sort_keys=True).encode(), digest_size=8).hexdigest()

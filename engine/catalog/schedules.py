@@ -7,6 +7,7 @@ from engine.config.settings import ServiceSettings
 from engine.language.syntax.cursor import parse_name
 from engine.language.syntax.timing import parse_timing
 from engine.model.objects import Entry
+from engine.model.options import Settings
 from engine.model.schedules import (
     NotifyOn,
     NotifyPolicy,
@@ -25,46 +26,51 @@ def resolve(
     root: Entry[TaskDef], named: Entry[ScheduleDef] | None, service: ServiceSettings
 ) -> Schedule:
     entry = named or root
-    options = entry.definition.options
+    options = entry.definition.settings
     since = max(each.marks.get("since", each.created_at) for each in (root, entry))
     timing = None
-    if "schedule" in options:
+    if options.schedule:
         anchor = since if service.compatibility.ticks_from_resume else 0
-        timing = parse_timing(options["schedule"], service.timezone, anchor)
-    overlap = options.get("overlap_policy") or root.definition.options.get("overlap_policy")
+        timing = parse_timing(options.schedule, service.timezone, anchor)
+    overlap = options.overlap_policy or root.definition.settings.overlap_policy
     return Schedule(
         key=named_schedule_key(named.name.key) if named else own_schedule_key(root.name.key),
         name=entry.name,
         flow=root.name,
-        title=options.get("title") or str(entry.name),
+        title=options.title or str(entry.name),
         active=root.active and entry.active,
         since=since,
         timing=timing,
-        event=parse_name(options["event"]) if "event" in options else None,
-        catchup=Catchup(options.get("catchup", Catchup.LATEST)),
+        event=parse_name(options.event) if options.event else None,
+        catchup=Catchup(options.catchup or Catchup.LATEST),
         overlap=Overlap(overlap or Overlap.NONE),
         notify=_policy(options),
-        options=options,
+        options=entry.definition.options,
     )
 
 
-def sinks_named(options: Mapping[str, Any]) -> list[tuple[str, str]]:
+def sinks_named(given: Mapping[str, Any]) -> list[tuple[str, str]]:
     """Return each option that names a sink, with the name."""
-    single = [(k, options[k]) for k in ("error_integration", "success_integration") if k in options]
-    return [*(("notify", name) for name in options.get("notify", ())), *single]
+    options = Settings(given)
+    named = [("notify", name) for name in options.notify]
+    single = {
+        "error_integration": options.error_integration,
+        "success_integration": options.success_integration,
+    }
+    return named + [(option, name) for option, name in single.items() if name is not None]
 
 
-def _policy(options: Mapping[str, Any]) -> NotifyPolicy:
-    sinks = tuple(options.get("notify", ()))
+def _policy(options: Settings) -> NotifyPolicy:
+    sinks = tuple(options.notify)
     return NotifyPolicy(
-        on=NotifyOn(options.get("notify_on") or (NotifyOn.FAILURE if sinks else NotifyOn.NEVER)),
+        on=NotifyOn(options.notify_on or (NotifyOn.FAILURE if sinks else NotifyOn.NEVER)),
         sinks=sinks,
-        users=tuple(options.get("notify_users", ())),
-        to=tuple(options.get("notify_to", ())),
-        subject=options.get("notify_subject"),
-        note=options.get("notify_note"),
-        attach_log=options.get("attach_log", False),
-        deadline=parse_duration(options["deadline"]) if "deadline" in options else None,
-        error_integration=options.get("error_integration"),
-        success_integration=options.get("success_integration"),
+        users=tuple(options.notify_users),
+        to=tuple(options.notify_to),
+        subject=options.notify_subject,
+        note=options.notify_note,
+        attach_log=options.attach_log,
+        deadline=parse_duration(options.deadline) if options.deadline else None,
+        error_integration=options.error_integration,
+        success_integration=options.success_integration,
     )

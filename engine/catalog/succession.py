@@ -117,7 +117,7 @@ def _pass_scopes(edit: Edit, renamed: Mapping[str, str]) -> None:
 
 
 def _scope(root: Entry[TaskDef], schedule: Entry[Any]) -> str:
-    return scope_of(root.definition, schedule.definition.options.get("config", {}))
+    return scope_of(root.definition, schedule.definition.settings.config)
 
 
 async def _pass_gaps(edit: Edit, store: Store, renamed: Mapping[str, str]) -> None:
@@ -244,5 +244,5 @@ def _binds(edit: Edit, schedule: str, event: str) -> bool:
 
 
 def _event_of(entry: Entry[Any] | None) -> str:
-    named = entry and entry.definition.options.get("event")
+    named = entry and entry.definition.settings.event
     return parse_name(named).key if named else ""

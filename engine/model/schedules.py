@@ -7,6 +7,7 @@ from typing import Any
 
 from engine.model.names import Name
 from engine.model.objects import ObjectKind
+from engine.model.options import Settings
 from triggers.catchup import Catchup, Timing
 
 
@@ -47,6 +48,10 @@ class ScheduleDef:
     flow: Name
     options: Mapping[str, Any] = field(default_factory=dict)
 
+    @property
+    def settings(self) -> Settings:
+        return Settings(self.options)
+
 
 SCHEDULE: ObjectKind[ScheduleDef] = ObjectKind("schedule", ScheduleDef)
 
@@ -72,6 +77,10 @@ class Schedule:
     overlap: Overlap
     notify: NotifyPolicy
     options: Mapping[str, Any]
+
+    @property
+    def settings(self) -> Settings:
+        return Settings(self.options)
 
     @property
     def is_own(self) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 from engine.model.errors import HeadraceError
 from engine.model.names import Name
 from engine.model.objects import ObjectKind
+from engine.model.options import Settings
 from engine.model.time import DAY, HOUR, MILLISECOND, parse_duration
 
 LONGEST_TIMEOUT = 7 * DAY
@@ -26,8 +27,12 @@ class TaskDef:
     #: The root of the flow that this task is the finalizer of.
     finalize: Name | None = None
     condition: str | None = None
-    #: Checked values by lower-case name; engine.language.options.tasks lists them.
+    #: Checked values by lower-case name, as they are stored and shown. Read them in `settings`.
     options: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def settings(self) -> Settings:
+        return Settings(self.options)
 
     @property
     def is_root(self) -> bool:
@@ -41,24 +46,24 @@ class TaskDef:
     @property
     def warehouse(self) -> str | None:
         """None makes the task serverless."""
-        return self.options.get("warehouse")
+        return self.settings.warehouse
 
     @property
     def autocommit(self) -> bool:
-        return bool(self.options.get("autocommit"))
+        return self.settings.autocommit
 
     @property
     def retries(self) -> int:
-        return int(self.options.get("retries", 0))
+        return self.settings.retries
 
     @property
     def timeout(self) -> int:
-        milliseconds: int | None = self.options.get("user_task_timeout_ms")
+        milliseconds = self.settings.user_task_timeout_ms
         return HOUR if milliseconds is None else milliseconds * MILLISECOND or LONGEST_TIMEOUT
 
     def retry_delay(self, failures: int) -> int:
         """The pause after the nth failure in a row. Doubling stops at an hour."""
-        first = parse_duration(self.options.get("retry_delay", "1s"))
+        first = parse_duration(self.settings.retry_delay)
         return max(first, min(first << (failures - 1), HOUR))
 
 

@@ -73,7 +73,7 @@ async def start(runner: "Runner", run: Run) -> tuple[Run, Flow, list[Write]]:
     now = env.clock.now()
     fields: dict[str, Any] = {"version": flow.version, "start_time": now}
     if not run.continues:
-        fields["config"] = deep_merge(flow.root.options.get("config", {}), run.config)
+        fields["config"] = deep_merge(flow.root.settings.config, run.config)
     if not run.continues and not is_backfilling(run):
         for last in await env.store.read(_LAST_SUCCESS, run.flow_key):
             fields |= {"previous_id": last["group_id"], "previous_time": last["scheduled_time"]}
@@ -159,8 +159,8 @@ async def _suspend_if_failing(env: Environment, incidents: Incidents, run: Run) 
     root = env.catalog.of(TASK).get(run.flow_key)
     if root is None or not root.active:
         return
-    default = env.config.service.compatibility.suspend_after_failures
-    limit = root.definition.options.get("suspend_task_after_num_failures", default)
+    if (limit := root.definition.settings.suspend_task_after_num_failures) is None:
+        limit = env.config.service.compatibility.suspend_after_failures
     if not limit:
         return
     since = root.marks.get("resumed_at", root.created_at)

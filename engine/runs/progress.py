@@ -49,7 +49,7 @@ class RunProgress:
         self._root = flow.root.name.key
         self._pauses = pauses
         self._receipt_keys = receipt_keys
-        self._rounds = flow.root.options.get("task_auto_retry_attempts", 0)
+        self._rounds = flow.root.settings.task_auto_retry_attempts
         self._round = max((attempt.round for attempt in self.latest.values()), default=0)
         self._open = {key for key, attempt in self.latest.items() if not attempt.status.is_final}
         #: Failed tasks that wait for the graph's next automatic retry.

@@ -97,7 +97,7 @@ class Runner:
         **fields: Any,
     ) -> Run:
         now = self.env.clock.now()
-        base = {} if schedule.is_own else schedule.options.get("config", {})
+        base = {} if schedule.is_own else schedule.settings.config
         return Run(
             id=(run_id := new_id(now)),
             flow=str(schedule.flow),

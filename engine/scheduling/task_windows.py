@@ -38,9 +38,7 @@ class TaskWindows(RunnerPart):
             return writes
         # A schedule with another CONFIG must not start from this run's success.
         schedules = self.env.catalog.schedules_of(run.flow_key)
-        others = {
-            scope_of(progress.flow.root, each.options.get("config", {})) for each in schedules
-        }
+        others = {scope_of(progress.flow.root, each.settings.config) for each in schedules}
         return writes + [
             task_windows.hold(task, scope, (run.previous_id, run.previous_time))
             for scope in sorted(others - {run.window_scope})

@@ -63,7 +63,7 @@ async def outside_a_run(function: str, args: Sequence[Any]) -> Any:
 
 
 def zone_of(task: TaskDef | None, env: StatementContext) -> ZoneInfo:
-    named = task and task.options.get("timezone")
+    named = task and task.settings.timezone
     return parse_zone(named) if named else env.config.service.timezone
 
 

@@ -16,6 +16,7 @@ from engine.model.errors import BadDefinition, HeadraceError
 from engine.model.events import EVENT
 from engine.model.names import Name
 from engine.model.objects import ObjectKind
+from engine.model.options import Settings
 from engine.model.schedules import SCHEDULE
 from engine.model.streams import STREAM
 from engine.model.tasks import TASK, TaskDef
@@ -69,17 +70,17 @@ def _check_task(edit: Edit, task: TaskDef, old: TaskDef | None) -> None:
     warehouse = _within("WAREHOUSE", lambda: edit.config.warehouse(task.warehouse))
     body = parse_body(task.body, task.autocommit)
     refuse_our_statements(body, [each.syntax for each in warehouse.possible_executors])
-    if (user := task.options.get("execute_as_user")) is not None:
+    if (user := task.settings.execute_as_user) is not None:
         _find(edit, USER, Name(user), "USER")
     if body.ddl and not compatibility.ddl_in_body:
         message = (
             f"the {compatibility.name} dialect allows no DDL in a body, and this has {body.ddl}."
         )
         raise HeadraceError(message, near=["SQL", "AS", body.ddl])
-    if task.autocommit and task.options.get("consumes"):
+    if task.autocommit and task.settings.consumes:
         message = "CONSUMES needs the body to be one transaction, so it cannot go with AUTOCOMMIT."
         raise HeadraceError(message, near=["CONSUMES"])
-    streams = [("CONSUMES", parse_name(name)) for name in task.options.get("consumes", ())]
+    streams = [("CONSUMES", parse_name(name)) for name in task.settings.consumes]
     if task.condition:
         condition = parse_condition(task.condition)
         if condition.has_subquery and not compatibility.subquery_in_when:
@@ -100,31 +101,31 @@ def _check_task(edit: Edit, task: TaskDef, old: TaskDef | None) -> None:
 
 def check_schedule(edit: Edit, options: Mapping[str, Any], old: Mapping[str, Any]) -> None:
     given = {k: value for k, value in options.items() if not edit.actor or old.get(k) != value}
-    service = edit.config.service
-    if text := given.get("schedule"):
+    service, new, whole = edit.config.service, Settings(given), Settings(options)
+    if text := new.schedule:
         timing, compatibility = parse_timing(text, service.timezone), service.compatibility
         problem = None
         if isinstance(timing, Interval) and not compatibility.allows_interval(timing.period, text):
             problem = (
                 f"in the {compatibility.name} dialect an interval is {compatibility.interval_rule}."
             )
-        elif old.get("schedule") != text and timing.next_after(edit.now) is None:
+        elif Settings(old).schedule != text and timing.next_after(edit.now) is None:
             problem = f"'{text}' will never fire."
         if problem:
             # In a statement, the option comes after any SCHEDULE that names the kind of object.
             raise HeadraceError(
                 problem, near=["FOR", "SET", "SCHEDULE"] if edit.actor else ["SCHEDULE"]
             )
-    if "event" in given:
-        _within("EVENT", lambda: edit.require(EVENT, parse_name(given["event"], service.project)))
+    if (event := new.event) is not None:
+        _within("EVENT", lambda: edit.require(EVENT, parse_name(event, service.project)))
     for option, name in sinks_named(given):
         _within(option.upper(), lambda: edit.config.sink(name))  # noqa: B023 (called at once)
-    for name in given.get("notify_users", ()):
+    for name in new.notify_users:
         _find(edit, USER, Name(name), "NOTIFY_USERS")
-    wanted = options.get("notify_on", "NEVER") != "NEVER" or "notify_users" in options
+    wanted = whole.notify_on not in (None, "NEVER") or "notify_users" in options
     if wanted and not sinks_named(options):
         edit.notices.append("Nobody will be notified until NOTIFY names a sink.")
-    for address in given.get("notify_to", ()):
+    for address in new.notify_to:
         named = (edit.config.sinks.get(name.casefold()) for _, name in sinks_named(options))
         if not any(sink and reaches(sink.settings, address) for sink in named):
             edit.notices.append(f'None of the sinks named can use the address "{address[:80]}".')

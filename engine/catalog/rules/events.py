@@ -45,7 +45,7 @@ def _check_unbound(edit: Edit, key: str) -> None:
     kinds: list[ObjectKind[Any]] = [TASK, SCHEDULE]
     for kind in kinds:
         for entry in edit.all(kind):
-            named = entry.definition.options.get("event")
+            named = entry.definition.settings.event
             if named and parse_name(named).key == key:
                 unset = f"ALTER {kind.name.upper()} {entry.name} UNSET EVENT"
                 fix = "take it out of the config" if entry.from_config else f"run {unset}"

@@ -83,7 +83,7 @@ async def _queue(runs: list[Run], session: Session) -> None:
     """Refuse instants that are on their way already, on this node or on another."""
     first, audit = runs[0], session.take_audit()
     instants = {run.scheduled_time for run in runs}
-    base = session.catalog.of(TASK)[first.flow_key].definition.options.get("config", {})
+    base = session.catalog.of(TASK)[first.flow_key].definition.settings.config
     config = deep_merge(base, first.config)
     for tries_left in reversed(range(_TRIES)):
         unfinished = [d.run for d in session.runner.flow_queue(first.flow_key) if d.run.backfill]

@@ -97,7 +97,7 @@ async def _starts(
                 tick = schedule.timing.next_after(tick)
             idle = "It has no instant left." if schedule.active else "It is suspended."
             coming = f"Next: {', '.join(instants)}." if instants else idle
-            yield f"{label} is '{schedule.options['schedule']}'. {coming}"
+            yield f"{label} is '{schedule.settings.schedule}'. {coming}"
         if schedule.event:
             yield f'{label} starts on event "{schedule.event}".'
         for part in session.parts.all:
@@ -175,7 +175,7 @@ async def _waiting(task: TaskDef, root: Entry[TaskDef], session: Session) -> Asy
     of_flow = await task_windows.of_flow(store, root.name.key)
     readers = readers_of(session.catalog.flow(root.name.key))
     for schedule in schedules if key in readers.by_config else schedules[:1]:
-        scope = readers.scopes(scope_of(root.definition, schedule.options.get("config", {})))[key]
+        scope = readers.scopes(scope_of(root.definition, schedule.settings.config))[key]
         if (own := (await task_windows.read(store, {key: scope})).get(key, of_flow)) != of_flow:
             start = f"at {_time(own[1], session)}" if own[1] else "from NULL"
             under = "" if schedule.is_own else f' under schedule "{schedule.name}"'

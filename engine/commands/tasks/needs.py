@@ -17,6 +17,7 @@ from engine.language.syntax.statement import OnExisting
 from engine.model.errors import HeadraceError
 from engine.model.names import Name
 from engine.model.objects import Entry, ObjectKind
+from engine.model.options import Settings
 from engine.model.stages import STAGE
 from engine.model.tasks import TASK, TaskDef
 from engine.model.users import Grant, Privilege
@@ -57,7 +58,7 @@ def to_alter(statement: AlterTask, session: Session) -> Iterator[Grant]:
     if statement.add_after or statement.remove_after:
         _require_below(statement.name, session)
     if "warehouse" in options or "warehouse" in unset:
-        yield _to_run_in(options.get("warehouse"), session)
+        yield _to_run_in(Settings(options).warehouse, session)
     yield from to_schedule(options, old.options, unset)
     if statement.body:
         yield from _to_run(statement.body)
@@ -75,8 +76,8 @@ def to_schedule(
     options: Mapping[str, Any], old: Mapping[str, Any] | None = None, unset: Collection[str] = ()
 ) -> Iterator[Grant]:
     """`options` are being set, over the `old` ones."""
-    if "event" in options:
-        yield usage("event", parse_name(options["event"]))
+    if (event := Settings(options).event) is not None:
+        yield usage("event", parse_name(event))
     if old and any(name in options for name in _ADDRESSING):
         options = {name: value for name, value in old.items() if name not in unset} | dict(options)
     yield from (usage("sink", name) for _, name in sinks_named(options))

@@ -34,7 +34,7 @@ def definition_notices(task: TaskDef, session: Session) -> Iterator[str]:
     consumed = set()
     for key in session.catalog.forest.reach([task.name.key]):
         member = session.catalog.of(TASK)[key].definition
-        consumed |= {parse_name(name).key for name in member.options.get("consumes", ())}
+        consumed |= {parse_name(name).key for name in member.settings.consumes}
         for step in parse_body(member.body, member.autocommit).steps:
             if isinstance(step.statement, Sql):
                 consumed |= {s.name.key for s in streams_read(step.statement.tokens, streams)}

@@ -22,7 +22,7 @@ _SHARED = ("session_id", "task_name", "schema_name", "warehouse_size", "run_id",
 
 def _tag(viewer: Viewer, version: str | None, key: str) -> Any:
     task = viewer.definition(version, key)
-    return task.options.get("query_tag") if task else None
+    return task.settings.query_tag if task else None
 
 
 def _type(text: str | None) -> str | None:

@@ -23,7 +23,7 @@ def upcoming(viewer: Viewer, roots: Collection[str] | None) -> list[Record]:
     for task, schedule in viewer.on_loop(look):
         if (instant := viewer.next_tick(schedule)) is None or schedule.timing is None:
             continue
-        config = deep_merge(task.options.get("config", {}), schedule.options.get("config", {}))
+        config = deep_merge(task.settings.config, schedule.settings.config)
         records.append(
             {
                 "name": task.name.name,

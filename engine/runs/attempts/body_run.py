@@ -222,8 +222,8 @@ class Performance:
         return left is not None
 
     def _settings(self) -> dict[str, str]:
-        options = self._bound.task.options
-        named = {"TimeZone": options.get("timezone"), "application_name": options.get("query_tag")}
+        settings = self._bound.task.settings
+        named = {"TimeZone": settings.timezone, "application_name": settings.query_tag}
         return {name: value for name, value in named.items() if value}
 
 

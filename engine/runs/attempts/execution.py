@@ -155,7 +155,7 @@ class Execution:
         self._uncommitted, self._open_entries = [], []
 
     def _has_streams(self) -> bool:
-        return bool(self._env.catalog.of(STREAM) or self._task.options.get("consumes"))
+        return bool(self._env.catalog.of(STREAM) or self._task.settings.consumes)
 
     def _keep_warnings(self) -> None:
         if self._uncommitted:
@@ -172,7 +172,7 @@ class Execution:
 
     async def _streams(self, warehouse_session: WarehouseSession) -> Sequence[StreamDef]:
         catalog = self._env.catalog
-        declared = map(parse_name, self._task.options.get("consumes", ()))
+        declared = map(parse_name, self._task.settings.consumes)
         streams = [catalog.require(STREAM, name).definition for name in declared]
         for step in self._body.steps:
             if isinstance(sql := step.statement, Sql):

@@ -61,7 +61,7 @@ class FlowAttemptRunner(AttemptRunner):
         return False
 
     async def _do(self) -> None:
-        if "user_task_timeout_ms" in self._values.task.options:
+        if self._values.task.settings.user_task_timeout_ms is not None:
             self._start_timeout(self._values.task.timeout)
         child = self.child or await self._start()
         while not child.status.is_final:

@@ -33,7 +33,7 @@ class ImplicitCommit:
         )
 
     def refuse_consumes(self, task: TaskDef) -> None:
-        if task.options.get("consumes"):
+        if task.settings.consumes:
             raise HeadraceError(
                 f"CONSUMES needs the body to be one transaction, but {self.database} commits at "
                 f"{self.word}. Move the {self.word} to a task of its own.",

@@ -37,7 +37,7 @@ class Sizes:
     def learn(self, task: TaskDef, duration: int) -> list[Write]:
         """Take in a success. Slow is over the target, and quick is under a quarter of it."""
         before = self._current(task)
-        target = parse_duration(task.options.get("target_completion_interval", "1m"))
+        target = parse_duration(task.settings.target_completion_interval)
         direction = 1 if duration > target else -1 if duration < target // 4 else 0
         wanted = _within_bounds(task, SIZES.index(before.size) + direction)
         streak = before.streak + direction if before.streak * direction > 0 else direction
@@ -54,7 +54,7 @@ class Sizes:
         return [Write("DELETE FROM task_sizes WHERE task_key = ?", (key,))] if known else []
 
     def _current(self, task: TaskDef) -> _Learnt:
-        initial = task.options.get("user_task_managed_initial_warehouse_size", SIZES[0])
+        initial = task.settings.user_task_managed_initial_warehouse_size or SIZES[0]
         learnt = self._learnt.get(task.name.key)
         if learnt is None or learnt.initial != initial:
             learnt = _Learnt(initial, initial, 0)
@@ -78,6 +78,6 @@ def credits(duration: int, size: str | None, warehouse: WarehouseDef, serverless
 
 
 def _within_bounds(task: TaskDef, step: int) -> str:
-    low = SIZES.index(task.options.get("serverless_task_min_statement_size", SIZES[0]))
-    high = SIZES.index(task.options.get("serverless_task_max_statement_size", SIZES[-1]))
+    low = SIZES.index(task.settings.serverless_task_min_statement_size or SIZES[0])
+    high = SIZES.index(task.settings.serverless_task_max_statement_size or SIZES[-1])
     return SIZES[min(max(step, low), high)]

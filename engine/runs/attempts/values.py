@@ -68,7 +68,7 @@ class RunValues:
         event = {**_NO_EVENT, **self.given.event}
         event.pop("_again", None)
         seconds = event.pop("_seconds", None)
-        if seconds and "timezone" in self.task.options:
+        if seconds and self.task.settings.timezone:
             # MySQL reads the bounds of a TIMESTAMP in the zone of the task's own session.
             for key, widest in (("from", min), ("to", max)):
                 at = round(seconds[key] * SECOND)

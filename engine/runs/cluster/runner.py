@@ -136,7 +136,7 @@ class SharedRunner(Runner):
         parent = self.drivers.get(run.parent_run or "")
         wishes = [
             *(hook.node_for(run) for hook in self.hooks),
-            root.definition.options.get("node") if root else None,
+            root.definition.settings.node if root else None,
             cast(SharedRunDriver, parent).node if parent else None,
         ]
         return next(filter(None, wishes), None)

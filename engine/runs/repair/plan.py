@@ -185,9 +185,7 @@ async def _continue(
     same = (each for each in catalog.schedules_of(old.flow_key) if each.key == old.schedule)
     schedule = next(same, catalog.own_schedule(flow.root.name))
     # A run that never started has not yet had the root's CONFIG merged in.
-    config = (
-        old.config if old.version else deep_merge(flow.root.options.get("config", {}), old.config)
-    )
+    config = old.config if old.version else deep_merge(flow.root.settings.config, old.config)
     run = replace(
         runner.new_run(schedule, Trigger.MANUAL, executor, old.scheduled_time),
         group_id=old.group_id,

@@ -219,7 +219,7 @@ class StreamTriggers(RunnerPart):
 
     async def _start_if_ready(self, watch: _Watch, connection: Connection) -> None:
         schedule, last = watch.schedule, watch.last
-        seconds = watch.task.options.get("user_task_minimum_trigger_interval_in_seconds", 0)
+        seconds = watch.task.settings.user_task_minimum_trigger_interval_in_seconds
         if last and last.started + seconds * SECOND > self.env.clock.now():
             watch.due = last.started + seconds * SECOND
             return

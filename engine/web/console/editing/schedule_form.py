@@ -106,7 +106,7 @@ def to_alter(visit: Visit, form: Form, opened: Form, old: Edited) -> list[Draft]
     before, now = (_options(visit, each) | {"title": each["title"]} for each in (opened, form))
     _check_audience(visit, form, opened)
     if any(before[name] != now[name] for name in ("notify", "notify_on")):
-        before["notify_on"] = old.schedule.options.get("notify_on")  # unset, it follows the sinks
+        before["notify_on"] = old.schedule.settings.notify_on  # unset, it follows the sinks
     drafts = alterations(old.kind, old.entry.name, before, now)
     is_active, compatibility = old.entry.active, visit.env.config.service.compatibility
     # Where altering a task suspends it, it is suspended first and resumed if the box is ticked.

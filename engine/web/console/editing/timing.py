@@ -71,7 +71,7 @@ def _time(form: Form) -> tuple[int, int]:
 
 def fields_of(schedule: Schedule) -> dict[str, Any]:
     """Fill the fields in as simply as will give the same timing."""
-    timing, text = schedule.timing, schedule.options.get("schedule", "")
+    timing, text = schedule.timing, schedule.settings.schedule or ""
     if not isinstance(timing, Cron):
         return {"period": "interval", "every": text} if timing else {"period": "none"}
     zone = "" if text.endswith(timing.expression) else zone_name(timing.zone)

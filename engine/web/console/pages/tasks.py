@@ -60,7 +60,7 @@ async def _list(visit: Visit) -> Response:
 
 
 def _searched(entry: Entry[TaskDef]) -> str:
-    return f"{entry.name} {entry.definition.options.get('comment', '')}".casefold()
+    return f"{entry.name} {entry.definition.settings.comment or ''}".casefold()
 
 
 def _stands_alone(visit: Visit, entry: Entry[TaskDef]) -> bool:
