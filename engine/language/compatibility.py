@@ -10,6 +10,8 @@ PERIODIC_TASK_FLAG = "odps.sql.periodic.task.enabled"
 
 @dataclass(frozen=True, slots=True)
 class Compatibility:
+    """One product's rules, chosen by `dialect` in the config. The defaults are Headrace's own."""
+
     name: str
     starts_active: bool = True
     altering_suspends: bool = False

@@ -27,7 +27,7 @@ from engine.language.syntax.statement import Grammar, Statement, leading_words
 from engine.model.errors import did_you_mean
 
 _LOOKALIKE = re.compile(r"(?:--|//).*|/\*(?s:.*?)\*/|(?P<odd>[‘’“”；，（）＝\u200b])")
-#: By their second word, statements that people try for what only the config declares.
+#: What people try to CREATE although only the config declares it, with its table there.
 _CONFIG_TABLES = {"WAREHOUSE": "warehouses", "SINK": "sinks", "NOTIFICATION": "sinks"}
 
 
@@ -62,10 +62,8 @@ def lookalike_hint(cursor: Cursor) -> str:
         end = token.start if token.kind in (Kind.STRING, Kind.QUOTED, Kind.ROWS) else token.end
         for piece in _LOOKALIKE.finditer(text, position, end):
             if piece["odd"]:
-                where, name = (
-                    cursor.source.locate(piece.start()),
-                    unicodedata.name(piece[0]).lower(),
-                )
+                where = cursor.source.locate(piece.start())
+                name = unicodedata.name(piece[0]).lower()
                 return (
                     f"\nThere is a {name} at line {where.line}, column {where.column}. "
                     "Type the plain ASCII character in its place."
@@ -75,7 +73,7 @@ def lookalike_hint(cursor: Cursor) -> str:
 
 
 def misspelling_hint(cursor: Cursor) -> str:
-    """For a statement that the warehouse could not read, offer the one of ours that it nears."""
+    """For a statement that the warehouse could not read, suggest the most similar one of ours."""
     cursor.index = 0
     first, second = leading_words(cursor)[:2]
     if first in ("CREATE", "ALTER", "DROP") and (table := _CONFIG_TABLES.get(second)):

@@ -53,6 +53,8 @@ class Effect(Enum):
 
 
 class Write(NamedTuple):
+    """One statement's effect on one table."""
+
     effect: Effect
     #: In lower case, and with its schema if one is written.
     table: str = ""
@@ -91,11 +93,10 @@ def writes_in_code(tokens: Sequence[Token] | None) -> Iterator[Write]:
     for _, part in groupby(tokens or (), lambda token: token.word == ";"):
         statement = list(part)
         words = ["", *(token.word for token in statement), "("]
+        triples = zip(words, words[1:], words[2:], strict=False)
         starts = [
             at
-            for at, (before, word, after) in enumerate(
-                zip(words, words[1:], words[2:], strict=False)
-            )
+            for at, (before, word, after) in enumerate(triples)
             if word in (*_VERBS, "TRUNCATE")
             and before not in ("FOR", "KEY", "OR", ".")
             and after not in ("(", "SET")
@@ -139,11 +140,9 @@ def _statement(tokens: Sequence[Token]) -> Iterator[Write]:
         for name in names_in(_from_table(tokens)):
             yield Write(Effect.EMPTIES, name, events=frozenset({first}))
     elif first == "CREATE" and "TABLE" in words[:5] and "SELECT" in words:
-        table = _name_at(_from_table(tokens), 0)
+        table, called = _name_at(_from_table(tokens), 0), functions_in(tokens)
         yield Write(Effect.EMPTIES, table)
-        yield Write(
-            Effect.APPENDS, table, names_in(tokens) - {table}, functions=functions_in(tokens)
-        )
+        yield Write(Effect.APPENDS, table, names_in(tokens) - {table}, functions=called)
     elif first == "CREATE" and words[1:2] in (["TEMP"], ["TEMPORARY"]):
         yield Write(Effect.EMPTIES, _name_at(_from_table(tokens), 0))
     elif first in _ROUTINES or (first in ("SELECT", "WITH") and not starts and _calls(tokens)):
@@ -232,7 +231,7 @@ def _adds_up(tokens: Sequence[Token]) -> bool:
 
 
 def _calls(tokens: Sequence[Token]) -> bool:
-    """A task shows its rows to nobody, so it selects a function for what that does."""
+    """Nobody sees a task's rows, so a function that it selects is called for its side effects."""
     return any(
         after.word == "(" and not token.word.startswith(("SYSTEM$", "PG_"))
         for token, after in pairwise(tokens)

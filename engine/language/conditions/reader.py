@@ -68,6 +68,8 @@ def parse_condition(text: str) -> Condition:
 
 
 class _Reader:
+    """A precedence-climbing parser, which also notes the streams and subqueries that it meets."""
+
     def __init__(self, cursor: Cursor) -> None:
         self.streams: dict[str, Name] = {}
         self.has_subquery = False
@@ -186,9 +188,7 @@ class _Reader:
         if token.word in TYPES and quoted:
             return self._call("CAST", Literal(cursor.take().value), Literal(TYPES[token.word]))
         if cursor.accept("("):
-            return (
-                self._cast(token) if token.word in ("CAST", "TRY_CAST") else self._function(token)
-            )
+            return (self._cast if token.word in ("CAST", "TRY_CAST") else self._function)(token)
         if token.word in ("CURRENT_DATE", "CURRENT_TIMESTAMP"):
             return self._call(token.word)
         if token.word == "SELECT":
@@ -292,7 +292,7 @@ class _Reader:
             cursor.take()
             if ours and cursor.accept("("):
                 pieces += [cursor.source.text[start : token.start], self._function(token)]
-                start = cursor.tokens[cursor.index - 1].end
+                start = cursor.last.end
             brackets += (token.word == "(") - (token.word == ")")
         pieces.append(cursor.source.text[start : token.start])
         self.has_subquery = True

@@ -16,6 +16,8 @@ MARKS = frozenset({"TBLPROPERTIES", "PARTITIONED", "LIFECYCLE"})
 
 @dataclass(slots=True)
 class Translation:
+    """Edits to the statement, statements to run after it, and notices for its author."""
+
     edits: list[Edit] = field(default_factory=list)
     then: list[str] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
@@ -95,9 +97,8 @@ def split_at_commas(tokens: Sequence[Token]) -> list[list[Token]]:
 
 
 def _type(kind: Token, syntax: Syntax, in_a_key: bool) -> str:
-    return (in_a_key and syntax.key_type(kind.word)) or syntax.vendor_types.get(
-        kind.word, kind.text
-    )
+    usual = syntax.vendor_types.get(kind.word, kind.text)
+    return (in_a_key and syntax.key_type(kind.word)) or usual
 
 
 def _column_edits(item: Sequence[Token], syntax: Syntax, in_a_key: bool) -> list[Edit]:
@@ -106,9 +107,7 @@ def _column_edits(item: Sequence[Token], syntax: Syntax, in_a_key: bool) -> list
         for word, text in pairwise(item[2:])
         if word.word == "COMMENT" and text.kind in (Kind.STRING, Kind.QUOTED)
     ]
-    if item[1].word in syntax.vendor_types and "PRECISION" not in [
-        token.word for token in item[2:3]
-    ]:
+    if item[1].word in syntax.vendor_types and not (item[2:] and item[2].word == "PRECISION"):
         edits.append(Edit(item[1].start, item[1].end, _type(item[1], syntax, in_a_key)))
     return edits
 
@@ -124,11 +123,8 @@ def _add_partitions(
     names = [item[0].text for item in partitions]
     added, indexed = "", []
     for name, kind, *rest in partitions:
-        size = (
-            rest[: _closed([token.word for token in rest], 0)]
-            if rest and rest[0].word == "("
-            else []
-        )
+        words = [token.word for token in rest]
+        size = rest[: _closed(words, 0)] if words[:1] == ["("] else []
         spelled = _type(kind, syntax, in_a_key=True) + "".join(each.text for each in size)
         added += f", {name.text} {spelled}"
         indexed.append(syntax.partition_key(name.text, kind.word))

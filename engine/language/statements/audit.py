@@ -18,7 +18,6 @@ class ShowAuditLog(Statement):
 
 
 def _show(cursor: Cursor) -> ShowAuditLog:
-    cursor.expect("SHOW", "AUDIT")
     cursor.accept("LOG")
     like, user = read_like(cursor), None
     if cursor.accept("FOR"):

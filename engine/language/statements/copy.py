@@ -39,7 +39,6 @@ def read_stage_path(cursor: Cursor) -> tuple[Name, str]:
 
 
 def _copy_into(cursor: Cursor) -> CopyInto:
-    cursor.expect("COPY", "INTO")
     if cursor.peek().kind in (Kind.STAGE, Kind.STRING):
         raise cursor.error("COPY INTO loads a table from files. It does not write files.")
     table = cursor.table()

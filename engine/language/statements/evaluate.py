@@ -20,7 +20,6 @@ def _evaluate(cursor: Cursor) -> Evaluate:
         expression = read_condition(cursor)
         return cursor.identifier() if cursor.accept("AS") else expression.text, expression
 
-    cursor.take()
     return Evaluate(tuple(cursor.separated(item)))
 
 
@@ -28,7 +27,7 @@ def as_expressions(text: str) -> Evaluate | None:
     """Read a SELECT with no FROM as EVALUATE, if it is in the WHEN language."""
     try:
         cursor = Cursor.over(Source(text))
-        statement = _evaluate(cursor) if cursor.at("SELECT") else None
+        statement = _evaluate(cursor) if cursor.accept("SELECT") else None
     except HeadraceError:
         return None
     return statement if cursor.done else None

@@ -1,13 +1,12 @@
 """Statements about events."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from engine.language.options.events import OPTIONS, REQUIRED, options_of, plain_text, with_options
 from engine.language.syntax.cursor import Cursor
-from engine.language.syntax.options import read_options, read_unsettable
+from engine.language.syntax.options import read_changes, read_options
 from engine.language.syntax.statement import (
+    Alter,
     Describe,
     OnExisting,
     Page,
@@ -16,8 +15,8 @@ from engine.language.syntax.statement import (
     Statement,
     Switch,
     Targeted,
+    accept_noun,
     read_create,
-    read_like,
     read_page,
     read_target,
 )
@@ -31,12 +30,7 @@ class CreateEvent(Statement):
     definition: EventDef
 
 
-@dataclass(frozen=True, slots=True)
-class AlterEvent(Statement):
-    name: Name
-    if_exists: bool
-    #: None stands for an option that is UNSET.
-    changes: Mapping[str, Any]
+class AlterEvent(Alter): ...
 
 
 class SwitchEvent(Switch): ...
@@ -59,13 +53,13 @@ class ShowEventHistory(Statement):
 
 def _is_event_trigger(cursor: Cursor) -> bool:
     """PostgreSQL has CREATE, ALTER and DROP EVENT TRIGGER, which are the warehouse's."""
-    return cursor.peek(2).word == "TRIGGER"
+    return cursor.index == 2 and cursor.at("TRIGGER")
 
 
 def _create(cursor: Cursor) -> CreateEvent | None:
     if _is_event_trigger(cursor):
         return None
-    mode = read_create(cursor, "EVENT")
+    mode = read_create(cursor)
     name = cursor.name("the event's name")
     cursor.expect("ON")
     kind = EventKind[cursor.choose("FOLDER", "FILE", "TABLE")]
@@ -84,38 +78,18 @@ def _create(cursor: Cursor) -> CreateEvent | None:
 def _alter(cursor: Cursor) -> Statement | None:
     if _is_event_trigger(cursor):
         return None
-    name, if_exists = read_target(cursor, "ALTER", "EVENT")
+    name, if_exists = read_target(cursor)
     action = cursor.choose("SUSPEND", "RESUME", "SET", "UNSET")
     if action in ("SUSPEND", "RESUME"):
         return SwitchEvent(name, if_exists, action == "RESUME")
-    if action == "UNSET":
-        unset = read_unsettable(cursor, OPTIONS.keys() - REQUIRED)
-        return AlterEvent(name, if_exists, dict.fromkeys(unset))
-    if cursor.done:
-        raise cursor.expected("an option")
-    return AlterEvent(name, if_exists, read_options(cursor, OPTIONS))
-
-
-def _drop(cursor: Cursor) -> DropEvent | None:
-    return None if _is_event_trigger(cursor) else DropEvent(*read_target(cursor, "DROP", "EVENT"))
-
-
-def _show(cursor: Cursor) -> ShowEvents:
-    cursor.expect("SHOW", "EVENTS")
-    return ShowEvents(read_like(cursor))
-
-
-def _describe(cursor: Cursor) -> DescribeEvent:
-    cursor.index += 2
-    return DescribeEvent(cursor.name("the event's name"))
+    return AlterEvent(name, if_exists, read_changes(cursor, OPTIONS, REQUIRED))
 
 
 def _history(cursor: Cursor) -> ShowEventHistory:
-    cursor.expect("SHOW", "EVENT", "HISTORY")
+    cursor.expect("HISTORY")
     name = None
     if cursor.accept("FOR"):
-        if cursor.peek(1).word not in ("LIMIT", "OFFSET", ".") and cursor.peek(1).text:
-            cursor.accept("EVENT")
+        accept_noun(cursor, "EVENT")
         name = cursor.name("an event's name")
     return ShowEventHistory(name, read_page(cursor))
 
@@ -123,9 +97,10 @@ def _history(cursor: Cursor) -> ShowEventHistory:
 RULES = [
     Rule("CREATE EVENT", _create),
     Rule("ALTER EVENT", _alter),
-    Rule("DROP EVENT", _drop),
-    Rule("SHOW EVENTS", _show),
+    Rule(
+        "DROP EVENT", lambda cursor: None if _is_event_trigger(cursor) else DropEvent.read(cursor)
+    ),
+    Rule("SHOW EVENTS", ShowEvents.read),
     Rule("SHOW EVENT", _history),
-    Rule("DESC EVENT", _describe),
-    Rule("DESCRIBE EVENT", _describe),
+    Rule("DESC|DESCRIBE EVENT", DescribeEvent.read),
 ]

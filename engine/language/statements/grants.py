@@ -54,7 +54,7 @@ class ShowGrants(Statement):
 
 
 def _grant(cursor: Cursor) -> Statement | None:
-    giving = cursor.take().word == "GRANT"
+    giving = cursor.last.word == "GRANT"
     preposition = "TO" if giving else "FROM"
     if cursor.at("ROLE") and cursor.peek(1).word not in (preposition, ","):
         cursor.take()
@@ -134,7 +134,6 @@ def _read_grantees(cursor: Cursor, preposition: str, kind: str, otherwise: str) 
 
 
 def _show(cursor: Cursor) -> ShowGrants | None:
-    cursor.expect("SHOW", "GRANTS")
     if cursor.at("FOR") and cursor.peek(1).word not in ("ROLE", "USER"):
         return None  # MySQL's own
     if cursor.done:
@@ -150,4 +149,4 @@ def _show(cursor: Cursor) -> ShowGrants | None:
     return ShowGrants(user=read_principal(cursor, "user"))
 
 
-RULES = [Rule("GRANT", _grant), Rule("REVOKE", _grant), Rule("SHOW GRANTS", _show)]
+RULES = [Rule("GRANT|REVOKE", _grant), Rule("SHOW GRANTS", _show)]

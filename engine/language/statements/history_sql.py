@@ -20,7 +20,7 @@ _WRITES = frozenset({"INSERT", "UPDATE", "DELETE", "MERGE", "INTO", "CREATE"})
 @dataclass(frozen=True, slots=True)
 class HistoryQuery(Statement):
     sql: Sql
-    #: The short names that alone make it one. A warehouse's table of such a name comes first.
+    #: Unqualified names that were taken for history views. A warehouse's table of that name wins.
     doubtful: tuple[TableName, ...] = ()
 
 
@@ -74,4 +74,4 @@ def _defined(words: list[str]) -> set[str]:
     }
 
 
-RULES = [Rule(word, _query) for word in ("SELECT", "WITH", "INSERT", "UPDATE", "DELETE")]
+RULES = [Rule("SELECT|WITH|INSERT|UPDATE|DELETE", _query)]

@@ -3,8 +3,14 @@
 from dataclasses import dataclass
 
 from engine.language.syntax.cursor import Cursor
-from engine.language.syntax.lexer import Kind
-from engine.language.syntax.statement import Page, Rule, Show, Statement, read_like, read_page
+from engine.language.syntax.statement import (
+    Page,
+    Rule,
+    Show,
+    Statement,
+    accept_noun,
+    read_page,
+)
 from engine.model.names import Name
 from engine.model.notifications import Delivery
 
@@ -36,34 +42,19 @@ class ResendForSink(Statement):
     name: str
 
 
-def _show_sinks(cursor: Cursor) -> ShowSinks:
-    cursor.expect("SHOW", "SINKS")
-    return ShowSinks(read_like(cursor))
-
-
 def _show_notifications(cursor: Cursor) -> ShowNotifications:
-    cursor.expect("SHOW")
-    status = None if cursor.at("NOTIFICATIONS") else Delivery(cursor.take().word)
-    cursor.expect("NOTIFICATIONS")
+    status = Delivery(cursor.tokens[1].word) if cursor.index == 3 else None
     task = sink = None
     if cursor.accept("FOR"):
-        if _accept_kind(cursor, "SINK"):
+        if accept_noun(cursor, "SINK"):
             sink = cursor.identifier("a sink's name")
         else:
-            _accept_kind(cursor, "TASK")
+            accept_noun(cursor, "TASK")
             task = cursor.name("a task's name")
     return ShowNotifications(status, task, sink, read_page(cursor))
 
 
-def _accept_kind(cursor: Cursor, word: str) -> bool:
-    """Take TASK or SINK, unless it is itself the name."""
-    after = cursor.peek(1)
-    is_name = after.kind is Kind.END or after.word in ("LIMIT", "OFFSET", ".")
-    return not is_name and cursor.accept(word)
-
-
 def _test_sink(cursor: Cursor) -> TestSink:
-    cursor.expect("TEST", "SINK")
     name, user = cursor.identifier("a sink's name"), None
     if cursor.accept("TO"):
         cursor.expect("USER")
@@ -72,17 +63,16 @@ def _test_sink(cursor: Cursor) -> TestSink:
 
 
 def _resend_one(cursor: Cursor) -> ResendNotification:
-    cursor.expect("RESEND", "NOTIFICATION")
     return ResendNotification(cursor.string("a notification's id, in quotes"))
 
 
 def _resend_all(cursor: Cursor) -> ResendForSink:
-    cursor.expect("RESEND", "NOTIFICATIONS", "FOR", "SINK")
+    cursor.expect("FOR", "SINK")
     return ResendForSink(cursor.identifier("a sink's name"))
 
 
 RULES = [
-    Rule("SHOW SINKS", _show_sinks),
+    Rule("SHOW SINKS", ShowSinks.read),
     Rule("SHOW NOTIFICATIONS", _show_notifications),
     *(Rule(f"SHOW {status} NOTIFICATIONS", _show_notifications) for status in Delivery),
     Rule("TEST SINK", _test_sink),

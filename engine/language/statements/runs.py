@@ -8,7 +8,14 @@ from engine.language.options.tasks import json_object
 from engine.language.syntax.cursor import Cursor
 from engine.language.syntax.lexer import Kind
 from engine.language.syntax.options import read_options, whole_number
-from engine.language.syntax.statement import Page, Rule, Statement, read_page
+from engine.language.syntax.statement import (
+    Page,
+    Rule,
+    Statement,
+    accept_noun,
+    read_comment,
+    read_page,
+)
 from engine.model.names import Name
 
 MAX_BACKFILL_CONCURRENCY = 100
@@ -37,7 +44,7 @@ class ExecuteSchedule(Statement):
 @dataclass(frozen=True, slots=True)
 class RetryTask(Statement):
     name: Name
-    #: The run, or line of repairs, to resume. None is the flow's last.
+    #: The run, or run group, to resume. None is the flow's last.
     run_id: str | None
     wait: bool
 
@@ -106,8 +113,7 @@ class ShowLog(Statement):
 
 
 def _execute(cursor: Cursor) -> Statement:
-    cursor.expect("EXECUTE")
-    kind = cursor.take().word
+    kind = cursor.last.word
     name = cursor.name(f"a {kind.lower()}'s name")
     config = _read_config(cursor)
     if kind == "FLOW":
@@ -131,9 +137,8 @@ def _execute(cursor: Cursor) -> Statement:
         return Backfill(name, kind == "SCHEDULE", start, end, width, config, cursor.accept("AWAIT"))
     if not cursor.done and not cursor.at("AWAIT"):
         cursor.choose("USING", "RETRY", "BACKFILL", "AWAIT")
-    return (ExecuteTask if kind == "TASK" else ExecuteSchedule)(
-        name, config, cursor.accept("AWAIT")
-    )
+    statement = ExecuteTask if kind == "TASK" else ExecuteSchedule
+    return statement(name, config, cursor.accept("AWAIT"))
 
 
 def _read_config(cursor: Cursor) -> dict[str, Any]:
@@ -158,7 +163,6 @@ def _read_id(cursor: Cursor) -> str:
 
 
 def _alter_run(cursor: Cursor) -> AlterRun:
-    cursor.expect("ALTER", "RUN")
     run_id = _read_id(cursor)
     action = cursor.choose("CANCEL", "CONTINUE", "RETRY", "REDO", "FORCE")
     if action == "FORCE":
@@ -170,11 +174,7 @@ def _alter_run(cursor: Cursor) -> AlterRun:
     breakpoints = []
     if action == "CONTINUE" and cursor.accept("AT"):
         breakpoints = cursor.separated(lambda: _read_breakpoint(cursor))
-    comment = None
-    if cursor.accept("COMMENT"):
-        cursor.accept("=")
-        comment = cursor.string()
-    wait = cursor.accept("AWAIT")
+    comment, wait = read_comment(cursor), cursor.accept("AWAIT")
     return AlterRun(run_id, action, task, comment, wait, tuple(breakpoints), keep_finalizer)
 
 
@@ -184,49 +184,33 @@ def _read_breakpoint(cursor: Cursor) -> Name | str:
 
 
 def read_task(cursor: Cursor, following: Collection[str] = ("LIMIT", "OFFSET")) -> Name:
-    """Read the `[TASK] t` after FOR. `following` tells a task that is itself called "task"."""
-    if cursor.at("TASK") and cursor.peek(1).word not in (*following, "."):
-        cursor.index += cursor.peek(1).kind is not Kind.END
+    """Read the `[TASK] t` after FOR. `following` are the keywords that may follow the name."""
+    accept_noun(cursor, "TASK", (*following, "."))
     return cursor.name("a task's name")
 
 
 def _show_history(cursor: Cursor) -> ShowHistory:
-    cursor.expect("SHOW", "HISTORY", "FOR")
+    cursor.expect("FOR")
     return ShowHistory(read_task(cursor, ()), read_page(cursor))
 
 
 def _show_runs(cursor: Cursor) -> Statement:
-    cursor.expect("SHOW")
-    kind = ShowRuns if cursor.take().word == "RUNS" else ShowBackfills
+    kind = ShowRuns if cursor.last.word == "RUNS" else ShowBackfills
     name = read_task(cursor) if cursor.accept("FOR") else None
     return kind(name, read_page(cursor))
 
 
-def _describe_run(cursor: Cursor) -> DescribeRun:
-    cursor.index += 2
-    return DescribeRun(_read_id(cursor))
-
-
-def _wait(cursor: Cursor) -> Wait:
-    cursor.expect("WAIT")
-    return Wait(_read_id(cursor))
-
-
 def _show_log(cursor: Cursor) -> ShowLog:
-    cursor.expect("SHOW", "LOG", "FOR")
+    cursor.expect("FOR")
     return ShowLog(_read_id(cursor))
 
 
 RULES = [
-    Rule("EXECUTE TASK", _execute),
-    Rule("EXECUTE FLOW", _execute),
-    Rule("EXECUTE SCHEDULE", _execute),
+    Rule("EXECUTE TASK|FLOW|SCHEDULE", _execute),
     Rule("ALTER RUN", _alter_run),
     Rule("SHOW HISTORY", _show_history),
-    Rule("SHOW RUNS", _show_runs),
-    Rule("SHOW BACKFILLS", _show_runs),
+    Rule("SHOW RUNS|BACKFILLS", _show_runs),
     Rule("SHOW LOG", _show_log),
-    Rule("DESC RUN", _describe_run),
-    Rule("DESCRIBE RUN", _describe_run),
-    Rule("WAIT", _wait),
+    Rule("DESC|DESCRIBE RUN", lambda cursor: DescribeRun(_read_id(cursor))),
+    Rule("WAIT", lambda cursor: Wait(_read_id(cursor))),
 ]

@@ -8,7 +8,7 @@ from engine.language.options.tasks import NAMED_SCHEDULE_OPTIONS, merge_options
 from engine.language.statements.runs import read_task
 from engine.language.statements.tasks import read_unset
 from engine.language.syntax.cursor import Cursor
-from engine.language.syntax.options import read_options
+from engine.language.syntax.options import read_options, read_set
 from engine.language.syntax.statement import (
     Describe,
     OnExisting,
@@ -31,9 +31,7 @@ class CreateSchedule(Statement):
 
 
 @dataclass(frozen=True, slots=True)
-class AlterSchedule(Statement):
-    name: Name
-    if_exists: bool
+class AlterSchedule(Targeted):
     options: Mapping[str, Any] = field(default_factory=dict)
     unset: Collection[str] = ()
 
@@ -54,7 +52,7 @@ class DescribeSchedule(Describe): ...
 
 
 def _create(cursor: Cursor) -> CreateSchedule:
-    mode = read_create(cursor, "SCHEDULE")
+    mode = read_create(cursor)
     name = cursor.name("the schedule's name")
     cursor.expect("FOR")
     flow = read_task(cursor, [option.upper() for option in NAMED_SCHEDULE_OPTIONS])
@@ -63,37 +61,24 @@ def _create(cursor: Cursor) -> CreateSchedule:
 
 
 def _alter(cursor: Cursor) -> Statement:
-    name, if_exists = read_target(cursor, "ALTER", "SCHEDULE")
+    name, if_exists = read_target(cursor)
     action = cursor.choose("SUSPEND", "RESUME", "SET", "UNSET")
     if action in ("SUSPEND", "RESUME"):
         return SwitchSchedule(name, if_exists, action == "RESUME")
     if action == "UNSET":
         return AlterSchedule(name, if_exists, unset=read_unset(cursor, NAMED_SCHEDULE_OPTIONS))
-    if cursor.done:
-        raise cursor.expected("an option")
-    return AlterSchedule(name, if_exists, read_options(cursor, NAMED_SCHEDULE_OPTIONS))
-
-
-def _drop(cursor: Cursor) -> DropSchedule:
-    return DropSchedule(*read_target(cursor, "DROP", "SCHEDULE"))
+    return AlterSchedule(name, if_exists, read_set(cursor, NAMED_SCHEDULE_OPTIONS))
 
 
 def _show(cursor: Cursor) -> ShowSchedules:
-    cursor.expect("SHOW", "SCHEDULES")
     like = read_like(cursor)
     return ShowSchedules(like, read_task(cursor) if cursor.accept("FOR") else None)
-
-
-def _describe(cursor: Cursor) -> DescribeSchedule:
-    cursor.index += 2
-    return DescribeSchedule(cursor.name("the schedule's name"))
 
 
 RULES = [
     Rule("CREATE SCHEDULE", _create),
     Rule("ALTER SCHEDULE", _alter),
-    Rule("DROP SCHEDULE", _drop),
+    Rule("DROP SCHEDULE", DropSchedule.read),
     Rule("SHOW SCHEDULES", _show),
-    Rule("DESC SCHEDULE", _describe),
-    Rule("DESCRIBE SCHEDULE", _describe),
+    Rule("DESC|DESCRIBE SCHEDULE", DescribeSchedule.read),
 ]

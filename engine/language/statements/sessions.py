@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from engine.language.syntax.cursor import Cursor
 from engine.language.syntax.lexer import Kind
-from engine.language.syntax.statement import Rule, Show, Statement, read_like
+from engine.language.syntax.statement import Rule, Show, Statement
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,20 +36,16 @@ class ShowNodes(Statement):
 
 
 def _set(cursor: Cursor) -> SetFlag:
-    cursor.expect("SET")
-    parts = [cursor.identifier()]
+    parts = ["odps", cursor.identifier()]
     while cursor.accept("."):
         parts.append(cursor.identifier())
     cursor.choose("=", "TO")
     if cursor.done:
         raise cursor.expected("a value")
-    value = cursor.peek().value if cursor.peek().kind is not Kind.WORD else cursor.peek().text
-    cursor.take()
-    return SetFlag(".".join(parts).lower(), value)
+    return SetFlag(".".join(parts).lower(), cursor.take().value)
 
 
 def _use(cursor: Cursor) -> Statement:
-    cursor.expect("USE")
     kind = "DATABASE"
     if cursor.peek(1).kind is not Kind.END and cursor.peek(1).word != ".":
         kind = cursor.choose("WAREHOUSE", "DATABASE", "PROJECT", "SCHEMA", "ROLE")
@@ -61,19 +57,9 @@ def _use(cursor: Cursor) -> Statement:
     return UseNamespace("DATABASE" if kind == "PROJECT" else kind, name)
 
 
-def _show_warehouses(cursor: Cursor) -> ShowWarehouses:
-    cursor.expect("SHOW", "WAREHOUSES")
-    return ShowWarehouses(read_like(cursor))
-
-
-def _show_nodes(cursor: Cursor) -> ShowNodes:
-    cursor.expect("SHOW", "NODES")
-    return ShowNodes()
-
-
 RULES = [
     Rule("SET ODPS .", _set),
     Rule("USE", _use),
-    Rule("SHOW WAREHOUSES", _show_warehouses),
-    Rule("SHOW NODES", _show_nodes),
+    Rule("SHOW WAREHOUSES", ShowWarehouses.read),
+    Rule("SHOW NODES", lambda _: ShowNodes()),
 ]

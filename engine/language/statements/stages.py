@@ -2,21 +2,21 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from engine.language.options import copy
 from engine.language.statements.copy import read_stage_path
 from engine.language.syntax.cursor import Cursor
-from engine.language.syntax.options import Check, read_options, read_unsettable, text
+from engine.language.syntax.options import Check, read_changes, read_options, text
 from engine.language.syntax.statement import (
+    Alter,
     OnExisting,
     Rule,
     Show,
     Statement,
     Targeted,
     read_create,
-    read_like,
 )
 from engine.model.errors import HeadraceError
 from engine.model.names import Name
@@ -37,17 +37,11 @@ class CreateFileFormat(Statement):
     on_existing: OnExisting
 
 
-@dataclass(frozen=True, slots=True)
-class _Alter(Targeted):
-    #: None stands for an option that is UNSET.
-    changes: dict[str, Any] = field(default_factory=dict)
-
-
-class AlterStage(_Alter):
+class AlterStage(Alter):
     """With no changes, this is REFRESH, which brings the streams on the stage up to date."""
 
 
-class AlterFileFormat(_Alter): ...
+class AlterFileFormat(Alter): ...
 
 
 class DropStage(Targeted): ...
@@ -123,67 +117,49 @@ def changed_format(file_format: FileFormatDef, changes: Mapping[str, Any]) -> Fi
 
 
 def _create_stage(cursor: Cursor) -> CreateStage:
-    on_existing = read_create(cursor, "STAGE")
+    on_existing = read_create(cursor)
     name = cursor.name("a name for the stage")
     options = read_options(cursor, STAGE_OPTIONS)
     return CreateStage(changed_stage(StageDef(name, f"stages/{name.key}"), options), on_existing)
 
 
 def _create_format(cursor: Cursor) -> CreateFileFormat:
-    on_existing = read_create(cursor, "FILE", "FORMAT")
+    on_existing = read_create(cursor)
     name = cursor.name("a name for the file format")
     options = read_options(cursor, FILE_FORMAT_OPTIONS)
     return CreateFileFormat(changed_format(FileFormatDef(name), options), on_existing)
 
 
-def _read_changes(cursor: Cursor, known: Mapping[str, Check]) -> dict[str, Any]:
-    if cursor.choose("SET", "UNSET") == "SET":
-        if cursor.done:
-            raise cursor.expected("an option")
-        return read_options(cursor, known)
-    return dict.fromkeys(read_unsettable(cursor, known.keys() - {"url"}))
+def _read_target(cursor: Cursor) -> tuple[Name, bool]:
+    if_exists = cursor.accept("IF", "EXISTS")
+    return cursor.name(), if_exists
 
 
-def _about(words: str, kind: type[Targeted], known: Mapping[str, Check] | None = None) -> Rule:
-    def parse(cursor: Cursor) -> Statement:
-        cursor.expect(*words.split())
-        if_exists = cursor.accept("IF", "EXISTS")
-        statement = kind(cursor.name(), if_exists)
-        if isinstance(statement, _Alter) and not (kind is AlterStage and cursor.accept("REFRESH")):
-            statement = replace(statement, changes=_read_changes(cursor, known or {}))
-        return statement
-
-    return Rule(words, parse)
-
-
-def _show(words: str, kind: type[Show]) -> Rule:
-    def parse(cursor: Cursor) -> Statement:
-        cursor.expect(*words.split())
-        return kind(read_like(cursor))
-
-    return Rule(words, parse)
+def _alter(cursor: Cursor) -> Alter:
+    is_stage, target = cursor.last.word == "STAGE", _read_target(cursor)
+    if is_stage and cursor.accept("REFRESH"):
+        return AlterStage(*target, {})
+    cursor.choose("SET", "UNSET")
+    changes = read_changes(cursor, STAGE_OPTIONS if is_stage else FILE_FORMAT_OPTIONS, ["url"])
+    return (AlterStage if is_stage else AlterFileFormat)(*target, changes)
 
 
 def _list(cursor: Cursor) -> ListStage:
-    cursor.take()
     stage, prefix = read_stage_path(cursor)
     options = read_options(cursor, {"pattern": copy.pattern})
     return ListStage(stage, prefix, options.get("pattern"))
 
 
-RULES = (
+RULES = [
     Rule("CREATE STAGE", _create_stage),
     Rule("CREATE FILE FORMAT", _create_format),
-    _about("ALTER STAGE", AlterStage, STAGE_OPTIONS),
-    _about("ALTER FILE FORMAT", AlterFileFormat, FILE_FORMAT_OPTIONS),
-    _about("DROP STAGE", DropStage),
-    _about("DROP FILE FORMAT", DropFileFormat),
-    _about("DESC STAGE", DescribeStage),
-    _about("DESCRIBE STAGE", DescribeStage),
-    _about("DESC FILE FORMAT", DescribeFileFormat),
-    _about("DESCRIBE FILE FORMAT", DescribeFileFormat),
-    _show("SHOW STAGES", ShowStages),
-    _show("SHOW FILE FORMATS", ShowFileFormats),
-    Rule("LIST", _list),
-    Rule("LS", _list),
-)
+    Rule("ALTER STAGE", _alter),
+    Rule("ALTER FILE FORMAT", _alter),
+    Rule("DROP STAGE", lambda cursor: DropStage(*_read_target(cursor))),
+    Rule("DROP FILE FORMAT", lambda cursor: DropFileFormat(*_read_target(cursor))),
+    Rule("DESC|DESCRIBE STAGE", lambda cursor: DescribeStage(*_read_target(cursor))),
+    Rule("DESC|DESCRIBE FILE FORMAT", lambda cursor: DescribeFileFormat(*_read_target(cursor))),
+    Rule("SHOW STAGES", ShowStages.read),
+    Rule("SHOW FILE FORMATS", ShowFileFormats.read),
+    Rule("LIST|LS", _list),
+]

@@ -7,8 +7,7 @@ from typing import Any
 from engine.language.conditions.reader import read_condition
 from engine.language.conditions.tree import Condition
 from engine.language.syntax import options
-from engine.language.syntax.cursor import Cursor, parse_name
-from engine.language.syntax.lexer import Kind
+from engine.language.syntax.cursor import Cursor
 from engine.language.syntax.statement import (
     Describe,
     OnExisting,
@@ -53,9 +52,7 @@ class CreateStream(Statement):
 
 
 @dataclass(frozen=True, slots=True)
-class AlterStream(Statement):
-    name: Name
-    if_exists: bool
+class AlterStream(Targeted):
     settings: Mapping[str, Any] = field(default_factory=dict)
     unset: tuple[str, ...] = ()
     #: MaxCompute's way to move a stream: ON TABLE t, and where to start.
@@ -132,24 +129,19 @@ def _start(cursor: Cursor) -> StartClause:
             raise cursor.error("statements have no ids here. Start at a TIMESTAMP or a STREAM.")
         kind = cursor.choose("STREAM", "TIMESTAMP", "OFFSET", "VERSION")
         cursor.expect("=>")
-        if kind != "STREAM":
-            value = read_condition(cursor)
-        elif cursor.peek().kind is Kind.STRING:
-            value = parse_name(cursor.string(), cursor.project)
-        else:
-            value = cursor.name("a stream")
+        value = cursor.name_or_string("a stream") if kind == "STREAM" else read_condition(cursor)
         cursor.expect(")")
     text = " ".join(token.word or token.text for token in cursor.tokens[first : cursor.index])
     return StartClause(text, kind, value, before=word == "BEFORE")
 
 
 def _create(cursor: Cursor) -> CreateStream:
-    on_existing = read_create(cursor, "STREAM")
+    on_existing = read_create(cursor)
     first = cursor.index
     name = cursor.name("the stream's name")
     cursor.index = first
     view = cursor.table()
-    cursor.accept("COPY", "GRANTS")  # they always are
+    cursor.accept("COPY", "GRANTS")  # grants are always kept
     if cursor.accept("CLONE"):
         clone = cursor.name("a stream")
         cursor.accept("COPY", "GRANTS")
@@ -173,7 +165,7 @@ def _create(cursor: Cursor) -> CreateStream:
 
 
 def _alter(cursor: Cursor) -> AlterStream:
-    name, if_exists = read_target(cursor, "ALTER", "STREAM")
+    name, if_exists = read_target(cursor)
     action = cursor.choose("SET", "UNSET", "ON", "RESUME")
     if action == "ON":
         cursor.expect("TABLE")
@@ -183,39 +175,23 @@ def _alter(cursor: Cursor) -> AlterStream:
         return AlterStream(name, if_exists, unset=tuple(names))
     if action == "RESUME":
         return AlterStream(name, if_exists, resume=True)
-    if cursor.done:
-        raise cursor.expected("an option")
-    given = options.read_options(cursor, _ALTERABLE | _MODES)
+    given = options.read_set(cursor, _ALTERABLE | _MODES)
     return AlterStream(name, if_exists, _settings(cursor, given))
 
 
-def _drop(cursor: Cursor) -> DropStream:
-    return DropStream(*read_target(cursor, "DROP", "STREAM"))
-
-
-def _describe(cursor: Cursor) -> DescribeStream:
-    cursor.choose("DESC", "DESCRIBE")
-    cursor.accept("EXTENDED")
-    cursor.expect("STREAM")
-    return DescribeStream(cursor.name("the stream's name"))
-
-
 def _show(cursor: Cursor) -> ShowStreams:
-    cursor.expect("SHOW")
-    cursor.accept("TERSE")
-    cursor.expect("STREAMS")
     like, schema = read_like(cursor), read_schema(cursor, ("STARTS", "LIMIT"))
     starts_with = cursor.string() if cursor.accept("STARTS", "WITH") else ""
-    return ShowStreams(
-        like, schema, starts_with, cursor.integer() if cursor.accept("LIMIT") else None
-    )
+    limit = cursor.integer() if cursor.accept("LIMIT") else None
+    return ShowStreams(like, schema, starts_with, limit)
 
 
-RULES = (
+RULES = [
     Rule("CREATE STREAM", _create),
     Rule("ALTER STREAM", _alter),
-    Rule("DROP STREAM", _drop),
-    *(Rule(f"{verb} STREAM", _describe) for verb in ("DESC", "DESCRIBE", "DESC EXTENDED")),
+    Rule("DROP STREAM", DropStream.read),
+    Rule("DESC|DESCRIBE STREAM", DescribeStream.read),
+    Rule("DESC EXTENDED STREAM", DescribeStream.read),
     Rule("SHOW STREAMS", _show),
     Rule("SHOW TERSE STREAMS", _show),
-)
+]

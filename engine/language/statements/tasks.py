@@ -17,7 +17,9 @@ from engine.language.syntax.statement import (
     Page,
     Rule,
     Statement,
+    Switch,
     Targeted,
+    accept_noun,
     read_create,
     read_like,
     read_page,
@@ -47,9 +49,7 @@ class CloneTask(Statement):
 
 
 @dataclass(frozen=True, slots=True)
-class AlterTask(Statement):
-    name: Name
-    if_exists: bool
+class AlterTask(Targeted):
     options: Mapping[str, Any] = field(default_factory=dict)
     #: Options to remove; "when" is the condition.
     unset: Collection[str] = ()
@@ -60,19 +60,12 @@ class AlterTask(Statement):
 
 
 @dataclass(frozen=True, slots=True)
-class SwitchTask(Statement):
-    """SUSPEND or RESUME."""
-
-    name: Name
-    if_exists: bool
-    active: bool
+class SwitchTask(Switch):
     with_dependents: bool = False
 
 
 @dataclass(frozen=True, slots=True)
-class SetBreakpoint(Statement):
-    name: Name
-    if_exists: bool
+class SetBreakpoint(Targeted):
     on: bool
 
 
@@ -129,7 +122,7 @@ def read_unset(
 
 
 def _create(cursor: Cursor) -> Statement:
-    mode = read_create(cursor, "TASK")
+    mode = read_create(cursor)
     name = cursor.name("the task's name")
     if cursor.accept("CLONE"):
         return CloneTask(mode, name, cursor.name("the task to clone"))
@@ -160,15 +153,10 @@ def _create(cursor: Cursor) -> Statement:
 
 
 def _read_parents(cursor: Cursor) -> tuple[Name, ...]:
-    def read() -> Name:
-        if cursor.peek().kind is Kind.STRING:
-            return parse_name(cursor.string(), cursor.project)
-        return cursor.name("a task's name")
-
-    parents = [read()]
+    parents = [cursor.name_or_string("a task's name")]
     # A comma may also lead on to the next option or clause.
     while cursor.accept(",") and cursor.peek().word not in _CLAUSES and cursor.peek(1).word != "=":
-        parents.append(read())
+        parents.append(cursor.name_or_string("a task's name"))
     return tuple(parents)
 
 
@@ -193,7 +181,7 @@ def _read_body(cursor: Cursor, autocommit: bool) -> str:
 
 
 def _alter(cursor: Cursor) -> Statement:
-    name, if_exists = read_target(cursor, "ALTER", "TASK")
+    name, if_exists = read_target(cursor)
     if cursor.peek().word in ("SUSPEND", "RESUME"):
         return SwitchTask(name, if_exists, cursor.take().word == "RESUME")
     for word in ("SET", "UNSET"):
@@ -246,32 +234,17 @@ def _read_set(cursor: Cursor) -> dict[str, Any]:
 def _read_task_unset(cursor: Cursor) -> list[str]:
     if cursor.accept("EXECUTE", "AS", "USER"):
         return ["execute_as_user"]
-    if cursor.at("TAG") and cursor.peek(1).kind is not Kind.END and cursor.accept("TAG"):
+    if accept_noun(cursor, "TAG", ()):
         return [f"tag.{tag.key}" for tag in cursor.separated(cursor.name)]
     return read_unset(cursor, TASK_OPTIONS, _CHANGES)
 
 
-def _drop(cursor: Cursor) -> DropTask:
-    return DropTask(*read_target(cursor, "DROP", "TASK"))
-
-
 def _describe(cursor: Cursor) -> DescribeTask:
-    cursor.take()
-    extended = cursor.accept("EXTENDED")
-    cursor.expect("TASK")
-    return DescribeTask(cursor.name("the task's name"), extended)
-
-
-def _explain(cursor: Cursor) -> ExplainTask:
-    cursor.expect("EXPLAIN", "TASK")
-    return ExplainTask(cursor.name("the task's name"))
+    return DescribeTask(cursor.name("the task's name"), cursor.tokens[1].word == "EXTENDED")
 
 
 def _show(cursor: Cursor) -> ShowTasks:
-    cursor.expect("SHOW")
-    terse = cursor.accept("TERSE")
-    cursor.take()
-    like = read_like(cursor)
+    terse, like = cursor.tokens[1].word == "TERSE", read_like(cursor)
     schema = read_schema(cursor, ("STARTS", "ROOT", "LIMIT"))
     prefix = cursor.string() if cursor.accept("STARTS", "WITH") else ""
     roots_only = cursor.accept("ROOT", "ONLY")
@@ -281,8 +254,7 @@ def _show(cursor: Cursor) -> ShowTasks:
 
 
 def _system_call(cursor: Cursor) -> Statement:
-    cursor.take()
-    enables = cursor.take().word == "SYSTEM$TASK_DEPENDENTS_ENABLE"
+    enables = cursor.last.word == "SYSTEM$TASK_DEPENDENTS_ENABLE"
     cursor.expect("(")
     name = parse_name(cursor.string("a task's name in quotes"), cursor.project)
     cursor.expect(")")
@@ -294,17 +266,12 @@ def _system_call(cursor: Cursor) -> Statement:
 RULES = [
     Rule("CREATE TASK", _create),
     Rule("ALTER TASK", _alter),
-    Rule("DROP TASK", _drop),
-    Rule("EXPLAIN TASK", _explain),
-    *(Rule(f"SHOW {words}", _show) for words in ("TASKS", "TASK", "TERSE TASKS")),
-    *(
-        Rule(f"{verb} {words}", _describe)
-        for verb in ("DESC", "DESCRIBE")
-        for words in ("TASK", "EXTENDED TASK")
-    ),
-    *(
-        Rule(f"{verb} SYSTEM${function}", _system_call)
-        for verb in ("SELECT", "CALL")
-        for function in ("TASK_DEPENDENTS_ENABLE", "USER_TASK_CANCEL_ONGOING_EXECUTIONS")
-    ),
+    Rule("DROP TASK", DropTask.read),
+    Rule("EXPLAIN TASK", ExplainTask.read),
+    Rule("SHOW TASKS|TASK", _show),
+    Rule("SHOW TERSE TASKS", _show),
+    Rule("DESC|DESCRIBE TASK", _describe),
+    Rule("DESC|DESCRIBE EXTENDED TASK", _describe),
+    Rule("SELECT|CALL SYSTEM$TASK_DEPENDENTS_ENABLE", _system_call),
+    Rule("SELECT|CALL SYSTEM$USER_TASK_CANCEL_ONGOING_EXECUTIONS", _system_call),
 ]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from engine.language.statements.users import read_principal
 from engine.language.syntax.cursor import Cursor
 from engine.language.syntax.options import duration, read_options, text
-from engine.language.syntax.statement import Rule, Statement
+from engine.language.syntax.statement import Rule, Statement, accept_noun
 from engine.model.names import Name
 from engine.model.time import DAY, parse_duration
 from engine.model.users import id_of
@@ -37,14 +37,15 @@ class RevokeTokens(Statement):
 
 
 def _read_holder(cursor: Cursor) -> Name:
-    cursor.choose("FOR", "FROM")
-    if cursor.peek(1).text and cursor.peek(1).word not in ("EXPIRES_IN", "COMMENT"):
-        cursor.accept("USER")
+    if cursor.last.word != "FOR":  # one rule's words end with it
+        cursor.choose("FOR", "FROM")
+    accept_noun(cursor, "USER", ("EXPIRES_IN", "COMMENT"))
     return read_principal(cursor, "user")
 
 
 def _create(cursor: Cursor) -> CreateToken:
-    cursor.expect("CREATE", "TOKEN")
+    cursor.index = 1
+    cursor.expect("TOKEN")  # the grammar has skipped any OR REPLACE, which a token cannot take
     if not cursor.at("FOR"):
         raise cursor.expected("FOR and a user's name")
     user = _read_holder(cursor)
@@ -56,14 +57,8 @@ def _create(cursor: Cursor) -> CreateToken:
     return CreateToken(user, lifetime, options.get("comment"))
 
 
-def _show(cursor: Cursor) -> ShowTokens:
-    cursor.expect("SHOW", "TOKENS")
-    return ShowTokens(None if cursor.done else _read_holder(cursor))
-
-
 def _revoke(cursor: Cursor) -> RevokeToken:
     """A token that has leaked may be given whole, so no error quotes what was given."""
-    cursor.index += 2
     if_exists = cursor.accept("IF", "EXISTS")
     token = cursor.peek()
     given = token.value if token is cursor.tokens[-1] else cursor.text(cursor.index)
@@ -78,17 +73,13 @@ def _revoke(cursor: Cursor) -> RevokeToken:
 
 
 def _revoke_all(cursor: Cursor) -> RevokeTokens:
-    cursor.index += 2
     return RevokeTokens(_read_holder(cursor))
 
 
 RULES = [
     Rule("CREATE TOKEN", _create),
-    Rule("SHOW TOKENS", _show),
-    Rule("REVOKE TOKEN", _revoke),
-    Rule("DROP TOKEN", _revoke),
-    Rule("REVOKE TOKENS", _revoke_all),
-    Rule("REVOKE TOKEN FOR", _revoke_all),
-    Rule("DROP TOKENS", _revoke_all),
-    Rule("DROP TOKEN FOR", _revoke_all),
+    Rule("SHOW TOKENS", lambda cursor: ShowTokens(None if cursor.done else _read_holder(cursor))),
+    Rule("REVOKE|DROP TOKEN", _revoke),
+    Rule("REVOKE|DROP TOKENS", _revoke_all),
+    Rule("REVOKE|DROP TOKEN FOR", _revoke_all),
 ]

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from engine.language.syntax.cursor import MAX_NAME_LENGTH, Cursor
 from engine.language.syntax.lexer import Kind
@@ -13,8 +12,8 @@ from engine.language.syntax.statement import (
     Show,
     Statement,
     Targeted,
+    read_comment,
     read_create,
-    read_like,
 )
 from engine.model.errors import did_you_mean
 from engine.model.names import Name
@@ -54,9 +53,7 @@ class CreateUser(Statement):
 
 
 @dataclass(frozen=True, slots=True)
-class AlterUser(Statement):
-    name: Name
-    if_exists: bool
+class AlterUser(Targeted):
     #: None unsets.
     options: Mapping[str, str | None] = field(repr=False)
 
@@ -135,7 +132,7 @@ def _is_mapping(cursor: Cursor) -> bool:
 
 
 def _create_user(cursor: Cursor) -> CreateUser | None:
-    mode = read_create(cursor, "USER")
+    mode = read_create(cursor)
     if _is_mapping(cursor):
         return None
     name = read_principal(cursor, "user")
@@ -144,7 +141,6 @@ def _create_user(cursor: Cursor) -> CreateUser | None:
 
 
 def _alter_user(cursor: Cursor) -> AlterUser | None:
-    cursor.expect("ALTER", "USER")
     if _is_mapping(cursor):
         return None
     if_exists = cursor.accept("IF", "EXISTS")
@@ -161,34 +157,17 @@ def _alter_user(cursor: Cursor) -> AlterUser | None:
     return AlterUser(name, if_exists, _read_options(cursor))
 
 
-def _drop(kind: str, make: Callable[[Name, bool], Any]) -> Callable[[Cursor], Any]:
-    def parse(cursor: Cursor) -> Any:
-        cursor.expect("DROP", kind.upper())
-        if _is_mapping(cursor):
-            return None
-        if_exists = cursor.accept("IF", "EXISTS")
-        return make(read_principal(cursor, kind), if_exists)
-
-    return parse
-
-
-def _show_users(cursor: Cursor) -> ShowUsers:
-    cursor.expect("SHOW", "USERS")
-    return ShowUsers(read_like(cursor))
-
-
-def _describe_user(cursor: Cursor) -> DescribeUser:
-    cursor.index += 2
-    return DescribeUser(read_principal(cursor, "user"))
+def _drop(cursor: Cursor) -> Targeted | None:
+    if _is_mapping(cursor):
+        return None
+    kind, if_exists = cursor.last.word.lower(), cursor.accept("IF", "EXISTS")
+    return (DropUser if kind == "user" else DropRole)(read_principal(cursor, kind), if_exists)
 
 
 def _create_role(cursor: Cursor) -> CreateRole:
-    mode = read_create(cursor, "ROLE")
+    mode = read_create(cursor)
     name = read_principal(cursor, "role")
-    comment = None
-    if cursor.accept("COMMENT"):
-        cursor.accept("=")
-        comment = cursor.string()
+    comment = read_comment(cursor)
     if not cursor.done:
         raise cursor.error(
             "this creates a role in Headrace, whose only option is COMMENT. "
@@ -197,19 +176,12 @@ def _create_role(cursor: Cursor) -> CreateRole:
     return CreateRole(mode, name, comment)
 
 
-def _show_roles(cursor: Cursor) -> ShowRoles:
-    cursor.expect("SHOW", "ROLES")
-    return ShowRoles(read_like(cursor))
-
-
 RULES = [
     Rule("CREATE USER", _create_user),
     Rule("ALTER USER", _alter_user),
-    Rule("DROP USER", _drop("user", DropUser)),
-    Rule("SHOW USERS", _show_users),
-    Rule("DESC USER", _describe_user),
-    Rule("DESCRIBE USER", _describe_user),
+    Rule("DROP USER|ROLE", _drop),
+    Rule("SHOW USERS", ShowUsers.read),
+    Rule("DESC|DESCRIBE USER", lambda cursor: DescribeUser(read_principal(cursor, "user"))),
     Rule("CREATE ROLE", _create_role),
-    Rule("DROP ROLE", _drop("role", DropRole)),
-    Rule("SHOW ROLES", _show_roles),
+    Rule("SHOW ROLES", ShowRoles.read),
 ]

@@ -1,4 +1,4 @@
-"""A reader over one statement's tokens, with the steps that every parser here needs."""
+"""Read one statement's tokens: keywords, names, strings and lists."""
 
 import string
 from collections.abc import Callable, Sequence
@@ -16,7 +16,7 @@ _T = TypeVar("_T")
 
 
 class Cursor:
-    """`project` is what a three-part name must start with; None accepts any."""
+    """A place in a statement's tokens. A three-part name must start with `project`, if given."""
 
     def __init__(self, source: Source, tokens: Sequence[Token], project: str | None = None) -> None:
         self.source = source
@@ -32,6 +32,11 @@ class Cursor:
     @property
     def done(self) -> bool:
         return self.index >= len(self.tokens)
+
+    @property
+    def last(self) -> Token:
+        """The token that was taken last."""
+        return self.tokens[self.index - 1]
 
     def peek(self, ahead: int = 0) -> Token:
         index = self.index + ahead
@@ -91,7 +96,7 @@ class Cursor:
 
     def typed(self, first: int) -> tuple[int, int]:
         """Return the span of the tokens taken since `first`, with the comments on either side."""
-        following = next(tokenize(self.source, self.tokens[self.index - 1].end), None)
+        following = next(tokenize(self.source, self.last.end), None)
         return self.tokens[first - 1].end, following.start if following else len(self.source.text)
 
     def identifier(self, what: str = "a name") -> str:
@@ -109,14 +114,14 @@ class Cursor:
             raise self.error('write a name in double quotes if it holds "-".', parts[-1])
         return Name(*(part.value for part in reversed(parts)))
 
+    def name_or_string(self, what: str) -> Name:
+        is_string = self.peek().kind is Kind.STRING
+        return parse_name(self.string(), self.project) if is_string else self.name(what)
+
     def table(self, what: str = "a table") -> TableName:
         parts = reversed(self._parts(what))
-        return TableName(
-            *(
-                part.value if part.kind is Kind.QUOTED else part.text.translate(_FOLD)
-                for part in parts
-            )
-        )
+        names = (p.value if p.kind is Kind.QUOTED else p.text.translate(_FOLD) for p in parts)
+        return TableName(*names)
 
     def string(self, what: str = "a string in quotes") -> str:
         if self.peek().kind not in (Kind.STRING, Kind.QUOTED):

@@ -50,9 +50,23 @@ def read_option_name(
     return name
 
 
-def read_unsettable(cursor: Cursor, known: Collection[str]) -> list[str]:
-    """Read the names after UNSET, for an object that must keep some of its options."""
-    return cursor.separated(lambda: read_option_name(cursor, known, sort="that can be unset"))
+def read_set(cursor: Cursor, known: Mapping[str, Check]) -> dict[str, Any]:
+    """Read the one or more options after SET."""
+    if cursor.done:
+        raise cursor.expected("an option")
+    return read_options(cursor, known)
+
+
+def read_changes(
+    cursor: Cursor, known: Mapping[str, Check], required: Collection[str]
+) -> dict[str, Any]:
+    """Read what follows SET or UNSET. An option that is unset has None."""
+    if cursor.last.word == "SET":
+        return read_set(cursor, known)
+    optional = known.keys() - required
+    return dict.fromkeys(
+        cursor.separated(lambda: read_option_name(cursor, optional, sort="that can be unset"))
+    )
 
 
 def read_value(cursor: Cursor, depth: int = 0) -> Any:

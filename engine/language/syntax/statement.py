@@ -1,10 +1,13 @@
 """What every statement's parser shares."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum
+from itertools import product
+from typing import Any, Self
 
 from engine.language.syntax.cursor import Cursor
+from engine.language.syntax.lexer import Kind
 from engine.model.names import Name
 
 
@@ -13,28 +16,46 @@ class Statement:
 
 
 @dataclass(frozen=True, slots=True)
+class Describe(Statement):
+    name: Name
+
+    @classmethod
+    def read(cls, cursor: Cursor) -> Self:
+        return cls(cursor.name(f"the {cursor.last.word.lower()}'s name"))
+
+
+@dataclass(frozen=True, slots=True)
 class Targeted(Statement):
-    """One that names an object, which with IF EXISTS may be missing."""
+    """A statement about one object, which with IF EXISTS may be missing."""
 
     name: Name
-    if_exists: bool = False
+    if_exists: bool
+
+    @classmethod
+    def read(cls, cursor: Cursor) -> Self:
+        return cls(*read_target(cursor))
 
 
 @dataclass(frozen=True, slots=True)
 class Switch(Targeted):
     """SUSPEND or RESUME."""
 
-    active: bool = True
+    active: bool
 
 
 @dataclass(frozen=True, slots=True)
-class Describe(Statement):
-    name: Name
+class Alter(Targeted):
+    #: None stands for an option that is UNSET.
+    changes: Mapping[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
 class Show(Statement):
     like: str | None
+
+    @classmethod
+    def read(cls, cursor: Cursor) -> Self:
+        return cls(read_like(cursor))
 
 
 class OnExisting(Enum):
@@ -48,11 +69,10 @@ class OnExisting(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Rule:
-    """Statements that begin with `words` are read by `parse`.
+    """Statements that begin with `words`, in which `A|B` is either, are read by `parse`.
 
-    `parse` gets the cursor at the statement's first token. The OR REPLACE or OR ALTER after
-    CREATE does not count as words. It returns None for a statement that turns out to be the
-    warehouse's own.
+    `parse` gets the cursor just after those words, and after any OR REPLACE or OR ALTER among them.
+    It returns None for a statement that turns out to be the warehouse's own.
     """
 
     words: str
@@ -65,15 +85,16 @@ class Grammar:
     def __init__(self, rules: Iterable[Rule]) -> None:
         self.rules: dict[tuple[str, ...], list[Rule]] = {}
         for rule in rules:
-            self.rules.setdefault(tuple(rule.words.split()), []).append(rule)
+            for words in product(*(choices.split("|") for choices in rule.words.split())):
+                self.rules.setdefault(words, []).append(rule)
         self._longest = max(map(len, self.rules))
 
     def match(self, cursor: Cursor) -> Statement | None:
-        words = leading_words(cursor)
+        words, skipped = leading_words(cursor), 2 if cursor.at("CREATE", "OR") else 0
         for length in range(self._longest, 0, -1):
             for rule in self.rules.get(words[:length], ()):
-                statement = rule.parse(cursor)
-                if statement is not None:
+                cursor.index = skipped + length
+                if (statement := rule.parse(cursor)) is not None:
                     cursor.finish()
                     return statement
                 cursor.index = 0
@@ -87,11 +108,12 @@ def leading_words(cursor: Cursor) -> tuple[str, ...]:
     return tuple(words)
 
 
-def read_create(cursor: Cursor, *kind: str) -> OnExisting:
-    """Read `CREATE [OR REPLACE | OR ALTER] kind [IF NOT EXISTS]`."""
-    cursor.expect("CREATE")
-    mode = OnExisting[cursor.choose("REPLACE", "ALTER")] if cursor.accept("OR") else OnExisting.FAIL
-    cursor.expect(*kind)
+def read_create(cursor: Cursor) -> OnExisting:
+    """Check the OR REPLACE or OR ALTER that the grammar skipped, and read `[IF NOT EXISTS]`."""
+    mode = OnExisting.FAIL
+    if cursor.tokens[1].word == "OR":
+        after, cursor.index = cursor.index, 2
+        mode, cursor.index = OnExisting[cursor.choose("REPLACE", "ALTER")], after
     if not cursor.at("IF", "NOT"):
         return mode
     if mode is not OnExisting.FAIL:
@@ -100,11 +122,22 @@ def read_create(cursor: Cursor, *kind: str) -> OnExisting:
     return OnExisting.KEEP
 
 
-def read_target(cursor: Cursor, *words: str) -> tuple[Name, bool]:
-    """Read `words [IF EXISTS] name`, and return the name and whether it may be missing."""
-    cursor.expect(*words)
-    if_exists = cursor.accept("IF", "EXISTS")
-    return cursor.name(f"the {words[-1].lower()}'s name"), if_exists
+def read_target(cursor: Cursor) -> tuple[Name, bool]:
+    """Read `[IF EXISTS] name` after a noun, and return the name and whether it may be missing."""
+    noun, if_exists = cursor.last.word.lower(), cursor.accept("IF", "EXISTS")
+    return cursor.name(f"the {noun}'s name"), if_exists
+
+
+def accept_noun(
+    cursor: Cursor, noun: str, after_name: Collection[str] = ("LIMIT", "OFFSET", ".")
+) -> bool:
+    """Take the optional noun before a name, unless what follows shows that it is the name."""
+    after = cursor.peek(1)
+    return after.kind is not Kind.END and after.word not in after_name and cursor.accept(noun)
+
+
+def read_comment(cursor: Cursor) -> str | None:
+    return cursor.string() if cursor.accept("COMMENT", "=") or cursor.accept("COMMENT") else None
 
 
 def read_schema(cursor: Cursor, following: Collection[str]) -> str | None:
