@@ -9,7 +9,7 @@ from anyio.to_thread import run_sync
 
 from engine.commands.access import audit, grants, roles, show_grants, tokens, users
 from engine.commands.access.audit_text import without_secrets
-from engine.commands.data import conditions, copy, show_streams, stages, streams, warehouse_sql
+from engine.commands.data import conditions, show_streams, stages, steps, streams
 from engine.commands.error_places import place_of
 from engine.commands.handler import Handler
 from engine.commands.runs import backfills, history, history_sql, logs, repairs, start
@@ -39,7 +39,6 @@ _COMMANDS = (
     audit,
     backfills,
     conditions,
-    copy,
     events,
     explain,
     grants,
@@ -63,7 +62,7 @@ _COMMANDS = (
     define,
     tokens,
     users,
-    warehouse_sql,
+    steps,
 )
 HANDLERS: dict[type, Handler[Any]] = {
     handler.statement: handler for module in _COMMANDS for handler in module.HANDLERS

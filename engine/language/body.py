@@ -26,15 +26,15 @@ class SetReturnValue(Statement):
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class BodyStatement:
     text: str
-    #: Sql, CopyInto, ExecuteTask, ExecuteFlow or SetReturnValue.
+    #: One of those that `engine.steps.kinds` lists.
     statement: Statement
 
 
 @dataclass(frozen=True, slots=True)
 class Body:
-    steps: tuple[Step, ...]
+    steps: tuple[BodyStatement, ...]
 
     @property
     def flow(self) -> ExecuteFlow | None:
@@ -69,7 +69,7 @@ def read_body(source: Source, start: int, end: int, autocommit: bool, project: s
         cursors = _unwrap_transaction(cursors)
     if not cursors:
         raise HeadraceError("a task's body needs at least one statement.", source.locate(start))
-    steps = tuple(Step(cursor.text(), _read_step(cursor)) for cursor in cursors)
+    steps = tuple(BodyStatement(cursor.text(), _read_step(cursor)) for cursor in cursors)
     for cursor, step in zip(cursors, steps, strict=True):
         if isinstance(step.statement, ExecuteFlow) and len(steps) > 1:
             raise cursor.error(

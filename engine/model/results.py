@@ -50,3 +50,19 @@ class Finding:
     #: "ok", "warning" or "error".
     level: str
     message: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class BodyResult:
+    """What an attempt's body did. After a failure only its log, session and warnings count."""
+
+    log: Sequence[Mapping[str, Any]] = ()
+    session: str | None = None
+    rows: int | None = None
+    return_value: str | None = None
+    #: For each EXECUTE TASK, the flow's name and the config.
+    starts: Sequence[Any] = ()
+    notes: Sequence[str] = ()
+    #: An earlier try had committed it.
+    repeated: bool = False
+    warnings: Sequence[RunWarning] = ()

@@ -158,3 +158,8 @@ class Attempt(NamedTuple):
     def is_in_doubt(self) -> bool:
         """It failed, and may have committed all the same."""
         return not self.retryable or self.error_code == UNANSWERED
+
+
+def is_backfilling(run: Run) -> bool:
+    """A backfill's run, its repairs and the flows inside it are given a window, and move none."""
+    return bool(run.backfill) or (run.previous_time is not None and run.previous_id is None)

@@ -16,13 +16,12 @@ from engine.config.config import Config
 from engine.model.errors import StateConflict, StateUnavailable
 from engine.model.ids import id_floor
 from engine.model.incidents import Incident, IncidentKind
-from engine.model.runs import Attempt, Run, Status
+from engine.model.runs import Attempt, Run, Status, is_backfilling
 from engine.model.time import SECOND
 from engine.notify import backfills, deadlines, dispatch, policy, reports, succession, warned
 from engine.notify.recipients import GONE
 from engine.notify.sender import SinkSender
 from engine.runs.environment import Environment
-from engine.runs.lifecycle import is_backfilling
 from engine.runs.parts import Part
 from engine.store.base import Write, marks
 from engine.store.queries import failures, outbox

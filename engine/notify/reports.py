@@ -6,9 +6,8 @@ from typing import Any
 
 from engine.model.incidents import Incident, IncidentKind
 from engine.model.notifications import RECOVERIES, RUN_LATE, RUN_WARNED, Alert, Audience
-from engine.model.runs import Attempt, Run, Status
+from engine.model.runs import Attempt, Run, Status, is_backfilling
 from engine.model.time import to_datetime
-from engine.runs.lifecycle import is_backfilling
 from engine.store.queries.warnings import TaskWarning
 from sinks.text import clip
 

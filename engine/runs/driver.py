@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import structlog
 
@@ -21,15 +20,13 @@ from engine.runs.attempts.receipt_keys import keys_for
 from engine.runs.attempts.runner import AttemptRunner
 from engine.runs.attempts.sql import STARTED
 from engine.runs.attempts.values import RunValues
+from engine.runs.host import RunHost
 from engine.runs.progress import RunProgress
 from engine.runs.repair import repetition, rules
 from engine.runs.warnings import RunWarnings
 from engine.steps.warehouse_session import zone_of
 from engine.store.base import Write
 from engine.store.queries.runs import attempts_of, insert, update
-
-if TYPE_CHECKING:
-    from engine.runs.runner import Runner
 
 _ENDED: Sequence[str] = (
     *STARTED,
@@ -43,7 +40,7 @@ log = structlog.get_logger()
 
 
 class RunDriver:
-    def __init__(self, runner: "Runner", run: Run) -> None:
+    def __init__(self, runner: RunHost, run: Run) -> None:
         #: The run as the state last had it.
         self.run = run
         #: Set, and replaced, at each change of `run`.
@@ -151,7 +148,7 @@ class RunDriver:
         for key, work in self.work.items():
             if key != spared:
                 work.cancel(by, keep_finalizer=keep_finalizer)
-        self._runner.hurry(self)
+        self._runner.hurry(self.run)
         return stored
 
     async def resume(
@@ -187,10 +184,10 @@ class RunDriver:
         while True:
             outcome = await work.perform()
             starts, unstarted = lifecycle.started_by(
-                self._runner, self.run, work.attempt.receipt, outcome.starts
+                self._runner, self.run, work.attempt.receipt, outcome.result.starts
             )
             attempt, columns, warned = outcome.attempt, _ENDED, []
-            if warnings := [*outcome.warnings, *unstarted]:
+            if warnings := [*outcome.result.warnings, *unstarted]:
                 attempt, columns = attempt._replace(warnings=len(warnings)), (*_ENDED, "warnings")
                 warned = self._warnings.add(attempt, warnings)
                 where = {"task": attempt.task, "run_id": attempt.run_id, "count": len(warnings)}

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import structlog
 
@@ -13,16 +13,14 @@ from engine.model.ids import id_floor, new_id
 from engine.model.incidents import Incident, IncidentKind, Incidents
 from engine.model.objects import Principal
 from engine.model.results import RunWarning
-from engine.model.runs import SYSTEM, Attempt, Run, Status, Trigger, deep_merge
+from engine.model.runs import SYSTEM, Attempt, Run, Status, Trigger, deep_merge, is_backfilling
 from engine.model.schedules import own_schedule_key
 from engine.model.tasks import TASK
 from engine.runs.environment import Environment
+from engine.runs.host import RunHost
 from engine.store.base import Write
 from engine.store.queries import audit, failures
 from engine.store.queries.runs import insert, update
-
-if TYPE_CHECKING:
-    from engine.runs.runner import Runner
 
 _AUTOMATIC = (Trigger.SCHEDULE, Trigger.EVENT, Trigger.STREAM)
 _STARTED = ("version", "start_time", "config", "event", "previous_id", "previous_time")
@@ -55,19 +53,14 @@ def refusal(env: Environment, run: Run) -> tuple[Status, str] | None:
     return None
 
 
-async def hindrance(runner: "Runner", run: Run) -> str | None:
+async def hindrance(runner: RunHost, run: Run) -> str | None:
     for hook in runner.hooks:
         if reason := await hook.refusal(run):
             return reason
     return None
 
 
-def is_backfilling(run: Run) -> bool:
-    """A backfill's run, its repairs and the flows inside it are given a window, and move none."""
-    return bool(run.backfill) or (run.previous_time is not None and run.previous_id is None)
-
-
-async def start(runner: "Runner", run: Run) -> tuple[Run, Flow, list[Write]]:
+async def start(runner: RunHost, run: Run) -> tuple[Run, Flow, list[Write]]:
     env = runner.env
     flow = env.catalog.flow(run.flow_key)
     now = env.clock.now()
@@ -86,7 +79,7 @@ async def start(runner: "Runner", run: Run) -> tuple[Run, Flow, list[Write]]:
 
 
 def started_by(
-    runner: "Runner", parent: Run, receipt: str, starts: Sequence[Any]
+    runner: RunHost, parent: Run, receipt: str, starts: Sequence[Any]
 ) -> tuple[list[Run], list[RunWarning]]:
     """Make the runs that a body's EXECUTE TASK statements asked for, or warn that none can be."""
     runs, warnings = [], []
@@ -121,7 +114,7 @@ def never_ran(run: Run) -> Attempt:
 
 
 async def end(
-    runner: "Runner", run: Run, attempts: Sequence[Attempt], first: Sequence[Write]
+    runner: RunHost, run: Run, attempts: Sequence[Attempt], first: Sequence[Write]
 ) -> Run:
     """Store a run's result, in one commit with `first`."""
     env = runner.env

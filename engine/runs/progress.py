@@ -8,9 +8,8 @@ from engine.catalog import repeats
 from engine.catalog.flow import Flow
 from engine.catalog.readers import readers_of
 from engine.model.ids import new_id
-from engine.model.runs import Attempt, Run, Status
+from engine.model.runs import Attempt, Run, Status, is_backfilling
 from engine.runs.attempts.receipt_keys import ReceiptKeys
-from engine.runs.lifecycle import is_backfilling
 from triggers.predecessor import Decision, Progress, Verdict
 
 #: The message of a task that is skipped for that reason.

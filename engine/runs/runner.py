@@ -156,6 +156,9 @@ class Runner:
         """Return a flow's unfinished runs, to look at."""
         return self._flow_queues.get(flow) or FlowQueue()
 
+    def started(self, flow: str) -> list[Run]:
+        return [driver.run for driver in self.flow_queue(flow).started.values()]
+
     def with_nested(self, run_ids: Iterable[str]) -> dict[str, list[Run]]:
         """Return each run, followed by those that it waits for at any depth. None has ended."""
         below: dict[str | None, list[Run]] = {}
@@ -226,10 +229,10 @@ class Runner:
                 return
             self._start(driver)
 
-    def hurry(self, driver: RunDriver) -> None:
+    def hurry(self, run: Run) -> None:
         """Let a run that was cancelled in the queue end at once."""
-        if driver.run.id not in self.flow_queue(driver.run.flow_key).started:
-            self._start(driver)
+        if run.id in self.drivers and run.id not in self.flow_queue(run.flow_key).started:
+            self._start(self.drivers[run.id])
 
     async def _take_up(self) -> None:
         begun = [d for d in self.drivers.values() if d.run.version or d.run.cancelled_by]

@@ -13,12 +13,11 @@ from engine.catalog.readers import readers_of
 from engine.catalog.repeats import is_repeatable, judge
 from engine.model.errors import HeadraceError
 from engine.model.ids import id_floor
-from engine.model.runs import Run, Status
+from engine.model.runs import Run, Status, is_backfilling
 from engine.model.time import to_datetime
 from engine.runs.attempts.implicit_commits import implicit_commit
 from engine.runs.attempts.receipt_keys import WindowMark, flow_pattern, is_pruned, tag
 from engine.runs.environment import Environment
-from engine.runs.lifecycle import is_backfilling
 from engine.runs.repair import hidden_writes
 from engine.store.base import Write
 from engine.store.queries import flow_blocks, task_windows

@@ -12,10 +12,9 @@ from engine.catalog import repeats
 from engine.catalog.flow import Flow
 from engine.catalog.readers import readers_of
 from engine.model.objects import Principal
-from engine.model.runs import SYSTEM, Run
+from engine.model.runs import SYSTEM, Run, is_backfilling
 from engine.model.schedules import Overlap
 from engine.model.tasks import TASK
-from engine.runs.lifecycle import is_backfilling
 from engine.runs.parts import RunnerPart
 from engine.runs.repair import hidden_writes
 from engine.store.base import Write

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from engine.catalog.readers import readers_of, scope_of
-from engine.model.runs import Attempt, Run, Status
-from engine.runs.lifecycle import is_backfilling
+from engine.model.runs import Attempt, Run, Status, is_backfilling
 from engine.runs.parts import RunnerPart
 from engine.runs.windows import next_starts, with_own_windows
 from engine.store.base import Write

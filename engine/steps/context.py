@@ -12,6 +12,8 @@ from engine.model.users import Grant
 
 
 class StatementContext(Protocol):
+    """The service's Environment, or what a worker is told of it."""
+
     @property
     def clock(self) -> Clock: ...
 

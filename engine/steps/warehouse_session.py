@@ -20,23 +20,18 @@ from functools import partial
 from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
-from engine.catalog.access import usage
 from engine.config.stages import bucket_of
 from engine.gates.context import GateContext
 from engine.gates.evaluate import evaluate
 from engine.language.conditions.reader import parse_condition
 from engine.language.sql import Sql, SystemCall
-from engine.language.statements.copy import CopyInto
 from engine.language.syntax.lexer import Source, tokenize
 from engine.language.syntax.timing import parse_zone
-from engine.loading.context import LoadContext
-from engine.loading.copy import copy_into
 from engine.loading.purge import purge
 from engine.model.errors import HeadraceError, RowsKept, Skipped, WarehouseError
-from engine.model.names import Name, quote
 from engine.model.objects import Entry
 from engine.model.results import Result, RunWarning
-from engine.model.stages import FILE_FORMAT, STAGE, StageDef
+from engine.model.stages import StageDef
 from engine.model.streams import STREAM, StreamDef
 from engine.model.tasks import TaskDef
 from engine.steps.context import Rights, StatementContext
@@ -46,7 +41,6 @@ from engine.streams.references import streams_read
 from engine.streams.resolving import streams_for
 from engine.streams.statements import needs_care, running
 from engine.warehouse.connection import CONFLICTS, Connection
-from watchers.objects import Admits
 
 System = Callable[[str, Sequence[Any]], Awaitable[Any]]
 
@@ -101,6 +95,8 @@ async def despite_conflicts(connection: Connection, work: Callable[[], Awaitable
 
 
 class WarehouseSession:
+    """Follows the transactions that users' statements open and end on one connection."""
+
     def __init__(
         self,
         env: StatementContext,
@@ -115,9 +111,9 @@ class WarehouseSession:
         self.purge: list[Any] = []
         #: While this is set, a statement is sent after it, and committed in the same round trip.
         self.commits_after: str | None = None
-        self._env = env
+        self.env = env
         self._system = system
-        self._zone = zone_of(task, env)
+        self.zone = zone_of(task, env)
         self._opened: dict[str, StreamDef] = {}
         self._outer_savepoint: str | None = None
         streams = connection.executor.streams
@@ -126,10 +122,10 @@ class WarehouseSession:
         )
 
     def gate_context(self, access: Rights) -> GateContext:
-        env = self._env
+        env = self.env
         return GateContext(
             now=env.clock.now(),
-            zone=self._zone,
+            zone=self.zone,
             project=env.config.service.project,
             system=self._system,
             connection=self.connection,
@@ -212,49 +208,6 @@ class WarehouseSession:
             return await self._watch_for_rollback(execute)
         return await execute()
 
-    async def copy(
-        self,
-        statement: CopyInto,
-        access: Rights,
-        progress: Callable[[str], None] = lambda _: None,
-        admits: Admits = lambda _: True,
-        *,
-        is_last: bool = False,
-    ) -> Result:
-        env = self._env
-        if self.connection.is_remote:
-            raise HeadraceError(
-                f'only workers can reach warehouse "{self.warehouse}", and they load files in '
-                "tasks alone. Put the COPY INTO in a task, or give the service a url for it."
-            )
-
-        def stage(name: Name) -> StageDef:
-            access.require(usage(STAGE.name, name))
-            return usable_stage(env, env.catalog.require(STAGE, name, access.sees))
-
-        # Asked now, since a connection that is lost after the load is in no transaction either.
-        is_alone = not self.connection.in_transaction
-        context = LoadContext(
-            stage=stage,
-            file_format=lambda name: env.catalog.require(FILE_FORMAT, name, access.sees).definition,
-            base=env.config.folder,
-            zone=self._zone,
-            now=env.clock.now(),
-            progress=progress,
-            admits=admits,
-            is_private=env.config.is_private,
-            bucket=partial(bucket_of, env.config),
-            is_last=is_last or is_alone,
-        )
-        # A load fires the triggers that any insert does.
-        insert = f"INSERT INTO {quote(statement.table.name)} DEFAULT VALUES"
-        async with self.guarding(insert), self.connection.transaction():
-            loaded = await copy_into(statement, self.connection, context)
-        if is_alone:
-            return await self._purged(loaded.purge, loaded.result)
-        self.purge += loaded.purge
-        return loaded.result
-
     @asynccontextmanager
     async def guarding(self, text: str) -> AsyncIterator[None]:
         """Refuse the hidden reads of streams in a block that runs SQL like `text` for the user."""
@@ -276,7 +229,7 @@ class WarehouseSession:
         return sql.filled([await self._literal(call) for call in sql.calls])
 
     def _known_streams(self) -> list[StreamDef]:
-        entries = self._env.catalog.of(STREAM).values() if self.connection.executor.streams else ()
+        entries = self.env.catalog.of(STREAM).values() if self.connection.executor.streams else ()
         return [entry.definition for entry in entries]
 
     def _held(self) -> Collection[str]:
@@ -315,7 +268,7 @@ class WarehouseSession:
         if self.connection.in_transaction and words[0] not in _ENDS_AND_BEGINS:
             self.purge = files  # it only looked like a commit, as SET autocommit = 0 does
         elif words[0] not in ("PREPARE", "XA") or words == ["XA", "COMMIT"]:
-            return await self._purged(files, result)
+            return await self.purged(files, result)
         elif files and "PREPARE" in words:
             self.connection.notices.append(
                 "WARNING: PURGE left its files, since a prepared transaction may be rolled back."
@@ -333,6 +286,6 @@ class WarehouseSession:
             self.purge += files
         return result
 
-    async def _purged(self, files: Sequence[Any], result: Result) -> Result:
-        left = await purge(files, partial(bucket_of, self._env.config))
+    async def purged(self, files: Sequence[Any], result: Result) -> Result:
+        left = await purge(files, partial(bucket_of, self.env.config))
         return replace(result, warnings=[*result.warnings, *(RunWarning(t, t) for t in left)])

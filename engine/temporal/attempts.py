@@ -11,8 +11,9 @@ from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from engine.model.errors import HeadraceError, Stopped, interrupted
+from engine.model.results import BodyResult
 from engine.model.time import SECOND
-from engine.runs.attempts.body_run import Performance, Report, unanswered, unknown
+from engine.runs.attempts.body_run import BodyRun, unanswered, unknown
 from engine.runs.attempts.runner import MAX_MESSAGE_CHARACTERS, timed_out
 from engine.runs.attempts.sql import SETTLE_SECONDS
 from engine.temporal.activities import attended
@@ -44,14 +45,14 @@ class Attempts:
             with attended():
                 answer = await work(unpack(Job, raw))
         except HeadraceError as error:
-            answer = Answer(Problem.of(error))
+            answer = Answer(problem=Problem.of(error))
         return _fitted(answer)
 
     async def _perform(self, job: Job) -> Answer:
-        warehouse, performance = self._prepare(job)
+        warehouse, body_run = self._prepare(job)
         task, delivery = job.members[0].definition, activity.info().attempt
         again = job.again or delivery > 1
-        if again and not performance.guarded:
+        if again and not body_run.guarded:
             raise unknown(task, "its worker was lost while the task ran")
 
         async def refuse_repeat() -> None:
@@ -61,9 +62,7 @@ class Attempts:
         try:
             async with warehouse.slot(), self._slots, asyncio.timeout(task.timeout / SECOND):
                 began = time.perf_counter_ns()
-                await performance.run(
-                    job.size, again or job.tried, refuse_repeat if again else None
-                )
+                await body_run.run(job.size, again or job.tried, refuse_repeat if again else None)
         except HeadraceError as error:
             failure = error
         except TimeoutError:
@@ -74,7 +73,7 @@ class Attempts:
             details = activity.cancellation_details()
             if details and details.cancel_requested:
                 failure = Stopped("cancelled in Temporal")
-            elif performance.guarded:
+            elif body_run.guarded:
                 log.warning("attempt given up", task=str(task.name), run_id=job.run.id)
                 quiet = ApplicationErrorCategory.BENIGN
                 raise ApplicationError("it stopped while the task ran", category=quiet) from None
@@ -82,25 +81,27 @@ class Attempts:
                 failure = unknown(task, "its worker stopped while the task ran")
         if again and failure:  # it may have ended before it found what an earlier delivery did
             try:
-                await _look_for_receipt(warehouse, job, performance)
+                await _look_for_receipt(warehouse, job, body_run)
             except HeadraceError as error:
                 failure = unanswered(f"its worker was lost, and {error.message.rstrip('.')}")
-        report = await performance.report(failure)
+        failure, result = await body_run.result(failure)
         if delivery > 1:
             note = f"A worker was lost, so this was delivery {delivery}."
-            report = replace(report, notes=[note, *report.notes])
+            result = replace(result, notes=[note, *result.notes])
         where = {"task": str(task.name), "run_id": job.run.id, "delivery": delivery}
-        log.info("attempt ended", **where, error=report.failure and report.failure.message)
-        return _answer_of(report, (time.perf_counter_ns() - began) // 1_000 if began else 0)
+        log.info("attempt ended", **where, error=failure and failure.message)
+        return _answer_of(
+            failure, result, (time.perf_counter_ns() - began) // 1_000 if began else 0
+        )
 
     async def _settle(self, job: Job) -> Answer:
-        warehouse, performance = self._prepare(job)
-        if not performance.guarded:
+        warehouse, body_run = self._prepare(job)
+        if not body_run.guarded:
             raise unknown(job.members[0].definition, "its worker was lost while the task ran")
-        await _look_for_receipt(warehouse, job, performance)
-        return _answer_of(await performance.report(Stopped("it did not commit")), 0)
+        await _look_for_receipt(warehouse, job, body_run)
+        return _answer_of(*await body_run.result(Stopped("it did not commit")), 0)
 
-    def _prepare(self, job: Job) -> tuple[Warehouse, Performance]:
+    def _prepare(self, job: Job) -> tuple[Warehouse, BodyRun]:
         warehouse = self._served.get(job.warehouse)
         if warehouse.definition.receipts != job.receipts:
             raise HeadraceError(
@@ -108,31 +109,21 @@ class Attempts:
                 f'warehouse "{warehouse.name}". Set it alike in both configs.'
             )
         script = bind(job, self._served.config)
-        return warehouse, Performance(script, warehouse, job.receipt, SETTLE_SECONDS)
+        return warehouse, BodyRun(script, warehouse, job.receipt, SETTLE_SECONDS)
 
 
-async def _look_for_receipt(warehouse: Warehouse, job: Job, performance: Performance) -> None:
+async def _look_for_receipt(warehouse: Warehouse, job: Job, body_run: BodyRun) -> None:
     try:
         async with asyncio.timeout(SETTLE_SECONDS + 1):
-            await performance.settle()
+            await body_run.settle()
     except TimeoutError:
         raise HeadraceError(f'warehouse "{warehouse.name}" is still locked.') from None
 
 
-def _answer_of(report: Report, duration: int) -> Answer:
-    problem = Problem.of(report.failure) if report.failure else None
-    return Answer(
-        problem and replace(problem, message=problem.message[:MAX_MESSAGE_CHARACTERS]),
-        duration,
-        report.log,
-        report.session,
-        report.rows,
-        report.return_value,
-        report.starts,
-        report.notes,
-        report.repeated,
-        report.warnings,
-    )
+def _answer_of(failure: HeadraceError | None, result: BodyResult, duration: int) -> Answer:
+    problem = Problem.of(failure) if failure else None
+    problem = problem and replace(problem, message=problem.message[:MAX_MESSAGE_CHARACTERS])
+    return Answer(problem=problem, duration=duration, **vars(result))
 
 
 def _fitted(answer: Answer) -> RawValue:

@@ -18,10 +18,10 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from engine.catalog.access import usage
 from engine.model.errors import HeadraceError, Stopped, WarehouseError
+from engine.model.results import BodyResult
 from engine.model.runs import Status
 from engine.model.tasks import LONGEST_TIMEOUT
-from engine.runs.attempts.body_run import Report, is_guarded, unanswered, unknown
-from engine.runs.attempts.execution import BoundTask
+from engine.runs.attempts.body_run import BoundTask, is_guarded, unanswered, unknown
 from engine.runs.attempts.receipt_keys import may_be_used
 from engine.runs.attempts.runner import Outcome
 from engine.runs.attempts.sql import SETTLE_SECONDS, STARTED, SqlAttemptRunner
@@ -90,30 +90,18 @@ class RoutedAttemptRunner(SqlAttemptRunner):
 
     async def _conclude(self, failure: HeadraceError | None) -> Outcome:
         warehouse = self._out
-        if warehouse is None or self._performance:
+        if warehouse is None or self._body_run:
             return await super()._conclude(failure)
         answer = self._answer or await self._recall(warehouse, failure or HeadraceError(""))
         self._warehouse = warehouse
         if isinstance(answer, HeadraceError):
-            return self._outcome(Report(answer))
+            return self._outcome(answer, BodyResult())
         if answer.duration:
             self._started(warehouse, self._env.clock.now() - answer.duration)
         problem = answer.problem.error() if answer.problem else None
         if failure and isinstance(problem, Stopped):
             problem = failure
-        return self._outcome(
-            Report(
-                problem,
-                answer.log,
-                answer.session,
-                answer.rows,
-                answer.return_value,
-                answer.starts,
-                answer.notes,
-                answer.repeated,
-                answer.warnings,
-            )
-        )
+        return self._outcome(problem, answer)
 
     def _job(self, bound: BoundTask, warehouse: QueuedWarehouse) -> Job:
         attempt, service = self.attempt, self._env.config.service

@@ -18,7 +18,7 @@ from engine.model.stages import FILE_FORMAT, STAGE, StageDef
 from engine.model.streams import STREAM
 from engine.model.time import Clock
 from engine.model.users import Grant
-from engine.runs.attempts.execution import BoundTask
+from engine.runs.attempts.body_run import BoundTask
 from engine.runs.attempts.values import RunValues
 from engine.stages.storage import printable
 from engine.temporal.messages import Job

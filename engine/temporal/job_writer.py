@@ -15,7 +15,6 @@ from engine.catalog.flow import Member
 from engine.config.stages import bucket_of
 from engine.config.watched import names_a_stage
 from engine.language.statements.copy import CopyInto
-from engine.language.statements.runs import ExecuteTask
 from engine.model.errors import HeadraceError
 from engine.model.events import EVENT
 from engine.model.names import Name
@@ -23,10 +22,11 @@ from engine.model.objects import D, Entry, ObjectKind
 from engine.model.stages import FILE_FORMAT, STAGE, StageDef
 from engine.model.streams import STREAM
 from engine.model.tasks import TaskDef
-from engine.runs.attempts.execution import BoundTask
+from engine.runs.attempts.body_run import BoundTask
 from engine.runs.attempts.values import RunValues
 from engine.stages.folder import open_bucket, open_stage
 from engine.stages.storage import StagedFile, printable
+from engine.steps.kinds import steps_of
 from engine.temporal.messages import Unsettled
 from engine.temporal.wire import Problem
 from watchers.objects import Stored
@@ -55,13 +55,13 @@ def run_facts(bound: BoundTask, values: RunValues) -> dict[str, Any]:
 
 def definitions(bound: BoundTask) -> dict[str, Any]:
     """Give the fields of a Job that stand in for the catalog and for the owner's grants."""
-    access, statements = bound.access, [step.statement for step in bound.body.steps]
+    access, steps = bound.access, steps_of(bound.body)
 
     def visible(kind: ObjectKind[D]) -> list[Entry[D]]:
         return [e for e in bound.env.catalog.of(kind).values() if access.sees(kind.name, e)]
 
-    stages = [each.stage for each in statements if isinstance(each, CopyInto)]
-    flows = [each.name for each in statements if isinstance(each, ExecuteTask)]
+    stages = [name for step in steps for name in step.stages]
+    flows = [name for step in steps for name in step.flows]
     streams = bound.env.catalog.of(STREAM)
     return {
         # A trigger or a routine may read any of them, even one of another warehouse.

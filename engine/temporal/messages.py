@@ -9,7 +9,7 @@ from typing import Any
 
 from engine.catalog.flow import Member
 from engine.model.objects import Entry
-from engine.model.results import RunWarning
+from engine.model.results import BodyResult
 from engine.model.runs import Run
 from engine.model.stages import FileFormatDef, StageDef
 from engine.model.streams import StreamDef
@@ -67,20 +67,12 @@ class Job:
     opens_files: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Answer:
-    """A `Report`, and how long the worker took over it."""
+@dataclass(frozen=True, kw_only=True)
+class Answer(BodyResult):
+    """A body's result, with its failure and how long the worker took over it."""
 
     problem: Problem | None
     duration: int = 0
-    log: Sequence[Mapping[str, Any]] = ()
-    session: str | None = None
-    rows: int | None = None
-    return_value: str | None = None
-    starts: Sequence[Any] = ()
-    notes: Sequence[str] = ()
-    repeated: bool = False
-    warnings: Sequence[RunWarning] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from engine.model.results import RunWarning
-from engine.runs.attempts.body_run import Performance
+from engine.runs.attempts.body_run import BodyRun
 from engine.runs.warnings import MAX_WARNINGS, bounded
 from tests.support.marks import everywhere, on_postgres, on_sqlite
 from tests.support.skipping import COPY, SKIPPED, with_a_bad_file
@@ -63,7 +63,7 @@ async def test_a_crash_after_the_commit_loses_no_warning(loader, monkeypatch):
         await asyncio.Event().wait()
 
     with monkeypatch.context() as patch:
-        patch.setattr(Performance, "report", hang)
+        patch.setattr(BodyRun, "result", hang)
         await loader.sql(f"CREATE TASK load AS {COPY}; EXECUTE TASK load")
         await committed.wait()
         await loader.stop()

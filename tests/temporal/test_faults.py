@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from engine.runs.attempts.body_run import Performance
+from engine.runs.attempts.body_run import BodyRun
 from tests.support.latch import Latch
 from tests.support.marks import on_postgres
 from tests.support.service import eventually
@@ -120,7 +120,7 @@ async def test_cancelling_a_frozen_workers_attempt_ends_its_transaction(fleet, b
 async def test_a_redelivery_that_times_out_still_finds_the_earlier_commit(
     fleet, connection, rows, monkeypatch
 ):
-    run, deliveries = Performance.run, []
+    run, deliveries = BodyRun.run, []
 
     async def commit_and_stop_then_hang(self, *args):
         deliveries.append(self)
@@ -129,7 +129,7 @@ async def test_a_redelivery_that_times_out_still_finds_the_earlier_commit(
             raise asyncio.CancelledError
         await asyncio.Event().wait()
 
-    monkeypatch.setattr(Performance, "run", commit_and_stop_then_hang)
+    monkeypatch.setattr(BodyRun, "run", commit_and_stop_then_hang)
     await connection.execute("CREATE TABLE t (name text)")
     await fleet.worker()
     service = await fleet.service()

@@ -8,7 +8,7 @@ from typing import Any
 from anyio import to_thread
 
 from engine.catalog.access import usage
-from engine.commands.data.warehouse_sql import uses_warehouse
+from engine.commands.data.steps import uses_warehouse
 from engine.commands.handler import Handler, admin, anyone, is_like, missing
 from engine.commands.objects import provenance, to_change
 from engine.commands.sessions.session import Session

@@ -4,7 +4,7 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 from engine.catalog.access import usage
-from engine.commands.data.warehouse_sql import run_sql
+from engine.commands.data.steps import run_sql
 from engine.commands.handler import Handler, anyone
 from engine.commands.sessions.session import Session
 from engine.history.relations.viewer import Viewer

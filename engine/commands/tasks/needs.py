@@ -9,8 +9,6 @@ from engine.catalog.catalog import Catalog
 from engine.catalog.schedules import sinks_named
 from engine.commands.sessions.session import Session
 from engine.language.body import parse_body
-from engine.language.statements.copy import CopyInto
-from engine.language.statements.runs import ExecuteFlow, ExecuteTask
 from engine.language.statements.tasks import AlterTask, CloneTask, CreateTask, SwitchTask
 from engine.language.syntax.cursor import parse_name
 from engine.language.syntax.statement import OnExisting
@@ -18,9 +16,9 @@ from engine.model.errors import HeadraceError
 from engine.model.names import Name
 from engine.model.objects import Entry, ObjectKind
 from engine.model.options import Settings
-from engine.model.stages import STAGE
 from engine.model.tasks import TASK, TaskDef
 from engine.model.users import Grant, Privilege
+from engine.steps.kinds import steps_of
 
 # These choose whom a sink reaches and what it says, so they are a use of the sink.
 _ADDRESSING = ("notify_users", "notify_to", "notify_subject", "notify_note")
@@ -132,9 +130,5 @@ def _to_run_in(warehouse: str | None, session: Session) -> Grant:
     return usage("warehouse", warehouse or session.env.config.warehouse(None).name)
 
 
-def _to_run(body: str) -> Iterator[Grant]:
-    for step in parse_body(body, autocommit=True).steps:
-        if isinstance(step.statement, ExecuteTask | ExecuteFlow):
-            yield on_task(Privilege.OPERATE, step.statement.name)
-        elif isinstance(step.statement, CopyInto):
-            yield usage(STAGE.name, step.statement.stage)
+def _to_run(body: str) -> list[Grant]:
+    return [grant for step in steps_of(parse_body(body, autocommit=True)) for grant in step.grants]

@@ -6,10 +6,10 @@ from engine.commands.sessions.session import Session
 from engine.language.body import parse_body
 from engine.language.conditions.reader import parse_condition
 from engine.language.sql import Sql
-from engine.language.statements.runs import ExecuteFlow, ExecuteTask
 from engine.language.syntax.cursor import parse_name
 from engine.model.tasks import TASK, TaskDef
 from engine.runs.attempts.implicit_commits import implicit_commit
+from engine.steps.kinds import step_for
 from engine.steps.warehouse_session import streams_in
 from engine.streams.references import streams_read
 
@@ -25,9 +25,9 @@ def definition_notices(task: TaskDef, session: Session) -> Iterator[str]:
                 f"this {statement.tokens[0].word} cannot run in a transaction, and a body is one. "
                 "Set AUTOCOMMIT = TRUE, or the task will fail."
             )
-        name = statement.name if isinstance(statement, ExecuteTask | ExecuteFlow) else None
-        if name and not session.catalog.schedules_of(name.key):
-            yield f'"{name}" is not the root of a flow. Until it is, this task fails.'
+        for name in step_for(statement).flows:
+            if not session.catalog.schedules_of(name.key):
+                yield f'"{name}" is not the root of a flow. Until it is, this task fails.'
     if not task.condition:
         return
     streams = streams_in(session.env, session.env.warehouse(task.warehouse).name)

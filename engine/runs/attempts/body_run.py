@@ -4,43 +4,56 @@ This knows nothing of runs or of the state, so the service and its workers run t
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
+from dataclasses import astuple, dataclass
 from functools import partial
-from typing import Any
 
 from engine.config.stages import bucket_of
+from engine.language.body import Body
+from engine.language.sql import Sql
+from engine.language.syntax.cursor import parse_name
 from engine.loading.purge import purge
 from engine.model.errors import ConnectionLost, HeadraceError, OutcomeUnknown, WarehouseError
-from engine.model.results import RunWarning
+from engine.model.names import Name
+from engine.model.results import BodyResult, RunWarning
 from engine.model.runs import UNANSWERED
+from engine.model.streams import STREAM
 from engine.model.tasks import TaskDef
 from engine.runs.attempts import eviction, sizing
-from engine.runs.attempts.execution import BoundTask, Execution
 from engine.runs.attempts.implicit_commits import implicit_commit
+from engine.runs.attempts.log import AttemptLog
 from engine.runs.warnings import bounded
-from engine.steps.warehouse_session import WarehouseSession
-from engine.warehouse.connection import Connection
+from engine.steps.context import Rights, StatementContext
+from engine.steps.kinds import steps_of
+from engine.steps.step import StepContext
+from engine.steps.warehouse_session import System, WarehouseSession, despite_conflicts
+from engine.streams.consume import prepare_streams
+from engine.warehouse.connection import Connection, NotReached
 from engine.warehouse.databases import executor_of
 from engine.warehouse.definition import WarehouseDef
 from engine.warehouse.pool import Warehouse
 from engine.warehouse.receipts import Effects
+from watchers.objects import Admits
+
+_WRITES = ("INSERT", "UPDATE", "DELETE", "MERGE")
+#: Awaited between the gate and a body that may leave writes without a receipt.
+Unguarded = Callable[[], Awaitable[None]] | None
 
 
-@dataclass(frozen=True, slots=True)
-class Report:
-    """What became of a body. After a failure only its log, session and warnings count."""
+@dataclass(slots=True)
+class BoundTask:
+    """A task, and the definitions that it runs with."""
 
-    failure: HeadraceError | None = None
-    log: Sequence[Mapping[str, Any]] = ()
-    session: str | None = None
-    rows: int | None = None
-    return_value: str | None = None
-    starts: Sequence[Any] = ()
-    notes: Sequence[str] = ()
-    #: An earlier try had committed it.
-    repeated: bool = False
-    warnings: Sequence[RunWarning] = ()
+    env: StatementContext
+    task: TaskDef
+    body: Body
+    #: Its owner's.
+    access: Rights
+    values: System
+    #: Whether COPY INTO may take a file yet.
+    admits: Admits
+    #: Raises if EXECUTE TASK may not start a flow.
+    may_start: Callable[[Name], None]
 
 
 def is_guarded(bound: BoundTask, warehouse: WarehouseDef) -> bool:
@@ -67,46 +80,53 @@ def unanswered(cause: str) -> WarehouseError:
     )
 
 
-class Performance:
-    def __init__(self, bound: BoundTask, warehouse: Warehouse, key: str, patience: float) -> None:
-        """The warehouse has `patience` seconds to come back and say whether a commit happened."""
-        self._executor = executor = executor_of(warehouse.dialect)
-        self._forced = implicit_commit(bound.task, bound.body, executor)
-        self._autocommit = bound.task.autocommit or bool(self._forced)
-        #: It commits a receipt, under `key`.
+class BodyRun:
+    """One attempt at a body, which commits at most once together with the receipt `key`."""
+
+    def __init__(
+        self, bound: BoundTask, warehouse: Warehouse, key: str, settle_seconds: float
+    ) -> None:
+        """The warehouse has `settle_seconds` to come back and say whether a commit happened."""
         self.guarded = is_guarded(bound, warehouse.definition)
         self._bound = bound
         self._warehouse = warehouse
         self._key = key
-        self._patience = patience
-        self._execution = Execution(bound)
+        self._settle_seconds = settle_seconds
+        self._executor = executor = executor_of(warehouse.dialect)
+        self._implicit_commit = implicit_commit(bound.task, bound.body, executor)
+        self._autocommit = bound.task.autocommit or bool(self._implicit_commit)
         self._guard = executor.body_guard(bound.task, bound.body)
-        self._session: str | None = None
-        #: The sessions in which it has held its key, or tried to.
-        self._sessions: set[str] = set()
-        #: Once it has had the key, a stranger who holds it has taken over, and must be left be.
-        self._had_key = False
+        self._steps = steps_of(bound.body)
+        self._log = AttemptLog()
+        self._effects = Effects()
+        self._rows: int | None = None
+        self._notes: list[str] = []
+        #: COMMIT has been sent. If that goes unanswered, only the receipt knows the outcome.
+        self._committing = False
+        self._committed = self._repeated = False
+        self._session_id: str | None = None
+        #: The sessions in which it has held its receipt, or tried to.
+        self._own_sessions: set[str] = set()
+        #: After we have held the receipt, any other session that holds it belongs to the node
+        #: that took the run over, so it must not be terminated.
+        self._has_held_receipt = False
 
     async def run(
-        self,
-        size: str | None,
-        receipt_used_before: bool,
-        unguarded: Callable[[], Awaitable[None]] | None = None,
+        self, size: str | None, receipt_used_before: bool, unguarded: Unguarded = None
     ) -> None:
-        """`unguarded` is awaited between the gate and a body that will leave no receipt."""
         try:
-            await self._connected(size, receipt_used_before, unguarded)
+            await self._connect_and_run(size, receipt_used_before, unguarded)
         except ConnectionLost:
             # A pooled connection may have died while idle, which is no failure of the task's.
-            if self._execution.log or self._session is None:
+            if self._log.entries or self._session_id is None:
                 raise
             await self._warehouse.forget_idle()
-            await self._connected(size, True, unguarded)
+            await self._connect_and_run(size, True, unguarded)
 
     async def settle(self) -> bool:
         """Say whether it has committed, once any transaction that holds its key has ended."""
         loop = asyncio.get_running_loop()
-        deadline = loop.time() + self._patience
+        deadline = loop.time() + self._settle_seconds
         while True:
             try:
                 async with self._warehouse.connect() as connection:
@@ -116,48 +136,49 @@ class Performance:
                     raise
                 await asyncio.sleep(0.25)
 
-    async def report(self, failure: HeadraceError | None) -> Report:
-        """Call this once it has ended, in whatever way, and where nothing cancels it."""
-        execution = self._execution
-        doubt = await self._doubt(failure) if failure and not execution.committed else None
-        if not execution.committed:
+    async def result(
+        self, failure: HeadraceError | None
+    ) -> tuple[HeadraceError | None, BodyResult]:
+        """Call this once it has ended, in whatever way, and where nothing cancels it.
+
+        A body that turns out to have committed has no failure.
+        """
+        doubt = await self._doubt(failure) if failure and not self._committed else None
+        effects, log = self._effects, self._log.entries
+        warnings = [RunWarning(*each) for each in effects.warnings]
+        if not self._committed:
             doubt = (failure and self._guard.doubt(failure)) or doubt
             if doubt is None:
-                execution.rolled_back()
+                self._log.rolled_back()
             # With AUTOCOMMIT, what the statements before the failure did stays done.
-            warnings = execution.warnings if self._autocommit else []
-            return Report(doubt or failure, execution.log, self._session, warnings=warnings)
-        effects = execution.effects
-        bucket = partial(bucket_of, self._bound.env.config)
-        unpurged = await purge(effects.purge, bucket)
-        notes = [*execution.loads, *unpurged]
-        if execution.repeated:
+            kept = warnings if self._autocommit else []
+            return doubt or failure, BodyResult(log=log, session=self._session_id, warnings=kept)
+        unpurged = await purge(effects.purge, partial(bucket_of, self._bound.env.config))
+        notes = [*self._notes, *unpurged]
+        if self._repeated:
             notes.insert(0, "It had committed before it was interrupted, so it was not run again.")
-        warnings = [*execution.warnings, *self._guard.warnings()]
-        return Report(
-            None,
-            execution.log,
-            self._session,
-            execution.rows,
-            effects.return_value,
-            effects.starts,
-            notes,
-            execution.repeated,
-            bounded([*warnings, *(RunWarning(text, text) for text in unpurged)]),
+        warnings += [*self._guard.warnings(), *(RunWarning(text, text) for text in unpurged)]
+        return None, BodyResult(
+            log=log,
+            session=self._session_id,
+            rows=self._rows,
+            return_value=effects.return_value,
+            starts=effects.starts,
+            notes=notes,
+            repeated=self._repeated,
+            warnings=bounded(warnings),
         )
 
-    async def _connected(
-        self,
-        size: str | None,
-        receipt_used_before: bool,
-        unguarded: Callable[[], Awaitable[None]] | None,
+    async def _connect_and_run(
+        self, size: str | None, receipt_used_before: bool, unguarded: Unguarded
     ) -> None:
-        bound, warehouse = self._bound, self._warehouse
+        bound, warehouse, settings = self._bound, self._warehouse, self._bound.task.settings
         async with warehouse.connect() as connection:
-            self._session = connection.session_id
+            self._session_id = connection.session_id
             connection.may_open = bound.access.may_open
-            await connection.configure(self._settings())
-            warehouse_session = WarehouseSession(
+            named = {"TimeZone": settings.timezone, "application_name": settings.query_tag}
+            await connection.configure({name: value for name, value in named.items() if value})
+            session = WarehouseSession(
                 bound.env, warehouse.name, connection, bound.values, bound.task
             )
             await sizing.apply(size, warehouse.definition, connection)
@@ -165,67 +186,158 @@ class Performance:
             if self.guarded and receipt_used_before and await self._look(connection):
                 return
             # A lost session that was waiting for the key takes it as soon as the look lets go.
-            only = self._sessions if self._had_key else None
-            claim = partial(eviction.claim, warehouse, only) if receipt_used_before else _claim
-            self._sessions.add(connection.session_id)
-            self._had_key = True
+            evicting = partial(eviction.claim, warehouse, self._evictable(), connection)
+            claim = evicting if receipt_used_before else connection.receipts.claim
+            self._own_sessions.add(connection.session_id)
+            self._has_held_receipt = True
             await self._guard.check(connection)
             if bound.task.condition:
-                await warehouse_session.pass_gate(bound.task.condition, bound.access)
-            if self._forced:
-                self._forced.refuse_consumes(bound.task)
-                connection.notices.append(self._forced.notice)
+                await session.pass_gate(bound.task.condition, bound.access)
+            if self._implicit_commit:
+                self._implicit_commit.refuse_consumes(bound.task)
+                connection.notices.append(self._implicit_commit.notice)
             if unguarded and not self.guarded:
                 await unguarded()
             if self._autocommit:
-                await self._execution.statement_by_statement(warehouse_session)
+                await self._run_steps(session)
+                if connection.in_transaction:
+                    raise HeadraceError("the body left a transaction open, which was rolled back.")
+                self._committed = True
+            elif receipt_used_before or not await self._in_one_round_trip(session):
+                async with self._guard.watching(connection, unguarded):
+                    await self._in_one_transaction(session, claim)
+
+    async def _in_one_transaction(
+        self, session: WarehouseSession, claim: Callable[..., Awaitable[Effects | None]]
+    ) -> None:
+        connection, bound = session.connection, self._bound
+        declared = map(parse_name, bound.task.settings.consumes)
+        streams = [bound.env.catalog.require(STREAM, name).definition for name in declared]
+        streams += [stream for step in self._steps for stream in await step.streams(session)]
+        await prepare_streams(streams, connection)
+        connection.forbids_commits = self._hides_commits()
+
+        async def transact() -> None:
+            self._log.rolled_back()  # an earlier try, after a conflict
+            self._rows, self._effects, self._notes, self._committing = None, Effects(), [], False
+            if not self.guarded:
+                await connection.begin(snapshot=bool(streams))
+            elif (left := await claim(self._key, snapshot=bool(streams))) is not None:
+                self._found(left)
                 return
-            receipt = self._key if self.guarded else None
-            if (
-                receipt
-                and not receipt_used_before
-                and await self._execution.in_one_round_trip(warehouse_session, receipt)
-            ):
-                return
-            async with self._guard.watching(connection, unguarded):
-                await self._execution.in_one_transaction(warehouse_session, receipt, claim)
+            session.purge = self._effects.purge
+            await session.open(streams)
+            await self._run_steps(session)
+            await session.consume()
+            self._keep_warnings()
+            if self.guarded and self._effects:
+                await connection.receipts.carry(self._key, self._effects)
+            self._committing = True
+            await connection.commit(last=True)
+            self._committed = True
+
+        # Two bodies that load the same tables in opposite orders each wait for the other's turn.
+        may_conflict = streams or bound.body.loads or self._executor.is_optimistic
+        await (despite_conflicts(connection, transact) if may_conflict else transact())
+
+    async def _in_one_round_trip(self, session: WarehouseSession) -> bool:
+        """Send a body of one plain write with its receipt and its COMMIT, if that can be done.
+
+        Return False if nothing was done.
+        """
+        connection, bound, sql = session.connection, self._bound, self._steps[0].statement
+        is_one_write = (
+            not self._steps[1:] and isinstance(sql, Sql) and sql.tokens[0].word in _WRITES
+        )
+        # With streams, a statement is followed by checks that come before its COMMIT.
+        has_streams = bound.env.catalog.of(STREAM) or bound.task.settings.consumes
+        if has_streams or not (self.guarded and is_one_write and connection.can_commit_at_once):
+            return False
+        session.commits_after, self._committing = connection.receipts.insertion(self._key), True
+        try:
+            await self._run_steps(session)
+        except NotReached:
+            self._log.entries.pop()
+            session.commits_after, self._committing = None, False
+            await connection.rollback()
+            return False
+        self._committed = True
+        return True
+
+    async def _run_steps(self, session: WarehouseSession) -> None:
+        bound, log, connection = self._bound, self._log, session.connection
+        context = StepContext(
+            session, bound.access, self._effects, admits=bound.admits, may_start=bound.may_start
+        )
+        for step, written in zip(self._steps, bound.body.steps, strict=True):
+            context.is_last = step is self._steps[-1]
+            with log.statement(written.text, bound.env.clock.now(), connection.notices) as entry:
+                try:
+                    result = await step.run(context)
+                except HeadraceError as error:
+                    _advise(error, bound.task)
+                    raise
+                log.add_result(entry, result, step.notices(result))
+            self._notes += step.summary(result)
+            if step.changes_rows and result.rows_affected is not None:
+                self._rows = (self._rows or 0) + result.rows_affected
+            if connection.in_transaction:
+                log.awaits_commit(entry)
+                continue
+            sql = step.statement
+            if isinstance(sql, Sql) and sql.tokens[0].word in ("ROLLBACK", "ABORT"):
+                log.rolled_back()
+            self._keep_warnings()
+            log.transaction_ended()
+
+    def _keep_warnings(self) -> None:
+        if new := self._log.take_warnings():
+            kept = bounded([*(RunWarning(*each) for each in self._effects.warnings), *new])
+            self._effects.warnings = list(map(astuple, kept))
 
     async def _doubt(self, failure: HeadraceError) -> HeadraceError | None:
         """Find out whether a failure left the body committed. Return an error if none can say."""
-        execution = self._execution
+        is_lost, has_begun = isinstance(failure, ConnectionLost), bool(self._log.entries)
         if self.guarded:
             try:
-                if execution.committing:
+                if self._committing:
                     await self.settle()
-                elif self._sessions and isinstance(failure, ConnectionLost):
-                    await eviction.evict(self._warehouse, self._key, self._sessions)
+                elif self._own_sessions and is_lost:
+                    await eviction.evict(self._warehouse, self._key, self._own_sessions)
             except WarehouseError as error:
                 return unanswered(f"the commit went unanswered, and {error.message}")
             return None
-        refused = isinstance(failure, WarehouseError) and not isinstance(failure, ConnectionLost)
-        lost = self._autocommit and execution.log and isinstance(failure, ConnectionLost)
-        if lost or (execution.committing and not refused):
+        is_refused = isinstance(failure, WarehouseError) and not is_lost
+        if (self._autocommit and has_begun and is_lost) or (self._committing and not is_refused):
             return unknown(self._bound.task, failure.message.rstrip("."))
-        may_have_written = execution.rows or any(
-            map(self._executor.syntax.may_commit, self._bound.body.sql)
-        )
-        if self._forced and execution.log and may_have_written:
-            return self._forced.after(failure)
+        if self._implicit_commit and has_begun and (self._rows or self._hides_commits()):
+            return self._implicit_commit.after(failure)
         return None
 
     async def _look(self, connection: Connection) -> bool:
-        self._sessions.add(connection.session_id)
-        only = self._sessions if self._had_key else None
-        left = await eviction.look(self._warehouse, connection, self._key, only)
+        self._own_sessions.add(connection.session_id)
+        left = await eviction.look(self._warehouse, connection, self._key, self._evictable())
         if left is not None:
-            self._execution.found(left)
+            self._found(left)
         return left is not None
 
-    def _settings(self) -> dict[str, str]:
-        settings = self._bound.task.settings
-        named = {"TimeZone": settings.timezone, "application_name": settings.query_tag}
-        return {name: value for name, value in named.items() if value}
+    def _found(self, effects: Effects) -> None:
+        """Take over what a transaction that turns out to have committed left in its receipt."""
+        self._effects, self._committed, self._repeated = effects, True, not self._committing
+        for entry in self._log.entries[-1:]:  # a statement sent with the COMMIT did not fail
+            entry.pop("error", None)
+
+    def _evictable(self) -> set[str] | None:
+        """Give the sessions that may be ended for holding the receipt. None means any."""
+        return self._own_sessions if self._has_held_receipt else None
+
+    def _hides_commits(self) -> bool:
+        return any(map(self._executor.syntax.may_commit, self._bound.body.sql))
 
 
-async def _claim(connection: Connection, key: str, *, snapshot: bool) -> Effects | None:
-    return await connection.receipts.claim(key, snapshot=snapshot)
+def _advise(error: HeadraceError, task: TaskDef) -> None:
+    code = error.code if isinstance(error, WarehouseError) else None
+    if not task.autocommit and (
+        code in ("25001", "2D000") or "within a transaction" in error.message
+    ):
+        error.message += "\nA task's body is one transaction. For this, set AUTOCOMMIT = TRUE."

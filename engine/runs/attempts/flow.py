@@ -2,32 +2,29 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from engine.catalog.access import Access, on_task, usage
 from engine.language.statements.runs import ExecuteFlow
 from engine.model.errors import HeadraceError, Stopped
-from engine.model.runs import Attempt, Run, Status, Trigger
+from engine.model.results import BodyResult
+from engine.model.runs import Attempt, Run, Status, Trigger, is_backfilling
 from engine.model.users import Privilege
-from engine.runs import lifecycle
 from engine.runs.attempts.receipt_keys import may_be_used
 from engine.runs.attempts.runner import AttemptRunner, Outcome
 from engine.runs.attempts.sql import STARTED
 from engine.runs.attempts.values import RunValues
+from engine.runs.host import RunHost
 from engine.runs.repair import plan
 from engine.runs.warnings import bounded
 from engine.steps.warehouse_session import WarehouseSession
 from engine.store.queries.runs import find_runs, update
 from engine.store.queries.warnings import warnings_of
 
-if TYPE_CHECKING:
-    from engine.runs.runner import Runner
-
 
 class FlowAttemptRunner(AttemptRunner):
     def __init__(
         self,
-        runner: "Runner",
+        runner: RunHost,
         attempt: Attempt,
         recovered: bool,
         values: RunValues,
@@ -103,7 +100,7 @@ class FlowAttemptRunner(AttemptRunner):
             schedule = env.catalog.own_schedule(root.name)
             config, planned = self._call.config, parent.scheduled_time
             child = runner.new_run(schedule, Trigger.FLOW, parent.executor, planned, config=config)
-            if lifecycle.is_backfilling(parent):
+            if is_backfilling(parent):
                 child = replace(child, previous_time=parent.previous_time)
         self.child = child = replace(
             child,
@@ -137,7 +134,9 @@ class FlowAttemptRunner(AttemptRunner):
         message = f'flow "{child.flow}", run {child.id}: {child.status}'
         inner = await warnings_of(self._env.store, child.id) if child.warnings else []
         warnings = bounded(each.with_task() for each in inner)
-        return Outcome(self._ended(failure, log=[entry], message=message), warnings=warnings)
+        return Outcome(
+            self._ended(failure, log=[entry], message=message), BodyResult(warnings=warnings)
+        )
 
     async def _last_child(self) -> Run | None:
         clause = "WHERE parent_receipt = ? ORDER BY id DESC LIMIT 1"

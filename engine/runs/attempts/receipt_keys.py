@@ -12,9 +12,8 @@ from engine.catalog.flow import Flow
 from engine.catalog.readers import readers_of
 from engine.config.config import Config
 from engine.model.ids import id_floor
-from engine.model.runs import Attempt, Run
+from engine.model.runs import Attempt, Run, is_backfilling
 from engine.model.time import DAY
-from engine.runs.lifecycle import is_backfilling
 
 _LONGEST_RETENTION = 14 * DAY
 _TIME_DIGITS = len(id_floor(0))

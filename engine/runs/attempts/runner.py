@@ -3,7 +3,7 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import structlog
@@ -17,7 +17,7 @@ from engine.model.errors import (
     StateUnavailable,
     Stopped,
 )
-from engine.model.results import RunWarning
+from engine.model.results import BodyResult
 from engine.model.runs import UNANSWERED, Attempt, Status
 from engine.model.time import MILLISECOND, SECOND, format_duration
 from engine.runs.environment import Environment
@@ -38,13 +38,14 @@ def timed_out(limit: int) -> Stopped:
 @dataclass(frozen=True, slots=True)
 class Outcome:
     attempt: Attempt
-    #: Flows to start, as Effects lists them, and other writes for the result's commit.
-    starts: Sequence[Any] = ()
+    result: BodyResult = field(default_factory=BodyResult)
+    #: Further writes for the commit that stores the attempt.
     writes: Sequence[Write] = ()
-    warnings: Sequence[RunWarning] = ()
 
 
 class AttemptRunner(ABC):
+    """Takes one attempt through its breakpoint, its delay and its timeout to an Outcome."""
+
     def __init__(self, env: Environment, attempt: Attempt, recovered: bool) -> None:
         self.attempt = attempt
         #: It is using a warehouse, so a drain waits for it.

@@ -8,11 +8,11 @@ from engine.catalog.access import Access, on_task, usage
 from engine.catalog.catalog import Catalog
 from engine.model.errors import HeadraceError, Skipped, interrupted
 from engine.model.names import Name
+from engine.model.results import BodyResult
 from engine.model.runs import Attempt, Status
 from engine.model.users import Privilege
 from engine.runs.attempts import sizing
-from engine.runs.attempts.body_run import Performance, Report, unknown
-from engine.runs.attempts.execution import BoundTask
+from engine.runs.attempts.body_run import BodyRun, BoundTask, unknown
 from engine.runs.attempts.receipt_keys import may_be_used
 from engine.runs.attempts.runner import AttemptRunner, Outcome
 from engine.runs.attempts.sizing import Sizes
@@ -48,20 +48,20 @@ class SqlAttemptRunner(AttemptRunner):
         self._task = values.task
         self._key = f"{env.store.id}:{attempt.receipt}"
         self._warehouse: Warehouse | None = None
-        self._performance: Performance | None = None
+        self._body_run: BodyRun | None = None
         self._mark: asyncio.TimerHandle | None = None
 
     async def _recover(self) -> bool:
         cause = "the service stopped while the task ran"
         warehouse = self._env.warehouse(self._task.warehouse)
-        performance = Performance(self._bound(), warehouse, self._key, SETTLE_SECONDS)
-        if self.attempt.unguarded and not performance.guarded:
+        body_run = BodyRun(self._bound(), warehouse, self._key, SETTLE_SECONDS)
+        if self.attempt.unguarded and not body_run.guarded:
             raise unknown(self._task, cause)
-        if self.attempt.status is Status.PAUSED or not performance.guarded:
+        if self.attempt.status is Status.PAUSED or not body_run.guarded:
             return False
         async with warehouse.slot():
-            self._performance = performance
-            has_committed = await performance.settle()
+            self._body_run = body_run
+            has_committed = await body_run.settle()
         if self.attempt.unguarded and not has_committed:
             raise interrupted(cause)
         return has_committed
@@ -82,18 +82,18 @@ class SqlAttemptRunner(AttemptRunner):
             MARK_AFTER_SECONDS, env.store.submit, mark
         )
         bound = self._bound()
-        self._performance = Performance(bound, warehouse, self._key, SETTLE_SECONDS)
+        self._body_run = BodyRun(bound, warehouse, self._key, SETTLE_SECONDS)
         bound.access.require(usage("warehouse", warehouse.name))
         receipt_used_before = self._recovered or may_be_used(
             self._values.run, self.attempt, env.began
         )
-        await self._performance.run(self.attempt.size, receipt_used_before, self._mark_unguarded)
+        await self._body_run.run(self.attempt.size, receipt_used_before, self._mark_unguarded)
 
     async def _conclude(self, failure: HeadraceError | None) -> Outcome:
         self._drop_mark()
-        if self._performance is None:
+        if self._body_run is None:
             return Outcome(self._ended(failure))
-        return self._outcome(await self._performance.report(failure))
+        return self._outcome(*await self._body_run.result(failure))
 
     def _bound(self) -> BoundTask:
         env, key, flow = self._env, self.attempt.task_key, self._values.flow
@@ -123,25 +123,25 @@ class SqlAttemptRunner(AttemptRunner):
         self.attempt = self.attempt._replace(unguarded=True)
         await self._env.store.submit([update(self.attempt, *STARTED)], retry_until_stored=True)
 
-    def _outcome(self, report: Report) -> Outcome:
-        attempt, failure = self.attempt, report.failure
-        fields: dict[str, Any] = {"log": report.log, "session_id": report.session}
+    def _outcome(self, failure: HeadraceError | None, result: BodyResult) -> Outcome:
+        attempt = self.attempt
+        fields: dict[str, Any] = {"log": result.log, "session_id": result.session}
         duration = self._env.clock.now() - (attempt.start_time or 0)
         if self._warehouse and attempt.start_time and not isinstance(failure, Skipped):
             rate, definition = self._env.config.service.serverless_rate, self._warehouse.definition
             fields["credits"] = sizing.credits(max(duration, 0), attempt.size, definition, rate)
         if failure:
-            return Outcome(self._ended(failure, **fields), warnings=report.warnings)
+            return Outcome(self._ended(failure, **fields), result)
         attempt = self._ended(
             None,
-            rows_affected=report.rows,
-            return_value=report.return_value,
-            message=" ".join(report.notes) or None,
+            rows_affected=result.rows,
+            return_value=result.return_value,
+            message=" ".join(result.notes) or None,
             **fields,
         )
-        learns = attempt.size and not report.repeated
+        learns = attempt.size and not result.repeated
         writes = self._sizes.learn(self._task, duration) if learns else ()
-        return Outcome(attempt, report.starts, writes, report.warnings)
+        return Outcome(attempt, result, writes)
 
     def _drop_mark(self) -> None:
         if self._mark:

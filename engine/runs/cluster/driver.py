@@ -65,7 +65,7 @@ class SharedRunDriver(RunDriver):
         order = self._order(_CANCEL_KEEPING if keep_finalizer else "CANCEL", by)
         writes = [Write(CANCEL, (by, self.run.id)), order, *extra_writes]
         stored = self._env.store.submit(writes, retry_until_stored=True)
-        self._runner.hurry(self)
+        self._runner.hurry(self.run)
         return stored
 
     async def resume(

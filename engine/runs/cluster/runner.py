@@ -92,11 +92,12 @@ class SharedRunner(Runner):
             if not self._give(cast(SharedRunDriver, driver), self._choose(run), in_turn=True):
                 return
 
-    def hurry(self, driver: RunDriver) -> None:
-        if driver.run.id not in self.flow_queue(driver.run.flow_key).started:
-            self._give(cast(SharedRunDriver, driver), self._node.id)
-        elif cast(SharedRunDriver, driver).node is None:
-            self._give(cast(SharedRunDriver, driver), self._choose(driver.run) or self._node.id)
+    def hurry(self, run: Run) -> None:
+        driver = cast(SharedRunDriver | None, self.drivers.get(run.id))
+        if driver and run.id not in self.flow_queue(run.flow_key).started:
+            self._give(driver, self._node.id)
+        elif driver and driver.node is None:
+            self._give(driver, self._choose(run) or self._node.id)
 
     def absent_node(self, run: Run) -> str | None:
         return None if self._choose(run) else self._wish(run)

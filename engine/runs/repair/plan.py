@@ -7,7 +7,7 @@ was skipped as suspended has `suspended`, or `deprived` if it failed for the row
 """
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from engine.catalog.flow import Flow
 from engine.catalog.readers import scope_of
@@ -15,21 +15,27 @@ from engine.model.errors import HeadraceError, NotFound, did_you_mean
 from engine.model.ids import new_id
 from engine.model.names import Name
 from engine.model.objects import Principal
-from engine.model.runs import UNANSWERED, Attempt, RetryType, Run, Status, Trigger, deep_merge
+from engine.model.runs import (
+    UNANSWERED,
+    Attempt,
+    RetryType,
+    Run,
+    Status,
+    Trigger,
+    deep_merge,
+    is_backfilling,
+)
 from engine.model.tasks import TASK
-from engine.runs.lifecycle import is_backfilling
+from engine.runs.host import RunHost
 from engine.runs.progress import ROWS_STAGED, SUSPENDED
 from engine.runs.repair.rules import obstacle
 from engine.runs.windows import with_present_window
 from engine.store.queries.runs import attempts_of, find_runs
 
-if TYPE_CHECKING:
-    from engine.runs.runner import Runner
-
 _States = dict[str, dict[str, Any]]
 
 
-async def resume(runner: "Runner", old: Run, executor: str) -> Run:
+async def resume(runner: RunHost, old: Run, executor: str) -> Run:
     """Plan a run of what failed, was cancelled or never ran, and of what they held back."""
     if old.status.is_final and not old.status.is_failure:
         raise HeadraceError(
@@ -44,7 +50,7 @@ async def resume(runner: "Runner", old: Run, executor: str) -> Run:
     return await _continue(runner, old, flow, executor, RetryType.RESUME, carried)
 
 
-async def redo(runner: "Runner", old: Run, executor: str, task: Name) -> Run:
+async def redo(runner: RunHost, old: Run, executor: str, task: Name) -> Run:
     flow, states = await _read(runner, old)
     _require_member(flow, task)
     if not flow.members[task.key].active and task.key != old.flow_key:
@@ -69,7 +75,7 @@ async def redo(runner: "Runner", old: Run, executor: str, task: Name) -> Run:
 
 
 async def force(
-    runner: "Runner", old: Run, executor: str, task: Name, comment: str | None
+    runner: RunHost, old: Run, executor: str, task: Name, comment: str | None
 ) -> tuple[Run, Attempt]:
     """Plan a run in which a failed task counts as a success, and return the row that says so."""
     flow, states = await _read(runner, old)
@@ -106,7 +112,7 @@ async def force(
     return run, forced
 
 
-async def note_forced(runner: "Runner", run: Run, task: Name) -> None:
+async def note_forced(runner: RunHost, run: Run, task: Name) -> None:
     """Once a suspended task has been forced to go without staged rows, later runs do not stop."""
     if run.carried[task.key]["stays_off"]:
         async with runner.env.catalog.edit(Principal(run.executor)) as edit:
@@ -114,7 +120,7 @@ async def note_forced(runner: "Runner", run: Run, task: Name) -> None:
                 edit.mark(TASK, task, goes_without=True)
 
 
-async def refuse_if_continued(runner: "Runner", old: Run) -> None:
+async def refuse_if_continued(runner: RunHost, old: Run) -> None:
     for later in await find_runs(runner.env.store, "WHERE continues = ?", old.id):
         raise HeadraceError(
             f"run {old.id} has already been repaired by {later.executor}, in run {later.id} "
@@ -122,7 +128,7 @@ async def refuse_if_continued(runner: "Runner", old: Run) -> None:
         )
 
 
-async def _read(runner: "Runner", old: Run) -> tuple[Flow, _States]:
+async def _read(runner: RunHost, old: Run) -> tuple[Flow, _States]:
     if not old.status.is_final:
         raise HeadraceError(
             f'run {old.id} of "{old.flow}" is still {old.status}, and a running run cannot be '
@@ -178,7 +184,7 @@ def _require_member(flow: Flow, task: Name) -> None:
 
 
 async def _continue(
-    runner: "Runner", old: Run, flow: Flow, executor: str, kind: RetryType, carried: _States
+    runner: RunHost, old: Run, flow: Flow, executor: str, kind: RetryType, carried: _States
 ) -> Run:
     catalog = runner.env.catalog
     # Its schedule may have been dropped, and the name taken by one that starts another flow.

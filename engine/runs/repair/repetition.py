@@ -7,10 +7,9 @@ from engine.catalog.repeats import appended_to
 from engine.model.errors import ROWS_KEPT, HeadraceError, WarehouseError
 from engine.model.names import TableName
 from engine.model.results import RunWarning
-from engine.model.runs import Attempt, RetryType, Run, Status
+from engine.model.runs import Attempt, RetryType, Run, Status, is_backfilling
 from engine.runs.attempts.values import RunValues
 from engine.runs.environment import Environment
-from engine.runs.lifecycle import is_backfilling
 from engine.runs.progress import RunProgress
 from engine.runs.repair import hidden_writes
 from engine.store.queries import flow_blocks

@@ -1,25 +1,21 @@
 """Why a repair must not run: it would skip what failed, or do again what a later run has done."""
 
 from collections import deque
-from typing import TYPE_CHECKING
 
 from engine.catalog.catalog import Catalog
 from engine.catalog.flow import Flow
 from engine.catalog.readers import readers_of, upstream
 from engine.catalog.repeats import staging
-from engine.model.runs import RetryType, Run
+from engine.model.runs import RetryType, Run, is_backfilling
 from engine.model.tasks import TASK
 from engine.runs.attempts.receipt_keys import is_pruned
 from engine.runs.environment import Environment
-from engine.runs.lifecycle import is_backfilling
+from engine.runs.host import RunHost
 from engine.runs.repair.repetition import block_on
 from engine.runs.windows import start_given
 from engine.store.queries import task_windows
 from engine.store.store import Store
 from triggers.predecessor import Decision, Progress, Verdict
-
-if TYPE_CHECKING:
-    from engine.runs.runner import Runner
 
 _WAS_REDONE = """
     SELECT 1 FROM runs WHERE flow_key = ? AND id > ? AND group_id = ? AND retry_type = 'REDO'
@@ -39,7 +35,7 @@ _TOOK_ITS_CHANGES = """
 """
 
 
-async def obstacle(runner: "Runner", run: Run) -> str | None:
+async def obstacle(runner: RunHost, run: Run) -> str | None:
     """This is asked when a repair is requested, and again when its turn has come."""
     catalog = runner.env.catalog
     flow = catalog.flow(run.flow_key)
@@ -140,7 +136,7 @@ async def _unstaged(store: Store, run: Run, flow: Flow, tasks: list[str]) -> str
     )
 
 
-async def _covered(runner: "Runner", run: Run, flow: Flow, tasks: list[str]) -> str | None:
+async def _covered(runner: RunHost, run: Run, flow: Flow, tasks: list[str]) -> str | None:
     store, readers, above = runner.env.store, readers_of(flow), upstream(flow, tasks)
     if readers.event & above and (run.event or any("event" in owed for owed in run.owed.values())):
         for later in await store.read(_TOOK_ITS_CHANGES, run.flow_key, *[run.group_id] * 4):
@@ -155,7 +151,7 @@ async def _covered(runner: "Runner", run: Run, flow: Flow, tasks: list[str]) -> 
         is_own = group in (start_given(run, task)[0], run.group_id)
         if not is_own or (time or 0) > run.scheduled_time:
             return f"run {group} has since covered rows of its window"
-    for other in (driver.run for driver in runner.flow_queue(run.flow_key).started.values()):
+    for other in runner.started(run.flow_key):
         shares = other.window_scope == run.window_scope or None in scopes.values()
         if shares and other.group_id != run.group_id and not is_backfilling(other):
             return f"run {other.id} is under way, and covers rows of its window"

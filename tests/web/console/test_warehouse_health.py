@@ -183,7 +183,7 @@ async def test_a_locked_sqlite_file_hides_no_other_warehouses_streams(two, admin
 @pytest.mark.slow
 async def test_pages_need_none_of_the_connections_that_sessions_hold(two, admin, explained):
     holder = Session(two.service.parts, ADMIN)
-    async with holder.warehouse_session("main") as warehouse_session:
+    async with holder.in_warehouse("main") as warehouse_session:
         await warehouse_session.connection.begin()
         await eventually(lambda: is_well(admin))
         assert "gave no answer" in await explained()

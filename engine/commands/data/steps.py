@@ -1,9 +1,10 @@
-"""Statements that are the warehouse's own."""
+"""Steps that are typed in a session: the warehouse's own statements, and COPY INTO."""
 
 import asyncio
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import anyio
 
@@ -13,10 +14,14 @@ from engine.commands.handler import Handler
 from engine.commands.sessions.session import Session
 from engine.commands.sessions.transactions import COMMITS, CONTROLS
 from engine.language.sql import Sql
+from engine.language.statements.copy import CopyInto
 from engine.language.statements.evaluate import as_expressions
+from engine.language.syntax.statement import Statement
 from engine.model.errors import ConnectionLost, WarehouseError
 from engine.model.results import MAX_ROWS, Result
 from engine.model.users import Grant
+from engine.steps.kinds import step_for
+from engine.steps.step import StepContext
 from engine.steps.warehouse_session import WarehouseSession
 from engine.store.queries import audit
 from engine.store.queries.audit import Outcome
@@ -72,7 +77,7 @@ async def _send(sql: Sql, warehouse_session: WarehouseSession, session: Session)
     connection.previews, session.interrupt = bool(session.preview_rows), connection.interrupt
     may_commit = not connection.in_transaction
     try:
-        result = await warehouse_session.run(sql, session.preview_rows or MAX_ROWS)
+        result = await step_for(sql).run(_context(warehouse_session, session))
     except BaseException as error:
         if may_commit and session.audit and await _may_have_written(sql, connection, error):
             session.is_in_doubt = True
@@ -99,4 +104,28 @@ async def _may_have_written(sql: Sql, connection: Connection, error: BaseExcepti
     return True
 
 
-HANDLERS = [Handler(Sql, run_sql, uses_warehouse, audited=True)]
+def _context(warehouse_session: WarehouseSession, session: Session) -> StepContext:
+    max_rows = session.preview_rows or MAX_ROWS
+    return StepContext(
+        warehouse_session, session.access, max_rows=max_rows, progress=session.progress
+    )
+
+
+def _step_needs(statement: Statement, session: Session) -> Iterable[Grant]:
+    return [*uses_warehouse(statement, session), *step_for(statement).grants]
+
+
+async def _run_step(statement: Statement, session: Session) -> Result:
+    async with session.in_warehouse() as warehouse_session:
+        notices = warehouse_session.connection.notices
+        notices.clear()
+        result = await step_for(statement).run(_context(warehouse_session, session))
+        result = replace(result, notices=[*result.notices, *notices])
+    session.join_transaction()
+    return result
+
+
+HANDLERS: list[Handler[Any]] = [
+    Handler(Sql, run_sql, _step_needs, audited=True),
+    Handler(CopyInto, _run_step, _step_needs, audited=True),
+]

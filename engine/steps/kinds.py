@@ -1,0 +1,30 @@
+"""The kinds of step, by the statement that each one runs."""
+
+from typing import Any
+
+from engine.language.body import Body, SetReturnValue
+from engine.language.sql import Sql
+from engine.language.statements.copy import CopyInto
+from engine.language.statements.runs import ExecuteFlow, ExecuteTask
+from engine.language.syntax.statement import Statement
+from engine.steps.copy_in import CopyInStep
+from engine.steps.return_value import ReturnValueStep
+from engine.steps.sql import SqlStep
+from engine.steps.start_flow import StartFlowStep
+from engine.steps.step import Step
+
+_KINDS: dict[type[Statement], type[Step[Any]]] = {
+    Sql: SqlStep,
+    CopyInto: CopyInStep,
+    ExecuteTask: StartFlowStep,
+    ExecuteFlow: StartFlowStep,
+    SetReturnValue: ReturnValueStep,
+}
+
+
+def step_for(statement: Statement) -> Step[Any]:
+    return _KINDS[type(statement)](statement)
+
+
+def steps_of(body: Body) -> list[Step[Any]]:
+    return [step_for(each.statement) for each in body.steps]
