@@ -23,6 +23,7 @@ import pyarrow
 from pyarrow import parquet
 
 from engine.language.grammar import parse
+from engine.language.options.copy import LoadOptions
 from engine.language.options.copy_select import Metadata
 from engine.language.statements.copy import CopyInto
 from engine.language.syntax.cursor import Cursor
@@ -150,7 +151,7 @@ def read_file(data: bytes, folder: Path) -> None:
     tail, _, content = data.partition(b"\n")
     statement = parse(Cursor.over(Text(f"COPY INTO t {tail.decode(errors='ignore')}")))
     assert isinstance(statement, CopyInto)
-    options = statement.options.get("file_format", {}) | statement.options
+    options = LoadOptions.of(statement.options.get("file_format", {}) | statement.options)
     is_unpacked = (b"\n" + content).startswith((_PART, b"\n" + _PART))
     (folder / "file").write_bytes(_packed(b"\n" + content) if is_unpacked else content)
     storage = Folder(folder, folder)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from datetime import tzinfo
 from typing import Any
 
+from engine.language.options.copy import LoadOptions
 from engine.language.options.copy_select import Field
 from engine.loading.problems import Problem
 from engine.loading.targets import Target
@@ -24,8 +25,7 @@ class Wanted:
     targets: Sequence[Target]
     #: Every column of the table, since a header may name those that are not loaded.
     all_columns: Sequence[str]
-    #: Format and copy options together.
-    options: Mapping[str, Any]
+    options: LoadOptions
     executor: Executor
     zone: tzinfo
     #: In a transform, the fields that it reads, under keys of its choosing.

@@ -5,9 +5,8 @@ from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
-from engine.language.options.copy import INERT, check_marks
+from engine.language.options.copy import LoadOptions, check_marks
 from engine.language.statements.copy import CopyInto
 from engine.language.syntax.cursor import parse_name
 from engine.loading.batches import Cells
@@ -61,7 +60,7 @@ async def _copy(
     statement: CopyInto, loader: Loader, storage: Storage, context: LoadContext
 ) -> Loaded:
     connection, plan, options = loader.connection, loader.plan, loader.plan.wanted.options
-    only_validates = "validation_mode" in options
+    only_validates = bool(options.validation_mode)
     is_last = context.is_last or not connection.in_transaction
     has_instants = any(
         target.kind is Kind.INSTANT
@@ -75,15 +74,15 @@ async def _copy(
             if plan.computed:
                 await loader.compute("[]")  # a mistake in it shows with no file too
             # A listing from before the wait for another load could be older than the record.
-            is_forced = bool(options.get("force")) and (loader.has_savepoints or not only_validates)
+            is_forced = options.force and (loader.has_savepoints or not only_validates)
             record = await record_of(connection, plan.table, notices, trusts_rows=is_forced)
             record.write = loader.write_record
-            if "files" in options:
-                files = await in_thread(storage.named, statement.prefix, options["files"])
+            if options.files:
+                files = await in_thread(storage.named, statement.prefix, options.files)
             else:
-                files = await in_thread(storage.list, statement.prefix, options.get("pattern"))
+                files = await in_thread(storage.list, statement.prefix, options.pattern)
             # With ABORT_STATEMENT the commit has the same outcome, and lets later statements help.
-            aborts = options.get("on_error", "ABORT_STATEMENT") == "ABORT_STATEMENT"
+            aborts = options.on_error == "ABORT_STATEMENT"
             checks = files and (is_last or not aborts or only_validates)
             deferred = await loader.deferred_check() if checks else None
             to = partial(Destination, loader, storage, context, record)
@@ -125,14 +124,14 @@ async def _holds(loader: Loader, deferred: Check) -> bool:
     return True
 
 
-def _options(statement: CopyInto, stage: StageDef, context: LoadContext) -> dict[str, Any]:
+def _options(statement: CopyInto, stage: StageDef, context: LoadContext) -> LoadOptions:
     """A statement's FILE_FORMAT takes the place of the stage's. Other options add to its own."""
     given = statement.options.get("file_format", stage.file_format)
     name = given.get("format_name")
     named = context.file_format(parse_name(name)).options if name else {}
     options = {**named, **given, **stage.copy_options, **statement.options}
     check_marks(options)
-    return options
+    return LoadOptions.of(options)
 
 
 class _Load:
@@ -141,7 +140,7 @@ class _Load:
         self._to = to
         self._storage = to.storage
         self._options = to.loader.plan.wanted.options
-        self._validation: str = self._options.get("validation_mode", "")
+        self._validation = self._options.validation_mode
         to.preview_size = int("".join(filter(str.isdigit, self._validation)) or 0)
         self._outcomes: list[FileOutcome] = []
         self._before: Summary | None = None
@@ -149,9 +148,7 @@ class _Load:
         self._room = _MAX_LISTED_ERRORS
         self._loaded_before = 0
         self._moves = 0
-        self._notices = [
-            f"{name.upper()} has no effect here." for name in INERT & set(self._options)
-        ]
+        self._notices = [f"{name.upper()} has no effect here." for name in self._options.inert]
         self._warnings: list[RunWarning] = []
         self._place = ""
         self._next_report = time.monotonic() + _PROGRESS_SECONDS
@@ -160,8 +157,8 @@ class _Load:
         to = self._to
         paths = [self._storage.identity(file) for file in files]
         known = await to.record.versions(paths)
-        rereads = self._options.get("force") or self._validation == "RETURN_ALL_ERRORS"
-        now = to.context.now if self._options.get("purge") else 0
+        rereads = self._options.force or self._validation == "RETURN_ALL_ERRORS"
+        now = to.context.now if self._options.purge else 0
         done = {
             file.path
             for file, path in zip(files, paths, strict=True)
@@ -178,7 +175,7 @@ class _Load:
             if file.path in done:
                 self._pass_over(file)
                 continue
-            if size > self._options.get("size_limit", size) or len(self._outcomes) >= MAX_ROWS:
+            if size > (self._options.size_limit or size) or len(self._outcomes) >= MAX_ROWS:
                 self._notices.append(
                     "The limit on one load was reached. Run it again for the rest."
                 )
@@ -233,13 +230,13 @@ class _Load:
             return Result(list(to.loader.plan.columns), to.preview, message, 0)
         if self._validation:
             return errors_result(self._outcomes)
-        failed_only = self._options.get("return_failed_only", False)
+        failed_only = self._options.return_failed_only
         notices = [*notices, *self._notices]
         result = load_result(self._outcomes, self._loaded_before, notices, failed_only=failed_only)
         return replace(result, warnings=[*result.warnings, *self._warnings])
 
     def _pass_over(self, file: StagedFile) -> None:
-        if "files" in self._options:
+        if self._options.files:
             self._outcomes.append(self._outcome(file))
             self._outcomes[-1].skip("It was loaded before. FORCE = TRUE loads it again.")
         else:
@@ -248,14 +245,14 @@ class _Load:
     def _outcome(self, file: StagedFile) -> FileOutcome:
         if self._validation.endswith("ERRORS"):
             return FileOutcome(file.name, "CONTINUE", keeps=max(self._room, 1))
-        on_error = None if self._validation else self._options.get("on_error")
-        return FileOutcome(file.name, on_error or "ABORT_STATEMENT")
+        on_error = "ABORT_STATEMENT" if self._validation else self._options.on_error
+        return FileOutcome(file.name, on_error)
 
     async def _take(self, file: StagedFile, path: str, *, is_known: bool) -> FileOutcome | None:
         """Return None for a file that was loaded before."""
         outcome = self._outcome(file)
         outcome.subject = f"load {self._to.loader.plan.table.name} from {path}"
-        if file.refusal and "files" in self._options:
+        if file.refusal and self._options.files:
             outcome.refuse(Problem(file.refusal))
         elif file.refusal:
             outcome.skip(file.refusal[0].upper() + file.refusal[1:])

@@ -72,9 +72,9 @@ class FileLoad:
         self._progress = progress
         self._record = to.record
         self._options = to.loader.plan.wanted.options
-        self._on_change = self._options.get("on_change")
-        self._lists_all_errors = self._options.get("validation_mode") == "RETURN_ALL_ERRORS"
-        self._rereads = self._options.get("force") or self._lists_all_errors
+
+        self._lists_all_errors = self._options.validation_mode == "RETURN_ALL_ERRORS"
+        self._rereads = self._options.force or self._lists_all_errors
         self._arrival: Arrival
         self._entries: list[Entry] = []
         #: The entry whose rows stay in the table, and count as this file's.
@@ -101,7 +101,7 @@ class FileLoad:
             await in_thread(arrival.examine, self._to.context.admits, earlier)
             if arrival.is_cut and (not source.size or await self._is_recorded()):
                 outcome.skip(_UNFINISHED_LINE)
-            elif self._options.get("skip_footer") and (arrival.is_cut or arrival.has_writer):
+            elif self._options.skip_footer and (arrival.is_cut or arrival.has_writer):
                 outcome.skip("It is still being written, so its last lines may not be its footer.")
             elif (sample := await self._load()) is None:
                 return False
@@ -126,7 +126,7 @@ class FileLoad:
             return False
         entries = await self._record.related([arrival.path], [], "")
         entry = next((each for each in entries if each.digest == arrival.digest), None)
-        if self._on_change == "REPLACE" and entries and entry is not entries[0]:
+        if self._options.on_change == "REPLACE" and entries and entry is not entries[0]:
             return False  # the table has the rows of a later content
         purge_at = 0
         if entry:
@@ -155,7 +155,7 @@ class FileLoad:
         if not (earlier and earlier.is_all) and await self._waits_as_a_copy():
             return Sample()
         contents = await in_thread(open_contents, self._source, to.loader.plan.wanted)
-        only_checks = self._lists_all_errors and earlier and not self._options.get("force")
+        only_checks = self._lists_all_errors and earlier and not self._options.force
         after_line = 0
         if self._entries and not only_checks:
             after_line = await (
@@ -180,8 +180,10 @@ class FileLoad:
     async def _waits_as_a_copy(self) -> bool:
         arrival = self._arrival
         entries = [*self._entries, *self._record.added(arrival.digest)]
-        replaces = self._on_change == "REPLACE" and any(e.path == arrival.path for e in entries)
-        if not entries or replaces or self._options.get("force"):
+        replaces = self._options.on_change == "REPLACE" and any(
+            e.path == arrival.path for e in entries
+        )
+        if not entries or replaces or self._options.force:
             return False
         if original := await in_thread(recognition.find_original, arrival, entries):
             why = (
@@ -195,20 +197,20 @@ class FileLoad:
     async def _resume(self, earlier: recognition.Earlier, contents: Contents) -> int:
         """For a file that starts with what was loaded, give the last line to leave out."""
         entry = earlier.entry
-        if not self._options.get("force"):
+        if not self._options.force:
             line, was_continued = await in_thread(
                 recognition.loaded_lines, self._source, earlier.length, contents.line_end
             )
-            if not was_continued and not self._options.get("skip_footer"):
+            if not was_continued and not self._options.skip_footer:
                 self._continued = entry
                 self._outcome.notes.append(
                     f"It has grown since it was loaded{self._as(entry)}, "
                     f"so only what follows line {line:,} is new."
                 )
                 return line
-            if not self._on_change and recognition.was_purged(self._arrival, entry):
+            if not self._options.on_change and recognition.was_purged(self._arrival, entry):
                 return 0  # a new file, which starts like the last by chance
-            if not self._on_change:
+            if not self._options.on_change:
                 was = "had no line end" if was_continued else "was taken for its footer"
                 raise Refused(
                     f"this line {was} when the file was loaded{self._as(entry)}, and the file has "
@@ -222,10 +224,10 @@ class FileLoad:
         """Deal with any earlier rows of a file that starts with nothing that was loaded."""
         arrival, outcome = self._arrival, self._outcome
         own = [entry for entry in self._entries if entry.path == arrival.path]
-        if self._on_change == "REPLACE" and own and not own[0].is_moved:
+        if self._options.on_change == "REPLACE" and own and not own[0].is_moved:
             await self._load_again(own[0])
             return 0
-        is_allowed = self._on_change or self._options.get("force")
+        is_allowed = self._options.on_change or self._options.force
         corrected = None
         if not is_allowed or self._to.loader.plan.file_column:
             corrected = await in_thread(
@@ -244,7 +246,7 @@ class FileLoad:
 
     async def _load_again(self, entry: Entry) -> None:
         to = self._to
-        if self._on_change != "REPLACE":
+        if self._options.on_change != "REPLACE":
             self._continued = entry
             if entry.digest != self._arrival.digest:
                 self._outcome.notes.append(_LOADED_AGAIN)
@@ -270,7 +272,7 @@ class FileLoad:
 
     async def _complete(self, sample: Sample, *, is_open: bool) -> None:
         arrival, outcome, before = self._arrival, self._outcome, self._continued
-        if "validation_mode" in self._options:
+        if self._options.validation_mode:
             return
         if superseded := before or self._replaced:
             await self._retire(superseded)
@@ -288,7 +290,7 @@ class FileLoad:
             outcome.notes.append(_UNFINISHED_LINE)
         else:
             entry.ends_lines = arrival.ends_its_line and not (before and before.ends_lines is False)
-        if self._options.get("purge"):
+        if self._options.purge:
             if entry.errors:
                 outcome.notes.append("PURGE left it, since some of its rows were not loaded.")
             elif is_open or arrival.is_cut:
@@ -313,7 +315,7 @@ class FileLoad:
 
     def _purge_when_due(self, entry: Entry, due: int) -> None:
         entry.is_purged = True
-        purges = self._options.get("purge") and "validation_mode" not in self._options
+        purges = self._options.purge and not self._options.validation_mode
         if purges and due <= self._to.context.now:
             self.purges = self._arrival.digest
         else:

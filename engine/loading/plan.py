@@ -1,10 +1,9 @@
 """What a COPY INTO statement comes to, for one table."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
-from typing import Any
 
+from engine.language.options.copy import LoadOptions
 from engine.language.options.copy_select import Expression, Field, Metadata, without_cast
 from engine.language.options.date_formats import compile_format
 from engine.language.statements.copy import CopyInto
@@ -57,11 +56,11 @@ class Plan:
 
 
 def make_plan(
-    statement: CopyInto, table: Table, options: Mapping[str, Any], executor: Executor, zone: tzinfo
+    statement: CopyInto, table: Table, options: LoadOptions, executor: Executor, zone: tzinfo
 ) -> Plan:
     metadata = {
         targets(table, [name], executor.types)[0]: Metadata(item)
-        for name, item in options.get("include_metadata", {}).items()
+        for name, item in (options.include_metadata or {}).items()
     }
     filled = [
         each for each in targets(table, statement.columns, executor.types) if each not in metadata
@@ -92,7 +91,7 @@ def make_plan(
     for key, each in plan.inputs.items():
         if each.origin is Metadata.FILENAME and key in plan.columns:
             plan.file_column = key
-    if options.get("on_change") == "REPLACE" and not plan.file_column:
+    if options.on_change == "REPLACE" and not plan.file_column:
         raise HeadraceError(
             "ON_CHANGE = REPLACE needs a column that says which file each row came from. "
             "Fill one with INCLUDE_METADATA = (column = METADATA$FILENAME), or in a transform."

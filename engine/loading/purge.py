@@ -83,7 +83,7 @@ def _delete(storage: Storage, item: _Item) -> str | None:
             raise Refused(file.refusal or "")
         if file.refusal is None and (
             file.version == item["version"]
-            or (Source(storage, file, {}).digest() == item["digest"] and storage.is_unchanged(file))
+            or (Source(storage, file).digest() == item["digest"] and storage.is_unchanged(file))
         ):
             if isinstance(storage, Folder):
                 with storage.open(file) as stream:

@@ -5,13 +5,15 @@ import codecs
 import gzip
 import hashlib
 import lzma
+import re
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from io import BufferedIOBase, BufferedReader, IncrementalNewlineDecoder, RawIOBase
 from typing import Any
 
+from engine.language.options.copy import LoadOptions
 from engine.loading.problems import CutShort, Refused
 from engine.stages.storage import StagedFile, Storage
 
@@ -26,9 +28,10 @@ BLOCK = 256 * 1024
 
 #: How a workbook and Parquet start.
 _BINARY = (b"PK\x03\x04", b"PAR1\x15")
+#: For each, a pattern for its first bytes, and how to unpack it.
 _COMPRESSIONS: dict[str, tuple[bytes, Callable[[BufferedReader], BufferedIOBase]]] = {
     "GZIP": (b"\x1f\x8b", lambda stream: gzip.GzipFile(fileobj=stream)),
-    "BZ2": (b"BZh91AY&SY", bz2.BZ2File),
+    "BZ2": (b"(?s)BZh.1AY&SY", bz2.BZ2File),
     "XZ": (b"\xfd7zXZ\0", lzma.LZMAFile),
 }
 
@@ -52,9 +55,11 @@ class _Start(RawIOBase):
 class Source:
     """Every method blocks. `close`, from any thread, makes those under way fail soon."""
 
-    def __init__(self, storage: Storage, file: StagedFile, options: Mapping[str, Any]) -> None:
+    def __init__(
+        self, storage: Storage, file: StagedFile, options: LoadOptions | None = None
+    ) -> None:
         self.file = file
-        self.options = options
+        self.options = options or LoadOptions()
         #: How much of the file is taken. That is less than all if its last line is unfinished.
         self.size = file.size
         #: How far into the file the latest read went.
@@ -117,7 +122,7 @@ class Source:
 
     def check_growth(self, unpacked: int) -> None:
         default = max(MAX_UNPACKED, MAX_GROWTH * self.file.size)
-        limit = self.options.get("max_decompressed_bytes", default)
+        limit = self.options.max_decompressed_bytes or default
         if unpacked > limit:
             raise Refused(
                 f"it unpacks to more than the limit of {limit:,} bytes. "
@@ -154,7 +159,7 @@ class Source:
 
         With `length`, it ends after so many bytes of the content.
         """
-        encoding = self.options.get("encoding", "utf-8")
+        encoding = self.options.encoding
         decoder = IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate)
         line, started = 1, False
         try:
@@ -167,16 +172,13 @@ class Source:
             raise _undecodable(error, encoding, line) from None
 
     def _packed_as(self, start: bytes) -> str | None:
-        if self.options.get("type") in ("XLSX", "PARQUET"):
+        if self.options.type in ("XLSX", "PARQUET"):
             return None  # COMPRESSION then names what the format uses within
-        given = self.options.get("compression", "AUTO")
+        given = self.options.compression
         if given != "AUTO":
             return given if given in _COMPRESSIONS else None
-        if start.startswith(b"BZh") and start[4:10] == b"1AY&SY":
-            return "BZ2"  # the byte between is its block size
-        return next(
-            (name for name, (mark, _) in _COMPRESSIONS.items() if start.startswith(mark)), None
-        )
+        found = (name for name, (mark, _) in _COMPRESSIONS.items() if re.match(mark, start))
+        return next(found, None)
 
 
 def prefix_digests(blocks: Iterable[bytes], lengths: Iterable[int]) -> dict[int, str]:

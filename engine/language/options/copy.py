@@ -2,9 +2,10 @@
 
 import codecs
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass, fields
+from typing import Annotated, Any, Self
 
 from engine.language.options.copy_select import Metadata
 from engine.language.options.date_formats import compile_format
@@ -104,37 +105,43 @@ def _always(expected: bool, reason: str) -> Check:
 
 _NO_GUESSING = "Headrace never replaces bytes that it cannot decode. Set ENCODING instead."
 
-FORMAT_OPTIONS: dict[str, Check] = {
-    "type": _type,
-    "compression": one_of("AUTO", "NONE", "GZIP", "BZ2", "XZ", "SNAPPY"),
-    "encoding": _encoding,
-    "field_delimiter": _mark(20),
-    "record_delimiter": _mark(20),
-    "field_optionally_enclosed_by": _mark(1),
-    "escape": _mark(1),
-    "escape_unenclosed_field": _mark(1),
-    "skip_header": whole_number(0, 1_000_000),
-    "skip_footer": whole_number(0, 1_000),
-    "parse_header": boolean,
-    "skip_blank_lines": boolean,
-    "trim_space": boolean,
-    "null_if": _null_if,
-    "empty_field_as_null": boolean,
-    "error_on_column_count_mismatch": boolean,
-    "decimal_separator": _decimal_separator,
-    "date_format": _date_format,
-    "time_format": _date_format,
-    "timestamp_format": _date_format,
-    "binary_format": one_of("HEX", "BASE64", "UTF8"),
-    "strip_outer_array": boolean,
-    "strip_null_values": boolean,
-    "allow_duplicate": boolean,
-    "sheet": _sheet,
-    "max_decompressed_bytes": _BYTES,
-    "skip_byte_order_mark": _always(True, "a byte-order mark is always skipped."),
-    "replace_invalid_characters": _always(False, _NO_GUESSING),
-    "ignore_utf8_errors": _always(False, _NO_GUESSING),
-    "enable_octal": _always(False, "JSON has no octal numbers."),
+
+@dataclass(frozen=True)
+class _FormatOptions:
+    type: Annotated[str, _type] = "AUTO"
+    compression: Annotated[str, one_of("AUTO", "NONE", "GZIP", "BZ2", "XZ", "SNAPPY")] = "AUTO"
+    encoding: Annotated[str, _encoding] = "utf-8"
+    field_delimiter: Annotated[str | None, _mark(20)] = None
+    record_delimiter: Annotated[str, _mark(20)] = ""
+    field_optionally_enclosed_by: Annotated[str, _mark(1)] = '"'
+    escape: Annotated[str, _mark(1)] = ""
+    escape_unenclosed_field: Annotated[str, _mark(1)] = ""
+    skip_header: Annotated[int | None, whole_number(0, 1_000_000)] = None
+    skip_footer: Annotated[int | None, whole_number(0, 1_000)] = None
+    parse_header: Annotated[bool | None, boolean] = None
+    skip_blank_lines: Annotated[bool, boolean] = True
+    trim_space: Annotated[bool | None, boolean] = None
+    null_if: Annotated[Sequence[str] | None, _null_if] = None
+    empty_field_as_null: Annotated[bool | None, boolean] = None
+    error_on_column_count_mismatch: Annotated[bool, boolean] = True
+    decimal_separator: Annotated[str | None, _decimal_separator] = None
+    date_format: Annotated[str, _date_format] = "AUTO"
+    time_format: Annotated[str, _date_format] = "AUTO"
+    timestamp_format: Annotated[str, _date_format] = "AUTO"
+    binary_format: Annotated[str, one_of("HEX", "BASE64", "UTF8")] = "HEX"
+    strip_outer_array: Annotated[bool, boolean] = True
+    strip_null_values: Annotated[bool, boolean] = False
+    allow_duplicate: Annotated[bool, boolean] = False
+    sheet: Annotated[str | int | None, _sheet] = None
+    max_decompressed_bytes: Annotated[int | None, _BYTES] = None
+
+
+def _checks(options: type) -> dict[str, Check]:
+    """Collect the check in each field's annotation."""
+    return {name: hint.__metadata__[0] for name, hint in options.__annotations__.items()}
+
+
+_INERT_FORMAT_OPTIONS: dict[str, Check] = {
     "validate_utf8": boolean,
     "multi_line": boolean,
     "file_extension": text,
@@ -142,11 +149,16 @@ FORMAT_OPTIONS: dict[str, Check] = {
     "use_logical_type": boolean,
     "use_vectorized_scanner": boolean,
 }
+FORMAT_OPTIONS: dict[str, Check] = {
+    **_checks(_FormatOptions),
+    "skip_byte_order_mark": _always(True, "a byte-order mark is always skipped."),
+    "replace_invalid_characters": _always(False, _NO_GUESSING),
+    "ignore_utf8_errors": _always(False, _NO_GUESSING),
+    "enable_octal": _always(False, "JSON has no octal numbers."),
+    **_INERT_FORMAT_OPTIONS,
+}
 #: A vendor's options that are kept and shown, and change nothing here.
-INERT = frozenset(
-    {"validate_utf8", "multi_line", "file_extension", "binary_as_text", "use_logical_type"}
-    | {"use_vectorized_scanner", "load_uncertain_files"}
-)
+INERT = frozenset({*_INERT_FORMAT_OPTIONS, "load_uncertain_files"})
 
 
 def check_all(values: Mapping[str, Any], known: Mapping[str, Check]) -> dict[str, Any]:
@@ -198,6 +210,12 @@ def _matching(allowed: re.Pattern[str], choices: str) -> Check:
     return check
 
 
+_on_error = _matching(
+    _ON_ERROR, "ABORT_STATEMENT, CONTINUE, SKIP_FILE, SKIP_FILE_n, 'SKIP_FILE_n%'"
+)
+_name_matching = one_of("CASE_SENSITIVE", "CASE_INSENSITIVE", "NONE")
+
+
 def pattern(value: Any) -> str:
     """Check a PATTERN. A doubled backslash is one, as in the vendors' strings."""
     spelled = text(value).replace("\\\\", "\\")
@@ -220,22 +238,22 @@ def _include_metadata(value: Any) -> dict[str, str]:
     return {column: check(item) for column, item in value.items()}
 
 
+@dataclass(frozen=True)
+class _CopyOptions:
+    on_error: Annotated[str, _on_error] = "ABORT_STATEMENT"
+    on_change: Annotated[str | None, one_of("RELOAD", "REPLACE")] = None
+    purge: Annotated[bool, boolean] = False
+    force: Annotated[bool, boolean] = False
+    size_limit: Annotated[int | None, _BYTES] = None
+    return_failed_only: Annotated[bool, boolean] = False
+    match_by_column_name: Annotated[str | None, _name_matching] = None
+    include_metadata: Annotated[Mapping[str, str] | None, _include_metadata] = None
+    truncatecolumns: Annotated[bool | None, boolean] = None
+    enforce_length: Annotated[bool, boolean] = True
+
+
 #: What a stage's COPY_OPTIONS may hold too.
-COPY_OPTIONS: dict[str, Check] = {
-    "on_error": _matching(
-        _ON_ERROR, "ABORT_STATEMENT, CONTINUE, SKIP_FILE, SKIP_FILE_n, 'SKIP_FILE_n%'"
-    ),
-    "on_change": one_of("RELOAD", "REPLACE"),
-    "purge": boolean,
-    "force": boolean,
-    "size_limit": _BYTES,
-    "return_failed_only": boolean,
-    "match_by_column_name": one_of("CASE_SENSITIVE", "CASE_INSENSITIVE", "NONE"),
-    "include_metadata": _include_metadata,
-    "truncatecolumns": boolean,
-    "enforce_length": boolean,
-    "load_uncertain_files": boolean,
-}
+COPY_OPTIONS: dict[str, Check] = {**_checks(_CopyOptions), "load_uncertain_files": boolean}
 STATEMENT_OPTIONS: dict[str, Check] = {
     **COPY_OPTIONS,
     "file_format": file_format,
@@ -243,3 +261,24 @@ STATEMENT_OPTIONS: dict[str, Check] = {
     "pattern": pattern,
     "validation_mode": _matching(_VALIDATION, "RETURN_ERRORS, RETURN_ALL_ERRORS, RETURN_n_ROWS"),
 }
+
+
+@dataclass(frozen=True)
+class LoadOptions(_FormatOptions, _CopyOptions):
+    """All the options of one load. None means not given, where a load then judges by the file."""
+
+    files: Sequence[str] = ()
+    pattern: str | None = None
+    validation_mode: str = ""
+    #: The names of the `INERT` options that were given.
+    inert: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, checked: Mapping[str, Any]) -> Self:
+        given = {each.name: checked[each.name] for each in fields(cls) if each.name in checked}
+        return cls(**given, inert=sorted(INERT.intersection(checked)))
+
+    @property
+    def line_end(self) -> str:
+        """The RECORD_DELIMITER. A newline stands for every usual kind of line end."""
+        return "\n" if self.record_delimiter in ("", "\r\n", "\r") else self.record_delimiter

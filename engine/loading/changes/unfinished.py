@@ -24,7 +24,6 @@ _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 _QUOTED = re.compile(r'"[^"]*+"')
 _FIRST_DIGITS = re.compile(r"^-?\d+")
 _DIGITS = str.maketrans("123456789", "0" * 9)
-_LINE_ENDS = ("\n", "\r\n", "\r")
 _BYTE_ORDERS = {"utf-16": codecs.BOM_UTF16_BE, "utf-32": codecs.BOM_UTF32_BE}
 
 
@@ -42,11 +41,12 @@ def looks_cut(source: Source) -> bool:
     if source.size % _BUFFER == 0:  # a program that buffers its output stops at such a size
         return True
     _, tail, encoding, is_json = _tail(source)
-    if is_json or source.options.get("skip_footer"):  # a footer is unlike the lines above it
+    if is_json or source.options.skip_footer:  # a footer is unlike the lines above it
         return is_json
-    *above, last = re.split(_line_end(source), tail.decode(encoding, "replace"))
+    end = r"\r\n?|\n" if source.options.line_end == "\n" else re.escape(source.options.line_end)
+    *above, last = re.split(end, tail.decode(encoding, "replace"))
     above = [_QUOTED.sub("q", line) for line in above[-_TELLING_LINES:] if line]
-    return _falls_short(_QUOTED.sub("q", last), above, source.options.get("field_delimiter"))
+    return _falls_short(_QUOTED.sub("q", last), above, source.options.field_delimiter)
 
 
 def _falls_short(line: str, above: Sequence[str], given: str | None) -> bool:
@@ -64,18 +64,13 @@ def _falls_short(line: str, above: Sequence[str], given: str | None) -> bool:
     return len(usual) == _TELLING_LINES and all(u != end and u.startswith(end) for u in usual)
 
 
-def _line_end(source: Source) -> str:
-    given = source.options.get("record_delimiter") or "\n"
-    return r"\r\n?|\n" if given in _LINE_ENDS else re.escape(given)
-
-
 def _tail(source: Source) -> tuple[int, bytes, str, bool]:
     """Give the last block's offset, its bytes and their encoding, and whether the file is JSON."""
     with source.open() as stream:
         start = stream.read(64)
         offset = stream.seek(max(source.size - BLOCK, 0) // 4 * 4)  # no character is cut
         tail = stream.read(source.size - offset)
-    encoding = source.options.get("encoding", "utf-8").removesuffix("-sig")
+    encoding = source.options.encoding.removesuffix("-sig")
     if mark := _BYTE_ORDERS.get(encoding):
         encoding += "-be" if start.startswith(mark) else "-le"
     return offset, tail, encoding, bool(_STARTS_JSON.match(start.decode(encoding, "replace")))
@@ -86,9 +81,9 @@ def whole_lines(source: Source) -> int | None:
     if source.packing() or not source.is_text():
         return None
     offset, tail, encoding, is_json = _tail(source)
-    given = source.options.get("record_delimiter") or "\n"
+    given = source.options.line_end
     width, stop = len("\n".encode(encoding)), 0
-    for end in ["\n", "\r"] if given in _LINE_ENDS else [given]:
+    for end in ["\n", "\r"] if given == "\n" else [given]:
         mark = end.encode(encoding, "replace")
         place = tail.rfind(mark)
         while place > 0 and place % width:

@@ -52,8 +52,8 @@ class Layout:
     padded: frozenset[int]
     header: Row | None = None
     notes: list[str] = field(default_factory=list)
-    #: The first row, if it looks like a header although it names no column.
-    suspect: Row | None = None
+    #: The first row's line, if that row looks like a header although it names no column.
+    suspect_line: int | None = None
 
 
 def head_of(batches: Iterable[Batch | str], skip: int) -> list[Row]:
@@ -92,16 +92,14 @@ class Planner:
         self._by_name = self.names.mode not in (None, "NONE") and wanted.fields is None
 
     def layout(self, head: Sequence[Row], skip: int) -> Layout:
-        told = self._by_name or self._options.get("parse_header")
+        told = self._by_name or self._options.parse_header
         rows = [row for row in head if row.line > skip]
         header = None
-        if told or (
-            self._options.get("parse_header", True) and self._options.get("skip_header") != 0
-        ):
+        if told or (self._options.parse_header is None and self._options.skip_header != 0):
             skipped = [row for row in head if row.line <= skip]
             found = (self._best(skipped[::-1]), self._find_header(rows))
             header = self._best([row for row in found if row])
-        if header is None and rows and told and (not skip or self._options.get("parse_header")):
+        if header is None and rows and told and (not skip or self._options.parse_header):
             header = rows[0]
         notes = []
         if header and (above := [row for row in rows if row.line < header.line]):
@@ -139,7 +137,7 @@ class Planner:
         if header is None:
             return None
         is_sure = self.names.count(header.cells) >= min(2, len(header.filled))
-        may_doubt = self._by_name or not self._options.get("skip_header")
+        may_doubt = self._by_name or not self._options.skip_header
         if not is_sure and not (may_doubt and all(map(is_label, header.filled))):
             return None
         above = [row for row in rows if row.line < header.line]
@@ -147,7 +145,7 @@ class Planner:
         data = next((row for row in above if self._could_be_data(row, header)), None)
         if data is None or (is_sure and stands_apart):
             return header
-        if not is_sure or self._options.get("skip_header"):
+        if not is_sure or self._options.skip_header:
             return None
         raise Refused(
             f"this line names the columns, but line {data.line} above it could be data. "
@@ -178,7 +176,7 @@ class Planner:
         absent = self.names.absent(places)
         order = [target.name for target in self.positional(header.width)]
         in_order = len(order) == header.width and all(order[n] == c for c, n in places.items())
-        is_told = self._options.get("skip_header") or self._options.get("parse_header")
+        is_told = self._options.skip_header or self._options.parse_header
         if in_order and absent and is_told and not self._by_name:
             return None
         how = f"SKIP_HEADER = {header.line}" if in_order else "MATCH_BY_COLUMN_NAME = NONE"
@@ -194,7 +192,7 @@ class Planner:
     def _by_position(
         self, first_line: int, header: Row | None, rows: Sequence[Row], notes: list[str]
     ) -> Layout:
-        is_told = header or {"skip_header", "parse_header"}.intersection(self._options)
+        is_told = header or (self._options.skip_header, self._options.parse_header) != (None, None)
         suspect = None if is_told else _suspect(rows)
         fields = self.wanted.fields
         width = header.width if header else usual_width(rows)
@@ -204,7 +202,7 @@ class Planner:
         else:
             places = {key: each.position - 1 for key, each in fields.items()}
             needed = max(places.values(), default=0) + 1
-            if rows and needed > width and self._options.get("error_on_column_count_mismatch", 1):
+            if rows and needed > width and self._options.error_on_column_count_mismatch:
                 has = counted(width, "field")
                 raise Refused(f"the transform reads ${needed}, but rows have {has}.", rows[0].line)
             width = max(width, needed)
@@ -228,7 +226,9 @@ class Planner:
             if self.fits(suspect) and len(suspect.cells) == width:
                 notes.append(f"Line {suspect.line} names no column, so it was loaded as data.")
         padded = _padded(header, rows, width)
-        return Layout(first_line, places, width, padded, header, notes, suspect)
+        return Layout(
+            first_line, places, width, padded, header, notes, suspect.line if suspect else None
+        )
 
 
 def is_label(cell: object) -> bool:

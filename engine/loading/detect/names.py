@@ -31,7 +31,7 @@ class Names:
 
     def __init__(self, wanted: Wanted) -> None:
         self._wanted = wanted
-        self.mode: str | None = wanted.options.get("match_by_column_name")
+        self.mode = wanted.options.match_by_column_name
         spellings = _spellings()[: 1 if self.mode == "CASE_SENSITIVE" else None]
         self._tiers = [
             (spell, {spell(column): column for column in reversed(wanted.all_columns)})

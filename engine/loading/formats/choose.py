@@ -42,7 +42,7 @@ def open_contents(source: Source, wanted: Wanted) -> Contents:
 
 
 def _kind(source: Source) -> str:
-    given = str(source.options.get("type", "AUTO"))
+    given = source.options.type
     if given in ("XLSX", "PARQUET"):
         return given
     start = source.start()

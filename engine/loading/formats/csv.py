@@ -27,13 +27,15 @@ def open_csv(source: Source, wanted: Wanted) -> Contents:
             1,
         )
     declared = _DECLARED.match(start)
-    skip = max(options.get("skip_header", 0), int(bool(declared)))
+    skip = max(options.skip_header or 0, int(bool(declared)))
     style = Style(options, wanted.executor, wanted.zone)
-    if "field_delimiter" in options or options.get("type") == "TSV" or declared:
-        delimiter = options.get("field_delimiter", declared[1] if declared else "\t")
-        head = head_of(Splitter(delimiter, options, False).read(source), skip)
+    delimiter = options.field_delimiter
+    if delimiter is None and (declared or options.type == "TSV"):
+        delimiter = declared[1] if declared else "\t"
+    if delimiter is not None:
+        head = head_of(Splitter(delimiter, options).read(source), skip)
     else:
-        delimiter, head = _find_delimiter(source, start, wanted, Planner(wanted, style), skip)
+        delimiter, head = _find_delimiter(source, start, Planner(wanted, style), skip)
     style = replace(
         style, presumes_point=delimiter not in (";", "；"), doubts_point=delimiter == "\t"
     )
@@ -59,29 +61,24 @@ def open_csv(source: Source, wanted: Wanted) -> Contents:
         for each in cells_of(batches, lambda: splitter.read(source), layout, planner):
             yield Clean(each.encode(), columns, starts_at) if isinstance(each, str) else each
 
-    suspect = layout.suspect.line if layout.suspect else None
-    return Contents(
-        style, read, layout.notes, delimiter if may_pass else ",", suspect, splitter.end
-    )
+    clean_delimiter = delimiter if may_pass else ","
+    return Contents(style, read, layout.notes, clean_delimiter, layout.suspect_line, splitter.end)
 
 
 def _find_delimiter(
-    source: Source, start: str, wanted: Wanted, planner: Planner, skip: int
+    source: Source, start: str, planner: Planner, skip: int
 ) -> tuple[str, list[Row]]:
     """Take the delimiter that yields a header or, failing that, rows that suit the table."""
     heads: dict[str, list[Row]] = {}
     refusals = []
-    taken = (
-        wanted.options.get("record_delimiter"),
-        wanted.options.get("field_optionally_enclosed_by"),
-    )
+    taken = (source.options.line_end, source.options.field_optionally_enclosed_by)
     for mark in _DELIMITERS:
         if (mark in start or mark == ",") and mark not in taken:
             try:
-                heads[mark] = head_of(Splitter(mark, wanted.options, False).read(source), skip)
+                heads[mark] = head_of(Splitter(mark, source.options).read(source), skip)
             except Refused as refusal:
                 refusals.append(refusal)
-    scores = {mark: _score(head, wanted, planner, skip) for mark, head in heads.items()}
+    scores = {mark: _score(head, planner, skip) for mark, head in heads.items()}
     ranked = sorted(scores, key=scores.__getitem__, reverse=True)
     if refusals and (not ranked or not any(scores[ranked[0]][:3])):
         raise refusals[0]
@@ -90,7 +87,7 @@ def _find_delimiter(
     header = next((row for row in head if planner.names.count(row.cells)), None)
     alone = header and len(header.cells) == 1 and scores[best][0] == 1
     if not best or (header and alone and not set(_DELIMITERS).intersection(header.cells[0])):
-        return "", head_of(Splitter("", wanted.options, False).read(source), skip)
+        return "", head_of(Splitter("", source.options).read(source), skip)
     if len(ranked) > 1 and scores[best] == scores[ranked[1]] and usual_width(head) > 1:
         raise Refused(
             f"its fields could be divided by {best!r} or by {ranked[1]!r}. Set FIELD_DELIMITER.",
@@ -99,16 +96,16 @@ def _find_delimiter(
     return best, head
 
 
-def _score(head: Sequence[Row], wanted: Wanted, planner: Planner, skip: int) -> tuple[float, ...]:
+def _score(head: Sequence[Row], planner: Planner, skip: int) -> tuple[float, ...]:
     named = max((planner.names.count(row.cells) for row in head), default=0)
     rows = [row for row in head if row.line > skip] or head
     width = usual_width(rows)
     usual = [row for row in rows if len(row.cells) == width]
-    if wanted.fields is None:
+    if (fields := planner.wanted.fields) is None:
         filled = max((row.width for row in usual), default=0)
         suits = filled <= len(planner.positional(width)) <= width
     else:
-        suits = width >= max([2, *(field.position for field in wanted.fields.values())])
+        suits = width >= max([2, *(field.position for field in fields.values())])
     fitting = sum(map(planner.fits, usual[:10])) if suits and named < 2 else 0
     return named, suits, width > 1, len(usual), fitting
 
@@ -124,8 +121,8 @@ def _quotes_all(start: str, delimiter: str, layout: Layout) -> bool:
 def _is_whole(layout: Layout, wanted: Wanted) -> bool:
     """Say whether each field goes to a column of its own."""
     in_order = list(layout.places.values()) == list(range(layout.width))
-    keeps_defaults = wanted.options.get("empty_field_as_null", True)
-    return in_order and keeps_defaults and not wanted.options.get("skip_footer")
+    keeps_defaults = wanted.options.empty_field_as_null is not False
+    return in_order and keeps_defaults and not wanted.options.skip_footer
 
 
 def _clean_lines(layout: Layout, delimiter: str, wanted: Wanted, plain: Plain) -> str | None:

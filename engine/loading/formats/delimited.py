@@ -5,9 +5,9 @@ reads on in silence after a stray quote.
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator
 
+from engine.language.options.copy import LoadOptions
 from engine.loading.batches import Batch
 from engine.loading.problems import CutShort, Problem, Refused
 from engine.loading.source import MAX_RECORD, Source, too_long
@@ -19,7 +19,6 @@ TAIL = 8 * 1024
 
 MAX_FIELDS = 16_384
 
-_LINE_ENDS = ("\n", "\r\n", "\r")
 _DIGITS_AS_TEXT = re.compile(r'="[0-9]+"')  # how exports make a spreadsheet keep leading zeros
 _QUOTES_HINT = (
     "Double each quote inside a quoted field, or set ESCAPE or FIELD_OPTIONALLY_ENCLOSED_BY."
@@ -29,14 +28,13 @@ _QUOTES_HINT = (
 class Splitter:
     """An empty `delimiter` makes each line one field. Empty rows are left out."""
 
-    def __init__(self, delimiter: str, options: Mapping[str, Any], marks_quoted: bool) -> None:
+    def __init__(self, delimiter: str, options: LoadOptions, marks_quoted: bool = False) -> None:
         self.delimiter = delimiter
-        self.quote: str = options.get("field_optionally_enclosed_by", '"')
-        end = options.get("record_delimiter") or "\n"
-        self.end = "\n" if end in _LINE_ENDS else end
-        self._escape: str = options.get("escape", "").replace(self.quote, "")
-        self._bare_escape: str = options.get("escape_unenclosed_field", "")
-        self._keeps_blank = not options.get("skip_blank_lines", True)
+        self.quote = options.field_optionally_enclosed_by
+        self.end = options.line_end
+        self._escape = options.escape.replace(self.quote, "")
+        self._bare_escape = options.escape_unenclosed_field
+        self._keeps_blank = not options.skip_blank_lines
         self._marks_quoted = marks_quoted
         self._blank = f" \t\xa0\u3000\x1a\ufeff{delimiter}"
         self._special = [mark for mark in (self.quote, self._bare_escape) if mark]

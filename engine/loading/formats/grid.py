@@ -32,7 +32,7 @@ def cells_of(
     wanted = planner.wanted
     if any(field.path or field.position < 1 for field in (wanted.fields or {}).values()):
         raise Refused("a path such as $1:key reads JSON or Parquet, and this file is neither.")
-    footer = wanted.options.get("skip_footer")
+    footer = wanted.options.skip_footer
     last_rows = (footer or 0) + LAST_ROWS
     held = Batch()  # the last rows so far, which may turn out to be the footer
 
@@ -112,7 +112,7 @@ def _pick(batch: Batch, layout: Layout, wanted: Wanted, ragged: bool) -> Cells:
         {n for n, row in enumerate(rows) if len(row) > 1 and row[1] in second} if header else ()
     )
     if set(map(len, rows)) != {layout.width} or repeats:
-        strict = wanted.options.get("error_on_column_count_mismatch", True)
+        strict = wanted.options.error_on_column_count_mismatch
         lines, rows = [], []
         for number, (line, row) in enumerate(zip(batch.lines, batch.records, strict=True)):
             if number in repeats and _is_header_again(row, header, line):

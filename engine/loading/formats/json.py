@@ -52,7 +52,7 @@ class _Reader:
         """Yield each record, or its Problem, with its line and its length."""
         one_a_line: bool | None = None
         while mark := self._peek():
-            if mark == "[" and self._options.get("strip_outer_array", True) and not one_a_line:
+            if mark == "[" and self._options.strip_outer_array and not one_a_line:
                 yield from self._elements()
                 continue
             line = self._line
@@ -104,7 +104,7 @@ class _Reader:
             self._read_more()
         line, length = self._line, stop - self._at
         self._move(stop)
-        if self._repeated is not None and not self._options.get("allow_duplicate"):
+        if self._repeated is not None and not self._options.allow_duplicate:
             reason = "is a key twice in one object. To take the last, set ALLOW_DUPLICATE = TRUE."
             value = Problem(reason, line, None, shown(self._repeated))
         return line, length, value
@@ -115,7 +115,7 @@ class _Reader:
             self._repeated = next(
                 a for (a, _), b in zip(pairs, [*found, None], strict=False) if a != b
             )
-        if self._options.get("strip_null_values"):
+        if self._options.strip_null_values:
             return {key: value for key, value in found.items() if value is not None}
         return found
 

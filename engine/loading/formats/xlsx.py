@@ -4,7 +4,6 @@ import re
 import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import replace
 from typing import Any
 
 from engine.loading.batches import BATCH_ROWS, Batch, Contents, Wanted
@@ -23,13 +22,14 @@ _STALE = re.compile(rb"""fullCalcOnLoad\s*=\s*["'](?:1|true)""")
 
 def open_xlsx(source: Source, wanted: Wanted) -> Contents:
     is_stale = bool(_STALE.search(_workbook_xml(source)))
-    skip = wanted.options.get("skip_header", 0)
+    skip = wanted.options.skip_header or 0
     heads = {}
     with _workbook(source) as book:
-        style = Style(wanted.options, wanted.executor, wanted.zone, presumes_point=False)
-        style = replace(style, epoch=book.epoch)
+        style = Style(
+            wanted.options, wanted.executor, wanted.zone, presumes_point=False, epoch=book.epoch
+        )
         planner = Planner(wanted, style)
-        for sheet in _candidates(book, wanted.options.get("sheet")):
+        for sheet in _candidates(book, wanted.options.sheet):
             with sheet._get_source() as xml:
                 reader = SheetReader(xml, sheet, needs_results=False, is_stale=is_stale)
                 heads[sheet.title] = head_of(_batches(reader), skip)
@@ -49,14 +49,14 @@ def open_xlsx(source: Source, wanted: Wanted) -> Contents:
                 for line in batch.lines:
                     is_filled[line] = True
                 yield batch
-        if reader.merged_cells and "empty_field_as_null" not in wanted.options:
+        if reader.merged_cells and wanted.options.empty_field_as_null is None:
             _refuse_merged(reader.merged_cells.mergeCell, layout, is_filled)
 
     return Contents(
         style,
         lambda _: cells_of(batches(), batches, layout, planner, ragged=True),
         layout.notes,
-        suspect_line=layout.suspect.line if layout.suspect else None,
+        suspect_line=layout.suspect_line,
     )
 
 

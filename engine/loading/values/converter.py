@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import compress
 from typing import Any
 
+from engine.language.options.copy import LoadOptions
 from engine.language.options.copy_select import Field, Metadata
 from engine.loading.batches import Cells, Clean, Contents
 from engine.loading.changes.samples import Sample
@@ -34,14 +35,7 @@ class Converter:
         self._line = 0
         self._readers = readers_of(plan, contents.style)
         self._sample_readers = readers_of(plan, contents.style)
-        # A result is SQL's own: its spaces and empty strings are meant.
-        options = {**contents.style.options, "null_if": []}
-        options |= {"trim_space": False, "empty_field_as_null": False}
-        style = replace(contents.style, options=options, is_grid=True)
-        self._results = {
-            name: reader_for(plan.columns[name], replace(style, drops_time=name in plan.recast))
-            for name in plan.computed
-        }
+        self._results = {name: _result_reader(plan, name, contents.style) for name in plan.computed}
         self._origins = {key: each.origin for key, each in plan.inputs.items()}
         self._surveyed = 0
         self._ahead = contents.read(None)
@@ -128,9 +122,17 @@ def readers_of(plan: Plan, style: Style) -> dict[str, Reader]:
 
 def _style_of(each: Input, style: Style) -> Style:
     if isinstance(each.origin, Metadata):
-        return Style({}, style.executor, style.zone, is_grid=False, drops_time=True)
+        return Style(LoadOptions(), style.executor, style.zone, is_grid=False, drops_time=True)
     if each.origin is None or not each.origin.cast:
         return style
-    formats = ("date_format", "time_format", "timestamp_format") if each.origin.date_format else ()
-    options = {**style.options, **dict.fromkeys(formats, each.origin.date_format)}
+    options = style.options
+    if given := each.origin.date_format:
+        options = replace(options, date_format=given, time_format=given, timestamp_format=given)
     return replace(style, options=options, drops_time=each.origin.cast == "date")
+
+
+def _result_reader(plan: Plan, name: str, style: Style) -> Reader:
+    """The warehouse computes the column, so its spaces and empty strings are kept."""
+    options = replace(style.options, null_if=(), trim_space=False, empty_field_as_null=False)
+    style = replace(style, options=options, is_grid=True, drops_time=name in plan.recast)
+    return reader_for(plan.columns[name], style)

@@ -28,11 +28,10 @@ class MomentReader(ConventionReader[datetime]):
 
     def __init__(self, target: Target, style: Style) -> None:
         super().__init__(target, style)
-        self._option = "DATE_FORMAT"
-        if target.kind is not Kind.DATE and style.given("timestamp_format"):
-            self._option = "TIMESTAMP_FORMAT"
-        self._given = style.given(self._option.lower())
-        if self._given and not self._given.upper().startswith("YYYY-MM-DD"):
+        self._option, self._given = "DATE_FORMAT", style.options.date_format
+        if target.kind is not Kind.DATE and style.options.timestamp_format != "AUTO":
+            self._option, self._given = "TIMESTAMP_FORMAT", style.options.timestamp_format
+        if self._given != "AUTO" and not self._given.upper().startswith("YYYY-MM-DD"):
             return
         if target.kind is Kind.DATE:
             self.plain = _DATE
@@ -78,7 +77,7 @@ class MomentReader(ConventionReader[datetime]):
         return meanings, options.replace("/", mark)
 
     def from_text(self, text: str) -> str:
-        if not self._given:
+        if self._given == "AUTO":
             if found := self.readings(text):
                 return self._fit(self.choose(text, found))
             raise self.unreadable(
@@ -131,11 +130,11 @@ class MomentReader(ConventionReader[datetime]):
 class TimeReader(Reader):
     def __init__(self, target: Target, style: Style) -> None:
         super().__init__(target, style)
-        self._given = style.given("time_format")
-        self.plain = None if self._given else _CLOCK
+        self._given = style.options.time_format
+        self.plain = _CLOCK if self._given == "AUTO" else None
 
     def from_text(self, text: str) -> str:
-        moment = dates.by_format(text, self._given) if self._given else None
+        moment = None if self._given == "AUTO" else dates.by_format(text, self._given)
         found = moment.timetz() if moment else dates.time_of_day(text)
         if found is None or found.tzinfo:
             raise self.unreadable("Write it as 14:30:00, without a zone, or set TIME_FORMAT.")

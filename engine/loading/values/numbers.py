@@ -9,9 +9,8 @@ from typing import Any
 
 from engine.loading.problems import Ambiguous, BadValue
 from engine.loading.targets import Target
-from engine.loading.values import numbers
 from engine.loading.values.conventions import ConventionReader
-from engine.loading.values.readers import all_match
+from engine.loading.values.readers import all_match, fits_a_float
 from engine.loading.values.style import Style
 from engine.warehouse.types import Kind
 
@@ -75,15 +74,6 @@ def is_whole(number: str) -> bool:
     return value == value.to_integral_value()
 
 
-def fits_a_float(number: str) -> bool:
-    """Say whether a 64-bit float would keep it down to the hundredths."""
-    value = Decimal(number)
-    if not value.is_finite():
-        return value.is_infinite()
-    kept = Decimal(repr(float(value)))
-    return kept.is_finite() and abs(kept - value) < Decimal("0.005")
-
-
 def whole(number: str, bits: int) -> str:
     value = Decimal(number)
     if not is_whole(number):
@@ -104,7 +94,7 @@ class NumberReader(ConventionReader[str]):
 
     def __init__(self, target: Target, style: Style) -> None:
         super().__init__(target, style)
-        self._given = style.given("decimal_separator")
+        self._given = style.options.decimal_separator
         self._currency = ""
         self._has_whole = False
         self._is_inexact = target.kind is Kind.DECIMAL and style.executor.types.is_dynamic
@@ -144,21 +134,21 @@ class NumberReader(ConventionReader[str]):
         return [text.replace(",", ".") for text in texts] if is_simple else []
 
     def readings(self, text: str) -> Mapping[str, str]:
-        return numbers.readings(text)[0]
+        return readings(text)[0]
 
     def presume(self, text: str, found: Mapping[str, str]) -> str | None:
         is_integer = self.target.kind is Kind.INTEGER
         is_usual = is_integer if "," in text else not self._has_whole
         if self.style.presumes_point and is_usual:
             return "."
-        fitting = [mark for mark, number in found.items() if numbers.is_whole(number)]
+        fitting = [mark for mark, number in found.items() if is_whole(number)]
         return fitting[0] if is_integer and len(fitting) == 1 else None
 
     def choices(self, text: str, found: Mapping[str, str]) -> tuple[str, str]:
         return " or ".join(found.values()), "DECIMAL_SEPARATOR = '.' or ',' in FILE_FORMAT"
 
     def from_text(self, text: str) -> str:
-        found, currency = numbers.readings(text)
+        found, currency = readings(text)
         if not found:
             if text in ("NaN", "Infinity", "-Infinity") and self._holds_any_float:
                 return text
@@ -199,11 +189,11 @@ class NumberReader(ConventionReader[str]):
         if math.isinf(float(number)):
             raise BadValue("is too large a number.")
         if self.target.kind is Kind.INTEGER:
-            return numbers.whole(number, self.target.bits)
+            return whole(number, self.target.bits)
         if self._is_inexact and abs(value := Decimal(number)) >= 10**13:
-            if numbers.is_whole(number) and abs(value) < 2**63:
+            if is_whole(number) and abs(value) < 2**63:
                 return str(int(value))
-            if not numbers.fits_a_float(number):
+            if not fits_a_float(number):
                 raise BadValue(
                     f"has more digits than {self.style.executor.title} keeps of a number. Load it "
                     "into a TEXT column, "

@@ -12,7 +12,6 @@ from uuid import UUID
 
 from engine.loading.problems import Ambiguous, BadValue
 from engine.loading.targets import Target
-from engine.loading.values import numbers
 from engine.loading.values.style import Quoted, Style
 from engine.warehouse.types import NUMBERS, Kind
 
@@ -106,7 +105,7 @@ class Reader:
     def from_value(self, value: Any) -> Any:
         """Read what a JSON, Parquet or Excel file holds as something other than text."""
         if self._is_text and self.target.kind is Kind.OTHER:  # a column with no type
-            if isinstance(value, float | Decimal) and numbers.fits_a_float(str(value)):
+            if isinstance(value, float | Decimal) and fits_a_float(str(value)):
                 return float(value)
             if isinstance(value, bytes) or (type(value) in (int, bool) and abs(value) < 2**63):
                 return value
@@ -173,7 +172,7 @@ class JsonReader(Reader):
 
 class BinaryReader(Reader):
     def from_text(self, text: str) -> Any:
-        spelling = self.style.options.get("binary_format", "HEX")
+        spelling = self.style.options.binary_format
         try:
             if spelling == "HEX":
                 return self.from_value(bytes.fromhex(text.removeprefix("\\x").removeprefix("0x")))
@@ -262,3 +261,12 @@ def as_json(value: Any, depth: int = 0) -> str:
         case None | int() | str():
             return json.dumps(value, ensure_ascii=False)
     return as_json(as_text(value))
+
+
+def fits_a_float(number: str) -> bool:
+    """Say whether a 64-bit float would keep it down to the hundredths."""
+    value = Decimal(number)
+    if not value.is_finite():
+        return value.is_infinite()
+    kept = Decimal(repr(float(value)))
+    return kept.is_finite() and abs(kept - value) < Decimal("0.005")

@@ -1,10 +1,9 @@
 """How the values of one file are to be read: the options given, and defaults for its kind."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
-from typing import Any
 
+from engine.language.options.copy import LoadOptions
 from engine.warehouse.executor import Executor
 
 
@@ -22,7 +21,9 @@ class Bold(str):
 
 @dataclass(frozen=True, slots=True)
 class Style:
-    options: Mapping[str, Any]
+    """How the values of one file are read: the load's options, and defaults for its format."""
+
+    options: LoadOptions
     executor: Executor
     zone: tzinfo
     #: Whether cells are typed by people, and so may be padded, or empty for NULL.
@@ -39,20 +40,18 @@ class Style:
 
     @property
     def trims(self) -> bool:
-        return bool(self.options.get("trim_space", self.is_grid))
+        return self.is_grid if (given := self.options.trim_space) is None else given
 
     @property
     def empty_is_null(self) -> bool:
-        return bool(self.options.get("empty_field_as_null", self.is_grid))
+        return self.is_grid if (given := self.options.empty_field_as_null) is None else given
 
     @property
     def nulls(self) -> frozenset[str]:
-        return frozenset(self.options.get("null_if", ["\\N"] if self.is_grid else []))
+        given = self.options.null_if
+        return frozenset(["\\N"] if given is None and self.is_grid else given or ())
 
     @property
     def truncates(self) -> bool:
-        return bool(self.options.get("truncatecolumns", not self.options.get("enforce_length", 1)))
-
-    def given(self, option: str) -> str | None:
-        value = self.options.get(option)
-        return None if value == "AUTO" else value
+        given = self.options.truncatecolumns
+        return not self.options.enforce_length if given is None else given

@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from engine.language.options.copy import LoadOptions
 from engine.loading.problems import BadValue
 from engine.loading.targets import Target
 from engine.loading.values import dates, numbers
@@ -143,16 +144,16 @@ def test_dates_in_other_languages(text):
 
 @given(st.text("0123456789.,-/: T+eE()$Zap²٣", max_size=22), st.sampled_from(Kind))
 def test_any_cell_is_read_or_refused(text, kind):
-    values, faults = reader_for(Target("c", kind), Style({}, executor_of("postgresql"), UTC)).read(
-        [text]
-    )
+    values, faults = reader_for(
+        Target("c", kind), Style(LoadOptions(), executor_of("postgresql"), UTC)
+    ).read([text])
     assert len(values) == 1
     assert all(isinstance(fault, BadValue) for fault in faults.values())
 
 
 def test_the_quick_check_of_dates_passes_only_real_days():
     plain = re.compile(
-        reader_for(Target("c", Kind.DATE), Style({}, executor_of("sqlite"), UTC)).plain
+        reader_for(Target("c", Kind.DATE), Style(LoadOptions(), executor_of("sqlite"), UTC)).plain
     )
     real = {str(date(1899, 1, 1) + timedelta(days)) for days in range(74_200)}
     spelled = (
