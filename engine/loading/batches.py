@@ -20,7 +20,7 @@ BATCH_ROWS = 2_000
 
 @dataclass(frozen=True, slots=True)
 class Wanted:
-    """What a statement asks of each file."""
+    """What a statement asks of each file: the columns to fill, and how to read them."""
 
     targets: Sequence[Target]
     #: Every column of the table, since a header may name those that are not loaded.
@@ -72,18 +72,18 @@ class Cells:
 
 
 @dataclass(frozen=True, slots=True)
-class Clean:
-    """Lines of CSV that were checked, and that a COPY of CSV will read just as we would."""
+class CsvLines:
+    """Lines of CSV that need no conversion, so that the warehouse's COPY can take them as is."""
 
     data: bytes
     columns: tuple[str, ...]
     #: The file's line on which they start.
     line: int = 0
 
-    def after(self, line: int) -> "Clean":
+    def after(self, line: int) -> "CsvLines":
         """Leave out the file's lines up to one at which a record ends."""
         rest = self.data.split(b"\n", max(line + 1 - self.line, 0))[-1]
-        return Clean(rest, self.columns, max(self.line, line + 1))
+        return CsvLines(rest, self.columns, max(self.line, line + 1))
 
     def cells(self, delimiter: str) -> Cells:
         """The rows are numbered from 0, and not by their lines."""
@@ -98,19 +98,19 @@ class Clean:
 
 
 #: Gives a pattern for the values of a column that need no work, or None if there is none.
-Plain = Callable[[str], str | None]
+PlainPattern = Callable[[str], str | None]
 
 
 @dataclass(frozen=True, slots=True)
 class Contents:
-    """A file whose layout is understood."""
+    """A file whose format and layout have been worked out, ready to be read."""
 
     style: Style
-    #: Reads it from the start, any number of times. Only with a `Plain` does it yield `Clean`.
-    read: Callable[[Plain | None], Iterator[Cells | Clean]]
+    #: Reads it from the start, any number of times. It yields `CsvLines` only if given a pattern.
+    read: Callable[[PlainPattern | None], Iterator[Cells | CsvLines]]
     #: What was skipped or assumed. It may grow as the file is read.
     notes: list[str]
-    #: The delimiter within `Clean` lines.
+    #: The delimiter within `CsvLines` lines.
     delimiter: str = ","
     #: A first line that looks like a header, although it names no column.
     suspect_line: int | None = None
@@ -121,10 +121,10 @@ class Contents:
 _NEEDS_QUOTES = re.compile(r'["\\,;|\t\r]')
 
 
-def as_csv(columns: Mapping[str, Sequence[Any]], delimiter: str) -> Clean:
+def as_csv(columns: Mapping[str, Sequence[Any]], delimiter: str) -> CsvLines:
     """There must be at least one row."""
     rows = zip(*map(_csv_fields, columns.values()), strict=True)
-    return Clean(("\n".join(map(delimiter.join, rows)) + "\n").encode(), tuple(columns))
+    return CsvLines(("\n".join(map(delimiter.join, rows)) + "\n").encode(), tuple(columns))
 
 
 def _csv_fields(values: Sequence[str | None]) -> Sequence[str]:

@@ -1,7 +1,7 @@
 """COPY INTO: choose the files, and load each one whole or not at all."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
@@ -13,26 +13,25 @@ from engine.loading.batches import Cells
 from engine.loading.context import LoadContext, Loaded
 from engine.loading.file_load import Destination, FileLoad, Postponed
 from engine.loading.loader import Check, Loader
-from engine.loading.outcome import FileOutcome, Status
+from engine.loading.outcome import FileOutcome, errors_result, load_result
 from engine.loading.plan import make_plan
 from engine.loading.problems import Problem
 from engine.loading.purge import is_current, purge_item
 from engine.loading.record.record import ROWS_AN_INSERT
-from engine.loading.record.table_identity import note_load, record_of
+from engine.loading.record.table_identity import record_of
 from engine.loading.record.table_summary import Summary, after_load, summarize
-from engine.loading.report import errors_result, load_result
-from engine.loading.sequences import advance_sequences
 from engine.loading.source import Source
 from engine.loading.targets import describe, is_empty
 from engine.loading.transfer import in_thread
-from engine.model.errors import HeadraceError, WarehouseError
+from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError
+from engine.model.names import quote
 from engine.model.results import MAX_ROWS, Result, RunWarning
 from engine.model.stages import StageDef
 from engine.model.words import counted
 from engine.stages.folder import open_stage
 from engine.stages.storage import StagedFile, Storage
-from engine.warehouse.connection import Connection
-from engine.warehouse.types import Kind
+from engine.warehouse.connection import CONFLICTS, Connection
+from engine.warehouse.types import NUMBERS, Kind
 
 _MAX_LISTED_ERRORS = 10_000
 _MAX_TOLD_MOVES = 20
@@ -51,9 +50,8 @@ async def copy_into(statement: CopyInto, connection: Connection, context: LoadCo
     plan = make_plan(statement, table, options, connection.executor, context.zone)
     storage = await in_thread(open_stage, stage, context.base, context.is_private, context.bucket)
     with closing(storage):
-        return await _copy(
-            statement, connection.executor.loader(connection, plan), storage, context
-        )
+        loader = connection.executor.loader(connection, plan)
+        return await _copy(statement, loader, storage, context)
 
 
 async def _copy(
@@ -72,8 +70,8 @@ async def _copy(
         block = loader.undoable() if only_validates else connection.transaction()
         async with block, loader.session(zone):
             if plan.computed:
-                await loader.compute("[]")  # a mistake in it shows with no file too
-            # A listing from before the wait for another load could be older than the record.
+                await loader.compute("[]")  # reports a faulty transform even with no file
+            # Lock the record before listing: a listing made earlier could be older than it.
             is_forced = options.force and (loader.has_savepoints or not only_validates)
             record = await record_of(connection, plan.table, notices, trusts_rows=is_forced)
             record.write = loader.write_record
@@ -81,7 +79,8 @@ async def _copy(
                 files = await in_thread(storage.named, statement.prefix, options.files)
             else:
                 files = await in_thread(storage.list, statement.prefix, options.pattern)
-            # With ABORT_STATEMENT the commit has the same outcome, and lets later statements help.
+            # With ABORT_STATEMENT, deferred constraints can wait for the commit. A violation has
+            # the same effect there, and a later statement may still resolve it.
             aborts = options.on_error == "ABORT_STATEMENT"
             checks = files and (is_last or not aborts or only_validates)
             deferred = await loader.deferred_check() if checks else None
@@ -89,7 +88,7 @@ async def _copy(
             load = await _load_checked(loader, to, files, deferred)
             if only_validates:
                 raise _Undo
-            await load.note_rows()
+            await load.update_summary()
     return Loaded(load.result(notices), load.to_purge)
 
 
@@ -108,7 +107,7 @@ async def _load_checked(
                     return load
                 raise _Undo
         if not await _holds(loader, deferred):
-            deferred = None  # an earlier statement broke it, and a later one may mend that
+            deferred = None  # an earlier statement violated it, and a later one may resolve that
     await (load := _Load(to(deferred))).run(files)
     return load
 
@@ -135,22 +134,25 @@ def _options(statement: CopyInto, stage: StageDef, context: LoadContext) -> Load
 
 
 class _Load:
+    """One pass over a statement's files, and the outcomes that make its result."""
+
     def __init__(self, to: Destination) -> None:
         self.to_purge: list[dict[str, str]] = []
         self._to = to
         self._storage = to.storage
+        self._connection, self._table = to.loader.connection, to.loader.plan.table
         self._options = to.loader.plan.wanted.options
         self._validation = self._options.validation_mode
         to.preview_size = int("".join(filter(str.isdigit, self._validation)) or 0)
         self._outcomes: list[FileOutcome] = []
         self._before: Summary | None = None
         self._some_rows: Callable[[], Cells] | None = None
-        self._room = _MAX_LISTED_ERRORS
+        self._errors_to_list = _MAX_LISTED_ERRORS
         self._loaded_before = 0
         self._moves = 0
         self._notices = [f"{name.upper()} has no effect here." for name in self._options.inert]
         self._warnings: list[RunWarning] = []
-        self._place = ""
+        self._progress_label = ""
         self._next_report = time.monotonic() + _PROGRESS_SECONDS
 
     async def run(self, files: Sequence[StagedFile]) -> None:
@@ -166,14 +168,12 @@ class _Load:
         }
         self._storage.expect(file for file in files if file.path not in done)
         if len(done) < len(files) and to.record.table_id:  # a view has no id
-            self._before = await summarize(
-                to.loader.connection, to.loader.plan.table, to.record.summary
-            )
+            self._before = await summarize(self._connection, self._table, to.record.summary)
         size = 0
         queue = list(zip(files, paths, strict=True))
         for number, (file, path) in enumerate(queue, 1):
             if file.path in done:
-                self._pass_over(file)
+                self._skip_loaded(file)
                 continue
             if size > (self._options.size_limit or size) or len(self._outcomes) >= MAX_ROWS:
                 self._notices.append(
@@ -181,7 +181,7 @@ class _Load:
                 )
                 break
             await to.record.flush(at_least=1 if number > len(files) else ROWS_AN_INSERT)
-            self._place = f"{file.name} ({min(number, len(files)):,} of {len(files):,})"
+            self._progress_label = f"{file.name} ({min(number, len(files)):,} of {len(files):,})"
             to.may_replace = number >= len(files)
             try:
                 outcome = await self._take(file, path, is_known=path in known)
@@ -189,39 +189,34 @@ class _Load:
                 queue.append((file, path))
                 continue
             if outcome is None:
-                self._pass_over(file)
+                self._skip_loaded(file)
                 continue
             self._outcomes.append(outcome)
-            self._room -= len(outcome.problems)
+            self._errors_to_list -= len(outcome.problems)
             size += file.size if outcome.rows_loaded else 0
             if outcome.problems and outcome.on_error == "ABORT_STATEMENT":
-                raise HeadraceError(
-                    f"{outcome.problems[0].within(outcome.file)} Nothing was loaded."
-                )
+                raise HeadraceError(f"{outcome.problems[0].within(file.name)} Nothing was loaded.")
             if to.preview_size and len(to.preview) >= to.preview_size:
                 break
         await to.record.flush()
-        if (
-            self._loaded_before
-            and not size
-            and await is_empty(to.loader.connection, to.loader.plan.table)
-        ):
+        if self._loaded_before and not size and await is_empty(self._connection, self._table):
             self._notices.append(
                 f'Table "{to.loader.table}" is empty. To load its files again, TRUNCATE it '
                 "through Headrace, which clears its record."
             )
         if not self._validation:
-            self._warnings += await advance_sequences(to.loader, to.written)
+            self._warnings += await _advance_sequences(to.loader, to.written)
 
-    async def note_rows(self) -> None:
+    async def update_summary(self) -> None:
         loaded = sum(outcome.rows_loaded for outcome in self._outcomes)
-        replaced = sum(outcome.rows_replaced for outcome in self._outcomes)
+        replaced = sum(outcome.deleted_rows for outcome in self._outcomes if outcome.is_loaded)
         if self._before and (loaded or replaced):
-            connection, table = self._to.loader.connection, self._to.loader.plan.table
+            connection, table = self._connection, self._table
             # An older backup has most of the rows of a file that was only corrected.
             new_rows = None if replaced else self._some_rows
             summary = await after_load(connection, table, self._before, loaded - replaced, new_rows)
-            await note_load(connection, table, self._to.record, summary)
+            table_id = await connection.records.id_after_load(table, self._to.record.table_id)
+            await self._to.record.identify(table_id, summary)
 
     def result(self, notices: Sequence[str]) -> Result:
         to = self._to
@@ -235,7 +230,7 @@ class _Load:
         result = load_result(self._outcomes, self._loaded_before, notices, failed_only=failed_only)
         return replace(result, warnings=[*result.warnings, *self._warnings])
 
-    def _pass_over(self, file: StagedFile) -> None:
+    def _skip_loaded(self, file: StagedFile) -> None:
         if self._options.files:
             self._outcomes.append(self._outcome(file))
             self._outcomes[-1].skip("It was loaded before. FORCE = TRUE loads it again.")
@@ -244,14 +239,14 @@ class _Load:
 
     def _outcome(self, file: StagedFile) -> FileOutcome:
         if self._validation.endswith("ERRORS"):
-            return FileOutcome(file.name, "CONTINUE", keeps=max(self._room, 1))
+            return FileOutcome(file.name, "CONTINUE", keeps=max(self._errors_to_list, 1))
         on_error = "ABORT_STATEMENT" if self._validation else self._options.on_error
         return FileOutcome(file.name, on_error)
 
     async def _take(self, file: StagedFile, path: str, *, is_known: bool) -> FileOutcome | None:
         """Return None for a file that was loaded before."""
         outcome = self._outcome(file)
-        outcome.subject = f"load {self._to.loader.plan.table.name} from {path}"
+        outcome.subject = f"load {self._table.name} from {path}"
         if file.refusal and self._options.files:
             outcome.refuse(Problem(file.refusal))
         elif file.refusal:
@@ -266,25 +261,49 @@ class _Load:
                 load = FileLoad(self._to, source, outcome, lambda: self._report(source, outcome))
                 async with self._to.loader.undoable():
                     is_new = await load.run(is_known=is_known)
-                    if outcome.status in (Status.LOAD_FAILED, Status.LOAD_SKIPPED):
+                    if not outcome.is_loaded:
                         raise _Undo
                 self._some_rows = load.some_rows or self._some_rows
-                if load.purges:
-                    self.to_purge.append(purge_item(self._storage, file, load.purges))
+                if load.purge_digest:
+                    self.to_purge.append(purge_item(self._storage, file, load.purge_digest))
                 if not is_new:
-                    self._tell_move(file, load.moved_from)
+                    if (origin := load.moved_from) and self._moves < _MAX_TOLD_MOVES:
+                        self._moves += 1
+                        self._notices.append(f"{file.name}: It was loaded before, as {origin}.")
                     return None
         return outcome
-
-    def _tell_move(self, file: StagedFile, origin: str | None) -> None:
-        if origin and self._moves < _MAX_TOLD_MOVES:
-            self._moves += 1
-            self._notices.append(f"{file.name}: It was loaded before, as {origin}.")
 
     def _report(self, source: Source, outcome: FileOutcome) -> None:
         if time.monotonic() >= self._next_report:
             self._next_report = time.monotonic() + _PROGRESS_SECONDS
             share = min(source.position / source.file.size, 1)
             self._to.context.progress(
-                f"{self._place}: {share:.0%}, {counted(outcome.good_rows, 'row')}"
+                f"{self._progress_label}: {share:.0%}, {counted(outcome.good_rows, 'row')}"
             )
+
+
+async def _advance_sequences(loader: Loader, written: Collection[str]) -> list[RunWarning]:
+    """Move sequences past the values that files gave the `written` columns, or warn."""
+    connection, plan = loader.connection, loader.plan
+    targets = (plan.columns[name] for name in written)
+    numbered = {each.name for each in targets if each.has_default and each.kind in NUMBERS}
+    table, warnings = plan.table.name, []
+    for column, sequence, step in await loader.sequences() if numbered else []:
+        if column not in numbered:
+            continue
+        try:
+            async with connection.transaction():
+                furthest = f"SELECT {'max' if step > 0 else 'min'}({quote(column)})"
+                [(value,)] = await connection.fetch(f"{furthest} FROM {table.sql}")
+                if value is not None:
+                    await loader.advance(sequence, step, int(value))
+        except WarehouseError as error:
+            if isinstance(error, ConnectionLost) or error.code in CONFLICTS:
+                raise
+            said = error.message.partition("\n")[0].rstrip(".")
+            message = (
+                f"Sequence {sequence} may be behind the values loaded into {quote(column)}, so an "
+                f"insert that leaves that column out may repeat one. It was not moved: {said}."
+            )
+            warnings.append(RunWarning(f"sequence {sequence} of {table}", message))
+    return warnings

@@ -13,7 +13,7 @@ from engine.loading.changes.unfinished import STALLED_SECONDS, seconds_still
 from engine.loading.context import LoadContext
 from engine.loading.formats.choose import open_contents
 from engine.loading.loader import Check, Loader
-from engine.loading.outcome import FileOutcome, Status
+from engine.loading.outcome import FileOutcome
 from engine.loading.problems import CutShort, Refused
 from engine.loading.purge import version_until
 from engine.loading.record.record import Entry, Record
@@ -56,13 +56,13 @@ class Destination:
 
 
 class FileLoad:
-    """The caller runs it under a savepoint, which it undoes if the tally says to."""
+    """Loads one file. The caller runs it in a savepoint, and undoes that unless it was loaded."""
 
     def __init__(
         self, to: Destination, source: Source, outcome: FileOutcome, progress: Callable[[], None]
     ) -> None:
         #: The content's hash, if the file is to be deleted after the commit.
-        self.purges: str | None = None
+        self.purge_digest: str | None = None
         #: Where the file was when it was loaded, if it has only been moved.
         self.moved_from: str | None = None
         self.some_rows: Callable[[], Cells] | None = None
@@ -113,8 +113,8 @@ class FileLoad:
             self._skip_as_changed()
         elif may_be_unfinished and (has_changed or arrival.has_writer):
             outcome.skip("It is still being written, so it is left for the next load.")
-        elif sample is not None and outcome.status in (Status.LOADED, Status.PARTIALLY_LOADED):
-            await self._complete(sample, is_open=has_changed or bool(arrival.has_writer))
+        elif sample is not None and outcome.is_loaded:
+            await self._record_load(sample, is_open=has_changed or bool(arrival.has_writer))
         if outcome.is_skipped or arrival.is_cut:
             await self._warn_if_stalled()
         return True
@@ -150,34 +150,37 @@ class FileLoad:
         if self._entries:
             earlier = await in_thread(recognition.find_earlier, arrival, self._entries)
         if earlier and earlier.is_all and not self._rereads:
-            await self._follow(earlier.entry)
+            await self._record_move(earlier.entry)
             return None
-        if not (earlier and earlier.is_all) and await self._waits_as_a_copy():
+        if not (earlier and earlier.is_all) and await self._is_deferred_as_a_copy():
             return Sample()
         contents = await in_thread(open_contents, self._source, to.loader.plan.wanted)
         only_checks = self._lists_all_errors and earlier and not self._options.force
         after_line = 0
         if self._entries and not only_checks:
-            after_line = await (
-                self._resume(earlier, contents) if earlier else self._renew(contents)
-            )
-        facts = {
+            if earlier:
+                after_line = await self._resume(earlier, contents)
+            else:
+                await self._handle_rewrite(contents)
+        metadata = {
             Metadata.FILENAME: arrival.file.name,
             Metadata.CONTENT_KEY: arrival.digest,
-            Metadata.LAST_MODIFIED: self._spelled(arrival.file.modified),
-            Metadata.START_SCAN_TIME: self._spelled(to.context.now),
+            Metadata.LAST_MODIFIED: self._timestamp(arrival.file.modified),
+            Metadata.START_SCAN_TIME: self._timestamp(to.context.now),
         }
-        transfer = Transfer(to.loader, contents, facts, self._outcome, self._progress, after_line)
+        transfer = Transfer(
+            to.loader, contents, metadata, self._outcome, self._progress, after_line
+        )
         if to.preview_size:
             to.preview += await transfer.preview(to.preview_size - len(to.preview))
         else:
-            await (transfer.check() if only_checks else transfer.load(to.deferred))
+            await (transfer.run_batches(write=False) if only_checks else transfer.load(to.deferred))
         self._outcome.notes += dict.fromkeys(contents.notes)
         to.written |= transfer.written
         self.some_rows = transfer.some_rows
         return transfer.sample
 
-    async def _waits_as_a_copy(self) -> bool:
+    async def _is_deferred_as_a_copy(self) -> bool:
         arrival = self._arrival
         entries = [*self._entries, *self._record.added(arrival.digest)]
         replaces = self._options.on_change == "REPLACE" and any(
@@ -194,7 +197,7 @@ class FileLoad:
             self._outcome.warning = why if await self._is_for_an_event() else None
         return original is not None
 
-    async def _resume(self, earlier: recognition.Earlier, contents: Contents) -> int:
+    async def _resume(self, earlier: recognition.LoadedPrefix, contents: Contents) -> int:
         """For a file that starts with what was loaded, give the last line to leave out."""
         entry = earlier.entry
         if not self._options.force:
@@ -208,9 +211,9 @@ class FileLoad:
                     f"so only what follows line {line:,} is new."
                 )
                 return line
-            if not self._options.on_change and recognition.was_purged(self._arrival, entry):
-                return 0  # a new file, which starts like the last by chance
             if not self._options.on_change:
+                if recognition.was_purged(self._arrival, entry):
+                    return 0  # a new file, which starts like the last by chance
                 was = "had no line end" if was_continued else "was taken for its footer"
                 raise Refused(
                     f"this line {was} when the file was loaded{self._as(entry)}, and the file has "
@@ -220,13 +223,13 @@ class FileLoad:
         await self._load_again(entry)
         return 0
 
-    async def _renew(self, contents: Contents) -> int:
+    async def _handle_rewrite(self, contents: Contents) -> None:
         """Deal with any earlier rows of a file that starts with nothing that was loaded."""
         arrival, outcome = self._arrival, self._outcome
         own = [entry for entry in self._entries if entry.path == arrival.path]
         if self._options.on_change == "REPLACE" and own and not own[0].is_moved:
             await self._load_again(own[0])
-            return 0
+            return
         is_allowed = self._options.on_change or self._options.force
         corrected = None
         if not is_allowed or self._to.loader.plan.file_column:
@@ -242,7 +245,6 @@ class FileLoad:
             await self._load_again(corrected)
         elif own and not (own[0].is_purged or own[0].is_moved):
             outcome.notes.append(_LOADED_AGAIN)
-        return 0
 
     async def _load_again(self, entry: Entry) -> None:
         to = self._to
@@ -257,20 +259,18 @@ class FileLoad:
         self._replaced, self._outcome.deleted_rows = entry, deleted
         self._outcome.notes.append(f"It replaced {counted(deleted, 'row')} that it had before.")
 
-    async def _follow(self, entry: Entry) -> None:
+    async def _record_move(self, entry: Entry) -> None:
         """Record the new path, or the new packing, of a content that was loaded."""
         arrival = self._arrival
         if entry.path != arrival.path:
             self.moved_from = entry.path
         await self._retire(entry)
-        length, content = await self._content()
-        found = replace(
-            self._as_seen(entry), length=length, content=content, head=arrival.heads[-1]
-        )
-        found.loaded_at = self._next_time()
+        found = self._as_seen(entry)
+        found.length, found.content = await self._content()
+        found.head, found.loaded_at = arrival.heads[-1], self._next_time()
         self._record.add(found, arrival.version, 0, 0)
 
-    async def _complete(self, sample: Sample, *, is_open: bool) -> None:
+    async def _record_load(self, sample: Sample, *, is_open: bool) -> None:
         arrival, outcome, before = self._arrival, self._outcome, self._continued
         if self._options.validation_mode:
             return
@@ -301,7 +301,7 @@ class FileLoad:
         self._record.add(entry, version, outcome.good_rows, outcome.errors)
 
     def _time_to_purge(self) -> int:
-        """A writer that cannot be seen may be idle. A workbook or Parquet is whole if it loads."""
+        """Give when to purge, or 0 for now. Text whose writer cannot be seen may still grow."""
         patience = _IDLE_LOG_SECONDS if self._continued else STALLED_SECONDS
         left = patience - seconds_still(self._arrival.file)
         if self._arrival.has_writer is not None or self._source.is_known_binary or left <= 0:
@@ -315,14 +315,14 @@ class FileLoad:
 
     def _purge_when_due(self, entry: Entry, due: int) -> None:
         entry.is_purged = True
-        purges = self._options.purge and not self._options.validation_mode
-        if purges and due <= self._to.context.now:
-            self.purges = self._arrival.digest
+        may_purge = self._options.purge and not self._options.validation_mode
+        if may_purge and due <= self._to.context.now:
+            self.purge_digest = self._arrival.digest
         else:
             entry.purge_at = due
 
     async def _retire(self, entry: Entry) -> None:
-        """An entry stays at a path that its file has left, to know a correction dropped there."""
+        """Keep the entry at a path that its file has left, to recognise a correction put there."""
         if entry.path != self._arrival.path:
             await self._record.save([replace(entry, is_moved=True)])
         else:
@@ -347,13 +347,13 @@ class FileLoad:
         )
 
     def _next_time(self) -> int:
-        """Entries are ordered by their times, whatever the clocks of several nodes say."""
+        """Give a time after that of every entry, since the clocks of several nodes may differ."""
         return max([self._to.context.now, *(entry.loaded_at + 1 for entry in self._entries)])
 
     def _as(self, entry: Entry) -> str:
         return "" if entry.path == self._arrival.path else f" as {entry.path}"
 
-    def _spelled(self, instant: int) -> str:
+    def _timestamp(self, instant: int) -> str:
         return to_datetime(instant, self._to.context.zone).isoformat(" ")
 
     def _skip_as_changed(self) -> None:
@@ -375,5 +375,5 @@ class FileLoad:
             )
 
     async def _is_for_an_event(self) -> bool:
-        """An event starts no further load for a file that stays as it is."""
+        """Say whether an event started this load, and so will start no other for this file."""
         return await in_thread(self._arrival.has_settled, self._to.context.admits)

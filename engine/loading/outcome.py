@@ -1,10 +1,21 @@
-"""What became of each file, and how many bad rows ON_ERROR lets it have."""
+"""What became of each file under ON_ERROR, and the result that COPY INTO makes of that."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any
 
 from engine.loading.problems import Problem
+from engine.model.results import Result, RunWarning
+from engine.model.words import counted
+
+_COLUMNS = (
+    *("file", "status", "rows_parsed", "rows_loaded", "error_limit", "errors_seen"),
+    *("first_error", "first_error_line", "first_error_column_name", "first_error_value", "note"),
+)
+_ERROR_COLUMNS = ("file", "line", "column_name", "value", "error")
+_MAX_NOTICES = 20
 
 
 class Status(StrEnum):
@@ -16,6 +27,8 @@ class Status(StrEnum):
 
 @dataclass(slots=True)
 class FileOutcome:
+    """The counts, errors and notes of one file, which make its row in the result."""
+
     file: str
     on_error: str
     #: How many problems to keep, the earliest first. All are counted.
@@ -28,9 +41,9 @@ class FileOutcome:
     notes: list[str] = field(default_factory=list)
     is_refused: bool = False
     is_skipped: bool = False
-    #: The file and its content, which is what a warning is about.
+    #: Identifies the file and its content, as the subject of a warning.
     subject: str = ""
-    #: What a run should hear of besides bad rows, such as a file that no later load will take.
+    #: A warning for the run besides bad rows, such as that no later load will take the file.
     warning: str | None = None
 
     def add(self, problems: Sequence[Problem]) -> None:
@@ -59,11 +72,12 @@ class FileOutcome:
 
     @property
     def rows_loaded(self) -> int:
-        return self.good_rows if self.status in (Status.LOADED, Status.PARTIALLY_LOADED) else 0
+        return self.good_rows if self.is_loaded else 0
 
     @property
-    def rows_replaced(self) -> int:
-        return self.deleted_rows if self.status in (Status.LOADED, Status.PARTIALLY_LOADED) else 0
+    def is_loaded(self) -> bool:
+        """Whether its good rows stay in the table."""
+        return self.status in (Status.LOADED, Status.PARTIALLY_LOADED)
 
     @property
     def error_limit(self) -> int:
@@ -89,3 +103,63 @@ class FileOutcome:
             return Status.LOADED
         failed = self.is_refused or self.errors >= self.error_limit or not self.good_rows
         return Status.LOAD_FAILED if failed else Status.PARTIALLY_LOADED
+
+
+def load_result(
+    outcomes: Sequence[FileOutcome], loaded_before: int, notices: list[str], *, failed_only: bool
+) -> Result:
+    rows = sum(outcome.rows_loaded for outcome in outcomes)
+    counts = Counter(outcome.status for outcome in outcomes)
+    files = counts[Status.LOADED] + counts[Status.PARTIALLY_LOADED]
+    bad = sum(outcome.errors for outcome in outcomes if outcome.status is Status.PARTIALLY_LOADED)
+    rest = {
+        f"{counted(bad, 'bad row')} left out": bad,
+        f"{counted(counts[Status.LOAD_FAILED], 'file')} failed": counts[Status.LOAD_FAILED],
+        f"{counted(counts[Status.LOAD_SKIPPED], 'file')} skipped": counts[Status.LOAD_SKIPPED],
+        f"{counted(loaded_before, 'file')} loaded before": loaded_before,
+    }
+    parts = [f"Loaded {counted(rows, 'row')} from {counted(files, 'file')}"]
+    message = "; ".join(parts + [text for text, count in rest.items() if count]) + "."
+    # Notes are repeated as notices, since the last column of a wide row is easily missed.
+    said = [
+        f"{outcome.file}: {note}"
+        for outcome in outcomes
+        for note in outcome.notes
+        if note.lower() not in (outcome.warning or "").lower()
+    ]
+    if len(said) > _MAX_NOTICES:
+        said[_MAX_NOTICES:] = [f"There are {len(said) - _MAX_NOTICES:,} more notes on files."]
+    shown = [outcome for outcome in outcomes if outcome.errors or not failed_only]
+    warnings = [RunWarning(each.subject, text) for each in outcomes if (text := _warning(each))]
+    return Result(_COLUMNS, list(map(_row, shown)), message, rows, [*notices, *said], warnings)
+
+
+def _warning(outcome: FileOutcome) -> str | None:
+    if not outcome.problems:
+        return outcome.warning and f"{outcome.file}: {outcome.warning}"
+    left_out = "The file was not loaded."
+    if outcome.status is Status.PARTIALLY_LOADED:
+        left_out = f"The file was loaded without {counted(outcome.errors, 'bad row')}."
+    return f"{outcome.problems[0].within(outcome.file)} {left_out}"
+
+
+def _row(outcome: FileOutcome) -> list[Any]:
+    first = outcome.problems[0] if outcome.problems else None
+    error = (first.text, first.line, first.column, first.value) if first else (None,) * 4
+    counts = (outcome.rows_parsed, outcome.rows_loaded, outcome.error_limit, outcome.errors)
+    return [outcome.file, outcome.status.value, *counts, *error, " ".join(outcome.notes) or None]
+
+
+def errors_result(outcomes: Sequence[FileOutcome]) -> Result:
+    rows = [
+        [outcome.file, problem.line, problem.column, problem.value, problem.text]
+        for outcome in outcomes
+        for problem in outcome.problems
+    ]
+    errors = sum(outcome.errors for outcome in outcomes)
+    message = f"Found {counted(errors, 'error')} in {counted(len(outcomes), 'file')}"
+    message += f", and listed {len(rows):,}" if errors > len(rows) else ""
+    notices = [f"{outcome.file}: {note}" for outcome in outcomes for note in outcome.notes]
+    return Result(
+        _ERROR_COLUMNS, rows, f"{message}. Nothing was loaded.", 0, notices[:_MAX_NOTICES]
+    )

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
+from functools import partial
 
 from engine.language.options.copy import LoadOptions
 from engine.language.options.copy_select import Expression, Field, Metadata, without_cast
@@ -34,7 +35,10 @@ class Input:
 
 @dataclass(slots=True)
 class Plan:
-    """An input's key is the column that it fills, or a name of its own if it is an operand."""
+    """How each column of the table is filled: straight from the file, or by the warehouse's SQL.
+
+    An input's key is the column that it fills, or a name of its own if it is an operand.
+    """
 
     table: Table
     wanted: Wanted
@@ -58,13 +62,10 @@ class Plan:
 def make_plan(
     statement: CopyInto, table: Table, options: LoadOptions, executor: Executor, zone: tzinfo
 ) -> Plan:
-    metadata = {
-        targets(table, [name], executor.types)[0]: Metadata(item)
-        for name, item in (options.include_metadata or {}).items()
-    }
-    filled = [
-        each for each in targets(table, statement.columns, executor.types) if each not in metadata
-    ]
+    named = partial(targets, table, types=executor.types)
+    included = (options.include_metadata or {}).items()
+    metadata = {named([name])[0]: Metadata(item) for name, item in included}
+    filled = [each for each in named(statement.columns) if each not in metadata]
     if not filled:
         raise HeadraceError("INCLUDE_METADATA leaves no column for the file to fill.")
     if statement.select:

@@ -9,7 +9,7 @@ from engine.model.words import shown
 
 @dataclass(frozen=True, slots=True)
 class Problem:
-    """`reason` goes on from the value, if there is one: "is not a number."."""
+    """An error in a file. `reason` continues from any value, as "is not a number" does."""
 
     reason: str
     line: int | None = None

@@ -43,7 +43,7 @@ def purge_item(storage: Storage, file: StagedFile, digest: str) -> dict[str, str
 async def purge(
     items: Sequence[_Item], bucket: Callable[[Name], BucketDef] = no_bucket
 ) -> list[str]:
-    """Return a notice for each file that stays. One that has changed is new, and stays unsaid."""
+    """Return a notice for each file that cannot be deleted. A changed file stays, with none."""
     return await to_thread.run_sync(_purge, items, bucket) if items else []
 
 

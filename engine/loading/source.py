@@ -53,7 +53,7 @@ class _Start(RawIOBase):
 
 
 class Source:
-    """Every method blocks. `close`, from any thread, makes those under way fail soon."""
+    """Reads one staged file. Every method blocks, and `close` from any thread stops them soon."""
 
     def __init__(
         self, storage: Storage, file: StagedFile, options: LoadOptions | None = None
@@ -95,6 +95,7 @@ class Source:
             yield from iter(partial(BufferedReader(_Start(stream, self.size)).read, BLOCK), b"")
 
     def packing(self) -> str | None:
+        """Name the file's compression, if it has one."""
         self.start()
         return self._packing
 

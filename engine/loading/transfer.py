@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import combinations
 from typing import Any, TypeVar
@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from anyio import to_thread
 
 from engine.language.options.copy_select import Metadata
-from engine.loading.batches import Cells, Clean, Contents, as_csv
+from engine.loading.batches import Cells, Contents, CsvLines, as_csv
 from engine.loading.changes.samples import Sample
 from engine.loading.loader import Check, Loader
 from engine.loading.outcome import FileOutcome
@@ -35,55 +35,51 @@ async def in_thread(work: Callable[..., _T], *args: Any) -> _T:
     return await to_thread.run_sync(work, *args, abandon_on_cancel=True)
 
 
+@dataclass
 class Transfer:
-    """The caller undoes what was written if the tally says that the file failed."""
+    """Writes one file's rows, and finds those that the warehouse refuses.
 
-    def __init__(
-        self,
-        loader: Loader,
-        contents: Contents,
-        facts: Mapping[Metadata, Any],
-        outcome: FileOutcome,
-        progress: Callable[[], None],
-        after_line: int,
-    ) -> None:
-        #: The columns that the file filled.
-        self.written: set[str] = set()
-        #: Gives some of the rows that were written. Most loads never ask.
-        self.some_rows: Callable[[], Cells] | None = None
-        #: Of all the file's rows, those up to `after_line` too.
-        self.sample = Sample()
-        self._loader = loader
-        self._plan = plan = loader.plan
-        self._contents = contents
-        self._new_converter = partial(Converter, plan, contents, facts, after_line)
-        self._outcome = outcome
-        self._progress = progress
-        self._deferred: Check | None = None
-        self._links_its_rows: bool | None = None
+    The caller undoes what was written if the outcome says that the file failed.
+    """
+
+    loader: Loader
+    contents: Contents
+    metadata: Mapping[Metadata, Any]
+    outcome: FileOutcome
+    progress: Callable[[], None]
+    #: The rows up to this line were loaded before.
+    after_line: int
+    #: The columns that the file filled.
+    written: set[str] = field(default_factory=set)
+    #: Gives some of the rows that were written. Most loads never ask.
+    some_rows: Callable[[], Cells] | None = None
+    #: Of all the file's rows, those up to `after_line` too.
+    sample: Sample = field(default_factory=Sample)
+    _deferred: Check | None = None
+    _links_its_rows: bool | None = None
 
     async def load(self, deferred: Check | None) -> None:
         """Send the file in one piece. If the warehouse refuses a row, start again to find it."""
-        deferred = deferred or self._loader.row_check()
-        streams = self._loader.copies_csv and not self._plan.computed
+        deferred = deferred or self.loader.row_check()
+        streams = self.loader.copies_csv and not self.loader.plan.computed
         if streams or deferred:
             try:
-                async with self._loader.undoable():
-                    await (self._stream() if streams else self._write_in_batches())
-                    if deferred and not self._outcome.is_hopeless:
+                async with self.loader.undoable():
+                    await (self._stream() if streams else self.run_batches(write=True))
+                    if deferred and not self.outcome.is_hopeless:
                         await deferred()
                 return
             except WarehouseError as error:
-                if not self._loader.blames_a_row(error):
+                if not self.loader.blames_a_row(error):
                     raise
-            self._outcome.restart()
+            self.outcome.restart()
             self.some_rows = None
         self._deferred = deferred
-        await self._write_in_batches()
+        await self.run_batches(write=True)
 
-    async def check(self) -> None:
-        """Count the rows that cannot be read, and write none."""
-        async for _ in self._rows(write=False):
+    async def run_batches(self, *, write: bool) -> None:
+        """Without `write`, only count the rows that cannot be read."""
+        async for _ in self._rows(write=write):
             pass
 
     async def preview(self, count: int) -> list[list[Any]]:
@@ -93,42 +89,38 @@ class Transfer:
             blank = [None] * len(cells.lines)
             columns = [
                 [typed(value, target.kind) for value in cells.columns.get(name, blank)]
-                for name, target in self._plan.columns.items()
+                for name, target in self.loader.plan.columns.items()
             ]
             rows += map(list, zip(*columns, strict=True))
         return rows
 
     def _converter(self) -> Converter:
-        converter = self._new_converter()
+        converter = Converter(self.loader.plan, self.contents, self.metadata, self.after_line)
         self.sample = converter.sample
         return converter
-
-    async def _write_in_batches(self) -> None:
-        async for _ in self._rows(write=True):
-            pass
 
     async def _rows(self, *, write: bool, limit: int | None = None) -> AsyncIterator[Cells]:
         """Yield the good rows a batch at a time, each under a savepoint of its own."""
         converter = self._converter()
         batches = converter.batches(clean=False)
         waiting: list[Cells] = []
-        while not self._outcome.is_hopeless and (batch := await in_thread(next, batches, None)):
+        while not self.outcome.is_hopeless and (batch := await in_thread(next, batches, None)):
             assert isinstance(batch, Cells)
             if limit is not None:
-                if self._outcome.good_rows >= limit:
+                if self.outcome.good_rows >= limit:
                     return
-                batch = batch.first(limit - self._outcome.good_rows)
+                batch = batch.first(limit - self.outcome.good_rows)
             self._count(batch)
             # Halve the step at a refusal, down to the row, and double it again after a success.
             start, step = 0, len(batch.lines)
-            while start < len(batch.lines) and not self._outcome.is_hopeless:
+            while start < len(batch.lines) and not self.outcome.is_hopeless:
                 part = batch.part(start, start + step)
                 done = await self._attempt(converter, [part], write=write)
                 if isinstance(done, WarehouseError):
                     if len(part.lines) > 1:
                         step = len(part.lines) // 2
                         continue
-                    part = replace(part, problems=[self._loader.refusal(done, part)])
+                    part = replace(part, problems=[self.loader.refusal(done, part)])
                     if write and len(waiting) < _MAX_WAITING and await self._may_pass_later(done):
                         waiting.append(part)
                     else:
@@ -137,8 +129,8 @@ class Transfer:
                     step *= 2 if done[0].lines else 1
                     yield done[0]
                 start += len(part.lines)
-                self._progress()
-        if waiting and not self._outcome.is_hopeless:
+                self.progress()
+        if waiting and not self.outcome.is_hopeless:
             for row in await self._retry(converter, waiting):
                 self._leave_out(row.problems)
 
@@ -147,32 +139,32 @@ class Transfer:
     ) -> list[Cells] | WarehouseError:
         """Write rows all together or not at all, and return them or the warehouse's refusal."""
         try:
-            async with self._loader.undoable():
+            async with self.loader.undoable():
                 done = [await self._compute(converter, part) for part in parts]
                 for cells in (each for each in done if write and each.lines):
-                    await self._loader.insert(cells)
+                    await self.loader.insert(cells)
                     self.written.update(cells.columns)
                 if self._deferred:
                     await self._deferred()
         except WarehouseError as error:
-            if not self._loader.blames_a_row(error):
+            if not self.loader.blames_a_row(error):
                 raise
             return error
         if write and done[0].lines:
             self.some_rows = partial(done[0].part, 0, 1)
-        if self._plan.computed:
+        if self.loader.plan.computed:
             self._leave_out([problem for cells in done for problem in cells.problems])
         return done
 
     async def _may_pass_later(self, error: WarehouseError) -> bool:
-        if self._loader.is_duplicate(error):
+        if self.loader.is_duplicate(error):
             return False
         if self._links_its_rows is None:
-            self._links_its_rows = await self._loader.links_its_rows()
+            self._links_its_rows = await self.loader.links_its_rows()
         return self._links_its_rows
 
     async def _retry(self, converter: Converter, rows: list[Cells]) -> list[Cells]:
-        """Write the rows that were refused for want of a later one, and return the others."""
+        """Retry the rows that may refer to later ones, and return those still refused."""
         sizes: Iterator[int] = iter(())
         has_progressed = True
         while rows:
@@ -187,26 +179,26 @@ class Transfer:
                     done = await self._attempt(converter, [left[place] for place in group])
                     for place in () if isinstance(done, WarehouseError) else group:
                         del left[place]
-                    self._progress()
+                    self.progress()
             rows, has_progressed = list(left.values()), len(left) < len(rows)
         return rows
 
     def _leave_out(self, problems: Sequence[Problem]) -> None:
-        self._outcome.good_rows -= len(problems)
-        self._outcome.add(problems)
+        self.outcome.good_rows -= len(problems)
+        self.outcome.add(problems)
 
     async def _compute(self, converter: Converter, cells: Cells) -> Cells:
-        if not self._plan.computed:
+        if not self.loader.plan.computed:
             return cells
-        operands = [cells.columns[key] for key in self._plan.operands] or [cells.lines]
+        operands = [cells.columns[key] for key in self.loader.plan.operands] or [cells.lines]
         argument = await in_thread(lambda: json.dumps(list(zip(*operands, strict=True))))
-        rows = await self._loader.compute(argument)
+        rows = await self.loader.compute(argument)
         if len(rows) != len(cells.lines):
             raise HeadraceError("a transform gives one row for each row. Load first, then group.")
         return await in_thread(converter.with_results, cells, rows)
 
     async def _stream(self) -> None:
-        delimiter = self._contents.delimiter
+        delimiter = self.contents.delimiter
         pieces = self._pieces()
         piece = await in_thread(next, pieces, None)
         refusal: Refused | None = None
@@ -217,7 +209,7 @@ class Transfer:
                 yield piece.data
                 if piece.data:
                     self.some_rows = partial(piece.cells, delimiter)
-                self._progress()
+                self.progress()
                 try:
                     piece = await in_thread(next, pieces, None)
                 except Refused as error:
@@ -227,30 +219,30 @@ class Transfer:
         while piece:
             columns = piece.columns
             self.written.update(columns)
-            copied += await self._loader.copy_csv(columns, data(columns), delimiter)
+            copied += await self.loader.copy_csv(columns, data(columns), delimiter)
         if refusal:
             raise refusal
-        if not self._outcome.is_hopeless:
-            self._outcome.good_rows = copied
+        if not self.outcome.is_hopeless:
+            self.outcome.good_rows = copied
 
-    def _pieces(self) -> Iterator[Clean]:
+    def _pieces(self) -> Iterator[CsvLines]:
         for batch in self._converter().batches(clean=True):
-            if isinstance(batch, Clean):
-                self._outcome.good_rows += batch.data.count(b"\n")  # near enough until COPY counts
+            if isinstance(batch, CsvLines):
+                self.outcome.good_rows += batch.data.count(b"\n")  # near enough until COPY counts
                 yield batch
                 continue
             self._count(batch)
-            if self._outcome.is_hopeless:
+            if self.outcome.is_hopeless:
                 return
             if batch.lines:
-                yield as_csv(batch.columns, self._contents.delimiter)
+                yield as_csv(batch.columns, self.contents.delimiter)
 
     def _count(self, batch: Cells) -> None:
-        self._outcome.good_rows += len(batch.lines)
-        self._outcome.add([self._explained(problem) for problem in batch.problems])
+        self.outcome.good_rows += len(batch.lines)
+        self.outcome.add([self._explained(problem) for problem in batch.problems])
 
     def _explained(self, problem: Problem) -> Problem:
-        if problem.line != self._contents.suspect_line:
+        if problem.line != self.contents.suspect_line:
             return problem
         hint = (
             "If this line is a title, or a header that names no column, "

@@ -68,8 +68,8 @@ class Folder:
         return self.root / file.path
 
     def list(self, prefix: str = "", pattern: str | None = None) -> Sequence[StagedFile]:
-        start = inside(prefix).rpartition("/")[0]
         prefix = inside(prefix)
+        start = prefix.rpartition("/")[0]
         self._require_root()
         if (self.root / start).resolve() != self.root / start:
             raise HeadraceError(f'"{start}" leads through a link, and a stage follows none.')

@@ -22,6 +22,8 @@ _BY_PRODUCTS = ("_temporary", "_SUCCESS", "__MACOSX")
 
 @dataclass(frozen=True, slots=True)
 class StagedFile:
+    """A file or an object, as a listing describes it."""
+
     path: str  # from the stage's folder, with slashes
     size: int = 0
     modified: int = 0

@@ -31,7 +31,7 @@ _BIRTH_TIME = slice(80, 92)
 
 
 class Arrival:
-    """Making one blocks, as does every method."""
+    """A staged file with what identifies it: its hash, inode and first lines. All of it blocks."""
 
     def __init__(self, storage: Storage, source: Source) -> None:
         self.storage = storage
@@ -40,6 +40,7 @@ class Arrival:
         self.path = storage.identity(source.file)
         #: An object appears whole, and has no inode.
         self.is_local = isinstance(storage, Folder)
+        #: Whether a program has it open for writing. None if that cannot be seen, as on NFS.
         self.has_writer: bool | None = False
         self.ends_its_line = False
         self.inode = ""
@@ -58,7 +59,7 @@ class Arrival:
 
     @property
     def version(self) -> str:
-        """The version by which later loads may pass the file over unread, if there is one."""
+        """The version by which later loads may skip the file without reading it, if any."""
         return self.file.version if self.file.is_stable and not self.is_cut else ""
 
     def content(self) -> tuple[int, str]:
@@ -94,10 +95,7 @@ class Arrival:
         """Judge a last line with no line end by the file's past, and by the lines above it."""
         is_recent = abs(time.time() - self.file.modified / 1_000_000) < unfinished.STALLED_SECONDS
         last = earlier[0] if earlier and earlier[0].ends_lines is not False else None
-        if (
-            last
-            and prefix_digests(self.source.raw(), [last.length]).get(last.length) == last.digest
-        ):
+        if last and last.digest in prefix_digests(self.source.raw(), [last.length]).values():
             return last.ends_lines or is_recent
         always_ended = bool(earlier) and all(entry.ends_lines for entry in earlier)
         return is_recent and (always_ended or unfinished.looks_cut(self.source))
@@ -116,7 +114,7 @@ class Arrival:
         return False
 
     def has_settled(self, admits: Admits) -> bool:
-        """An event has waited for the files of its folder, where it admits no unknown name."""
+        """Say whether an event has already waited for this folder: it then admits no new name."""
         unknown = StagedFile(str(PurePosixPath(self.file.path).with_name(uuid.uuid4().hex)))
         return not admits(self.storage.as_watched(unknown))
 

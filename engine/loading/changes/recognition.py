@@ -20,7 +20,7 @@ from engine.stages.storage import NO_SUCH_FILE
 
 _FOLDERS_UP = 4
 #: Fewer rows than this may well recur by chance in one of the many earlier files of a name.
-_TELLING_ROWS = 10
+_MIN_ROWS_TO_MATCH = 10
 _IF_A_COPY = (
     "If it is that file again, take it out of the stage or leave it out with PATTERN. "
     "If its rows are new, load it with FILES = (..) FORCE = TRUE."
@@ -32,7 +32,7 @@ _BOUNDARY = re.compile(rb"(?=\0?[\r\n]|\x1f\x8b)|(?<=[\r\n])|(?<=[\r\n]\0)")
 
 
 @dataclass(frozen=True, slots=True)
-class Earlier:
+class LoadedPrefix:
     """An entry whose content is the first `length` bytes of the file's."""
 
     entry: Entry
@@ -52,7 +52,7 @@ def former_paths(path: str) -> list[str]:
     return ["/".join([*folders[:depth], each]) for depth in depths for each in names][1:]
 
 
-def find_earlier(arrival: Arrival, entries: Sequence[Entry]) -> Earlier | None:
+def find_earlier(arrival: Arrival, entries: Sequence[Entry]) -> LoadedPrefix | None:
     """Find the longest start of the file that was loaded, from its path or from one it has left."""
     candidates = [
         entry
@@ -81,13 +81,13 @@ def find_corrected(
     latest = next((entry for entry in entries if entry.path == arrival.path), None)
 
     def may_be_it(entry: Entry) -> bool:
-        if _is_surely_same(arrival, entry) and not entry.is_moved:
+        if _same_inode(arrival, entry) and not entry.is_moved:
             return entry.path == arrival.path or _has_left(arrival, entry)
         if entry.is_purged:
             return False
         if entry.path == arrival.path:
-            return entry is latest or entry.sample.rows >= _TELLING_ROWS
-        is_related = entry.path in former_paths(arrival.path) or _has_its_number(arrival, entry)
+            return entry is latest or entry.sample.rows >= _MIN_ROWS_TO_MATCH
+        is_related = entry.path in former_paths(arrival.path) or _same_inode_number(arrival, entry)
         return is_related and not entry.is_moved and _has_left(arrival, entry)
 
     if not (candidates := [entry for entry in entries if entry.sample.rows and may_be_it(entry)]):
@@ -98,20 +98,15 @@ def find_corrected(
 
 
 def find_original(arrival: Arrival, entries: Sequence[Entry]) -> Entry | None:
-    """Find a loaded file that this equal one is a fresh copy of, as a move by copying starts.
+    """Find a loaded file of which this is a fresh copy, as in the first step of a move.
 
-    Refuse the file if it seems to be a copy, and waiting will tell no more.
+    Refuse the file if it seems to be a copy, and waiting would not settle that.
     """
     for entry in entries:
-        is_related = entry.path in former_paths(arrival.path) or arrival.path in former_paths(
-            entry.path
-        )
-        if (
-            entry.is_purged
-            or entry.is_moved
-            or not entry.rows
-            or _differs_in_digits(arrival, entry)
-        ):
+        path = entry.path
+        is_related = path in former_paths(arrival.path) or arrival.path in former_paths(path)
+        is_gone = entry.is_purged or entry.is_moved
+        if is_gone or not entry.rows or _differs_in_digits(arrival, entry):
             continue
         # On a disk, a move to an unrelated name shows in the file's inode or its time.
         if (arrival.is_local and not is_related) or (
@@ -123,9 +118,7 @@ def find_original(arrival: Arrival, entries: Sequence[Entry]) -> Entry | None:
         if not _is_still_there(arrival, entry):
             if arrival.is_local:
                 continue
-            raise Refused(
-                f"it is equal to {entry.path}, which was loaded and is gone. {_IF_A_COPY}"
-            )
+            raise Refused(f"it is equal to {path}, which was loaded and is gone. {_IF_A_COPY}")
         if is_related and seconds_still(arrival.file) < STALLED_SECONDS:
             return entry
         if is_related:
@@ -134,8 +127,8 @@ def find_original(arrival: Arrival, entries: Sequence[Entry]) -> Entry | None:
 
 
 def was_purged(arrival: Arrival, entry: Entry) -> bool:
-    """The record is written before PURGE, which spares a file that has changed by then."""
-    return entry.is_purged and not _is_surely_same(arrival, entry)
+    """Say whether PURGE did delete the entry's file. It spares one that has changed by then."""
+    return entry.is_purged and not _same_inode(arrival, entry)
 
 
 def loaded_lines(source: Source, length: int, end: str) -> tuple[int, bool]:
@@ -156,12 +149,13 @@ def loaded_lines(source: Source, length: int, end: str) -> tuple[int, bool]:
     return count + 1, not end.startswith(following[: len(end)])
 
 
-def _is_surely_same(arrival: Arrival, entry: Entry) -> bool:
+def _same_inode(arrival: Arrival, entry: Entry) -> bool:
+    """Say whether the inode's number and its generation are both the entry's."""
     return "." in arrival.inode and arrival.inode == entry.inode
 
 
-def _has_its_number(arrival: Arrival, entry: Entry) -> bool:
-    """For an entry with no generation, this is the same file or one that came after it."""
+def _same_inode_number(arrival: Arrival, entry: Entry) -> bool:
+    """Compare inode numbers for an entry with no generation. The number may have been reused."""
     return bool(entry.inode) and entry.inode == arrival.inode.partition(".")[0]
 
 
@@ -174,7 +168,7 @@ def _is_same_file(arrival: Arrival, entry: Entry, *, is_equal: bool) -> bool:
     """Tell a file that came from another path from a new one that is equal, or starts alike."""
     if entry.is_moved:
         return False
-    if _is_surely_same(arrival, entry):
+    if _same_inode(arrival, entry):
         return True
     if is_equal and arrival.is_local:
         modified = arrival.file.modified
@@ -187,7 +181,7 @@ def _is_same_file(arrival: Arrival, entry: Entry, *, is_equal: bool) -> bool:
         return not (is_equal and entry.is_purged)
     if entry.is_purged or (is_equal and arrival.is_local):
         return False
-    return _name(arrival.path) == _name(entry.path) or _has_its_number(arrival, entry)
+    return _name(arrival.path) == _name(entry.path) or _same_inode_number(arrival, entry)
 
 
 def _name(path: str) -> str:
@@ -196,7 +190,7 @@ def _name(path: str) -> str:
 
 def _has_left(arrival: Arrival, entry: Entry) -> bool:
     """Say whether an entry's path no longer holds its content."""
-    is_its_only_path = _is_surely_same(arrival, entry) and not arrival.has_hard_links
+    is_its_only_path = _same_inode(arrival, entry) and not arrival.has_hard_links
     if is_its_only_path or not _is_still_there(arrival, entry):
         return True
     if entry.path not in former_paths(arrival.path):
@@ -219,11 +213,11 @@ def _is_still_there(arrival: Arrival, entry: Entry) -> bool:
                 return False
 
 
-def _starts(arrival: Arrival, entries: Sequence[Entry]) -> Iterator[Earlier]:
+def _starts(arrival: Arrival, entries: Sequence[Entry]) -> Iterator[LoadedPrefix]:
     """Yield the entries whose content the file starts with."""
     source = arrival.source
     if equal := [entry for entry in entries if entry.digest == arrival.digest]:
-        yield from (Earlier(entry, arrival.content()[0], True) for entry in equal)
+        yield from (LoadedPrefix(entry, arrival.content()[0], True) for entry in equal)
     if not (entries := [each for each in entries if each not in equal]) or not source.start():
         return
     whole = arrival.content()[0]
@@ -232,12 +226,12 @@ def _starts(arrival: Arrival, entries: Sequence[Entry]) -> Iterator[Earlier]:
         digests = prefix_digests(source.blocks(), (entry.length for entry in current))
         for entry in current:
             if digests.get(entry.length) == entry.content:
-                yield Earlier(entry, entry.length, entry.length == whole)
+                yield LoadedPrefix(entry, entry.length, entry.length == whole)
     latest = {entry.path: entry for entry in reversed(entries)}.values()
     if (old := [entry for entry in latest if not entry.content]) and source.is_text():
         for entry, size in _old_sizes(source, old):
             length = sum(map(len, source.blocks(size))) if source.packing() else size
-            yield Earlier(entry, length, length == whole)
+            yield LoadedPrefix(entry, length, length == whole)
 
 
 def _old_sizes(source: Source, entries: Collection[Entry]) -> Iterator[tuple[Entry, int]]:

@@ -7,8 +7,7 @@ from itertools import chain, compress
 from typing import Any
 
 from engine.loading.batches import Cells, Contents
-from engine.loading.changes.fingerprints import EMPTY, fingerprints, has_seconds
-from engine.loading.changes.samples import Sample
+from engine.loading.changes.samples import EMPTY, Sample, fingerprints, has_seconds
 from engine.loading.values.readers import Reader
 
 #: A column that is empty in this many of a file's first rows may have been lost.

@@ -1,4 +1,4 @@
-"""Keep a load off the line that a program is still writing."""
+"""Keep a load from taking a line that a program is still writing."""
 
 import codecs
 import re

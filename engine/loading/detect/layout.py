@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from engine.loading.batches import Batch, Wanted
-from engine.loading.detect.names import Names, is_blank
+from engine.loading.detect.names import NameMatcher, is_blank
 from engine.loading.problems import Refused, listed
 from engine.loading.targets import Target, by_position
-from engine.loading.values.choose import fits
+from engine.loading.values.converter import fits
 from engine.loading.values.style import Bold, Style
 from engine.model.words import counted
 from engine.warehouse.types import Kind
@@ -44,6 +44,8 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Layout:
+    """Where a sheet's data starts, and which field fills which column."""
+
     first_line: int
     #: The field that each column, or each input of a transform, is taken from.
     places: dict[str, int]
@@ -83,12 +85,14 @@ def usual_width(rows: Sequence[Row]) -> int:
     return Counter(len(row.cells) for row in rows).most_common(1)[0][0] if rows else 0
 
 
-class Planner:
+class LayoutFinder:
+    """Finds the header among a sheet's first rows, and maps its fields by name or position."""
+
     def __init__(self, wanted: Wanted, style: Style) -> None:
         self.wanted = wanted
         self._style = style
         self._options = wanted.options
-        self.names = Names(wanted)
+        self.names = NameMatcher(wanted)
         self._by_name = self.names.mode not in (None, "NONE") and wanted.fields is None
 
     def layout(self, head: Sequence[Row], skip: int) -> Layout:
@@ -172,7 +176,7 @@ class Planner:
                 columns = listed([target.name for target in self.wanted.targets])
                 raise Refused(f"no header in the file names any of the columns {columns}.")
             return None
-        strangers = self.names.strangers(header.cells, places.values())
+        unknown = self.names.unknown(header.cells, places.values())
         absent = self.names.absent(places)
         order = [target.name for target in self.positional(header.width)]
         in_order = len(order) == header.width and all(order[n] == c for c, n in places.items())
@@ -180,8 +184,8 @@ class Planner:
         if in_order and absent and is_told and not self._by_name:
             return None
         how = f"SKIP_HEADER = {header.line}" if in_order else "MATCH_BY_COLUMN_NAME = NONE"
-        notes += self.names.account_for(
-            strangers, absent, header.line, f", or load by position with {how}"
+        notes += self.names.describe_mismatch(
+            unknown, absent, header.line, f", or load by position with {how}"
         )
         unnamed = [n for n, name in enumerate(header.cells[: header.width]) if is_blank(name)]
         for place in unnamed:
@@ -249,7 +253,7 @@ def _suspect(rows: Sequence[Row]) -> Row | None:
 
 
 def _padded(header: Row | None, rows: Sequence[Row], width: int) -> frozenset[int]:
-    """An extra empty field in one row may come of a stray delimiter. In all rows it does not."""
+    """Find the widths that are padding. An extra empty field in just one row may be a mistake."""
     widths = {len(header.cells)} if header else set()
     if all(len(row.cells) == len(rows[0].cells) and row.width <= width for row in rows):
         widths |= {len(row.cells) for row in rows[:1]}

@@ -26,11 +26,12 @@ def _spellings() -> list[Callable[[str], str]]:
     return [str, str.casefold, loose, lambda name: loose(_UNIT.sub("", name))]
 
 
-class Names:
-    """A name goes to the column that it matches most exactly."""
+class NameMatcher:
+    """Gives each name to the column that it matches most exactly."""
 
     def __init__(self, wanted: Wanted) -> None:
-        self._wanted = wanted
+        self._targets = wanted.targets
+        self._loaded = {target.name for target in wanted.targets}
         self.mode = wanted.options.match_by_column_name
         spellings = _spellings()[: 1 if self.mode == "CASE_SENSITIVE" else None]
         self._tiers = [
@@ -51,10 +52,10 @@ class Names:
 
     def places(self, names: Sequence[object], line: int | None) -> dict[str, int]:
         """Return, for each column that is named, the place of its name."""
-        loaded = {target.name for target in self._wanted.targets}
+
         rivals: dict[str, list[tuple[int, int]]] = {}
         for place, found in enumerate(map(self.column, names)):
-            if found and found[1] in loaded:
+            if found and found[1] in self._loaded:
                 rivals.setdefault(found[1], []).append((found[0], place))
         for column, matches in rivals.items():
             matches.sort()
@@ -63,37 +64,37 @@ class Names:
                 raise Refused(f'{both} all name the column "{column}". Keep one.', line)
         return {column: matches[0][1] for column, matches in rivals.items()}
 
-    def strangers(self, names: Sequence[object], places: Iterable[int]) -> list[str]:
-        """List the names that no column of the table answers to."""
+    def unknown(self, names: Sequence[object], places: Iterable[int]) -> list[str]:
+        """List the names that match no column of the table."""
         taken = set(places)
-        loaded = {target.name for target in self._wanted.targets}
+
         return [
             str(name).strip()
             for place, name in enumerate(names)
             if place not in taken and not is_blank(name)
-            if (found := self.column(name)) is None or found[1] in loaded
+            if (found := self.column(name)) is None or found[1] in self._loaded
         ]
 
     def absent(self, present: Iterable[str]) -> list[str]:
         """List the columns that a file is expected to supply, and does not."""
         named = set(present)
-        return [t.name for t in self._wanted.targets if t.name not in named and not t.automatic]
+        return [t.name for t in self._targets if t.name not in named and not t.automatic]
 
-    def account_for(
-        self, strangers: list[str], absent: list[str], line: int | None, by_position: str = ""
+    def describe_mismatch(
+        self, unknown: list[str], absent: list[str], line: int | None, by_position: str = ""
     ) -> list[str]:
         """Say what is left over. If both sides have some, a name is probably misspelled."""
-        if strangers and absent and self.mode is None:
+        if unknown and absent and self.mode is None:
             raise Refused(
-                f"the file has {listed(strangers)}, which the table lacks, and lacks "
+                f"the file has {listed(unknown)}, which the table lacks, and lacks "
                 f"{listed(absent)}. Rename one side, or load only the names that match with "
                 f"MATCH_BY_COLUMN_NAME = CASE_INSENSITIVE{by_position}.",
                 line,
             )
-        needed = [t.name for t in self._wanted.targets if t.required and not t.has_default]
+        needed = [t.name for t in self._targets if t.required and not t.has_default]
         if lacking := [name for name in absent if name in needed]:
             raise Refused(f"the file lacks {listed(lacking)}, which must have a value.", line)
-        notes = [f"The table has no column for {listed(strangers)}."] if strangers else []
+        notes = [f"The table has no column for {listed(unknown)}."] if unknown else []
         return notes + ([f"The file lacks {listed(absent)}."] if absent else [])
 
 

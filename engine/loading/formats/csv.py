@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from engine.loading.batches import Cells, Clean, Contents, Plain, Wanted
-from engine.loading.detect.layout import Layout, Planner, Row, head_of, usual_width
+from engine.loading.batches import Cells, Contents, CsvLines, PlainPattern, Wanted
+from engine.loading.detect.layout import Layout, LayoutFinder, Row, head_of, usual_width
 from engine.loading.formats.delimited import Splitter
 from engine.loading.formats.grid import cells_of
 from engine.loading.problems import Refused
@@ -35,16 +35,16 @@ def open_csv(source: Source, wanted: Wanted) -> Contents:
     if delimiter is not None:
         head = head_of(Splitter(delimiter, options).read(source), skip)
     else:
-        delimiter, head = _find_delimiter(source, start, Planner(wanted, style), skip)
+        delimiter, head = _find_delimiter(source, start, LayoutFinder(wanted, style), skip)
     style = replace(
         style, presumes_point=delimiter not in (";", "；"), doubts_point=delimiter == "\t"
     )
-    planner = Planner(wanted, style)
-    layout = planner.layout(head, skip)
+    finder = LayoutFinder(wanted, style)
+    layout = finder.layout(head, skip)
     splitter = Splitter(delimiter, options, not _quotes_all(start, delimiter, layout))
     may_pass = splitter.is_standard and _is_whole(layout, wanted) and not style.truncates
 
-    def read(plain: Plain | None) -> Iterator[Cells | Clean]:
+    def read(plain: PlainPattern | None) -> Iterator[Cells | CsvLines]:
         starts_at = 0
 
         def clean(text: str, stop: int, line: int) -> int:
@@ -58,15 +58,15 @@ def open_csv(source: Source, wanted: Wanted) -> Contents:
 
         columns = tuple(layout.places)
         batches = splitter.read(source, clean if plain and may_pass else None)
-        for each in cells_of(batches, lambda: splitter.read(source), layout, planner):
-            yield Clean(each.encode(), columns, starts_at) if isinstance(each, str) else each
+        for each in cells_of(batches, lambda: splitter.read(source), layout, finder):
+            yield CsvLines(each.encode(), columns, starts_at) if isinstance(each, str) else each
 
     clean_delimiter = delimiter if may_pass else ","
     return Contents(style, read, layout.notes, clean_delimiter, layout.suspect_line, splitter.end)
 
 
 def _find_delimiter(
-    source: Source, start: str, planner: Planner, skip: int
+    source: Source, start: str, finder: LayoutFinder, skip: int
 ) -> tuple[str, list[Row]]:
     """Take the delimiter that yields a header or, failing that, rows that suit the table."""
     heads: dict[str, list[Row]] = {}
@@ -78,13 +78,13 @@ def _find_delimiter(
                 heads[mark] = head_of(Splitter(mark, source.options).read(source), skip)
             except Refused as refusal:
                 refusals.append(refusal)
-    scores = {mark: _score(head, planner, skip) for mark, head in heads.items()}
+    scores = {mark: _score(head, finder, skip) for mark, head in heads.items()}
     ranked = sorted(scores, key=scores.__getitem__, reverse=True)
     if refusals and (not ranked or not any(scores[ranked[0]][:3])):
         raise refusals[0]
     best = ranked[0] if ranked else ""
     head = heads.get(best, [])
-    header = next((row for row in head if planner.names.count(row.cells)), None)
+    header = next((row for row in head if finder.names.count(row.cells)), None)
     alone = header and len(header.cells) == 1 and scores[best][0] == 1
     if not best or (header and alone and not set(_DELIMITERS).intersection(header.cells[0])):
         return "", head_of(Splitter("", source.options).read(source), skip)
@@ -96,17 +96,17 @@ def _find_delimiter(
     return best, head
 
 
-def _score(head: Sequence[Row], planner: Planner, skip: int) -> tuple[float, ...]:
-    named = max((planner.names.count(row.cells) for row in head), default=0)
+def _score(head: Sequence[Row], finder: LayoutFinder, skip: int) -> tuple[float, ...]:
+    named = max((finder.names.count(row.cells) for row in head), default=0)
     rows = [row for row in head if row.line > skip] or head
     width = usual_width(rows)
     usual = [row for row in rows if len(row.cells) == width]
-    if (fields := planner.wanted.fields) is None:
+    if (fields := finder.wanted.fields) is None:
         filled = max((row.width for row in usual), default=0)
-        suits = filled <= len(planner.positional(width)) <= width
+        suits = filled <= len(finder.positional(width)) <= width
     else:
         suits = width >= max([2, *(field.position for field in fields.values())])
-    fitting = sum(map(planner.fits, usual[:10])) if suits and named < 2 else 0
+    fitting = sum(map(finder.fits, usual[:10])) if suits and named < 2 else 0
     return named, suits, width > 1, len(usual), fitting
 
 
@@ -125,7 +125,7 @@ def _is_whole(layout: Layout, wanted: Wanted) -> bool:
     return in_order and keeps_defaults and not wanted.options.skip_footer
 
 
-def _clean_lines(layout: Layout, delimiter: str, wanted: Wanted, plain: Plain) -> str | None:
+def _clean_lines(layout: Layout, delimiter: str, wanted: Wanted, plain: PlainPattern) -> str | None:
     mark = re.escape(delimiter)
     # No padding, and no backslash at the start: a line of \. would end the COPY.
     text = rf'[^\s"\\\0{mark}][^"\n\0{mark}]*+(?<!\s)|"(?![\s\\])(?:[^"\0]++|"")++(?<!\s)"'

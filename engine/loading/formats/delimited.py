@@ -26,7 +26,7 @@ _QUOTES_HINT = (
 
 
 class Splitter:
-    """An empty `delimiter` makes each line one field. Empty rows are left out."""
+    """Cuts text into records, and leaves out empty ones. With no `delimiter`, a line is a field."""
 
     def __init__(self, delimiter: str, options: LoadOptions, marks_quoted: bool = False) -> None:
         self.delimiter = delimiter

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from engine.loading.batches import Batch, Cells, Wanted
-from engine.loading.detect.layout import Layout, Planner, Row, is_label
+from engine.loading.detect.layout import Layout, LayoutFinder, Row, is_label
 from engine.loading.detect.names import is_blank
 from engine.loading.detect.totals import LAST_ROWS, take_totals
 from engine.loading.problems import Problem, Refused
@@ -21,7 +21,7 @@ def cells_of(
     batches: Iterable[Batch | _Other],
     again: Callable[[], Iterable[Batch | _Other]],
     layout: Layout,
-    planner: Planner,
+    finder: LayoutFinder,
     *,
     ragged: bool = False,
 ) -> Iterator[Cells | _Other]:
@@ -29,7 +29,7 @@ def cells_of(
 
     `ragged` says that rows end at their last value.
     """
-    wanted = planner.wanted
+    wanted = finder.wanted
     if any(field.path or field.position < 1 for field in (wanted.fields or {}).values()):
         raise Refused("a path such as $1:key reads JSON or Parquet, and this file is neither.")
     footer = wanted.options.skip_footer
@@ -44,7 +44,7 @@ def cells_of(
 
     def take(count: int) -> Cells:
         if footer != 0:
-            _refuse_second_table(held, count, layout, planner)
+            _refuse_second_table(held, count, layout, finder)
         ready = Batch(held.lines[:count], held.records[:count], held.problems)
         del held.lines[:count], held.records[:count]
         held.problems = []
@@ -69,7 +69,7 @@ def cells_of(
     yield take(len(held.lines))
 
 
-def _refuse_second_table(batch: Batch, count: int, layout: Layout, planner: Planner) -> None:
+def _refuse_second_table(batch: Batch, count: int, layout: Layout, finder: LayoutFinder) -> None:
     """Look, in the first `count` rows, for an empty row, perhaps a title, a header and a row."""
     for empty in sorted(batch.empty_lines):
         start = bisect_left(batch.lines, empty)
@@ -84,7 +84,7 @@ def _refuse_second_table(batch: Batch, count: int, layout: Layout, planner: Plan
         if layout.header and _bare(rows[0].filled) == _bare(layout.header.filled):
             is_other = title is not None and len(title.cells) > 1  # which would load as a row
         else:
-            is_other = planner.names.count(rows[0].cells) > 0 or not planner.suits(rows[0], layout)
+            is_other = finder.names.count(rows[0].cells) > 0 or not finder.suits(rows[0], layout)
             is_other = is_other or _stands_out(batch, start, *rows[:2])
         if is_other:
             raise Refused(

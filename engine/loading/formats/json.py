@@ -36,6 +36,8 @@ def read_json(source: Source) -> Iterator[Batch]:
 
 
 class _Reader:
+    """Decodes JSON values from a window of the file's text, and counts their lines."""
+
     def __init__(self, source: Source) -> None:
         self._options = source.options
         self._chunks = source.text()
@@ -65,11 +67,8 @@ class _Reader:
                 if not (looks_so if one_a_line is None else one_a_line):
                     raise self._refusal(broken) from None
                 value = shown(self._text[self._at : stop])
-                yield (
-                    line,
-                    stop - self._at,
-                    Problem(f"is not JSON: {broken.args[0]}.", line, None, value),
-                )
+                problem = Problem(f"is not JSON: {broken.args[0]}.", line, None, value)
+                yield line, stop - self._at, problem
                 self._move(stop)
 
     def _elements(self) -> Iterator[tuple[int, int, Any]]:

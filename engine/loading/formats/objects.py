@@ -7,7 +7,7 @@ from typing import Any
 
 from engine.language.options.copy_select import Field
 from engine.loading.batches import BATCH_ROWS, Batch, Cells, Contents, Wanted
-from engine.loading.detect.names import Names
+from engine.loading.detect.names import NameMatcher
 from engine.loading.problems import Problem, Refused, listed
 from engine.loading.values.style import Style
 from engine.model.words import shown
@@ -23,7 +23,7 @@ def open_objects(batches: Callable[[], Iterator[Batch]], wanted: Wanted) -> Cont
     notes: list[str] = []
     first = next((batch for batch in batches() if batch.records), Batch())
     keys = list({key: 0 for record in first.records if isinstance(record, dict) for key in record})
-    names = Names(wanted)
+    names = NameMatcher(wanted)
     fields = wanted.fields
     if fields is None and _takes_whole(wanted, names, keys):
         fields = dict.fromkeys(names.absent(()), Field(1))
@@ -47,11 +47,10 @@ def open_objects(batches: Callable[[], Iterator[Batch]], wanted: Wanted) -> Cont
     return Contents(style, lambda _: (c for b in batches() for c in matcher.cells(b)), notes)
 
 
-def _takes_whole(wanted: Wanted, names: Names, keys: Sequence[str]) -> bool:
+def _takes_whole(wanted: Wanted, names: NameMatcher, keys: Sequence[str]) -> bool:
     """A table of one column that no key names takes each record whole."""
     expected = [target for target in wanted.targets if not target.automatic]
-    is_one = len(expected) == 1
-    if not is_one or names.mode not in (None, "NONE"):
+    if len(expected) != 1 or names.mode not in (None, "NONE"):
         return False
     holds_json = expected[0].kind in (Kind.JSON, Kind.TEXT, Kind.OTHER)
     return not keys or (holds_json and (names.mode == "NONE" or not names.places(keys, None)))
@@ -123,7 +122,7 @@ def _pick(batch: Batch, fields: Mapping[str, Field]) -> Cells:
 class _Matcher:
     """Matches keys with columns once for each set of keys that the file has."""
 
-    def __init__(self, wanted: Wanted, names: Names, notes: list[str]) -> None:
+    def __init__(self, wanted: Wanted, names: NameMatcher, notes: list[str]) -> None:
         self._targets = wanted.targets
         self._names = names
         self._notes = notes
@@ -138,9 +137,9 @@ class _Matcher:
                 "transform, such as FROM (SELECT $1:key FROM @stage).",
                 line,
             )
-        strangers = [key for key in keys if not self._names.column(key)]
-        self._noted.update(strangers)
-        self._notes += self._names.account_for(strangers, self._names.absent(present), line)
+        unknown = [key for key in keys if not self._names.column(key)]
+        self._noted.update(unknown)
+        self._notes += self._names.describe_mismatch(unknown, self._names.absent(present), line)
 
     def cells(self, batch: Batch) -> Iterator[Cells]:
         rows = []
@@ -170,7 +169,7 @@ class _Matcher:
             if len(self._shapes) > _MAX_SHAPES:
                 self._shapes.clear()
             places = self._names.places(shape, line)
-            new = [k for k in self._names.strangers(shape, places.values()) if k not in self._noted]
+            new = [k for k in self._names.unknown(shape, places.values()) if k not in self._noted]
             self._check_spelling(shape, self._names.absent(places), line)
             if new and len(self._noted) < _MAX_NOTED:
                 self._noted.update(new)
@@ -181,8 +180,6 @@ class _Matcher:
     def _check_spelling(self, keys: Sequence[str], absent: list[str], line: int) -> None:
         if absent and self._names.mode is None:
             for key in keys:
-                near = not self._names.column(key) and difflib.get_close_matches(
-                    key[:99], absent, 1, 0.8
-                )
-                if near:
-                    self._names.account_for([key], near, line)
+                is_unknown = not self._names.column(key)
+                if is_unknown and (near := difflib.get_close_matches(key[:99], absent, 1, 0.8)):
+                    self._names.describe_mismatch([key], near, line)

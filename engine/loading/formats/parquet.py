@@ -1,20 +1,33 @@
-"""Parquet, through pyarrow. A row's number stands in for its line."""
+"""Parquet, through pyarrow. A row's number stands in for its line.
 
+`Conversion` reads the types that pyarrow alone would change or refuse.
+"""
+
+import json
+import re
+import struct
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from datetime import UTC, datetime, timedelta, tzinfo
+from decimal import Decimal
+from typing import Any, NamedTuple
+from uuid import UUID
 
 import pyarrow
-from pyarrow import parquet
+from pyarrow import parquet, types
 
 from engine.loading.batches import BATCH_ROWS, Batch, Contents, Wanted
 from engine.loading.formats.objects import open_objects
 from engine.loading.formats.parquet_pages import reads_by_page
-from engine.loading.formats.parquet_values import Conversion, conversion
 from engine.loading.problems import Refused, listed
 from engine.loading.source import BLOCK, Source
+from engine.loading.values.readers import Unreadable, as_text
 from engine.model.words import shown
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+_VARIANT = Unreadable("is a VARIANT, which cannot be read. Export the column as JSON text.")
 
 
 def open_parquet(source: Source, wanted: Wanted) -> Contents:
@@ -62,3 +75,120 @@ def _batches(source: Source, by_page: bool) -> Iterator[Batch]:
             source.position = source.file.size * done // max(rows, done, 1)
         if done < max(rows, file.metadata.num_rows):
             raise Refused(f"it is damaged: it has {done:,} rows, fewer than its footer says.")
+
+
+class Conversion(NamedTuple):
+    """Cast a column to `type`, then pass each of its values through `finish`."""
+
+    type: Any
+    finish: Callable[[Any], Any] | None = None
+
+    def values(self, column: Any) -> list[Any]:
+        column = column.cast(self.type)
+        try:
+            values: list[Any] = column.to_pylist()
+            return list(map(self.value, values)) if self.finish else values
+        except (OverflowError, ValueError, RecursionError):
+            return list(map(self._alone, column))
+
+    def _alone(self, scalar: Any) -> Any:
+        try:
+            return self.value(scalar.as_py())
+        except OverflowError:
+            return Unreadable("is outside the years 1 to 9999.")
+        except (ValueError, RecursionError) as error:
+            return Unreadable(f"cannot be read: {shown(error).rstrip('.')}.")
+
+    def value(self, value: Any) -> Any:
+        return value if value is None or self.finish is None else self.finish(value)
+
+
+def conversion(kind: Any, leaves: Iterator[Any]) -> Conversion:
+    """`leaves` yields Parquet's own columns in order. They say things that Arrow's types do not."""
+    if isinstance(kind, pyarrow.BaseExtensionType):
+        return conversion(kind.storage_type, leaves)
+    if types.is_dictionary(kind):
+        return conversion(kind.value_type, leaves)
+    if types.is_struct(kind):
+        parts = {field.name: conversion(field.type, leaves) for field in kind}
+        if len(parts) < kind.num_fields:
+            raise ValueError("a struct has two fields of one name")
+        is_variant = parts.keys() - {"typed_value"} == {"metadata", "value"}
+        if is_variant and parts["metadata"].type == parts["value"].type == pyarrow.binary():
+            return Conversion(kind, lambda _: _VARIANT)
+        return Conversion(
+            pyarrow.struct([(name, part.type) for name, part in parts.items()]),
+            lambda value: {name: part.value(value[name]) for name, part in parts.items()},
+        )
+    if types.is_map(kind):
+        key, item = conversion(kind.key_type, leaves), conversion(kind.item_type, leaves)
+        return Conversion(
+            pyarrow.map_(key.type, item.type), lambda pairs: _as_object(pairs, key, item)
+        )
+    if types.is_nested(kind):
+        item = conversion(kind.value_type, leaves)
+        if item == Conversion(kind.value_type):
+            return Conversion(kind)
+        return Conversion(pyarrow.large_list(item.type), lambda items: [*map(item.value, items)])
+    return _of_leaf(kind, next(leaves))
+
+
+def _of_leaf(kind: Any, leaf: Any) -> Conversion:
+    if leaf.physical_type == "INT96":  # Spark and Hive write these in UTC, and do not say so
+        return Conversion(pyarrow.timestamp("us", "UTC"))
+    if finish := _LOGICAL.get(leaf.logical_type.type) or _LOGICAL.get(leaf.converted_type):
+        return Conversion(kind, finish)
+    if types.is_float16(kind):
+        return Conversion(pyarrow.float64())
+    if types.is_float32(kind):  # widened, 0.1 would be 0.10000000149
+        return Conversion(pyarrow.string(), float)
+    if types.is_time(kind):  # pyarrow would give 24:00 as 00:00
+        count, scale = pyarrow.type_for_alias(f"int{kind.bit_width}"), _NANOSECONDS[kind.unit]
+        return Conversion(count, lambda n: re.sub(r"^(?=\d:)", "0", _from_span(n * scale)))
+    if types.is_duration(kind):
+        return Conversion(pyarrow.int64(), lambda n: _from_span(n * _NANOSECONDS[kind.unit]))
+    if types.is_timestamp(kind) and kind.unit == "ns":
+        zone = pyarrow.scalar(0, pyarrow.timestamp("us", kind.tz)).as_py().tzinfo
+        return Conversion(pyarrow.int64(), lambda count: _from_instant(count, zone))
+    return Conversion(kind)
+
+
+def _as_object(pairs: list[tuple[Any, Any]], key: Conversion, item: Conversion) -> dict[str, Any]:
+    found = {as_text(key.value(name)): item.value(value) for name, value in pairs}
+    if len(found) < len(pairs):
+        raise ValueError("a map has the same key twice")
+    return found
+
+
+def _from_span(nanoseconds: int) -> str:
+    micros, nanos = divmod(abs(nanoseconds), 1000)
+    text = "-" * (nanoseconds < 0) + as_text(timedelta(microseconds=micros))
+    return f"{text}{'' if '.' in text else '.000000'}{nanos:03}" if nanos else text
+
+
+def _from_instant(nanoseconds: int, zone: tzinfo | None) -> datetime | str:
+    """Python's times end at microseconds, so one that has more digits becomes text."""
+    micros, nanos = divmod(nanoseconds, 1000)
+    moment = _EPOCH + timedelta(microseconds=micros)
+    moment = moment.astimezone(zone) if zone else moment.replace(tzinfo=None)
+    if not nanos:
+        return moment
+    text = moment.isoformat(" ", "microseconds")
+    return f"{text[:26]}{nanos:03}{text[26:]}"
+
+
+def _from_json(text: str) -> Any:
+    """An object or an array is known for JSON by its bracket, and stays as it was written."""
+    return text if text.startswith(("{", "[")) else json.loads(text, parse_float=Decimal)
+
+
+def _from_interval(packed: bytes) -> str:
+    months, days, milliseconds = struct.unpack("<III", packed)
+    return f"P{months}M{days}DT{Decimal(milliseconds) / 1000}S"
+
+
+_LOGICAL: dict[str, Callable[[Any], Any]] = {
+    "INTERVAL": _from_interval,
+    "JSON": _from_json,
+    "UUID": lambda packed: UUID(bytes=packed),
+}

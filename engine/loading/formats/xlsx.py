@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 from engine.loading.batches import BATCH_ROWS, Batch, Contents, Wanted
-from engine.loading.detect.layout import HEAD_ROWS, Layout, Planner, Row, head_of
+from engine.loading.detect.layout import HEAD_ROWS, Layout, LayoutFinder, Row, head_of
 from engine.loading.formats.grid import cells_of
 from engine.loading.formats.xlsx_cells import MAX_ROWS, SheetReader, WorkbookReader
 from engine.loading.problems import Refused, listed
@@ -28,16 +28,16 @@ def open_xlsx(source: Source, wanted: Wanted) -> Contents:
         style = Style(
             wanted.options, wanted.executor, wanted.zone, presumes_point=False, epoch=book.epoch
         )
-        planner = Planner(wanted, style)
+        finder = LayoutFinder(wanted, style)
         for sheet in _candidates(book, wanted.options.sheet):
             with sheet._get_source() as xml:
                 reader = SheetReader(xml, sheet, needs_results=False, is_stale=is_stale)
                 heads[sheet.title] = head_of(_batches(reader), skip)
-    title = _choose(heads, planner)
+    title = _choose(heads, finder)
     # A row ends at its last value, so the widest tells how many columns there are.
     width = max((len(row.cells) for row in heads[title]), default=0)
     head = [Row(line, [*cells, *[None] * (width - len(cells))]) for line, cells in heads[title]]
-    layout = planner.layout(head, skip)
+    layout = finder.layout(head, skip)
     if sum(map(bool, heads.values())) > 1:
         layout.notes.append(f'Read only the sheet "{title}".')
 
@@ -54,7 +54,7 @@ def open_xlsx(source: Source, wanted: Wanted) -> Contents:
 
     return Contents(
         style,
-        lambda _: cells_of(batches(), batches, layout, planner, ragged=True),
+        lambda _: cells_of(batches(), batches, layout, finder, ragged=True),
         layout.notes,
         suspect_line=layout.suspect_line,
     )
@@ -119,10 +119,10 @@ def _candidates(book: Any, given: str | int | None) -> list[Any]:
     return list(found)
 
 
-def _choose(heads: dict[str, list[Row]], planner: Planner) -> str:
+def _choose(heads: dict[str, list[Row]], finder: LayoutFinder) -> str:
     """Take the one sheet whose header names the columns, or the one that holds anything."""
     named = {
-        title: max(planner.names.count(row.cells) for row in head)
+        title: max(finder.names.count(row.cells) for row in head)
         for title, head in heads.items()
         if head
     }

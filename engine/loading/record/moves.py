@@ -68,7 +68,7 @@ async def set_aside(connection: Connection, target: str) -> None:
 
 
 async def dismiss(connection: Connection, names: Iterable[str]) -> None:
-    """Set aside those of these records that have no table, so that they raise no more doubts."""
+    """Set aside those of these records that have no table, so that no load considers them."""
     for name in names:
         if name.startswith(ERA):
             await forget(connection, name)

@@ -117,7 +117,7 @@ def how_to_confirm(connection: Connection, table: TableName) -> str:
 
 
 class Record:
-    """The files loaded into one table. A file's `version` spares reading it while untouched."""
+    """The files loaded into one table. While a file's `version` is the same, it is not read."""
 
     def __init__(
         self, connection: Connection, target: str, token: str, table_id: str, summary: str
@@ -134,7 +134,8 @@ class Record:
         self._details = connection.own_table(DETAILS)
         self._added: list[tuple[Entry, list[Any]]] = []
         self._backend = connection.records
-        self._latest, self._by = self._backend.latest, self._backend.by
+        self._latest = self._backend.latest
+        self._by_target = self._files + self._backend.by("target")
         #: Runs a statement that changes what is recorded of a file. A load puts its own here.
         self.write: Callable[..., Awaitable[object]] = connection.execute
 
@@ -142,11 +143,8 @@ class Record:
         known: dict[str, set[str]] = {}
         for start in range(0, len(paths), _PATHS_A_QUERY):
             some = paths[start : start + _PATHS_A_QUERY]
-            query = (
-                f"SELECT path, version FROM {self._files}{self._by('target')}"
-                f" WHERE target = $1 AND path IN ({_marks(2, len(some))}){self._latest}"
-            )
-            for path, version in await self._connection.fetch(query, self._target, *some):
+            where = f"AND path IN ({_marks(2, len(some))})"
+            for path, version in await self._select("path, version", where, *some):
                 known.setdefault(path, set()).add(version)
         return known
 
@@ -159,20 +157,15 @@ class Record:
             self.table_id, self.summary = table_id, summary
 
     async def has_files(self) -> bool:
-        query = f"SELECT 1 FROM {self._files}{self._by('target')} WHERE target = $1 LIMIT 1"
-        return bool(await self._connection.fetch(query + self._latest, self._target))
+        return bool(await self._select("1", "LIMIT 1"))
 
     async def rows_loaded(self) -> int:
-        query = f"SELECT sum(rows_loaded) FROM {self._files}{self._by('target')} WHERE target = $1"
+        query = f"SELECT sum(rows_loaded) FROM {self._by_target} WHERE target = $1"
         [(rows,)] = await self._connection.fetch(query, self._target)
         return int(rows or 0)
 
     async def has(self, path: str, digest: str) -> bool:
-        query = (
-            f"SELECT 1 FROM {self._files}{self._by('target')}"
-            f" WHERE target = $1 AND path = $2 AND digest = $3{self._latest}"
-        )
-        return bool(await self._connection.fetch(query, self._target, path, digest))
+        return bool(await self._select("1", "AND path = $2 AND digest = $3", path, digest))
 
     async def related(self, paths: Sequence[str], heads: Sequence[str], inode: str) -> list[Entry]:
         """Find the latest entries that have one of these paths or heads, or this inode."""
@@ -181,14 +174,14 @@ class Record:
             "head_key": (heads, _MAX_BY_CONTENT),
             "inode_key": ([inode.partition(".")[0]] if inode else [], _MAX_BY_INODE),
         }
-        newest = self._backend.newest_first
+        newest, by = self._backend.newest_first, self._backend.by
         keys: list[str] = []
         selects = []
         for column, (values, limit) in searches.items():
             if values:
                 selects.append(
                     f"SELECT * FROM (SELECT path, digest, loaded_at, details FROM {self._details}"
-                    f"{self._by(column)} WHERE {column} IN ({_marks(len(keys) + 1, len(values))})"
+                    f"{by(column)} WHERE {column} IN ({_marks(len(keys) + 1, len(values))})"
                     f" ORDER BY {newest} LIMIT {limit}{self._latest}) AS by_{column}"
                 )
                 keys += map(self._key, values)
@@ -216,13 +209,12 @@ class Record:
 
     async def save(self, entries: Sequence[Entry]) -> None:
         changed = ["head_key", "inode_key", "loaded_at", "details"]
-        await _upsert(
-            self._connection, self.write, DETAILS, list(map(self._row, entries)), "id", changed
-        )
+        rows = list(map(self._row, entries))
+        await _upsert(self._connection, self.write, DETAILS, rows, "id", changed)
 
     async def set_version(self, path: str, digest: str, version: str) -> None:
         await self.write(
-            f"UPDATE {self._files}{self._by('target')} SET version = $4"
+            f"UPDATE {self._by_target} SET version = $4"
             " WHERE target = $1 AND path = $2 AND digest = $3 AND version <> $4",
             *(self._target, path, digest, version),
         )
@@ -234,20 +226,21 @@ class Record:
     async def forget_path(self, path: str) -> None:
         files = f"DELETE FROM {self._files} WHERE target = $1 AND path = $2"
         await self.write(files, self._target, path)
-        details = f"DELETE FROM {self._details} WHERE path_key = $1"
-        await self.write(details, self._key(path))
+        await self.write(f"DELETE FROM {self._details} WHERE path_key = $1", self._key(path))
 
     async def migrate(self) -> None:
         """Give details to the files that 0.1.0 recorded, as far as their versions tell them."""
         after = ("", "")
-        while rows := await self._connection.fetch(
-            f"SELECT path, digest, loaded_at, rows_loaded, errors_seen, version FROM {self._files}"
-            f"{self._by('target')} WHERE target = $1 AND (path, digest) > ($2, $3)"
-            f" ORDER BY path, digest LIMIT 20000{self._latest}",
-            *(self._target, *after),
-        ):
+        columns = "path, digest, loaded_at, rows_loaded, errors_seen, version"
+        following = "AND (path, digest) > ($2, $3) ORDER BY path, digest LIMIT 20000"
+        while rows := await self._select(columns, following, *after):
             await self.save([_migrated(*row) for row in rows])
             after = rows[-1][:2]
+
+    async def _select(self, columns: str, rest: str, *args: Any) -> list[tuple[Any, ...]]:
+        """Read this table's latest rows in `loaded_files`. In `rest`, `args` start at $2."""
+        query = f"SELECT {columns} FROM {self._by_target} WHERE target = $1 {rest}{self._latest}"
+        return await self._connection.fetch(query, self._target, *args)
 
     def _key(self, value: str) -> str:
         return sha256(self.token + value)[:32]
@@ -265,10 +258,9 @@ async def open_record(connection: Connection, target: str) -> Record:
     if not await connection.has_own_table(TABLES):
         await connection.records.create({FILES: _FILES, DETAILS: _DETAILS, TABLES: _TABLES})
     fresh = uuid.uuid4().hex
-    await _upsert(
-        connection, connection.execute, TABLES, [[target, fresh, "", ""]], "target", ["target"]
-    )
-    # Past an older snapshot, a locking read gives the latest row or reports a conflict.
+    blank = [target, fresh, "", ""]
+    await _upsert(connection, connection.execute, TABLES, [blank], "target", ["target"])
+    # Even in an older snapshot, a locking read gives the latest row or reports a conflict.
     lock = connection.records.lock
     query = f"SELECT token, table_id, summary FROM {connection.own_table(TABLES)}"
     [row] = await connection.fetch(f"{query} WHERE target = $1{lock}", target)
@@ -284,9 +276,8 @@ async def forget(connection: Connection, target: str) -> None:
         tables, details = connection.own_table(TABLES), connection.own_table(DETAILS)
         # This waits for a load that is under way, whose rows the statements below then see.
         await connection.execute(f"UPDATE {tables} SET table_id = '' WHERE target = $1", target)
-        for (token,) in await connection.fetch(
-            f"SELECT token FROM {tables} WHERE target = $1", target
-        ):
+        tokens = await connection.fetch(f"SELECT token FROM {tables} WHERE target = $1", target)
+        for (token,) in tokens:
             await connection.execute(f"DELETE FROM {details} WHERE token = $1", token)
         await connection.execute(f"DELETE FROM {tables} WHERE target = $1", target)
     await connection.execute(f"DELETE FROM {connection.own_table(FILES)} WHERE target = $1", target)
@@ -317,7 +308,7 @@ async def duplicate(connection: Connection, old: str, new: str) -> Record:
 
 
 def has_had_files(summary: str) -> bool:
-    """A record that has had none does not follow its table, which may become another's copy."""
+    """A record with no files does not follow its table, which may yet become another's copy."""
     return bool(Summary.parse(summary).columns)
 
 
@@ -356,9 +347,8 @@ def _marks(first: int, count: int) -> str:
 
 def _entry(path: str, digest: str, loaded_at: int, text: str) -> Entry:
     details = json.loads(text)
-    return Entry(
-        path, digest, loaded_at, **{**details, "sample": Sample.unpacked(details["sample"])}
-    )
+    details["sample"] = Sample.unpacked(details["sample"])
+    return Entry(path, digest, loaded_at, **details)
 
 
 def _migrated(

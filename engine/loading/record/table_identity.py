@@ -100,11 +100,6 @@ async def _check_copy(
         )
 
 
-async def note_load(connection: Connection, table: Table, record: Record, summary: Summary) -> None:
-    """Remember a table as a load leaves it."""
-    await record.identify(await connection.records.id_after_load(table, record.table_id), summary)
-
-
 async def catch_up(connection: Connection, table: Table, *, trusts_rows: bool) -> None:
     """Put a table's own record under its name, before a statement changes that record.
 
@@ -134,7 +129,7 @@ async def record_at_face_value(
 
 
 async def confirm(connection: Connection, table: Table) -> None:
-    """Take a user's word that the record under a table's name is its own."""
+    """Accept a user's confirmation that the record under a table's name is its own."""
     if not table.is_view and await connection.has_own_table(TABLES):
         record = await record_at_face_value(connection, table, trusts_rows=True)
         await record.identify(await connection.records.identify(table))

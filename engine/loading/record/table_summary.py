@@ -28,6 +28,8 @@ _PRIME = 2**31 - 1
 
 @dataclass(frozen=True)
 class Summary:
+    """What a table held after its last load, as a row count and a few hashes."""
+
     #: How many rows the table is known to have. A large one may also have rows that others wrote.
     rows: int = 0
     #: The signatures of the columns. Each row below has a hash for each.
@@ -108,7 +110,7 @@ async def after_load(
 async def after_replacement(
     connection: Connection, table: Table, rows: int, before: Summary
 ) -> Summary:
-    """Take a table of so many `rows` as the measure of the next one."""
+    """Summarize a table that has replaced another, to compare with the next replacement."""
     after = await summarize(connection, table, Summary(rows, is_last_new=before.is_last_new))
     if after.is_last_new:
         return after
@@ -208,6 +210,5 @@ async def _has_every_row(connection: Connection, table: Table, original: Table) 
 
 
 def _hashes(connection: Connection, table: Table) -> dict[str, str]:
-    return {
-        connection.records.signature(each): connection.records.hash(each) for each in table.columns
-    }
+    records = connection.records
+    return {records.signature(each): records.hash(each) for each in table.columns}

@@ -17,6 +17,8 @@ _T = TypeVar("_T")
 
 
 class ConventionReader(Reader, ABC, Generic[_T]):
+    """Reads a column in which 1.234 or 03/04/2026 can mean two things."""
+
     #: A pattern for common values that show no convention.
     neutral: str
 

@@ -8,29 +8,48 @@ from typing import Any
 
 from engine.language.options.copy import LoadOptions
 from engine.language.options.copy_select import Field, Metadata
-from engine.loading.batches import Cells, Clean, Contents
+from engine.loading.batches import Cells, Contents, CsvLines
 from engine.loading.changes.samples import Sample
 from engine.loading.plan import Input, Plan
-from engine.loading.problems import Ambiguous, Problem, Refused
-from engine.loading.values.choose import reader_for
+from engine.loading.problems import Ambiguous, BadValue, Problem, Refused
+from engine.loading.targets import Target
 from engine.loading.values.conventions import ConventionReader
-from engine.loading.values.readers import Reader
+from engine.loading.values.dates import MomentReader, TimeReader
+from engine.loading.values.numbers import NumberReader
+from engine.loading.values.readers import (
+    ArrayReader,
+    BinaryReader,
+    BooleanReader,
+    JsonReader,
+    Reader,
+)
 from engine.loading.values.style import Style
 from engine.model.words import shown
+from engine.warehouse.types import MOMENTS, NUMBERS, Kind
+
+_READERS: dict[Kind, type[Reader]] = {
+    **dict.fromkeys(NUMBERS, NumberReader),
+    **dict.fromkeys(MOMENTS, MomentReader),
+    Kind.TIME: TimeReader,
+    Kind.BOOLEAN: BooleanReader,
+    Kind.JSON: JsonReader,
+    Kind.BINARY: BinaryReader,
+    Kind.ARRAY: ArrayReader,
+}
 
 
 class Converter:
-    """Makes one pass over a file. Every method blocks."""
+    """Converts a file's cells in one pass, and samples its rows. Every method blocks."""
 
     def __init__(
-        self, plan: Plan, contents: Contents, facts: Mapping[Metadata, Any], after_line: int = 0
+        self, plan: Plan, contents: Contents, metadata: Mapping[Metadata, Any], after_line: int = 0
     ) -> None:
         """Rows up to `after_line` were loaded before. They still show the file's conventions."""
         self.sample = Sample()
         self._after_line = after_line
         self._plan = plan
         self._contents = contents
-        self._facts = facts
+        self._metadata = metadata
         self._rows_before = 0
         self._line = 0
         self._readers = readers_of(plan, contents.style)
@@ -43,7 +62,7 @@ class Converter:
             if isinstance(reader, ConventionReader):
                 reader.survey = self._survey
 
-    def batches(self, *, clean: bool) -> Iterator[Cells | Clean]:
+    def batches(self, *, clean: bool) -> Iterator[Cells | CsvLines]:
         """With `clean`, lines that need no work are left as they are."""
         is_direct = not self._plan.computed and not any(self._origins.values())
         plain = (lambda key: self._readers[key].plain) if clean and is_direct else None
@@ -74,7 +93,7 @@ class Converter:
                 places = enumerate(cells.lines, self._rows_before + 1)
                 columns[key] = [str(number + bisect(broken, line - 1)) for number, line in places]
             elif isinstance(origin, Metadata):
-                columns[key] = [self._facts[origin]] * len(cells.lines)
+                columns[key] = [self._metadata[origin]] * len(cells.lines)
         self._rows_before += len(cells.lines) + len(cells.problems)
         return Cells(cells.lines, columns, cells.problems)
 
@@ -136,3 +155,16 @@ def _result_reader(plan: Plan, name: str, style: Style) -> Reader:
     options = replace(style.options, null_if=(), trim_space=False, empty_field_as_null=False)
     style = replace(style, options=options, is_grid=True, drops_time=name in plan.recast)
     return reader_for(plan.columns[name], style)
+
+
+def reader_for(target: Target, style: Style) -> Reader:
+    return _READERS.get(target.kind, Reader)(target, style)
+
+
+def fits(target: Target, style: Style, cell: Any) -> bool:
+    """Say whether a cell could be of a column's type, under any convention."""
+    try:
+        reader_for(Target(target.name, target.kind), style).value(cell)
+    except BadValue as fault:
+        return isinstance(fault, Ambiguous)
+    return True

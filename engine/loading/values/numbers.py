@@ -196,7 +196,6 @@ class NumberReader(ConventionReader[str]):
             if not fits_a_float(number):
                 raise BadValue(
                     f"has more digits than {self.style.executor.title} keeps of a number. Load it "
-                    "into a TEXT column, "
-                    "or into a REAL one to have it rounded."
+                    "into a TEXT column, or into a REAL one to have it rounded."
                 )
         return number

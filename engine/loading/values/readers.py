@@ -1,4 +1,4 @@
-"""Read a column's cells into the one spelling that a warehouse cannot take for anything else."""
+"""Convert a column's cells to the one spelling that a warehouse cannot misread."""
 
 import base64
 import json

@@ -30,7 +30,7 @@ _SMALL = MAX_BLOCK // _AT_ONCE
 
 
 class Bucket:
-    """A `Storage`. It reads one object at a time."""
+    """A `Storage` on S3. It reads one object at a time, and prefetches small ones."""
 
     def __init__(self, definition: BucketDef) -> None:
         #: For checks and watchers, which report a failure at once.
@@ -97,7 +97,7 @@ class Bucket:
         try:
             stored = self._client.look(self._root + path) if path.rpartition("/")[2] else None
         except StorageError as error:
-            if not error.is_local:
+            if not error.is_about_object:
                 raise
             return StagedFile(path, refusal=f"it cannot be read: {error.reason}")
         return self._describe(stored) if stored else StagedFile(path, refusal=NO_SUCH_FILE)
@@ -112,7 +112,7 @@ class Bucket:
         return ObjectFile(ObjectReader(self._download))
 
     def is_unchanged(self, file: StagedFile) -> bool:
-        """Each read named the version that it wanted. An outage is no fault of one file's."""
+        """Every read asked for the listed version. An outage is raised, not blamed on the file."""
         if self._download is None or self._download.stored.url != self.identity(file):
             return True
         if self._download.outage:
@@ -123,7 +123,7 @@ class Bucket:
         try:
             self._client.delete(self.as_watched(file))
         except StorageError as error:
-            if error.is_local:
+            if error.is_about_object:
                 raise PermissionError(errno.EACCES, error.reason.rstrip(".")) from None
             raise
 

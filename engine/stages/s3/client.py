@@ -49,10 +49,10 @@ _PINNED = {
 
 
 class Client:
-    """Objects are named by their s3:// URLs, with nothing escaped.
+    """One bucket's requests, by unescaped s3:// URLs.
 
-    With `stop`, it waits out throttling and outages, until that is set. The library could retry
-    as long, but could not be interrupted, and would wait as long for a mistyped endpoint.
+    With `stop`, it retries through throttling and outages until that is set. The library could
+    retry as long, but could not be interrupted, and would also wait for a mistyped endpoint.
     """
 
     def __init__(self, definition: BucketDef, stop: threading.Event | None = None) -> None:
@@ -105,7 +105,7 @@ class Client:
             if found := [stored for url in urls if (stored := self.look(url))]:
                 return found
         except StorageError as error:
-            if error.is_local:
+            if error.is_about_object:
                 self.has_any(folder)
             raise
         self.has_any(folder)  # a look-up's reply has no text, so it hides a wrong bucket or key
@@ -171,7 +171,7 @@ class Client:
                     answer = request()
             except StorageError as error:
                 self._has_answered |= error.is_reply
-                goes_on = error.may_pass and self._has_answered and time.monotonic() < deadline
+                goes_on = error.is_transient and self._has_answered and time.monotonic() < deadline
                 if not goes_on or not self._stop or self._stop.wait(pause):
                     raise
                 pause = min(2 * pause, timeout / 2)
@@ -181,7 +181,7 @@ class Client:
 
     @contextmanager
     def _asking(self) -> Iterator[None]:
-        failure: StorageError
+
         try:
             yield
             return

@@ -4,6 +4,7 @@ The library's message holds the endpoint and the whole reply, which may repeat t
 """
 
 import re
+from dataclasses import InitVar, dataclass
 
 from engine.model.errors import HeadraceError
 from engine.model.stages import BucketDef
@@ -42,40 +43,37 @@ _TROUBLES = {
     "timedout": "the endpoint did not answer in time.",
     "invalid list response": "the endpoint's answer is not that of S3. Check its port.",
 }
-_PASSING_TROUBLES = (None, "connectionrefused", "dns error", "timedout")
-_PASSING_STATUSES = ("408", "429", "500", "502", "503", "504")
-_PASSING_CODES = ("RequestTimeout", "KMS.ThrottlingException", "KMS.KMSInternalException")
+_TRANSIENT_TROUBLES = (None, "connectionrefused", "dns error", "timedout")
+_TRANSIENT_STATUSES = ("408", "429", "500", "502", "503", "504")
+_TRANSIENT_CODES = ("RequestTimeout", "KMS.ThrottlingException", "KMS.KMSInternalException")
 #: Refusals of one object: its permissions, its storage class, or the key that encrypts it.
-_LOCAL = re.compile(r"403 (AccessDenied|InvalidObjectState)?|400 InvalidRequest|4.. KMS\..*")
+_ABOUT_OBJECT = re.compile(r"403 (AccessDenied|InvalidObjectState)?|400 InvalidRequest|4.. KMS\..*")
 
 
+@dataclass(eq=False)
 class StorageError(HeadraceError):
-    def __init__(
-        self,
-        bucket: BucketDef,
-        reason: str,
-        *,
-        is_local: bool = False,
-        may_pass: bool = False,
-        is_reply: bool = False,
-    ) -> None:
-        super().__init__(f'stage "{bucket.stage}" ({bucket.url}): {reason}')
-        self.reason = reason
-        #: Whether it concerns one object, so that a request for another may well succeed.
-        self.is_local = is_local
-        #: Whether the same request may succeed later.
-        self.may_pass = may_pass
-        #: Whether the server itself said so.
-        self.is_reply = is_reply
+    """A request to a stage's bucket failed."""
+
+    bucket: InitVar[BucketDef]
+    reason: str
+    #: Whether it concerns one object, so that a request for another may well succeed.
+    is_about_object: bool = False
+    #: Whether the same request may succeed later.
+    is_transient: bool = False
+    #: Whether the server itself said so.
+    is_reply: bool = False
+
+    def __post_init__(self, bucket: BucketDef) -> None:
+        super().__init__(f'stage "{bucket.stage}" ({bucket.url}): {self.reason}')
 
 
 def explain(said: str, bucket: BucketDef) -> StorageError:
     if status := _STATUS.search(said):
         code = found[1] if (found := _CODE.search(said)) else ""
-        may_pass = status[1] in _PASSING_STATUSES or code in _PASSING_CODES
-        is_local = not may_pass and bool(_LOCAL.fullmatch(f"{status[1]} {code}"))
+        is_transient = status[1] in _TRANSIENT_STATUSES or code in _TRANSIENT_CODES
+        is_about_object = not is_transient and bool(_ABOUT_OBJECT.fullmatch(f"{status[1]} {code}"))
         reason = _refusal(status[1], code, said, bucket)
-        return StorageError(bucket, reason, is_local=is_local, may_pass=may_pass, is_reply=True)
+        return StorageError(bucket, reason, is_about_object, is_transient, is_reply=True)
     if name := _BAD_NAME.search(said):
         return StorageError(
             bucket,
@@ -84,7 +82,7 @@ def explain(said: str, bucket: BucketDef) -> StorageError:
         )
     trouble = next((theirs for theirs in _TROUBLES if theirs in said.lower()), None)
     reason = _TROUBLES[trouble] if trouble else "the request failed before a whole answer came."
-    return StorageError(bucket, reason, may_pass=trouble in _PASSING_TROUBLES)
+    return StorageError(bucket, reason, is_transient=trouble in _TRANSIENT_TROUBLES)
 
 
 def _refusal(status: str, code: str, said: str, bucket: BucketDef) -> str:

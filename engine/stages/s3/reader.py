@@ -47,7 +47,7 @@ class Download:
             ahead = self._ahead
             data = ahead.result() if ahead else self._client.read(self.stored, start, end)
         except StorageError as error:
-            self.outage = None if error.is_local else error
+            self.outage = None if error.is_about_object else error
             raise OSError(errno.EIO, error.reason.rstrip(".")) from None
         if data is None:
             self.has_changed = True

@@ -15,7 +15,7 @@ from engine.language.options.copy import LoadOptions
 from engine.loading.problems import BadValue
 from engine.loading.targets import Target
 from engine.loading.values import dates, numbers
-from engine.loading.values.choose import reader_for
+from engine.loading.values.converter import reader_for
 from engine.loading.values.style import Style
 from engine.model.errors import HeadraceError
 from engine.warehouse.databases import executor_of

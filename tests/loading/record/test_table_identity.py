@@ -8,7 +8,6 @@ from contextlib import nullcontext
 import pytest
 
 from engine.language.syntax.lexer import Source, tokenize
-from engine.loading.record import upkeep as record_upkeep
 from engine.loading.record.record import Unclear
 from engine.loading.record.table_identity import OtherRows, record_of
 from engine.model.errors import ConnectionLost, HeadraceError
@@ -758,7 +757,7 @@ async def test_a_vacuum_after_a_delete_is_no_replacement(inbox):
 
 
 def keeping(inbox, sql, connection=None):
-    return record_upkeep.keeping_record(list(tokenize(Source(sql))), connection or inbox.connection)
+    return (connection or inbox.connection).records.keeping(list(tokenize(Source(sql))))
 
 
 @mysql_logins
