@@ -6,7 +6,7 @@ from collections.abc import Callable
 from datetime import tzinfo
 
 from engine.gates.context import GateContext
-from engine.gates.function import Function, anything
+from engine.gates.function import Function, anything, or_null
 from engine.gates.values import Value, cast, mismatch, to_json, to_text, to_whole
 from engine.language.conditions.tree import TYPES
 from engine.language.syntax.cursor import Cursor
@@ -105,13 +105,10 @@ def _read_scalar(cursor: Cursor, zone: tzinfo) -> _Shape:
         cursor.expect(")")
 
     def scalar(value: Value) -> Value:
-        try:
-            spelled = to_json(value) if kind == "STRING" and isinstance(value, bool) else value
-            return cast(spelled, kind, zone)
-        except HeadraceError:
-            return None
+        is_word = kind == "STRING" and isinstance(value, bool)  # in lower case, as JSON has it
+        return cast(to_json(value) if is_word else value, kind, zone)
 
-    return scalar
+    return or_null(scalar)
 
 
 def _size(value: Value) -> int:

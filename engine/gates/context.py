@@ -12,6 +12,8 @@ from engine.warehouse.connection import Connection
 
 @dataclass(frozen=True, slots=True)
 class GateContext:
+    """The clock, the run and the warehouse, as one evaluation of a WHEN condition sees them."""
+
     now: int
     zone: tzinfo
     project: str

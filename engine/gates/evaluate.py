@@ -110,7 +110,7 @@ async def _branch(subject: Node, branches: Sequence[Node], context: GateContext)
 
 
 async def _column(query: Subquery, context: GateContext, limit: int) -> list[Value]:
-    # As a table expression it cannot hide a WITH .. DELETE.
+    # Inside FROM, the database refuses a WITH that deletes or updates.
     source = f"({await _sql(query, context)}) AS subquery"
     text = context.connection.syntax.row_text("subquery")
     sql = f"SELECT subquery.*, {text} FROM {source} LIMIT {limit}"
@@ -124,17 +124,15 @@ async def _column(query: Subquery, context: GateContext, limit: int) -> list[Val
 
 
 async def _sql(query: Subquery, context: GateContext) -> str:
-    pieces = []
+    pieces, connection = [], context.connection
     for piece in query.pieces:
         if isinstance(piece, str):
-            context.connection.syntax.check_fragment(
-                piece, backslashes=context.connection.reads_backslashes
-            )
+            connection.syntax.check_fragment(piece, backslashes=connection.reads_backslashes)
             pieces.append(piece)
         else:
             value = await _value(piece, context)
             plain = to_text(value) if isinstance(value, date | list | dict) else value
-            pieces.append(f" {context.connection.literal(plain)} ")
+            pieces.append(f" {connection.literal(plain)} ")
     sql = "".join(pieces)
-    edits = vendor_rewrites.mend(list(tokenize(Source(sql))), context.connection.syntax)
+    edits = vendor_rewrites.mend(list(tokenize(Source(sql))), connection.syntax)
     return vendor_rewrites.apply(sql, list(edits))

@@ -13,19 +13,17 @@ from engine.gates.context import GateContext
 from engine.gates.values import Value, adopt, check_length
 from engine.model.errors import HeadraceError
 
-Convert = Callable[[Value], Any]
-
 
 @dataclass(frozen=True, slots=True)
 class Function:
-    """`takes` converts each argument, the last serving for all that follow.
+    """A function or an operator of WHEN. `takes` converts the arguments, and its last repeats.
 
-    A NULL argument gives NULL, unless the function is to see `nulls`. With `context`, the gate's
-    context comes first. A `slow` one runs in a thread, so that other tasks go on meanwhile.
+    A NULL argument gives NULL, unless `nulls` is set. With `context`, the gate's context is the
+    first argument. A `slow` one runs in a thread, so that other tasks go on meanwhile.
     """
 
     run: Callable[..., Any]
-    takes: Sequence[Convert] = ()
+    takes: Sequence[Callable[[Value], Any]] = ()
     context: bool = False
     nulls: bool = False
     slow: bool = False
@@ -51,12 +49,12 @@ def anything(value: Value) -> Value:
     return value
 
 
-def or_null(convert: Convert) -> Convert:
-    """MaxCompute's Hive-style functions answer NULL where the others raise an error."""
+def or_null(convert: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a conversion give NULL where it would raise an error."""
 
-    def lenient(value: Value) -> Any:
+    def lenient(*args: Any) -> Any:
         try:
-            return convert(value)
+            return convert(*args)
         except HeadraceError:
             return None
 

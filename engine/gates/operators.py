@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterable
 from datetime import tzinfo
 
 from engine.gates.context import GateContext
-from engine.gates.function import Function
+from engine.gates.function import Function, or_null
 from engine.gates.values import Value, cast, compare, round_half_up, to_boolean, to_number, to_whole
-from engine.model.errors import HeadraceError
 
 _LARGEST = 10**38
 
@@ -57,13 +56,6 @@ def _cast(context: GateContext, value: Value, kind: str, scale: int | None = Non
     return cast(value, kind, context.zone, scale)
 
 
-def _try_cast(context: GateContext, value: Value, kind: str, scale: int | None = None) -> Value:
-    try:
-        return _cast(context, value, kind, scale)
-    except HeadraceError:
-        return None
-
-
 FUNCTIONS = {
     "=": _comparison(operator.eq),
     "!=": _comparison(operator.ne),
@@ -89,5 +81,5 @@ FUNCTIONS = {
     "ABS": Function(abs, [to_number]),
     "ROUND": Function(round_half_up, [to_number, to_whole]),
     "CAST": Function(_cast, context=True),
-    "TRY_CAST": Function(_try_cast, context=True),
+    "TRY_CAST": Function(or_null(_cast), context=True),
 }

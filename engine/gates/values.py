@@ -38,7 +38,7 @@ def check_length(length: int) -> None:
 
 
 def adopt(value: Any, zone: tzinfo) -> Value:
-    """Take in a value from a warehouse, from the run or from a conversion."""
+    """Make a `Value` of what a warehouse, the run or a conversion gave."""
     if isinstance(value, datetime):
         try:
             return value.astimezone(zone).replace(tzinfo=None) if value.tzinfo else value
@@ -65,10 +65,8 @@ def to_number(value: Value) -> int | float:
     if isinstance(value, int | float):
         return value + 0  # TRUE is 1
     if isinstance(value, str) and _NUMBER.fullmatch(digits := value.strip()):
-        number = (
-            int(digits) if digits.lstrip("+-").isdigit() and len(digits) < 40 else float(digits)
-        )
-        if math.isfinite(number):
+        is_whole = digits.lstrip("+-").isdigit() and len(digits) < 40
+        if math.isfinite(number := int(digits) if is_whole else float(digits)):
             return number
     raise mismatch(value, "a number")
 
@@ -115,7 +113,7 @@ def read_time(text: str) -> time:
 
 
 def round_half_up(number: int | float, places: int = 0) -> int | float:
-    """Round the number as it was written, where `round` would round its binary neighbour."""
+    """Round the decimal as it was written. `round` would round its binary approximation."""
     step = Decimal(1).scaleb(-max(-350, min(places, 350)))
     return type(number)(Decimal(repr(number)).quantize(step, context=_WIDE))
 
@@ -130,11 +128,7 @@ def cast(value: Value, kind: str, zone: tzinfo, scale: int | None = None) -> Val
         return to_number(value) if scale is None else round_half_up(to_number(value), scale)
     if kind == "DOUBLE":
         return float(to_number(value))
-    return (
-        to_boolean(value)
-        if kind == "BOOLEAN"
-        else (to_whole(value) if kind == "BIGINT" else to_text(value))
-    )
+    return {"BOOLEAN": to_boolean, "BIGINT": to_whole}.get(kind, to_text)(value)
 
 
 def compare(left: Value, right: Value, zone: tzinfo) -> int | None:

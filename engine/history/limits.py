@@ -17,7 +17,7 @@ MAX_SCRATCH_BYTES = 2 << 30
 
 
 class Deadline:
-    """Shared by the caller, who may give up early, and the thread that does the work."""
+    """A query's time limit. Its thread checks it, and the caller expires it to cancel."""
 
     def __init__(self) -> None:
         self._end = time.monotonic() + MAX_SECONDS

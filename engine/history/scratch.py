@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from engine.gates.function import or_null
 from engine.history import limits
-from engine.history.accumulators import ACCUMULATORS
 from engine.history.relations.viewer import Viewer
-from engine.history.runtime import SCALARS
+from engine.history.scratch_functions import AGGREGATES, SCALARS
 from engine.history.translation.values import Kind
 from engine.model.errors import HeadraceError
 
@@ -31,10 +31,10 @@ class Scratch:
         db.setlimit(sqlite3.SQLITE_LIMIT_LIKE_PATTERN_LENGTH, 2_000)
         db.set_progress_handler(self._noting(self._check), _STEPS_BETWEEN_CHECKS)
         constants = {"query_time": lambda: viewer.now, "service_zone": lambda: viewer.zone.key}
-        lenient = {f"try_{k}": _or_null(v) for k, v in SCALARS.items() if k.startswith("read_")}
+        lenient = {f"try_{k}": or_null(v) for k, v in SCALARS.items() if k.startswith("read_")}
         for name, function in (SCALARS | constants | lenient).items():
             db.create_function(name, -1, self._scalar(function), deterministic=True)
-        for name, kind in ACCUMULATORS.items():
+        for name, kind in AGGREGATES.items():
             noted: Any = type(name, (kind,), {"step": self._noting(kind.step)})
             db.create_aggregate(name, -1, noted)
 
@@ -108,16 +108,6 @@ def _explain(message: str) -> HeadraceError:
             "HAVING, and on a window function with QUALIFY."
         )
     return HeadraceError(f"this history query failed: {message}.")
-
-
-def _or_null(read: Callable[..., Any]) -> Callable[..., Any]:
-    def lenient(*args: Any) -> Any:
-        try:
-            return read(*args)
-        except HeadraceError:
-            return None
-
-    return lenient
 
 
 def _bytes_written() -> int:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from engine.gates.values import to_json
 from engine.history.relations.relation import Record, Relation, Request
 from engine.history.relations.stored import Clause, Stored, column, cut, made, name_of, result_limit
 from engine.history.relations.task_runs import CAUSE, PROJECT, next_scheduled
 from engine.history.relations.upcoming import upcoming
 from engine.history.relations.viewer import Viewer
-from engine.history.runtime import to_variant
 from engine.history.translation.values import Kind
 from engine.model.errors import HeadraceError
 from engine.model.objects import Entry
@@ -117,7 +117,7 @@ def _task_record(entry: Entry[TaskDef], viewer: Viewer) -> Record:
         "comment": task.settings.comment,
         "warehouse": task.warehouse,
         "schedule": task.settings.schedule,
-        "predecessors": to_variant([str(parent.name) for parent in parents if parent]),
+        "predecessors": to_json([str(parent.name) for parent in parents if parent]),
         "state": "started" if entry.active else "suspended",
         "definition": task.body,
         "condition": task.condition,

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 
+from engine.gates.values import to_json
 from engine.history.relations.relation import Record
 from engine.history.relations.viewer import Viewer
-from engine.history.runtime import to_variant
 from engine.model.runs import deep_merge
 from engine.model.schedules import Schedule
 from engine.model.tasks import TASK, TaskDef
@@ -38,7 +38,7 @@ def upcoming(viewer: Viewer, roots: Collection[str] | None) -> list[Record]:
                 "next_scheduled_time": schedule.timing.next_after(instant),
                 "scheduled_from": "SCHEDULE",
                 "attempt_number": 1,
-                "config": to_variant(config) if config else None,
+                "config": to_json(config) if config else None,
                 "warehouse_name": task.warehouse,
             }
         )

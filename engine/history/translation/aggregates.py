@@ -9,9 +9,9 @@ from engine.history.translation.values import (
     Kind,
     Value,
     convert,
-    like,
     listed,
     text_literal,
+    typed_as,
     unify,
 )
 from engine.model.errors import HeadraceError
@@ -44,7 +44,7 @@ def _numeric(name: str) -> Aggregate:
 
 
 def _picking(name: str, count: int = 1) -> Aggregate:
-    return lambda call: like(call.takes(count)[0], call.of(name, *call.args))
+    return lambda call: typed_as(call.takes(count)[0], call.of(name, *call.args))
 
 
 def _testing(name: str, kind: Kind, template: str = "{}") -> Aggregate:
@@ -61,7 +61,7 @@ def _neighbour(name: str) -> Aggregate:
     def translate(call: Call) -> Value:
         subject, *rest = call.takes(1, 3)
         subject, *default = unify([subject, *rest[1:]])
-        return like(subject, call.of(name, subject, *rest[:1], *default))
+        return typed_as(subject, call.of(name, subject, *rest[:1], *default))
 
     return translate
 
@@ -115,7 +115,7 @@ def _by(greatest: bool) -> Aggregate:
     def translate(call: Call) -> Value:
         subject, key = call.takes(2)
         order = f"fold({key.sql})" if key.kind is Kind.NAME else key.sql
-        return like(subject, f"extreme({subject.sql}, {order}, {greatest:d}){call.suffix}")
+        return typed_as(subject, f"extreme({subject.sql}, {order}, {greatest:d}){call.suffix}")
 
     return translate
 

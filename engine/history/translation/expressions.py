@@ -30,8 +30,8 @@ _INTERVAL = re.compile(r"\s*([+-]?[0-9]{1,15})\s*([a-zA-Z]*)\s*")
 _EVERYTHING = "ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING"
 
 
-class Expressions:
-    """`subquery` translates a query of one column, and gives that column's kind."""
+class ExpressionTranslator:
+    """Translates the expressions of one scope. `subquery` translates a query of one column."""
 
     def __init__(self, scope: Scope, subquery: Callable[[exp.Expr, Scope], Value]) -> None:
         self.scope = scope
@@ -56,6 +56,7 @@ class Expressions:
         return convert(self.value(node), Kind.BOOLEAN)
 
     def _translate(self, node: exp.Expr) -> Value:
+        negate = node.args.get("negate")
         match node:
             case exp.Column(this=exp.Identifier()):
                 return self.scope.find(node.name, node.table).read()
@@ -88,18 +89,13 @@ class Expressions:
                 return arithmetic(node, self.value(node.this), self.value(node.expression))
             case exp.NEQ(expression=exp.All()) | exp.EQ(expression=exp.Any()):
                 found = self._among(node.this, node.expression.this)
-                return (
-                    found if isinstance(node, exp.EQ) else replace(found, sql=f"(NOT {found.sql})")
-                )
+                return _negated(found, isinstance(node, exp.NEQ))
             case exp.Binary() if type(node) in COMPARISONS:
-                left, right = self.value(node.this), self.value(node.expression)
-                found = compare(COMPARISONS[type(node)], left, right)
-                return _negated(found, node)
+                left, right = self._args(node, "this", "expression")
+                return _negated(compare(COMPARISONS[type(node)], left, right), negate)
             case exp.Between():
                 only(node, "this", "low", "high")
-                a, b, c = comparable(
-                    [self.value(node.args[key]) for key in ("this", "low", "high")]
-                )
+                a, b, c = comparable(self._args(node, "this", "low", "high"))
                 return Value(f"({a.sql} BETWEEN {b.sql} AND {c.sql})", Kind.BOOLEAN)
             case exp.In() if node.args.get("query"):
                 return self._among(node.this, node.args["query"])
@@ -108,21 +104,19 @@ class Expressions:
                 subject, *items = comparable([*map(self.value, [node.this, *node.expressions])])
                 return Value(f"({subject.sql} IN ({listed(items)}))", Kind.BOOLEAN)
             case exp.Like() | exp.ILike() | exp.RegexpLike():
-                return _negated(matching(node, None, self.value), node)
+                return _negated(matching(node, None, self.value), negate)
             case exp.Escape(this=exp.Like() | exp.ILike()):
-                return _negated(matching(node.this, node.expression, self.value), node.this)
+                found = matching(node.this, node.expression, self.value)
+                return _negated(found, node.this.args.get("negate"))
             case exp.Case():
                 return self._case(node)
             case exp.If() if node.args.get("false"):
-                return FUNCTIONS["IFF"](
-                    *(self.value(node.args[k]) for k in ("this", "true", "false"))
-                )
+                return FUNCTIONS["IFF"](*self._args(node, "this", "true", "false"))
             case exp.Cast():
                 return cast(node, self.value(node.this))
             case exp.Extract():
-                return functions.time_part(
-                    text_literal(node.this.name), self.value(node.expression)
-                )
+                unit = text_literal(node.this.name)
+                return functions.time_part(unit, self.value(node.expression))
             case exp.JSONExtract(expression=exp.JSONPath() as path):
                 steps = map(_path_step, path.expressions[1:])
                 return reduce(functions.variant_step, steps, self.value(node.this))
@@ -136,6 +130,9 @@ class Expressions:
             case exp.Anonymous() | exp.Window() | exp.WithinGroup() | exp.Filter():
                 return self._call(node)
         raise unsupported(node)
+
+    def _args(self, node: exp.Expr, *keys: str) -> list[Value]:
+        return [self.value(node.args[key]) for key in keys]
 
     def _subquery(self, node: exp.Expr) -> Value:
         if id(node) not in self.translated:
@@ -241,8 +238,8 @@ def sort_key(sql: str, ordered: exp.Expr) -> str:
     return f"{sql} {direction} NULLS {'FIRST' if ordered.args.get('nulls_first') else 'LAST'}"
 
 
-def _negated(test: Value, node: exp.Expr) -> Value:
-    return replace(test, sql=f"(NOT {test.sql})") if node.args.get("negate") else test
+def _negated(test: Value, negate: bool | None) -> Value:
+    return replace(test, sql=f"(NOT {test.sql})") if negate else test
 
 
 def _edge(spec: exp.Expr, end: str) -> str:

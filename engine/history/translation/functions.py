@@ -1,4 +1,4 @@
-"""Snowflake's scalar functions, each as a way to build its translation from its arguments'."""
+"""Snowflake's scalar functions. Each builds its translation from its translated arguments."""
 
 import inspect
 from collections.abc import Callable
@@ -14,12 +14,13 @@ from engine.history.translation.values import (
     Value,
     comparable,
     convert,
-    like,
     listed,
     text_literal,
+    typed_as,
     unify,
 )
 from engine.language.syntax.timing import parse_zone
+from engine.model.dates.units import LENGTH_OF
 from engine.model.errors import HeadraceError
 from engine.model.time import SECOND
 
@@ -36,7 +37,7 @@ _TEXT, _NUMBER, _BOOLEAN, _JSON = Kind.TEXT, Kind.NUMBER, Kind.BOOLEAN, Kind.JSO
 
 
 class WrongArguments(Exception):
-    """Whoever knows the function's name turns this into a message."""
+    """A call has too few or too many arguments. The caller, which knows the name, words that."""
 
 
 def build(function: Build, *args: Value) -> Value:
@@ -62,7 +63,7 @@ def plain(template: str, gives: Kind, *takes: Kind, optional: int = 0) -> Build:
 def add_time(unit: Value, amount: Value, start: Value) -> Value:
     name, start = _unit(unit), _time(start)
     sql = f"add_time('{name}', {convert(amount, _NUMBER).sql}, {start.sql}, {start.zone_sql})"
-    return Value(sql, start.kind if times.is_calendar_unit(name) else Kind.TIME, start.zone)
+    return Value(sql, Kind.TIME if name in LENGTH_OF else start.kind, start.zone)
 
 
 def time_between(unit: Value, earlier: Value, later: Value) -> Value:
@@ -83,7 +84,7 @@ def choose(pairs: list[tuple[Value, Value]], otherwise: Value = NULL) -> Value:
     *results, last = unify([*(result for _, result in pairs), otherwise])
     tests = (convert(test, _BOOLEAN) for test, _ in pairs)
     whens = " ".join(f"WHEN {a.sql} THEN {b.sql}" for a, b in zip(tests, results, strict=True))
-    return like(results[0], f"(CASE {whens} ELSE {last.sql} END)")
+    return typed_as(results[0], f"(CASE {whens} ELSE {last.sql} END)")
 
 
 def compare(operator: str, left: Value, right: Value) -> Value:
@@ -119,7 +120,7 @@ def or_null(function: Build) -> Build:
         value = build(function, *args)
         if args[0].kind not in (*TEXTS, _JSON):
             return value
-        return like(value, value.sql.replace("read_", "try_read_", 1))
+        return typed_as(value, value.sql.replace("read_", "try_read_", 1))
 
     return translate
 
@@ -136,7 +137,7 @@ def _time(value: Value) -> Value:
 
 def _truncate(unit: Value, moment: Value) -> Value:
     moment = _time(moment)
-    return like(moment, f"truncate_time('{_unit(unit)}', {moment.sql}, {moment.zone_sql})")
+    return typed_as(moment, f"truncate_time('{_unit(unit)}', {moment.sql}, {moment.zone_sql})")
 
 
 def _convert_zone(first: Value, second: Value, third: Value | None = None) -> Value:
@@ -160,7 +161,7 @@ def _to_text(value: Value, pattern: Value | None = None) -> Value:
 
 def _among(name: str, first: Value, *others: Value) -> Value:
     values = unify([first, *others])
-    return like(values[0], f"{name}({listed(values)})") if others else first
+    return typed_as(values[0], f"{name}({listed(values)})") if others else first
 
 
 def _decode(subject: Value, key: Value, result: Value, *more: Value) -> Value:

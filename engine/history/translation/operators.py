@@ -64,14 +64,12 @@ def cast(node: exp.Cast, value: Value) -> Value:
         if not scale.isdigit():
             raise unsupported(target)
         function = partial(functions.to_number, scale=Value(scale, Kind.NUMBER))
-    elif target.this in types.REAL_TYPES:
-        function = partial(convert, kind=Kind.NUMBER)
     elif target.this in types.TEXT_TYPES:
         return replace(convert(value, Kind.TEXT), column=None, is_aggregate=False)
-    elif target.is_type("boolean"):
-        function = partial(convert, kind=Kind.BOOLEAN)
-    elif target.is_type("variant"):
-        function = partial(convert, kind=Kind.JSON)
+    elif target.this in types.REAL_TYPES:
+        function = partial(convert, kind=Kind.NUMBER)
+    elif target.is_type("boolean", "variant"):
+        function = partial(convert, kind=Kind.BOOLEAN if target.is_type("boolean") else Kind.JSON)
     else:
         raise unsupported(target)
     found = (functions.or_null(function) if isinstance(node, exp.TryCast) else function)(value)
@@ -94,6 +92,5 @@ def matching(
     tail = f" ESCAPE {convert(translate(escape), Kind.TEXT).sql}" if escape else ""
     text = convert(subject, Kind.TEXT).sql
     tests = (template.format(text, convert(translate(p), Kind.TEXT).sql) + tail for p in patterns)
-    return Value(
-        f"({(' AND ' if isinstance(given, exp.All) else ' OR ').join(tests)})", Kind.BOOLEAN
-    )
+    joiner = " AND " if isinstance(given, exp.All) else " OR "
+    return Value(f"({joiner.join(tests)})", Kind.BOOLEAN)

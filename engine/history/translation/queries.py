@@ -8,12 +8,12 @@ from itertools import count
 from sqlglot import exp
 
 from engine.history.limits import MAX_SOURCES, MAX_TRANSLATED_CHARACTERS, too_complex
-from engine.history.narrowing import narrow, narrow_to_match
 from engine.history.parsing import only, unsupported
 from engine.history.relations.directory import find_function, find_view
 from engine.history.relations.relation import Relation, Source
-from engine.history.translation.expressions import Expressions
+from engine.history.translation.expressions import ExpressionTranslator
 from engine.history.translation.functions import FUNCTIONS, compare
+from engine.history.translation.pushdown import push_down, push_down_join
 from engine.history.translation.scopes import Field, Scope, Table
 from engine.history.translation.selects import Query, ordering, select, tail
 from engine.history.translation.values import Kind, Value, convert, listed, unify
@@ -26,6 +26,8 @@ _CLAUSES = ("expressions", "distinct", "from_", "joins", "where", "group", "havi
 
 
 class Translation:
+    """A query as SQL for the scratch database, with the sources that must be loaded for it."""
+
     def __init__(self, root: exp.Query) -> None:
         self.sources: list[Source] = []
         self._numbers = count(1)
@@ -59,8 +61,8 @@ class Translation:
             raise too_complex()
         return query
 
-    def _reader(self, scope: Scope, named: _Named) -> Expressions:
-        return Expressions(scope, partial(self._subquery, named))
+    def _reader(self, scope: Scope, named: _Named) -> ExpressionTranslator:
+        return ExpressionTranslator(scope, partial(self._subquery, named))
 
     def _subquery(self, named: _Named, node: exp.Expr, scope: Scope) -> Value:
         exists = isinstance(node, exp.Exists)
@@ -109,7 +111,7 @@ class Translation:
         order = ordering(node, table.fields, reader)
         return Query(f"SELECT * FROM {table.sql}{tail(node, order)}", table.fields)
 
-    def _from(self, node: exp.Expr, reader: Expressions, named: _Named) -> str:
+    def _from(self, node: exp.Expr, reader: ExpressionTranslator, named: _Named) -> str:
         if not node.args.get("from_"):
             return ""
         scope = reader.scope
@@ -153,7 +155,7 @@ class Translation:
         return Table(alias.casefold(), f"{sql} AS {own}", fields)
 
 
-def _join(join: exp.Join, table: Table, reader: Expressions) -> str:
+def _join(join: exp.Join, table: Table, reader: ExpressionTranslator) -> str:
     only(join, "this", "on", "using", "side", "kind")
     if join.kind not in ("", "INNER", "OUTER", "CROSS"):
         raise unsupported(join)
@@ -168,7 +170,7 @@ def _join(join: exp.Join, table: Table, reader: Expressions) -> str:
         tests.append(compare("=", left.read(), right.read()).sql)
         for found, other in ((left, right), (right, left)):
             if scope.table_of(found) in optional:
-                narrow_to_match(found, other, scope)
+                push_down_join(found, other, scope)
         scope.fields = [each for each in scope.fields if each is not left]
         own.remove(right)
         either = replace(FUNCTIONS["COALESCE"](left.value, right.value), column=left.name)
@@ -176,7 +178,7 @@ def _join(join: exp.Join, table: Table, reader: Expressions) -> str:
     scope.fields = [*shared, *scope.fields, *own]
     if condition := join.args.get("on"):
         tests.append(reader.test(condition).sql)
-        narrow(condition, reader, optional)
+        push_down(condition, reader, optional)
     return f" {join.side} JOIN {table.sql}" + (f" ON {' AND '.join(tests)}" if tests else "")
 
 
@@ -193,7 +195,7 @@ def _renamed(query: Query, node: exp.Expr) -> Query:
     return Query(query.sql, [*renamed, *query.fields[len(names) :]])
 
 
-def _values(node: exp.Expr, reader: Expressions) -> Query:
+def _values(node: exp.Expr, reader: ExpressionTranslator) -> Query:
     rows = [[*map(reader.value, row.expressions)] for row in node.expressions]
     if len({len(row) for row in rows}) != 1:
         raise HeadraceError("the rows of VALUES differ in length.", near=["VALUES"])
@@ -204,7 +206,9 @@ def _values(node: exp.Expr, reader: Expressions) -> Query:
     return Query(f"SELECT {names} FROM (VALUES {sql})", fields)
 
 
-def _arguments(call: exp.Expr, relation: Relation, reader: Expressions) -> dict[str, Value]:
+def _arguments(
+    call: exp.Expr, relation: Relation, reader: ExpressionTranslator
+) -> dict[str, Value]:
     known: Mapping[str, Kind] = relation.parameters or {}
     given: dict[str, Value] = {}
     for argument, name in zip(call.expressions, [*known, *known], strict=False):

@@ -34,6 +34,8 @@ class Table:
 
 @dataclass
 class Scope:
+    """The tables, columns and aliases that one SELECT can name."""
+
     outer: "Scope | None" = None
     tables: list[Table] = field(default_factory=list)
     #: What a bare `*` stands for. A column that USING joins on is here once.

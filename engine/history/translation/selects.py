@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from sqlglot import exp
 
 from engine.history.limits import MAX_COLUMNS, too_complex
-from engine.history.narrowing import narrow
 from engine.history.parsing import only, spelt, unsupported
 from engine.history.relations.relation import Top
-from engine.history.translation.expressions import Expressions, sort_key
+from engine.history.translation.expressions import ExpressionTranslator, sort_key
+from engine.history.translation.pushdown import push_down
 from engine.history.translation.scopes import Field, Scope
 from engine.history.translation.values import Value, listed
 from engine.model.errors import HeadraceError
@@ -23,14 +23,14 @@ class Query:
     fields: Sequence[Field]
 
 
-def select(node: exp.Expr, reader: Expressions, source: str) -> Query:
+def select(node: exp.Expr, reader: ExpressionTranslator, source: str) -> Query:
     """`source` is the FROM clause, whose tables are in the reader's scope."""
     scope, args = reader.scope, node.args
     fields = list(_select_list(node, reader))
     only_filtered = True
     if where := args.get("where"):
         source += f" WHERE {reader.test(where.this).sql}"
-        only_filtered = narrow(where.this, reader, scope.tables)
+        only_filtered = push_down(where.this, reader, scope.tables)
     keys = _group_keys(args["group"], fields, reader) if args.get("group") else []
     if keys:
         # SQLite would take a bare number for a place in the select list.
@@ -62,7 +62,7 @@ def select(node: exp.Expr, reader: Expressions, source: str) -> Query:
 
 
 def ordering(
-    node: exp.Expr, fields: Sequence[Field], reader: Expressions
+    node: exp.Expr, fields: Sequence[Field], reader: ExpressionTranslator
 ) -> list[tuple[Value, exp.Expr]]:
     keys = node.args["order"].expressions if node.args.get("order") else []
     if keys and isinstance(keys[0].this, exp.Var):  # ORDER BY ALL
@@ -77,7 +77,7 @@ def tail(node: exp.Expr, order: Sequence[tuple[Value, exp.Expr]]) -> str:
     return (f" ORDER BY {keys}" if keys else "") + (page if limit is not None or offset else "")
 
 
-def _select_list(node: exp.Expr, reader: Expressions) -> Iterator[Field]:
+def _select_list(node: exp.Expr, reader: ExpressionTranslator) -> Iterator[Field]:
     scope, count = reader.scope, 0
     for item in node.expressions:
         if isinstance(item, exp.Star):
@@ -103,7 +103,9 @@ def _starred(star: exp.Expr, fields: Sequence[Field], scope: Scope) -> list[Fiel
     return [each for each in fields if each not in left_out]
 
 
-def _group_keys(group: exp.Expr, fields: Sequence[Field], reader: Expressions) -> list[Value]:
+def _group_keys(
+    group: exp.Expr, fields: Sequence[Field], reader: ExpressionTranslator
+) -> list[Value]:
     only(group, "expressions", "all")
     if not group.args.get("all"):
         return [_by_place(key, fields) or reader.value(key) for key in group.expressions]

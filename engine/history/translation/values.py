@@ -9,7 +9,7 @@ from engine.model.names import quote_text
 
 
 class Kind(Enum):
-    """Where kinds meet, all become the one that is listed first."""
+    """An expression's type. Where several meet, all become the one that is listed first."""
 
     TIME = "a timestamp"  # microseconds since the epoch
     DATE = "a date"  # the instant of its midnight
@@ -23,6 +23,8 @@ class Kind(Enum):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Value:
+    """A translated expression: its SQL for the scratch database, and what is known of it."""
+
     sql: str
     kind: Kind
     #: The zone in which a time is read, if it is not the service's.
@@ -108,8 +110,7 @@ def comparable(values: Sequence[Value]) -> list[Value]:
     return unify(values)
 
 
-def like(model: Value, sql: str) -> Value:
-    """Return a value of the same kind as `model`."""
+def typed_as(model: Value, sql: str) -> Value:
     return Value(sql, model.kind, model.zone)
 
 

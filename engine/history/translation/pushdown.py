@@ -1,10 +1,10 @@
-"""Find the parts of a query that let fewer rows be fetched for it."""
+"""Predicate pushdown: find the conditions of a query that let fewer rows be fetched for it."""
 
 from collections.abc import Collection, Iterator
 
 from sqlglot import exp
 
-from engine.history.translation.expressions import Expressions
+from engine.history.translation.expressions import ExpressionTranslator
 from engine.history.translation.operators import COMPARISONS
 from engine.history.translation.scopes import Field, Scope, Table
 from engine.history.translation.values import TEXTS, TIMES, Kind, Value, comparable
@@ -12,25 +12,25 @@ from engine.history.translation.values import TEXTS, TIMES, Kind, Value, compara
 _FLIPPED = {"=": "IN", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 
-def narrow(condition: exp.Expr, reader: Expressions, tables: Collection[Table]) -> bool:
-    """Note what a condition demands of `tables`. Return whether that is all it demands.
+def push_down(condition: exp.Expr, reader: ExpressionTranslator, tables: Collection[Table]) -> bool:
+    """Push a condition's comparisons down to `tables`. Return whether none was left over.
 
-    Each noted test fails on NULL, so it holds on the optional side of an outer join too.
+    Each such test fails on NULL, so it holds on the optional side of an outer join too.
     """
     condition = condition.unnest()
     parts = list(condition.flatten()) if isinstance(condition, exp.And) else [condition]
     whole = True
     for part in parts:
-        noted = [
-            _note(found, operator, others, reader)
+        pushed = [
+            _push(found, operator, others, reader)
             for column, operator, others in _comparisons(part)
             if (found := _field(column, reader.scope, tables))
         ]
-        whole &= bool(noted) and all(noted)
+        whole &= bool(pushed) and all(pushed)
     return whole
 
 
-def narrow_to_match(found: Field, other: Field, scope: Scope) -> None:
+def push_down_join(found: Field, other: Field, scope: Scope) -> None:
     """Note that a column has to equal one in another table."""
     own, table = scope.table_of(found), scope.table_of(other)
     if table is None or table is own or found.value.kind is not other.value.kind:
@@ -58,12 +58,14 @@ def _field(node: exp.Expr, scope: Scope, tables: Collection[Table]) -> Field | N
     return found if table and table.source and table in tables else None
 
 
-def _note(found: Field, operator: str, others: list[exp.Expr], reader: Expressions) -> bool:
+def _push(
+    found: Field, operator: str, others: list[exp.Expr], reader: ExpressionTranslator
+) -> bool:
     assert found.origin
     (source, column), first = found.origin, others[0]
     if isinstance(first, exp.Column) and len(others) == 1:
         if operator == "IN" and (other := reader.scope.own(first.name, first.table)):
-            narrow_to_match(found, other, reader.scope)
+            push_down_join(found, other, reader.scope)
         return False
     if isinstance(first, exp.In) and first.args.get("query"):
         query = reader.translated[id(first.args["query"])]

@@ -1,0 +1,1 @@
+"""The calendar arithmetic and date patterns that WHEN and the history share."""
