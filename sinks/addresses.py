@@ -54,7 +54,7 @@ def person_at(address: str) -> Person:
 
 
 def mentions(people: Iterable[Person], id_field: str) -> tuple[list[str], list[str]]:
-    """Return the IDs by which a robot calls on people, and the mobiles of those who have none."""
+    """Return the IDs by which a robot mentions people, and the mobiles of those who have none."""
     ids, mobiles = [], []
     for person in people:
         if found := _usable(user_id, getattr(person, id_field)):

@@ -40,7 +40,7 @@ class Advice:
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """The service's own code and words, and what we make of them."""
+    """The result of one delivery: our verdict, with the service's own code and message."""
 
     verdict: Verdict
     code: str = ""
@@ -94,12 +94,12 @@ def connection_failure(error: BaseException) -> Undelivered:
 
 
 class Sink(ABC, Generic[S]):
-    """A kind of sink names its `Settings` and implements `send`."""
+    """Sends messages through one service. A subclass names its `Settings` and implements `send`."""
 
     Settings: ClassVar[type[SinkSettings]] = SinkSettings
     #: The field of `Person` that addresses a message. None for a group or a program.
     contact: ClassVar[str | None] = None
-    #: The fields of `Person` by which a group's robot can call on someone.
+    #: The fields of `Person` by which a group's robot can mention someone.
     mentions_by: ClassVar[Sequence[str]] = ()
     #: The service's documented limits, which `rate_limit` replaces.
     limits: ClassVar[Sequence[Rate]] = ()

@@ -86,6 +86,7 @@ class EmailSettings(SinkSettings):
 class Email(Sink[EmailSettings]):
     Settings = EmailSettings
     contact = "email"
+    address = staticmethod(mailbox)
     takes_attachments = True
 
     @property
@@ -99,9 +100,6 @@ class Email(Sink[EmailSettings]):
     @property
     def _port(self) -> int:
         return self.settings.port or _PORTS[self._security]
-
-    def address(self, text: str) -> str:
-        return mailbox(text)
 
     async def send(self, message: Message, recipient: str) -> str:
         settings = self.settings

@@ -45,6 +45,6 @@ class Message:
     data: Mapping[str, Any] = field(default_factory=dict)
     #: Short values for the variables of an SMS template.
     variables: Mapping[str, str] = field(default_factory=dict)
-    #: Whom a group's robot calls on.
+    #: Whom a group's robot mentions.
     mentions: Sequence[Person] = ()
     attachment: Attachment | None = None

@@ -36,7 +36,7 @@ class Redactor:
 
 
 def _parts(secret: str) -> Iterator[str]:
-    """Yield a secret, and those pieces of it that would be enough for a thief."""
+    """Yield a secret, and those pieces of it that alone would give access."""
     yield secret
     yield re.sub(r"^(whsec_|Bearer |Basic |Token )", "", secret)
     if not re.match("https?://", secret, re.IGNORECASE):

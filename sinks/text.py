@@ -1,4 +1,4 @@
-"""Lay a message out as plain text that does nothing but say what it says, within a size limit."""
+"""Lay a message out as plain text, with no live links, mentions or markup, within a size limit."""
 
 import json
 import re

@@ -21,13 +21,13 @@ class AppSettings(SinkSettings):
 
 
 class TokenSink(HttpSink[S]):
+    """Fetches an access token, caches it, and renews it before it expires."""
+
     advice: ClassVar[Mapping[str, Advice]]
+    address = staticmethod(user_id)
 
     _token: str | Undelivered = ""
     _good_until = 0.0
-
-    def address(self, text: str) -> str:
-        return user_id(text)
 
     @abstractmethod
     def token_request(self) -> tuple[str, dict[str, str]]:

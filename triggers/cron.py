@@ -21,6 +21,8 @@ _read = lru_cache(maxsize=1024)(Pattern)
 
 
 class Cron:
+    """The instants at which an expression fires in a zone."""
+
     def __init__(self, expression: str, zone: ZoneInfo) -> None:
         self.expression = expression
         self.zone = zone

@@ -10,8 +10,16 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from itertools import product
 
-from triggers.cron_days import QuartzDay, read_days, read_weekdays
-from triggers.cron_fields import HOUR, MINUTE, MONTH, SECOND, YEAR
+from triggers.cron_fields import (
+    HOUR,
+    MINUTE,
+    MONTH,
+    SECOND,
+    YEAR,
+    QuartzDay,
+    read_days,
+    read_weekdays,
+)
 from triggers.errors import TriggerError
 
 MAX_LENGTH = 1_000

@@ -51,7 +51,7 @@ class Graph:
 
 
 class Progress:
-    """One run's way through a graph. Each task is decided once, and each edge visited once."""
+    """Decides which tasks of one run start. It visits each task and each edge once."""
 
     def __init__(self, graph: Graph, suspended: Collection[str]) -> None:
         self._graph = graph

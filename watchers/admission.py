@@ -15,10 +15,10 @@ from watchers.writers import OPEN
 
 @dataclass(frozen=True, slots=True)
 class Admission:
-    """A file that the event covers must be just as it was reported.
+    """Says whether a load may read a file in a watched folder.
 
-    One that is not will get a report of its own. The folder's other files have no report to go
-    by, so their age decides.
+    A file that the event covers must be unchanged since it was reported; a change gets a new
+    report. The folder's other files are never reported, so their age decides.
     """
 
     selection: Selection

@@ -23,7 +23,7 @@ class Unwatchable(WatchError):
 
 @dataclass(frozen=True, slots=True)
 class Look:
-    """What one look found. `change` and `moves` must be stored together or not at all."""
+    """What one poll found. `change` and `moves` must be stored together or not at all."""
 
     change: Change | None = None
     #: The cursor's keys that get a new value, or None to go.

@@ -1,11 +1,10 @@
 """What a watcher reports, and how several reports become one."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
 from itertools import islice
-
-from watchers.tables.iso_text import covering
 
 ADDED, MODIFIED, DELETED = "added", "modified", "deleted"
 
@@ -14,6 +13,7 @@ _NAMED = 3
 #: (rank, value): a column's value, after a number that sorts it where its spelling cannot.
 #: ISO 8601 text has the rank 0.
 Bound = tuple[float, str | int | float]
+_DATE_LENGTH = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +76,7 @@ def span_over(bounds: Sequence[Bound], in_session_zone: bool, again: bool) -> Sp
         return None
     low, high = min(bounds, key=_order), max(bounds, key=_order)
     texts = {value for rank, value in bounds if rank == 0 and isinstance(value, str)}
-    if {low[1], high[1]} <= texts and (wider := covering(texts)) != (low[1], high[1]):
+    if {low[1], high[1]} <= texts and (wider := _covering(texts)) != (low[1], high[1]):
         return Span((0, wider[0]), (0, wider[1]), in_session_zone, again=True)
     return Span(low, high, in_session_zone, again)
 
@@ -98,3 +98,30 @@ def load(text: str) -> Change:
         return Files(stored["files"])
     low, high = tuple(stored["from"]), tuple(stored["to"])
     return Span(low, high, stored.get("in_session_zone", False), stored.get("_again", False))
+
+
+def _covering(texts: Collection[str]) -> tuple[str, str]:
+    """Give bounds that hold all these ISO 8601 texts, whether compared as text or as times.
+
+    Mixed forms or offsets may leave no such pair among them. Dates a day further out then serve.
+    """
+    low, high = min(texts), max(texts)
+    try:
+        times = {text: _seconds(text) for text in texts}
+        if (times[low], times[high]) == (min(times.values()), max(times.values())):
+            return low, high
+        return min(_day(text, -1) for text in texts), max(_day(text, 2) for text in texts)
+    except (ValueError, OverflowError):
+        return low, high
+
+
+def _seconds(text: str) -> int:
+    time = datetime.fromisoformat(text)
+    return int(time.replace(tzinfo=time.tzinfo or UTC).timestamp())
+
+
+def _day(text: str, days: int) -> str:
+    """A date is left as it is, or each merge would widen the bounds again."""
+    if len(text) == _DATE_LENGTH:
+        return text
+    return str(date.fromisoformat(text[:_DATE_LENGTH]) + timedelta(days))

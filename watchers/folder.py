@@ -25,7 +25,7 @@ def _monotonic() -> int:
 
 
 class FolderWatcher:
-    """The cursor holds each reported file's signature.
+    """Watches a `Selection` of files. The cursor holds each reported file's signature.
 
     A file has settled when two scans, `settle` apart, saw it the same. Its mtime is no proof:
     copies keep an old one, and a file server has its own clock.

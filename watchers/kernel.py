@@ -11,8 +11,8 @@ import structlog
 #: watchfiles checks this often. It trades idle CPU against the time until a scan wakes.
 _STEP_MS = 7
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 30.0
-#: The third failure in a row leads to this pause. One or two may be a folder that has just gone.
-_PAUSE_WHEN_TOLD = 1.0
+#: The pause after a third failure, which is logged. One or two may be a folder that has just gone.
+_PAUSE_WHEN_LOGGED = 1.0
 #: watchfiles returns this often even if nothing has changed, which shows that it is watching.
 _TIMEOUT_MS = 5_000
 
@@ -21,6 +21,8 @@ Wake = Callable[[], None]
 
 
 class Notifier:
+    """Wakes a folder's watchers when the kernel reports a change in it."""
+
     def __init__(self) -> None:
         self._folders: dict[Wake, dict[str, int]] = {}
         self._wakes: dict[str, set[Wake]] = {}
@@ -55,7 +57,7 @@ class Notifier:
             except* (OSError, RuntimeError) as errors:
                 # Mostly the kernel's limits. The scans go on at their own pace.
                 pause = min(pause * 4, _LONGEST_PAUSE)
-                if pause >= _PAUSE_WHEN_TOLD and not self.trouble:
+                if pause >= _PAUSE_WHEN_LOGGED and not self.trouble:
                     self.trouble = _explain(errors)
                     _log.warning("file notifications are off", error=self.trouble)
             await anyio.sleep(pause)

@@ -6,8 +6,9 @@ from contextlib import asynccontextmanager
 
 
 class Turns:
+    """A lock that releases itself after `seconds`, while its holder goes on."""
+
     def __init__(self, seconds: float) -> None:
-        """After `seconds`, a holder goes on beside whoever is next."""
         self.waiting = 0
         self._seconds = seconds
         self._lock = asyncio.Lock()

@@ -7,17 +7,17 @@ from argparse import Namespace
 
 
 def run(args: Namespace) -> int:
-    # By default SIGHUP ends a process, and importing the service takes long enough to meet one.
+    # By default SIGHUP ends a process, and one may arrive while the service is being imported.
     # The config is read after that, so the edit that the signal announced is not missed.
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    # By default, thousands of waiting runs are gone through many times.
+    # With the default thresholds, the collector scans thousands of waiting runs over and over.
     gc.set_threshold(50_000, 10, 2)
 
     import uvloop
 
+    from engine.cli.process.lifecycle import serve
     from engine.cli.process.logs import configure_logging
     from engine.cli.process.memory import release_regularly
-    from engine.cli.process.signals import serve
 
     async def main() -> None:
         release_regularly()

@@ -1,4 +1,4 @@
-"""The keys of a stage on S3. No message here repeats a value, which may be a secret."""
+"""The settings of a stage on S3. No message here repeats a value, which may be a secret."""
 
 import re
 import ssl

@@ -17,6 +17,8 @@ from sinks.settings import SinkSettings
 
 @dataclass(frozen=True, slots=True)
 class Declared:
+    """An object of the catalog that the config defines, with the table that does so."""
+
     kind: ObjectKind[Any]
     definition: Any
     table: Table
@@ -30,6 +32,8 @@ class SinkDef:
 
 @dataclass(frozen=True, slots=True)
 class Config:
+    """A checked config file. A reload replaces it whole."""
+
     path: Path
     service: ServiceSettings
     #: Warehouses and sinks, by their names in lower case.

@@ -45,6 +45,8 @@ def _check_size(value: Any, depth: int = 0) -> None:
 
 
 class Document:
+    """A parsed TOML file. It keeps the text, since tomllib does not say where a key is."""
+
     def __init__(self, path: Path) -> None:
         if not path.exists():
             raise HeadraceError(f"there is no {path}. Name it with -c, or run: headrace init")

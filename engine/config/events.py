@@ -1,13 +1,13 @@
 """The [events] tables."""
 
-from engine.config.table import Section, Table
+from engine.config.table import Table
 from engine.language.options.events import KEYS_OF, REQUIRED, options_of, with_options
 from engine.model.errors import did_you_mean
-from engine.model.events import EVENT, EventDef, EventKind
+from engine.model.events import EventDef, EventKind
 from engine.model.names import Name
 
 
-def _read(name: Name, table: Table, project: str) -> EventDef:
+def read_event(name: Name, table: Table, project: str) -> EventDef:
     if "kind" not in table.data:
         raise table.error('the key "kind" is missing. Write "folder", "file" or "table".')
     word = str(table.data["kind"]).lower()
@@ -19,6 +19,3 @@ def _read(name: Name, table: Table, project: str) -> EventDef:
     options = table.options({**options_of(kind), "kind": str}, *required)
     del options["kind"]
     return with_options(EventDef(name, kind), options)
-
-
-SECTIONS = [Section("events", EVENT, _read)]

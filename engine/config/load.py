@@ -1,6 +1,8 @@
 """Read a config file whole."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from engine.config import events, stages, tasks
 from engine.config.config import Config, Declared, SinkDef
@@ -10,10 +12,31 @@ from engine.config.table import Table
 from engine.config.temporal import read_temporal
 from engine.language.syntax.cursor import parse_name
 from engine.model.errors import HeadraceError, did_you_mean
+from engine.model.events import EVENT
+from engine.model.names import Name
+from engine.model.objects import ObjectKind
+from engine.model.schedules import SCHEDULE
+from engine.model.stages import FILE_FORMAT, STAGE
+from engine.model.tasks import TASK
 from sinks.registry import UnusableKind, settings_model
 
-#: The tables that declare objects of the catalog.
-SECTIONS = [*events.SECTIONS, *stages.SECTIONS, *tasks.SECTIONS]
+
+class Section(NamedTuple):
+    """Tables `[name.X]` that declare objects of the catalog."""
+
+    name: str
+    kind: ObjectKind[Any]
+    #: Takes the object's name, its table and the service's project.
+    read: Callable[[Name, Table, str], Any]
+
+
+SECTIONS = [
+    Section("events", EVENT, events.read_event),
+    Section("file_formats", FILE_FORMAT, stages.read_file_format),
+    Section("stages", STAGE, stages.read_stage),
+    Section("tasks", TASK, tasks.read_task),
+    Section("schedules", SCHEDULE, tasks.read_schedule),
+]
 
 
 def load_config(path: Path) -> Config:

@@ -1,11 +1,10 @@
 """The [stages] and [file_formats] tables."""
 
 from dataclasses import replace
-from typing import Any
 
 from engine.config.buckets import bucket_options, period, read_bucket
 from engine.config.config import Config
-from engine.config.table import Section, Table
+from engine.config.table import Table
 from engine.language.statements.stages import (
     FILE_FORMAT_OPTIONS,
     STAGE_OPTIONS,
@@ -14,7 +13,7 @@ from engine.language.statements.stages import (
 )
 from engine.model.errors import HeadraceError
 from engine.model.names import Name
-from engine.model.stages import FILE_FORMAT, STAGE, BucketDef, FileFormatDef, StageDef
+from engine.model.stages import STAGE, BucketDef, FileFormatDef, StageDef
 
 
 def bucket_of(config: Config, name: Name) -> BucketDef:
@@ -28,7 +27,7 @@ def bucket_of(config: Config, name: Name) -> BucketDef:
     return read_bucket(declared.definition.name, declared.table)
 
 
-def _stage(name: Name, table: Table, project: str) -> StageDef:
+def read_stage(name: Name, table: Table, project: str) -> StageDef:
     url, remote = str(table.data.get("url", "")), [*bucket_options(table), "list_every"]
     if url.startswith("s3://"):
         return _bucket_stage(name, table)
@@ -45,7 +44,7 @@ def _stage(name: Name, table: Table, project: str) -> StageDef:
 
 
 def _bucket_stage(name: Name, table: Table) -> StageDef:
-    """The definition is stored and shown, so it takes nothing that a reference gave."""
+    """The definition is stored and shown, so its `${env:..}` and `${file:..}` are not filled in."""
     unread = dict.fromkeys(bucket_options(table), str)
     options = table.options({**STAGE_OPTIONS, **unread, "list_every": period})
     read_bucket(name, table)
@@ -53,15 +52,5 @@ def _bucket_stage(name: Name, table: Table) -> StageDef:
     return replace(stage, list_every=options.get("list_every", stage.list_every))
 
 
-def _file_format(name: Name, table: Table, project: str) -> FileFormatDef:
-    options = table.options(FILE_FORMAT_OPTIONS)
-    try:
-        return changed_format(FileFormatDef(name), options)
-    except HeadraceError as error:
-        raise table.error(error.message) from None
-
-
-SECTIONS: list[Section[Any]] = [
-    Section("file_formats", FILE_FORMAT, _file_format),
-    Section("stages", STAGE, _stage),
-]
+def read_file_format(name: Name, table: Table, project: str) -> FileFormatDef:
+    return changed_format(FileFormatDef(name), table.options(FILE_FORMAT_OPTIONS))

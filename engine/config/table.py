@@ -2,10 +2,10 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 from pydantic import BaseModel, ValidationError
@@ -13,8 +13,6 @@ from pydantic import BaseModel, ValidationError
 from engine.config.document import Document, read_text
 from engine.language.syntax.options import Check
 from engine.model.errors import HeadraceError, did_you_mean
-from engine.model.names import Name
-from engine.model.objects import D, ObjectKind
 
 _REFERENCE = re.compile(r"\$\{(env|file):([^}]*)\}")
 _SHELL_STYLE = re.compile(r"\$\{(?:ENV:)?([A-Z][A-Z0-9_]*)\}")
@@ -24,6 +22,8 @@ _M = TypeVar("_M", bound=BaseModel)
 
 @dataclass(frozen=True, slots=True)
 class Table:
+    """The `data` under a path of `keys` in a TOML document."""
+
     document: Document
     keys: tuple[str, ...]
     data: Mapping[str, Any]
@@ -117,13 +117,3 @@ class Table:
         if name not in os.environ:
             raise HeadraceError(f"the environment variable {name} is not set.")
         return os.environ[name]
-
-
-@dataclass(frozen=True, slots=True)
-class Section(Generic[D]):
-    """Tables `[name.X]` that declare catalog objects."""
-
-    name: str
-    kind: ObjectKind[D]
-    #: Takes the object's name, its table and the service's project.
-    read: Callable[[Name, Table, str], D]

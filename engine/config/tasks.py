@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from engine.config.document import read_text
-from engine.config.table import Section, Table
+from engine.config.table import Table
 from engine.language.body import read_body
 from engine.language.conditions.reader import parse_condition
 from engine.language.options.tasks import NAMED_SCHEDULE_OPTIONS, TASK_OPTIONS, merge_options
@@ -15,14 +14,14 @@ from engine.language.syntax.lexer import Source
 from engine.language.syntax.options import text, texts
 from engine.model.errors import HeadraceError
 from engine.model.names import Name
-from engine.model.schedules import SCHEDULE, ScheduleDef
-from engine.model.tasks import TASK, TaskDef
+from engine.model.schedules import ScheduleDef
+from engine.model.tasks import TaskDef
 
 #: What other schedulers call our keys. Their spelling is no guide: "cron" is nearest to "config".
 _ELSEWHERE = {"cron": "schedule", "interval": "schedule", "depends_on": "after", "query": "sql"}
 
 
-def _read_task(name: Name, table: Table, project: str) -> TaskDef:
+def read_task(name: Name, table: Table, project: str) -> TaskDef:
     for key in sorted(_ELSEWHERE.keys() & table.data.keys()):
         raise table.error(f'there is no such key. Did you mean "{_ELSEWHERE[key]}"?', key)
     options = table.options(
@@ -51,7 +50,7 @@ def _read_task(name: Name, table: Table, project: str) -> TaskDef:
     return define_task(name, source.text.strip(), after, condition, options, project)
 
 
-def _read_schedule(name: Name, table: Table, project: str) -> ScheduleDef:
+def read_schedule(name: Name, table: Table, project: str) -> ScheduleDef:
     known = NAMED_SCHEDULE_OPTIONS | {"flow": lambda value: parse_name(text(value), project)}
     options = table.options(known, "flow")
     return ScheduleDef(name, options.pop("flow"), merge_options({}, options))
@@ -67,9 +66,3 @@ def _inside(table: Table, key: str, *, keep_place: bool = False) -> Iterator[Non
             raise
         place = f"at line {error.where.line}, column {error.where.column}: " if error.where else ""
         raise table.error(place + error.message, key) from None
-
-
-SECTIONS: list[Section[Any]] = [
-    Section("tasks", TASK, _read_task),
-    Section("schedules", SCHEDULE, _read_schedule),
-]

@@ -36,7 +36,7 @@ def _named(config: Config, path: str) -> tuple[StageDef, str]:
 
 
 def _holding(config: Config, url: str) -> tuple[StageDef, str]:
-    """Of several stages, the innermost gives the keys."""
+    """Of several stages that hold the URL, the one with the longest prefix is taken."""
     found = [
         (each.definition, f"{url}/".removeprefix(root))
         for each in config.objects.values()

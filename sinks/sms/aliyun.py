@@ -91,9 +91,7 @@ class AliyunSettings(SinkSettings):
 class AliyunSms(HttpSink[AliyunSettings]):
     Settings = AliyunSettings
     contact = "phone"
-
-    def address(self, text: str) -> str:
-        return phone(text)
+    address = staticmethod(phone)
 
     async def send(self, message: Message, recipient: str) -> str:
         settings, query, url = self.settings, self._query(message, recipient), self.at("/")

@@ -19,7 +19,7 @@ _PROVIDERS: dict[str, type[Sink[Any]]] = {
 
 
 class _NoProvider(SinkSettings):
-    """Faults `provider` alone, since the other keys cannot be judged without it."""
+    """Reports only `provider`, since the other keys cannot be checked without it."""
 
     model_config = ConfigDict(extra="ignore")
 

@@ -112,9 +112,7 @@ class TencentSettings(SinkSettings):
 class TencentSms(HttpSink[TencentSettings]):
     Settings = TencentSettings
     contact = "phone"
-
-    def address(self, text: str) -> str:
-        return phone(text)
+    address = staticmethod(phone)
 
     def obstacle(self, recipient: str) -> str | None:
         if recipient.startswith("+86") and not self.settings.sign_name:

@@ -54,10 +54,8 @@ class TwilioSettings(SinkSettings):
 class TwilioSms(HttpSink[TwilioSettings]):
     Settings = TwilioSettings
     contact = "phone"
+    address = staticmethod(international)
     limits = (Rate(1, 1),)
-
-    def address(self, text: str) -> str:
-        return international(text)
 
     async def send(self, message: Message, recipient: str) -> str:
         settings = self.settings
@@ -90,6 +88,5 @@ class TwilioSms(HttpSink[TwilioSettings]):
         raise reply.refusal(code, said, advice)
 
     def _fits(self, text: str) -> bool:
-        return (
-            len(text.encode("utf-16-le")) // 2 <= self.settings.max_length
-        )  # an emoji counts twice
+        length = len(text.encode("utf-16-le")) // 2  # an emoji counts twice
+        return length <= self.settings.max_length

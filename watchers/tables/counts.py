@@ -1,4 +1,4 @@
-"""Fit the counts of `older_rows` between a table's looks, and keep their results in its cursor."""
+"""Schedule the counts of `older_rows` between a table's looks."""
 
 import json
 import time
@@ -25,15 +25,17 @@ from watchers.tables.older_rows import (
 from watchers.tables.slices import HEAD, OPEN, Head, Slice, reaching, rescaled, span_of
 from watchers.tables.stamps import Stamps
 
-#: A count that broke the watcher is made again after so many times its length.
+#: A count that failed is tried again after this many times its duration.
 _BROKEN_REST_FACTOR = 20
-#: The last count, the rows that have grown old since, and what it found if that is yet to be told.
+#: The cursor's keys: the last count, the rows that have grown old since, and unreported changes.
 _OLDER, _AGED, _FOUND = "older", "aged", "found"
 
 
-class Counting:
+class CountScheduler:
+    """Runs one watcher's counts when they are due, and keeps their results in its cursor."""
+
     def __init__(self, fetch: Fetch, hashes: HashStore, clock: Callable[[], int]) -> None:
-        #: Why the last count broke the watcher.
+        #: Why the last count failed.
         self.refusal: str | None = None
         self._fetch = fetch
         self._hashes = hashes
@@ -42,7 +44,9 @@ class Counting:
         self._count_due = clock() + rest_after(0, len(_watchers))
 
     def is_due(self, cursor: Cursor, look: Look) -> bool:
-        return self._clock() >= self._count_due or (not self.refusal and _is_unnoted(cursor, look))
+        return self._clock() >= self._count_due or (
+            not self.refusal and _lacks_baseline(cursor, look)
+        )
 
     async def add_to(self, stamps: Stamps, cursor: Cursor, look: Look) -> Look:
         """Add to a look what has come in behind the slices that it read."""
@@ -119,10 +123,10 @@ class Counting:
 
 
 #: All in this process, which share the time that counts of older rows may take.
-_watchers: WeakSet[Counting] = WeakSet()
+_watchers: WeakSet[CountScheduler] = WeakSet()
 
 
-def untold(cursor: Cursor) -> Look | None:
+def unreported(cursor: Cursor) -> Look | None:
     return Look(changes.load(cursor[_FOUND]), {_FOUND: None}) if _FOUND in cursor else None
 
 
@@ -138,7 +142,7 @@ def older_entries(old: Head, cursor: Cursor) -> dict[str, str]:
     return {_OLDER: Counts([Bucket(FIRST_SLICE)], old.width, unreadable).dump()}
 
 
-def _is_unnoted(cursor: Cursor, look: Look) -> bool:
+def _lacks_baseline(cursor: Cursor, look: Look) -> bool:
     """Tell whether the older rows have yet to be noted, in slices of the present width."""
     older, head = (look.moves.get(key, cursor.get(key)) for key in (_OLDER, HEAD))
     if head == cursor[HEAD] or not head:  # most looks, which need not parse the buckets

@@ -77,6 +77,8 @@ def totals(buckets: Sequence[Bucket]) -> tuple[int, int]:
 
 @dataclass(frozen=True, slots=True)
 class Counts:
+    """The stored result of the last count."""
+
     buckets: list[Bucket]
     #: The width of the slices that they go by.
     width: int

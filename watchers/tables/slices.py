@@ -26,6 +26,8 @@ Holds = dict[str, float | None]
 
 
 class Slice(NamedTuple):
+    """A summary of the rows whose timestamps fall in one interval."""
+
     #: The count, the checksum and perhaps each row's hash, as the cursor keeps them.
     digest: str
     low: Bound
@@ -40,6 +42,8 @@ class Slice(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Head:
+    """The cursor's header: how wide the slices are, and which are watched."""
+
     width: int
     #: The first slice that is watched, or None for all.
     floor: int | None = None

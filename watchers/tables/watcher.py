@@ -20,7 +20,7 @@ from watchers import changes
 from watchers.base import SECOND, Cursor, Look, WatchError
 from watchers.changes import Change
 from watchers.tables import slices as table_slices
-from watchers.tables.counts import Counting, no_older_rows, older_entries, untold
+from watchers.tables.counts import CountScheduler, no_older_rows, older_entries, unreported
 from watchers.tables.older_rows import HashStore, Rows
 from watchers.tables.slices import (
     EASTMOST_OFFSET,
@@ -74,7 +74,7 @@ class _Quiet(NamedTuple):
 
 
 class TableWatcher:
-    """With an empty cursor, a look only notes the newest rows, and the next one the others."""
+    """Watches one timestamp column. The first two looks only record the rows that are there."""
 
     def __init__(
         self,
@@ -86,7 +86,7 @@ class TableWatcher:
     ) -> None:
         self._first_notice: str | None = None
         self._source = source
-        self._counting = Counting(source.fetch, hashes, clock)
+        self._counting = CountScheduler(source.fetch, hashes, clock)
         self._lookback = lookback
         self._width = max(lookback // SLICES_IN_LOOKBACK, SECOND)
         self._clock = clock
@@ -102,7 +102,7 @@ class TableWatcher:
         return {_STARTING: None, **no_older_rows(cursor)}
 
     async def look(self, cursor: Cursor) -> Look:
-        if found := untold(cursor):
+        if found := unreported(cursor):
             return found
         try:
             if _STARTING in cursor:
@@ -248,9 +248,7 @@ class TableWatcher:
         if not trusted:
             return head
         floor = await self._floor(stamps, trusted[0])
-        return (
-            head if head.floor is not None and floor <= head.floor else replace(head, floor=floor)
-        )
+        return replace(head, floor=floor if head.floor is None else max(floor, head.floor))
 
     async def _read(self, stamps: Stamps, head: Head, newest: Newest | None) -> Rows:
         # Two more, for the unreadable rows and for the slice that comes in two parts.

@@ -135,7 +135,7 @@ class Client:
             is_json = response.headers.get_content_type() == "application/json"
             if response.status != HTTPStatus.OK or not is_json:
                 raise self._refusal(response)
-            with _in_flight():
+            with _reporting_lost_connection():
                 return str(json.load(response)["url"])
 
     def close(self) -> None:
@@ -158,7 +158,7 @@ class Client:
         content = json.dumps(body, ensure_ascii=False).encode(errors="replace") if body else None
         with closing(_connect(address)) as connection:
             connection.sock.settimeout(self._timeout)
-            with _in_flight():
+            with _reporting_lost_connection():
                 connection.request(method, urlsplit(address.url).path + path, content, headers)
                 response = connection.getresponse()
             with response:
@@ -173,7 +173,7 @@ class Client:
             )
         if response.status == HTTPStatus.UNAUTHORIZED and os.environ.get("HEADRACE_TOKEN"):
             return HeadraceError("The service does not accept the token in HEADRACE_TOKEN.")
-        with _in_flight():
+        with _reporting_lost_connection():
             content = response.read(65_536)
         try:
             return HeadraceError(str(json.loads(content)["error"]["message"]))
@@ -225,7 +225,7 @@ def _events(response: http.client.HTTPResponse) -> Iterator[dict[str, Any]]:
     # `readline` would take a reply that is cut short for a whole one; `read1` raises.
     pending = bytearray()
     while True:
-        with _in_flight():
+        with _reporting_lost_connection():
             chunk = response.read1(1 << 20)
         if not chunk:
             return
@@ -236,7 +236,7 @@ def _events(response: http.client.HTTPResponse) -> Iterator[dict[str, Any]]:
 
 
 @contextmanager
-def _in_flight() -> Iterator[None]:
+def _reporting_lost_connection() -> Iterator[None]:
     try:
         yield
     except (OSError, http.client.HTTPException):

@@ -18,6 +18,8 @@ _FORMULA = re.compile(r"\s*+(?![+-][0-9.]+(?:[eE][+-]?[0-9]+)?\Z|-\Z)[=+\-@]")
 
 
 class Printer:
+    """Prints replies as a table, JSON or CSV. `raw` leaves formulas in CSV unescaped."""
+
     def __init__(self, form: str, *, raw: bool = False) -> None:
         self.form = form
         self._raw = raw
@@ -51,7 +53,7 @@ class Printer:
         changed = 0
         for row in (reply["columns"], *_values(reply)):
             cells = [_text(value) for value in row]
-            safe = cells if self._raw else [_inert(cell) for cell in cells]
+            safe = cells if self._raw else [_escape_for_spreadsheet(cell) for cell in cells]
             changed += sum(before != after for before, after in zip(cells, safe, strict=True))
             writer.writerow(safe)
         if changed:
@@ -91,6 +93,6 @@ def _json(value: Any) -> str:
     return UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
-def _inert(cell: str) -> str:
+def _escape_for_spreadsheet(cell: str) -> str:
     shown = cell if cell.isprintable() else "\r\n".join(map(visible, cell.split("\r\n")))
     return f"'{shown}" if _FORMULA.match(cell) else shown

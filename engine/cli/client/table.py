@@ -33,7 +33,7 @@ class _Column:
 def lay_out(headings: Sequence[str], rows: Sequence[Sequence[str]], width: int) -> Iterator[str]:
     """Yield a table's lines. A `width` of 0 is no limit.
 
-    When the table is too wide, a single row is turned on its side and several rows are shown in
+    When the table is too wide, a single row is transposed and several rows are shown in
     bands of columns. Nothing is left out.
     """
     texts = list(zip(headings, *rows, strict=True))
@@ -43,12 +43,12 @@ def lay_out(headings: Sequence[str], rows: Sequence[Sequence[str]], width: int) 
     elif _width(columns) <= width:
         yield from _table(columns)
     elif len(rows) == 1:
-        yield from _on_its_side(headings, rows[0], width)
+        yield from _transposed(headings, rows[0], width)
     else:
         yield from _in_bands(texts, width)
 
 
-def _on_its_side(headings: Sequence[str], row: Sequence[str], width: int) -> Iterator[str]:
+def _transposed(headings: Sequence[str], row: Sequence[str], width: int) -> Iterator[str]:
     """A long word is left for the terminal to wrap, so that a token can be copied whole."""
     names = _column(headings, width // 2)
     values = _column(row, width - names.width - len(_GAP), chop=False)

@@ -1,5 +1,98 @@
 """`headrace demo`: bicycle-hire files keep arriving, and a flow loads and summarises them."""
 
-from engine.cli.demo.show import run
+import socket
+from argparse import Namespace
+from dataclasses import replace
+from importlib.resources import files
+from pathlib import Path
 
-__all__ = ["run"]
+import anyio
+import uvloop
+
+from engine.cli.demo import trips
+from engine.cli.demo.narrator import Narrator
+from engine.cli.process.lifecycle import handling_signals, reload_on_request
+from engine.cli.process.logs import configure_logging
+from engine.config.load import load_config
+from engine.model.errors import HeadraceError
+from engine.service import open_service
+
+_SECONDS_APART = 5
+#: A demo that is left running stops filling the disk after this many files.
+_MOST_FILES = 1000
+_FIRST_RUN_SECONDS = 60
+
+
+def run(args: Namespace) -> int:
+    _write_files(args.dir)
+    with (args.dir / "service.log").open("a", encoding="utf-8") as log:
+        configure_logging(log, style="text")
+        uvloop.run(_show(args.dir, args.port, args.exit))
+    return 0
+
+
+def _write_files(folder: Path) -> None:
+    """The files of an earlier demo stay, with any edits, so that it carries on."""
+    ours = files("engine.cli.demo")
+    config = folder / "config.toml"
+    title = (ours / "config.toml").read_bytes().splitlines()[0]
+    is_a_demo = config.exists() and title in config.read_bytes()
+    taken = ("config.toml", "flow.sql", "warehouse.db", "data", "inbox")
+    if not is_a_demo and (found := [name for name in taken if (folder / name).exists()]):
+        raise HeadraceError(
+            f"{folder / found[0]} is not the demo's, and was left as it is. "
+            "Give --dir a new or empty folder."
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in ("config.toml", "flow.sql"):
+        if not (folder / name).exists():
+            (folder / name).write_bytes((ours / name).read_bytes())
+    (folder / "inbox").mkdir(exist_ok=True)
+
+
+async def _show(folder: Path, port: int | None, once: bool) -> None:
+    config = load_config(folder / "config.toml")
+    if port is None:
+        port = config.service.port if _is_free(config.service.host, config.service.port) else 0
+    config = replace(config, service=replace(config.service, port=port))
+    with handling_signals() as signals:
+        async with open_service(config) as service, anyio.create_task_group() as group:
+            await service.execute(await anyio.Path(folder / "flow.sql").read_text("utf-8-sig"))
+            narrator = Narrator(service, folder)
+            await narrator.introduce()
+            group.start_soon(_feed, folder / "inbox", narrator, 1 if once else _MOST_FILES)
+            group.start_soon(reload_on_request, service, signals)
+            await (_follow_one if once else _follow_all)(narrator)
+            group.cancel_scope.cancel()
+    narrator.conclude()
+
+
+async def _follow_one(narrator: Narrator) -> None:
+    with anyio.move_on_after(_FIRST_RUN_SECONDS):
+        if await narrator.first_run():
+            return
+        raise HeadraceError("The demo's flow did not succeed.")
+    raise HeadraceError("No run of the demo's flow ended in time. Is load_trips suspended?")
+
+
+async def _follow_all(narrator: Narrator) -> None:
+    await narrator.first_run()
+    await narrator.suggest()
+    await narrator.later_runs()
+
+
+async def _feed(inbox: Path, narrator: Narrator, most: int) -> None:
+    day = 0
+    for _ in range(most):
+        while await anyio.Path(inbox / trips.file_name(day)).exists():
+            day += 1
+        narrator.arrival(trips.file_name(day), trips.deliver(inbox, day))
+        await anyio.sleep(_SECONDS_APART)
+
+
+def _is_free(host: str, port: int) -> bool:
+    try:
+        socket.create_server((host, port)).close()
+    except OSError:
+        return False
+    return True

@@ -1,4 +1,4 @@
-"""Free garbage by the clock, since the service's thresholds for collecting it are seldom met."""
+"""Collect garbage on a timer, since the service's high thresholds seldom start a collection."""
 
 import asyncio
 import ctypes
@@ -6,7 +6,7 @@ import gc
 import time
 
 _LEAST_REST_SECONDS = 30
-#: A collection stops the loop, so they grow apart where there is much to go through.
+#: A collection blocks the event loop, so the pause after one is this many times its length.
 _REST_FACTOR = 300
 # Only glibc has this, and without it keeps the pages that are freed in the middle of its heap.
 _malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", lambda pad: 0)

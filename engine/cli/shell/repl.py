@@ -48,6 +48,8 @@ Tab completes. Up and Ctrl-R recall. Ctrl-C cancels a statement. Alt-Enter sends
 
 
 class Shell:
+    """Reads statements and backslash commands at a prompt, and runs them in one session."""
+
     def __init__(self, client: Client, printer: Printer) -> None:
         self._client = client
         self._printer = printer
@@ -76,13 +78,13 @@ class Shell:
         with suppress(EOFError):
             while True:
                 try:
-                    self._obey(prompt.prompt())
+                    self._dispatch(prompt.prompt())
                 except KeyboardInterrupt:
                     print(end="\r", file=sys.stderr)  # back over the terminal's own ^C
                 except HeadraceError as error:
                     complain(str(error))
 
-    def _obey(self, text: str) -> None:
+    def _dispatch(self, text: str) -> None:
         own = _OWN_COMMAND.fullmatch(text)
         match (own[1].lower(), own[2] or "") if own else None:
             case None if text.strip():
@@ -125,7 +127,7 @@ def _keys() -> KeyBindings:
     return keys
 
 
-class _DiscreetHistory(FileHistory):
+class _HistoryWithoutSecrets(FileHistory):
     """Keeps statements that may hold a secret out of the file."""
 
     def store_string(self, string: str) -> None:
@@ -143,4 +145,4 @@ def _history() -> History:
     except OSError as error:
         say(f"History will not be kept: {error.filename}: {error.strerror}.", YELLOW)
         return InMemoryHistory()
-    return _DiscreetHistory(file)
+    return _HistoryWithoutSecrets(file)
