@@ -27,15 +27,11 @@ from engine.model.objects import ADMIN, Entry, Principal
 from engine.model.schedules import SCHEDULE, Schedule, named_schedule_key, own_schedule_key
 from engine.model.tasks import TASK, TaskDef
 from engine.model.time import Clock
-from engine.store.base import Row, Write
+from engine.store.base import Row
 from engine.store.nodes import Node
 from engine.store.queries import objects
 from engine.store.store import Store
 
-_REVISE = """
-    INSERT INTO meta VALUES ('catalog', ?)
-    ON CONFLICT (key) DO UPDATE SET value = excluded.value WHERE meta.value = ?
-"""
 _MENTIONS_FLOW = re.compile(r"\bflow\b", re.IGNORECASE)
 
 
@@ -85,7 +81,7 @@ class Catalog(Objects):
 
     @classmethod
     async def load(cls, store: Store, clock: Clock, config: Config, node: Node) -> "Catalog":
-        catalog = cls(store, clock, config, await store.read("SELECT * FROM objects"), node)
+        catalog = cls(store, clock, config, await objects.read_all(store), node)
         node.follow("meta", lambda keys: catalog.refresh())
         return catalog
 
@@ -201,7 +197,7 @@ class Catalog(Objects):
         ]
         revision = secrets.token_hex(8)
         if self._node:  # the lock is lost by a node that freezes, and this guard is not
-            writes.append(Write(_REVISE, (revision, self._revision or ""), expect_row=True))
+            writes.append(objects.revise(self._revision or "", revision))
         stored = self._store.submit([*writes, *plan.edit.extra_writes])
         held = locks.pop_all()
 
@@ -221,13 +217,13 @@ class Catalog(Objects):
     async def _refresh(self) -> None:
         if self._node is None:
             return
-        found = await self._store.read("SELECT value FROM meta WHERE key = 'catalog'")
-        if not found or found[0]["value"] == self._revision:
+        revision = await objects.meta(self._store, "catalog")
+        if revision in (None, self._revision):
             return
         # The rows may be newer than the revision, which then only causes one more look.
-        rows = await self._store.read("SELECT * FROM objects")
+        rows = await objects.read_all(self._store)
         edit = Edit(self, self.forest, self.config, ADMIN, lambda kind, entry: True, 0)
-        edit.changes, self._revision = self.differences(rows), found[0]["value"]
+        edit.changes, self._revision = self.differences(rows), revision
         tasks = edit.changed(TASK)
         links = {key: _links(entry) if entry else None for key, entry in tasks.items()}
         calls = self._calls | {key: _flow_called(entry) for key, entry in tasks.items()}

@@ -14,7 +14,7 @@ from engine.model.stages import FILE_FORMAT, STAGE
 from engine.model.streams import STREAM
 from engine.model.tasks import TASK
 from engine.model.users import ADMIN_ROLE, DROPPED_TASK, ROLE, TOKEN, USER, DroppedTask, departed
-from engine.store.base import Write
+from engine.store.queries.runs import forget_requests
 
 _NOTIFYING: list[ObjectKind[Any]] = [TASK, SCHEDULE]
 _OWNED: list[ObjectKind[Any]] = [*_NOTIFYING, EVENT, STREAM, STAGE, FILE_FORMAT, DROPPED_TASK]
@@ -42,8 +42,7 @@ def remember_owner(edit: Edit, name: Name) -> None:
 
 
 def drop_user(edit: Edit, name: Name) -> None:
-    spelled = edit.require(USER, name).name.name
-    edit.extra_writes.append(Write("DELETE FROM requests WHERE actor = ?", (spelled,)))
+    edit.extra_writes.append(forget_requests(edit.require(USER, name).name.name))
     _drop(edit, USER, name)
     for token in edit.all(TOKEN):
         if token.definition.user == name.key:

@@ -21,15 +21,10 @@ from engine.model.objects import Entry, ObjectKind
 from engine.model.schedules import SCHEDULE, named_schedule_key, own_schedule_key
 from engine.model.tasks import TASK, TaskDef
 from engine.model.time import to_datetime
-from engine.store.base import Write
-from engine.store.queries import event_handover, events, task_windows
+from engine.store.queries import event_handover, events, objects, task_windows
 from engine.store.store import Store
 from watchers.changes import summarize
 
-_KEEP_DEFAULT = """
-    INSERT INTO meta VALUES ('default_warehouse', ?)
-    ON CONFLICT (key) DO UPDATE SET value = excluded.value WHERE meta.value <> excluded.value
-"""
 _BINDERS: list[tuple[ObjectKind[Any], Any]] = [
     (TASK, own_schedule_key),
     (SCHEDULE, named_schedule_key),
@@ -62,9 +57,10 @@ async def pass_on(edit: Edit, store: Store, old_config: Config) -> None:
 async def _with_former_default(edit: Edit, store: Store, old_config: Config) -> Config:
     """At a start there is no older config, so the state keeps the default warehouse's name."""
     with suppress(HeadraceError):
-        edit.extra_writes.append(Write(_KEEP_DEFAULT, [edit.config.warehouse(None).name]))
-    for row in await store.read("SELECT value FROM meta WHERE key = 'default_warehouse'"):
-        service = replace(old_config.service, default_warehouse=row["value"])
+        name = edit.config.warehouse(None).name
+        edit.extra_writes.append(objects.set_meta("default_warehouse", name, if_changed=True))
+    if former := await objects.meta(store, "default_warehouse"):
+        service = replace(old_config.service, default_warehouse=former)
         return replace(old_config, service=service)
     return old_config
 

@@ -20,7 +20,11 @@ def new_id(now: int) -> str:
 def stay_above(known: str) -> None:
     """Take note of an id that an earlier process made."""
     global _last
-    _last = max(_last, int(known[:14], 16))
+    _last = max(_last, time_of(known))
+
+
+def time_of(made: str) -> int:
+    return int(made[:14], 16)
 
 
 def id_floor(instant: int) -> str:

@@ -6,31 +6,17 @@ from engine.model.notifications import Alert
 from engine.model.runs import Status
 from engine.notify import policy, reports
 from engine.runs.environment import Environment
-from engine.store.base import Write
+from engine.store.queries import alerts
 from engine.store.queries.runs import find_run
 
-ENDED = """
-    SELECT id FROM open_backfills WHERE NOT EXISTS
-    (SELECT 1 FROM runs WHERE backfill = open_backfills.id AND end_time IS NULL)
-"""
 _MOST_INSTANTS = 50
-_RUNS = """
-    SELECT id, status, scheduled_time, EXISTS (
-        SELECT 1 FROM failures f WHERE f.flow_key = runs.flow_key
-        AND f.scheduled_time = runs.scheduled_time
-    ) AS failing FROM runs WHERE backfill = ? ORDER BY scheduled_time
-"""
-
-
-def watch(backfill: str) -> Write:
-    return Write("INSERT INTO open_backfills VALUES (?) ON CONFLICT DO NOTHING", [backfill])
 
 
 async def summary(
     env: Environment, backfill: str, now: int, redact: reports.Redact
 ) -> reports.Report | None:
     """An instant that failed, and has been repaired meanwhile, counts as a success."""
-    rows = await env.store.read(_RUNS, backfill)
+    rows = await alerts.backfill_runs(env.store, backfill)
     counts = Counter(
         Status.SUCCEEDED if row["status"] == Status.FAILED and not row["failing"] else row["status"]
         for row in rows

@@ -3,15 +3,8 @@
 from engine.model.runs import Run, Status
 from engine.notify import policy, reports
 from engine.runs.environment import Environment
-from engine.store.base import Write
+from engine.store.queries import alerts
 from engine.store.queries.runs import attempts_of, find_run
-
-# A repair, a run by hand or the schedule's next run does the work of one that failed or was missed.
-_MADE_GOOD = """
-    SELECT 1 FROM runs WHERE flow_key = ? AND id > ? AND end_time <= ? AND scheduled_time >= ?
-    AND (status = 'SUCCEEDED' OR (status = 'SKIPPED' AND version IS NOT NULL))
-    AND (schedule = ? OR trigger = 'MANUAL') LIMIT 1
-"""
 
 
 def due_time(env: Environment, run: Run) -> int | None:
@@ -20,10 +13,6 @@ def due_time(env: Environment, run: Run) -> int | None:
     if schedule is None or schedule.notify.deadline is None or run.continues or run.backfill:
         return None
     return run.scheduled_time + schedule.notify.deadline
-
-
-def watch(run: Run, deadline: int) -> Write:
-    return Write("INSERT INTO deadlines VALUES (?, ?)", (run.id, deadline))
 
 
 async def judge(
@@ -51,5 +40,4 @@ async def _is_met(env: Environment, run: Run, deadline: int) -> bool:
     if run.status is Status.SUCCEEDED or (run.status is Status.SKIPPED and run.version):
         # One that started and was skipped found, by its WHEN, that there was nothing to do.
         return True
-    args = (run.flow_key, run.id, deadline, run.scheduled_time, run.schedule)
-    return bool(await env.store.read(_MADE_GOOD, *args))
+    return await alerts.was_made_up_for(env.store, run, deadline)

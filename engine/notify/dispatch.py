@@ -1,10 +1,9 @@
 """Move what has happened, and what has come due, through storm control into the outbox."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from engine.model.ids import new_id
 from engine.model.notifications import RUN_WARNED
 from engine.model.users import USER
 from engine.notify import backfills, deadlines, storm
@@ -13,38 +12,8 @@ from engine.notify.reports import Redact, Report, run_topic
 from engine.notify.threads import Thread, Threads
 from engine.notify.warned import Warned
 from engine.runs.environment import Environment
-from engine.store.base import Write, marks
-from engine.store.queries import outbox
+from engine.store.queries import alerts, failures, outbox
 from sinks.base import Sink
-
-_BATCH = 200
-_REPORTS = f"SELECT * FROM alert_reports ORDER BY id LIMIT {_BATCH}"
-_DUE = f"SELECT * FROM {{}} WHERE due_time <= ? ORDER BY due_time LIMIT {_BATCH}"
-_NEXT = f"""
-    SELECT (SELECT min(due_time) FROM deadlines) AS deadline,
-    (SELECT min(due_time) FROM alert_threads WHERE due_time IS NOT NULL) AS thread,
-    (SELECT min(id) FROM alert_reports) AS report, ({backfills.ENDED} LIMIT 1) AS backfill
-"""
-_FAILING = (
-    "SELECT schedule, backfilling, min(id) AS id FROM failures GROUP BY schedule, backfilling"
-)
-_KEEP = """
-    INSERT INTO alert_threads VALUES (?, ?, ?, ?) ON CONFLICT (topic, sink) DO UPDATE
-    SET thread = excluded.thread, due_time = excluded.due_time
-"""
-
-
-def file(report: Report) -> Write:
-    row = (new_id(report.alert.time), outbox.encode(report))
-    return Write("INSERT INTO alert_reports VALUES (?, ?)", row)
-
-
-async def next_due(env: Environment) -> int | None:
-    """Return when `dispatch` next has work."""
-    [row] = await env.store.read(_NEXT)
-    if row["report"] or row["backfill"]:
-        return 0
-    return min((row[key] for key in ("deadline", "thread") if row[key] is not None), default=None)
 
 
 async def dispatch(
@@ -57,26 +26,23 @@ async def dispatch(
     """
     store, gap = env.store, env.config.service.remind_after
     # Read first, so that the reports of a backfill's runs come before its summary.
-    ended = [row["id"] for row in await store.read(backfills.ENDED)]
-    filed = {row["id"]: outbox.decode(Report, row["report"]) for row in await store.read(_REPORTS)}
-    writes = [
-        Write("DELETE FROM alert_reports WHERE id = ?", [key], expect_row=True) for key in filed
-    ]
+    ended = await alerts.ended_backfills(store)
+    texts = await alerts.oldest_reports(store)
+    filed = {key: outbox.decode(Report, text) for key, text in texts.items()}
+    writes = list(map(alerts.take_report, filed))
     reports = await _without_false_recoveries(env, filed)
-    for backfill in ended if len(filed) < _BATCH else ():
+    for backfill in ended if len(filed) < alerts.BATCH else ():
         if report := await backfills.summary(env, backfill, now, redact):
             reports.append(report)
-        writes.append(Write("DELETE FROM open_backfills WHERE id = ?", [backfill], expect_row=True))
-    for row in await store.read(_DUE.format("deadlines"), now):
-        if report := await deadlines.judge(env, row["run_id"], row["due_time"], redact):
+        writes.append(alerts.take_backfill(backfill))
+    for run_id, deadline in (await alerts.due_deadlines(store, now)).items():
+        if report := await deadlines.judge(env, run_id, deadline, redact):
             reports.append(report)
-        writes.append(
-            Write("DELETE FROM deadlines WHERE run_id = ?", [row["run_id"]], expect_row=True)
-        )
-    topics = {row["topic"] for row in await store.read(_DUE.format("alert_threads"), now)}
-    topics.update(report.topic for report in reports if report.topic)
+        writes.append(alerts.take_deadline(run_id))
 
-    threads = Threads(await _threads(env, topics), now, gap)
+    topics = await alerts.due_topics(store, now) | {each.topic for each in reports if each.topic}
+    stored = [outbox.decode(Thread, text) for text in await alerts.threads(store, topics)]
+    threads = Threads(stored, now, gap)
     warned = Warned(store, now, redact)
     for report in reports:
         if report.alert.type == RUN_WARNED:
@@ -89,10 +55,9 @@ async def dispatch(
 
     for key, thread in threads.changed.items():
         if thread:
-            due = storm.due(thread.episode, gap)
-            writes.append(Write(_KEEP, (*key, outbox.encode(thread), due)))
+            writes.append(alerts.keep_thread(*key, thread, storm.due(thread.episode, gap)))
         else:
-            writes.append(Write("DELETE FROM alert_threads WHERE topic = ? AND sink = ?", key))
+            writes.append(alerts.drop_thread(*key))
     for telling in tellings:
         rows = rows_for(telling, find_sink(telling.audience.sink), env.catalog.of(USER), now)
         writes += map(outbox.insert, rows)
@@ -107,18 +72,11 @@ async def dispatch(
 async def _without_false_recoveries(env: Environment, filed: Mapping[str, Report]) -> list[Report]:
     """A success that leaves an earlier failure unrepaired is routine news, and ends no episode."""
     good = {key for key, report in filed.items() if report.topic and report.cause is None}
-    rows = await env.store.read(_FAILING) if good else ()
-    failing = {run_topic(row["schedule"], row["backfilling"]): row["id"] for row in rows}
+    earliest = await failures.earliest(env.store) if good else {}
+    failing = {run_topic(*whose): failure for whose, failure in earliest.items()}
     return [
         replace(report, topic=None)
         if key in good and not report.forget and failing.get(report.topic or "", key) < key
         else report
         for key, report in filed.items()
     ]
-
-
-async def _threads(env: Environment, topics: Collection[str]) -> Sequence[Thread]:
-    if not topics:
-        return ()
-    sql = f"SELECT thread FROM alert_threads WHERE topic IN ({marks(topics)})"
-    return [outbox.decode(Thread, row["thread"]) for row in await env.store.read(sql, *topics)]

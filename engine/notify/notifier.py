@@ -14,17 +14,16 @@ from anyio.abc import TaskGroup, TaskStatus
 from engine.catalog.catalog import Change
 from engine.config.config import Config
 from engine.model.errors import StateConflict, StateUnavailable
-from engine.model.ids import id_floor
 from engine.model.incidents import Incident, IncidentKind
 from engine.model.runs import Attempt, Run, Status, is_backfilling
 from engine.model.time import SECOND
-from engine.notify import backfills, deadlines, dispatch, policy, reports, succession, warned
+from engine.notify import deadlines, dispatch, policy, reports, succession
 from engine.notify.recipients import GONE
 from engine.notify.sender import SinkSender
 from engine.runs.environment import Environment
 from engine.runs.parts import Part
-from engine.store.base import Write, marks
-from engine.store.queries import failures, outbox
+from engine.store.base import Write
+from engine.store.queries import alerts, failures, outbox
 from sinks.base import Sink
 from sinks.redaction import Redactor
 
@@ -57,10 +56,9 @@ class Notifier(Part):
         env.node.wake_on(self._wake_senders, "nodes", "outbox")
 
     async def run(self, task_status: TaskStatus[None]) -> None:
-        pending = "SELECT DISTINCT sink FROM outbox WHERE status = 'PENDING'"
-        for row in await self.env.store.read(pending):
-            if row["sink"] not in self.env.config.sinks:
-                await self.env.store.write(outbox.abandon(row["sink"], *GONE))
+        for sink in await outbox.sinks_with_pending(self.env.store):
+            if sink not in self.env.config.sinks:
+                await self.env.store.write(outbox.abandon(sink, *GONE))
         async with anyio.create_task_group() as self._group:
             try:
                 self._follow_config()
@@ -83,7 +81,7 @@ class Notifier(Part):
             while True:
                 if self._orphans:
                     await self._pass_on()
-                if (due := await dispatch.next_due(self.env)) is None or due > now:
+                if (due := await alerts.next_due(self.env.store)) is None or due > now:
                     return due
                 now = self.env.clock.now()
                 for key in await dispatch.dispatch(self.env, now, self._sink, self._redact):
@@ -94,12 +92,12 @@ class Notifier(Part):
 
     def created(self, run: Run) -> Sequence[Write]:
         if run.id == run.backfill:
-            return [backfills.watch(run.id)]
+            return [alerts.add_backfill(run.id)]
         if (deadline := deadlines.due_time(self.env, run)) is None:
             return ()
         if self._next is None or deadline < self._next:
             self._wake.set()
-        return [deadlines.watch(run, deadline)]
+        return [alerts.add_deadline(run.id, deadline)]
 
     def skipped(self, run: Run) -> Sequence[Write]:
         return self.created(run)
@@ -117,7 +115,7 @@ class Notifier(Part):
             news.append(reports.of_warnings(run, on_failure, self._redact))
         if news:
             self._reporting.add(run.id)
-        return list(map(dispatch.file, news))
+        return [alerts.file_report(each.alert.time, each) for each in news]
 
     def ended(self, run: Run) -> None:
         if run.id in self._reporting or run.backfill:
@@ -150,16 +148,13 @@ class Notifier(Part):
             self._file(reports.of_clearing(kind, subject, self.env.clock.now()))
 
     async def prune(self, cutoff: int) -> None:
-        store = self.env.store
-        # A row that waits for a sink which is gone has no courier to give it up.
-        sinks = list(self.env.config.sinks) or [""]
-        done = f"id < ? AND (due_time IS NULL OR sink NOT IN ({marks(sinks)}))"
-        await store.delete_in_batches("outbox", "id", done, id_floor(cutoff), *sinks)
-        await warned.prune(store, cutoff)
+        await outbox.prune(self.env.store, cutoff, self.env.config.sinks)
+        await alerts.prune_warned(self.env.store, cutoff)
 
     def _file(self, *news: reports.Report) -> asyncio.Future[None]:
         self._wake.set()
-        return self.env.store.submit(list(map(dispatch.file, news)), retry_until_stored=True)
+        writes = [alerts.file_report(each.alert.time, each) for each in news]
+        return self.env.store.submit(writes, retry_until_stored=True)
 
     def _sink(self, key: str) -> Sink[Any] | None:
         return self.senders[key].sink if key in self.senders else None
@@ -192,7 +187,10 @@ class Notifier(Part):
             self._follow_config()
 
     def _dropped(self, schedule: str) -> None:
-        forgotten = [failures.forget(schedule), warned.forget(schedule.removeprefix("task:"))]
+        forgotten = [
+            failures.forget(schedule),
+            alerts.forget_warned(schedule.removeprefix("task:")),
+        ]
         self.env.store.submit(forgotten, retry_until_stored=True)
         if self.env.config.sinks:
             self._file(*reports.of_dropping(schedule, self.env.clock.now()))

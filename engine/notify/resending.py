@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-from engine.model.ids import id_floor
 from engine.model.notifications import Delivery, Notification
 from engine.model.users import USER
 from engine.notify.recipients import NO_ADDRESS, rows_for
@@ -12,11 +11,6 @@ from engine.runs.environment import Environment
 from engine.store.base import Write
 from engine.store.queries import outbox
 from sinks.base import Sink
-
-_SIBLINGS = """
-    SELECT recipient FROM outbox
-    WHERE id >= ? AND id <> ? AND sink = ? AND create_time = ? AND alert = ?
-"""
 
 
 async def recipients_now(env: Environment, sink: Sink[Any], row: Notification) -> list[str]:
@@ -29,8 +23,7 @@ async def recipients_now(env: Environment, sink: Sink[Any], row: Notification) -
     current = [each.recipient for each in planned if each.status is Delivery.PENDING]
     if not current or (row.recipient in current and not is_user):
         return [row.recipient] if current else []
-    same = (id_floor(row.create_time), row.id, row.sink, row.create_time, outbox.encode(row.alert))
-    have_rows = {sibling["recipient"] for sibling in await env.store.read(_SIBLINGS, *same)}
+    have_rows = await outbox.other_recipients(env.store, row)
     return [recipient for recipient in current if recipient not in have_rows]
 
 

@@ -6,22 +6,19 @@ from datetime import tzinfo
 from engine.model.runs import Attempt, Status
 from engine.model.time import MILLISECOND, to_datetime
 from engine.notify.reports import Redact
-from engine.store.queries.runs import find_attempts
+from engine.store.queries.runs import attempts_failed_first
 from engine.store.store import Store
 from sinks.message import Attachment
 
 MAX_ATTEMPTS = 200
 MAX_CHARACTERS = 1_000_000
 
-_FAILED_FIRST = """
-    WHERE run_id = ? ORDER BY CASE WHEN status = 'FAILED' THEN 0 ELSE 1 END, id LIMIT ?
-"""
 _CUT = "The log is cut here. SHOW LOG FOR an attempt's id gives the rest."
 
 
 async def run_log(store: Store, run_id: str, zone: tzinfo, redact: Redact) -> Attachment | None:
     """Failed attempts come first, so that a log which is cut still has them."""
-    attempts = await find_attempts(store, _FAILED_FIRST, run_id, MAX_ATTEMPTS + 1)
+    attempts = await attempts_failed_first(store, run_id, MAX_ATTEMPTS + 1)
     if not attempts:
         return None
     parts: list[str] = []

@@ -35,10 +35,6 @@ _LONGEST_WAIT_ASKED = 3600
 _LONGEST_TEST_WAIT = 5 * SECOND
 _GRACE_SECONDS = 3
 
-_RECENT = """
-    SELECT recipient, attempt_time FROM outbox WHERE sink = ? AND attempt_time > ?
-    ORDER BY attempt_time
-"""
 
 log = structlog.get_logger()
 
@@ -144,8 +140,8 @@ class SinkSender:
         if await self._next_waiting():
             await self._env.store.write(outbox.hurry_waiting(self.key, self._env.clock.now()))
 
-    async def _next_waiting(self) -> list[Notification]:
-        return await outbox.find(self._env.store, outbox.NEXT_WAITING, self.key)
+    async def _next_waiting(self) -> Notification | None:
+        return await outbox.next_in(self._env.store, self.key, "waiting")
 
     async def _guarded_step(self) -> int | None:
         if not self._env.node.leads:
@@ -166,8 +162,8 @@ class SinkSender:
         if (free_at := max(self._held_until, limiter.free_at(None, now))) > now:
             return free_at
         upcoming = []
-        for clause, *args in ((outbox.NEXT, 0), (outbox.NEXT, 1), (outbox.NEXT_WAITING,)):
-            for row in await outbox.find(store, clause, self.key, *args):
+        for queue in ("urgent", "routine", "waiting"):
+            if row := await outbox.next_in(store, self.key, queue):
                 if (row.due_time or 0) <= now:
                     await self._handle(row, limiter.free_at(row.recipient, now), now)
                     return now
@@ -299,7 +295,7 @@ class SinkSender:
         if self._limiter is None:
             limiter = Limiter(self.sink.rates)
             since = self._env.clock.now() - limiter.memory
-            for row in await self._env.store.read(_RECENT, self.key, since):
-                limiter.record(row["recipient"], row["attempt_time"])
+            for recipient, time in await outbox.attempts_since(self._env.store, self.key, since):
+                limiter.record(recipient, time)
             self._limiter = limiter
         return self._limiter

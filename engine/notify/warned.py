@@ -2,21 +2,15 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
 from dataclasses import replace
 
 from engine.model.notifications import Audience
 from engine.notify import reports
 from engine.notify.threads import Telling
-from engine.store.base import Write, marks
+from engine.store.base import Write
+from engine.store.queries import alerts
 from engine.store.queries.warnings import warnings_of
 from engine.store.store import Store
-
-_BATCH = 500
-_SEEN = """
-    INSERT INTO warned_subjects VALUES (?, ?, ?)
-    ON CONFLICT (digest) DO UPDATE SET seen_at = excluded.seen_at
-"""
 
 
 class Warned:
@@ -30,37 +24,20 @@ class Warned:
 
     @property
     def writes(self) -> list[Write]:
-        return [Write(_SEEN, (digest, flow, self._now)) for digest, flow in self._seen.items()]
+        return [alerts.mark_warned(digest, flow, self._now) for digest, flow in self._seen.items()]
 
     async def take(self, report: reports.Report) -> None:
         alert, flow = report.alert, report.alert.flow_key or ""
         warnings = await warnings_of(self._store, alert.data["run_id"])
         for audience in report.audiences:
             digests = [_digest(flow, audience, each.subject) for each in warnings]
-            told = await self._told(digests)
+            told = (self._seen.keys() & digests) | await alerts.already_warned(self._store, digests)
             news = [w for w, digest in zip(warnings, digests, strict=True) if digest not in told]
             self._seen |= dict.fromkeys(digests, flow)
             if news:
                 data = {**alert.data, **reports.warning_data(news, self._redact)}
                 # As routine news, so that a flood of bad files delays no failure.
                 self.tellings.append(Telling(replace(alert, data=data), audience, None))
-
-    async def _told(self, digests: Sequence[str]) -> set[str]:
-        told = self._seen.keys() & digests
-        for start in range(0, len(digests), _BATCH):
-            some = digests[start : start + _BATCH]
-            sql = f"SELECT digest FROM warned_subjects WHERE digest IN ({marks(some)})"
-            told.update(row["digest"] for row in await self._store.read(sql, *some))
-        return told
-
-
-def forget(flow: str) -> Write:
-    return Write("DELETE FROM warned_subjects WHERE flow_key = ?", [flow])
-
-
-async def prune(store: Store, cutoff: int) -> None:
-    """Forget the subjects of which no run has warned since `cutoff`."""
-    await store.delete_in_batches("warned_subjects", "digest", "seen_at < ?", cutoff)
 
 
 def _digest(flow: str, audience: Audience, subject: str) -> str:

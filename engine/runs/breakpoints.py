@@ -4,17 +4,16 @@ from collections.abc import Sequence
 
 from engine.model.runs import Attempt, Run
 from engine.runs.runner import Runner
-from engine.store.base import Write, marks
-from engine.store.queries.runs import find_attempts
+from engine.store.base import Write
+from engine.store.queries.runs import paused_attempts
 
 
 async def paused_in(runner: Runner, run_ids: Sequence[str]) -> dict[str, list[Attempt]]:
     """Return the paused attempts of each run, with those of the flows inside it, from one read."""
     inside = runner.with_nested(run_ids)
-    begun = list({run.id for runs in inside.values() for run in runs if run.version})
-    clause = f"WHERE run_id IN ({marks(begun)}) AND status = 'PAUSED' ORDER BY id"
+    begun = {run.id for runs in inside.values() for run in runs if run.version}
     by_run: dict[str, list[Attempt]] = {}
-    for attempt in await find_attempts(runner.env.store, clause, *begun) if begun else ():
+    for attempt in await paused_attempts(runner.env.store, begun):
         by_run.setdefault(attempt.run_id, []).append(attempt)
     return {
         run_id: [attempt for run in runs for attempt in by_run.get(run.id, ())]

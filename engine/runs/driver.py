@@ -26,7 +26,7 @@ from engine.runs.repair import repetition, rules
 from engine.runs.warnings import RunWarnings
 from engine.steps.warehouse_session import zone_of
 from engine.store.base import Write
-from engine.store.queries.runs import attempts_of, insert, update
+from engine.store.queries.runs import attempts_of, insert, mark_cancelled, update
 
 _ENDED: Sequence[str] = (
     *STARTED,
@@ -34,7 +34,6 @@ _ENDED: Sequence[str] = (
     *("message", "error_code", "log"),
 )
 
-CANCEL = "UPDATE runs SET cancelled_by = ? WHERE id = ? AND end_time IS NULL"
 
 log = structlog.get_logger()
 
@@ -140,7 +139,7 @@ class RunDriver:
         self._cancelled_by = by
         # Queued ahead of the attempts' results, so that no restart finds those without it.
         stored = self._env.store.submit(
-            [Write(CANCEL, (by, self.run.id)), *extra_writes], retry_until_stored=True
+            [mark_cancelled(self.run.id, by), *extra_writes], retry_until_stored=True
         )
         if self._progress:
             self._progress.cancelled_by = by

@@ -9,7 +9,7 @@ import structlog
 from engine.catalog.flow import Flow
 from engine.language.syntax.cursor import parse_name
 from engine.model.errors import StateUnavailable
-from engine.model.ids import id_floor, new_id
+from engine.model.ids import new_id
 from engine.model.incidents import Incident, IncidentKind, Incidents
 from engine.model.objects import Principal
 from engine.model.results import RunWarning
@@ -19,24 +19,11 @@ from engine.model.tasks import TASK
 from engine.runs.environment import Environment
 from engine.runs.host import RunHost
 from engine.store.base import Write
-from engine.store.queries import audit, failures
-from engine.store.queries.runs import insert, update
+from engine.store.queries import audit, failures, task_windows
+from engine.store.queries.runs import insert, last_results, update
 
 _AUTOMATIC = (Trigger.SCHEDULE, Trigger.EVENT, Trigger.STREAM)
 _STARTED = ("version", "start_time", "config", "event", "previous_id", "previous_time")
-_SUCCESS = """
-    INSERT INTO last_successes VALUES (?, ?, ?) ON CONFLICT (flow_key)
-    DO UPDATE SET group_id = excluded.group_id, scheduled_time = excluded.scheduled_time
-    WHERE last_successes.scheduled_time <= excluded.scheduled_time
-       OR last_successes.scheduled_time > ?
-"""
-_LAST_SUCCESS = "SELECT * FROM last_successes WHERE flow_key = ?"
-# It leaves out the runs of which `is_backfilling` is true.
-_LAST_RESULTS = """
-    SELECT status FROM runs WHERE flow_key = ? AND id > ? AND create_time >= ?
-    AND status IN ('FAILED', 'SUCCEEDED') AND backfill IS NULL
-    AND (previous_time IS NULL OR previous_id IS NOT NULL) ORDER BY id DESC LIMIT ?
-"""
 
 log = structlog.get_logger()
 
@@ -68,8 +55,8 @@ async def start(runner: RunHost, run: Run) -> tuple[Run, Flow, list[Write]]:
     if not run.continues:
         fields["config"] = deep_merge(flow.root.settings.config, run.config)
     if not run.continues and not is_backfilling(run):
-        for last in await env.store.read(_LAST_SUCCESS, run.flow_key):
-            fields |= {"previous_id": last["group_id"], "previous_time": last["scheduled_time"]}
+        last = await task_windows.of_flow(env.store, run.flow_key)
+        fields["previous_id"], fields["previous_time"] = last
     run = replace(run, **fields)
     writes: list[Write] = []
     for hook in runner.hooks:
@@ -122,8 +109,7 @@ async def end(
     if run.version is None and not run.continues:
         writes.append(insert(never_ran(run)))
     if run.status is Status.SUCCEEDED and not is_backfilling(run):
-        success = (run.flow_key, run.group_id, run.scheduled_time, run.end_time)
-        writes.append(Write(_SUCCESS, success))
+        writes.append(task_windows.record_success(run))
     if run.schedule in env.catalog.schedules:
         writes += failures.record(run, is_backfilling(run))
     elif (own := own_schedule_key(run.flow_key)) in env.catalog.schedules:
@@ -157,8 +143,7 @@ async def _suspend_if_failing(env: Environment, incidents: Incidents, run: Run) 
     if not limit:
         return
     since = root.marks.get("resumed_at", root.created_at)
-    results = await env.store.read(_LAST_RESULTS, run.flow_key, id_floor(since), since, limit)
-    if sum(row["status"] == Status.FAILED for row in results) < limit:
+    if (await last_results(env.store, run.flow_key, since, limit)).count(Status.FAILED) < limit:
         return
     message = f"it was suspended after {limit} failed run(s) in a row. The last: {run.message}"
     schedules = tuple(each.key for each in env.catalog.schedules_of(run.flow_key))

@@ -23,13 +23,15 @@ from engine.runs.flow_queue import FlowQueue
 from engine.runs.hooks import RunHook
 from engine.runs.versions import Versions
 from engine.store.base import Write
-from engine.store.queries.runs import find_run, find_runs, insert
+from engine.store.queries import usage
+from engine.store.queries.runs import (
+    fail_open_attempts,
+    find_run,
+    insert,
+    last_attempt_id,
+    unfinished_runs,
+)
 from watchers.objects import Admits
-
-_ABANDON = """
-    UPDATE attempts SET status = 'FAILED', end_time = ?, message = ?
-    WHERE run_id = ? AND end_time IS NULL
-"""
 
 log = structlog.get_logger()
 
@@ -58,10 +60,10 @@ class Runner:
         """Read what was unfinished. None of it goes on until `run`."""
         self.hooks += hooks
         store = self.env.store
-        self.sizes = Sizes(await store.read("SELECT * FROM task_sizes"))
-        for row in await store.read("SELECT id FROM attempts ORDER BY id DESC LIMIT 1"):
-            stay_above(row["id"])
-        for run in await find_runs(store, "WHERE end_time IS NULL ORDER BY id"):
+        self.sizes = Sizes(await usage.task_sizes(store))
+        if last := await last_attempt_id(store):
+            stay_above(last)
+        for run in await unfinished_runs(store):
             self._admit(run)
 
     async def run(self, task_status: TaskStatus[None]) -> None:
@@ -304,7 +306,7 @@ class Runner:
 
     async def _abandon(self, driver: RunDriver, fault: BaseException) -> None:
         message = f"internal error: {fault!r}. The service's log has more."
-        await self.env.store.write(Write(_ABANDON, (self.env.clock.now(), message, driver.run.id)))
+        await self.env.store.write(fail_open_attempts(driver.run.id, self.env.clock.now(), message))
         await driver.end(Status.FAILED, message)
 
     def _stop(self) -> None:

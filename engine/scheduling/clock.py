@@ -19,7 +19,8 @@ from engine.model.time import HOUR, MILLISECOND, SECOND, to_datetime
 from engine.runs.environment import Environment
 from engine.runs.parts import RunnerPart
 from engine.runs.runner import Runner
-from engine.store.base import IN_TURN, Write, marks
+from engine.store.base import IN_TURN
+from engine.store.queries.runs import advance_tick, last_ticks
 from triggers.catchup import Catchup, Missed, Timing, catch_up
 
 #: Under CATCHUP = ALL, so many of a flow's runs wait at once. The other ticks follow in turn.
@@ -30,10 +31,6 @@ _TURN = 300 * MILLISECOND
 #: Each tick that another node fired first costs a commit, and the lease's renewal waits for it.
 _TICKS_AT_ONCE = 200
 _PAUSE_SECONDS, _ENDED_IN_PAUSE = 0.1, 10
-_ADVANCE = """
-    INSERT INTO ticks VALUES (?, ?)
-    ON CONFLICT (schedule) DO UPDATE SET last_tick = excluded.last_tick
-"""
 
 log = structlog.get_logger()
 
@@ -133,10 +130,9 @@ class ClockLoop(RunnerPart):
 
     async def _read_ticks(self, keys: set[str] | None) -> None:
         few = keys if keys and len(keys) < 1_000 else ()
-        where = f" WHERE schedule IN ({marks(few)})" if few else ""
-        rows = await self.env.store.read(f"SELECT * FROM ticks{where}", *few)
-        self._last.update((row["schedule"], row["last_tick"]) for row in rows)
-        self._plan(row["schedule"] for row in rows)
+        ticks = await last_ticks(self.env.store, few)
+        self._last |= ticks
+        self._plan(ticks)
 
     async def _fire(self, schedule: Schedule, due: int, now: int) -> None:
         timing: Timing | None = schedule.timing
@@ -146,7 +142,7 @@ class ClockLoop(RunnerPart):
             return
         plan = catch_up(timing, due, now, schedule.catchup, room)
         last = plan.run[-1] if plan.run else plan.missed.last if plan.missed else due
-        advance = Write(_ADVANCE, (schedule.key, last))
+        advance = advance_tick(schedule.key, last)
         writes = [IN_TURN, advance]
         lost = self._describe(schedule, plan.missed) if plan.missed else ""
         if plan.missed:

@@ -10,14 +10,8 @@ from engine.model.runs import Attempt, Run
 from engine.model.tasks import TASK
 from engine.runs.parts import RunnerPart
 from engine.store.base import Write
+from engine.store.queries import usage
 from engine.store.store import Store
-
-# From the stored attempts, since a run's last ones leave out those that were retried.
-_ADD = """
-    INSERT INTO credits SELECT warehouse, ?, sum(credits) FROM attempts
-    WHERE run_id = ? AND credits IS NOT NULL GROUP BY warehouse
-    ON CONFLICT (warehouse, node) DO UPDATE SET used = credits.used + excluded.used
-"""
 
 
 class CreditTotals(RunnerPart):
@@ -26,7 +20,7 @@ class CreditTotals(RunnerPart):
         task_status.started()
 
     async def ending(self, run: Run, attempts: Sequence[Attempt]) -> Sequence[Write]:
-        return [Write(_ADD, (run.node or "", run.id))] if run.version else ()
+        return [usage.add_credits(run)] if run.version else ()
 
     def _forget_dropped(self, change: Change) -> None:
         tasks = self.env.catalog.of(TASK)
@@ -38,6 +32,6 @@ class CreditTotals(RunnerPart):
 async def credits_used(store: Store) -> dict[str, float]:
     """Return the credits of all runs that have ended, by their warehouse's key."""
     totals: dict[str, float] = defaultdict(float)
-    for row in await store.read("SELECT warehouse, used FROM credits"):
-        totals[row["warehouse"].casefold()] += row["used"]
+    for warehouse, used in await usage.credits(store):
+        totals[warehouse.casefold()] += used
     return totals

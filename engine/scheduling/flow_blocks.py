@@ -12,12 +12,8 @@ from engine.runs.windows import next_starts
 from engine.scheduling import forgotten_runs
 from engine.scheduling.events import gaps
 from engine.store.base import Write
-from engine.store.queries import events, flow_blocks
-from engine.store.queries.runs import attempts_of, find_runs
-
-_LAST_STARTED = """
-    WHERE flow_key = ? AND id >= ? AND group_id = ? AND version IS NOT NULL ORDER BY id DESC LIMIT 1
-"""
+from engine.store.queries import events, flow_blocks, repairs
+from engine.store.queries.runs import attempts_of
 
 
 class FlowBlocks(RunnerPart):
@@ -58,9 +54,8 @@ class FlowBlocks(RunnerPart):
     async def _ask_again(self, flow_key: str, block: flow_blocks.Block) -> None:
         """Judge the run that blocks a flow, whose warehouse was away when it ended."""
         store = self.env.store
-        for run in await find_runs(store, _LAST_STARTED, flow_key, *[block.group_id] * 2):
-            if not run.status.is_failure:  # a repair is under way
-                return
+        run = await repairs.last_started(store, flow_key, block.group_id)
+        if run and run.status.is_failure:  # otherwise a repair is under way
             flow = await self.runner.versions.load(run.version or "")
             attempts = await attempts_of(store, run.id, logs=False)
             progress = RunProgress(run, flow, attempts, pauses=lambda task: False)

@@ -12,7 +12,7 @@ from engine.catalog.flow import Flow
 from engine.catalog.readers import readers_of
 from engine.catalog.repeats import is_repeatable, judge
 from engine.model.errors import HeadraceError
-from engine.model.ids import id_floor
+from engine.model.ids import id_floor, time_of
 from engine.model.runs import Run, Status, is_backfilling
 from engine.model.time import to_datetime
 from engine.runs.attempts.implicit_commits import implicit_commit
@@ -20,15 +20,10 @@ from engine.runs.attempts.receipt_keys import WindowMark, flow_pattern, is_prune
 from engine.runs.environment import Environment
 from engine.runs.repair import hidden_writes
 from engine.store.base import Write
-from engine.store.queries import flow_blocks, task_windows
+from engine.store.queries import flow_blocks, repairs, task_windows
+from engine.store.queries.runs import last_attempt_id
 
 _SECONDS = 10
-_LAST_KNOWN = """
-    SELECT scheduled_time FROM runs WHERE flow_key = ? AND start_time < ? AND backfill IS NULL
-    AND continues IS NULL ORDER BY id DESC LIMIT 1
-"""
-_KNOWN = "SELECT scheduled_time FROM runs WHERE flow_key = ? AND id >= ? AND version IS NOT NULL"
-_LAST_ATTEMPT = "SELECT id FROM attempts WHERE id < ? ORDER BY id DESC LIMIT 1"
 _RESTORED = "the state was restored from a backup"
 
 
@@ -78,9 +73,9 @@ async def may_have_run(env: Environment, run: Run, flow: Flow) -> str | None:
     """Say why an overdue tick must not run: it may have, and no receipt of its own can tell."""
     if run.tick is None or run.tick >= env.began or _has_receipts(env, run.tick, flow):
         return None
-    known = await env.store.read(_LAST_ATTEMPT, id_floor(env.began))
+    known = await last_attempt_id(env.store, before=env.began)
     # No key is later than its attempt's id, so a later one is of an attempt that is forgotten.
-    after = max([run.tick, *(int(row["id"][: len(id_floor(0))], 16) + 1 for row in known)])
+    after = max(run.tick, time_of(known) + 1) if known else run.tick
     if not any(await _ask(env, flow, after, limit=1)):
         return None
     return (
@@ -110,15 +105,13 @@ async def _forgotten(
     _, succeeded = await task_windows.of_flow(store, run.flow_key)
     if (succeeded or 0) >= env.began:
         return []
-    last = await store.read(_LAST_KNOWN, run.flow_key, env.began)
+    last = await repairs.last_planned_time(store, run.flow_key, env.began)
     pruned = env.clock.now() - env.config.service.history_retention
-    after = max([succeeded or 0, pruned, *(row["scheduled_time"] for row in last)])
+    after = max(succeeded or 0, pruned, last or 0)
     found = await _ask(env, flow, after, flow_pattern(flow))
     if not (marks := [WindowMark.of(key) for keys in found for key in keys]):
         return []
-    known = {
-        row["scheduled_time"] for row in await store.read(_KNOWN, run.flow_key, id_floor(after))
-    }
+    known = await repairs.planned_times(store, run.flow_key, after)
     tasks = {tag(key): key for key in flow.members}
     committed: defaultdict[tuple[int, str], set[str]] = defaultdict(set)
     for mark in marks:

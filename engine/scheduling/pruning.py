@@ -15,19 +15,9 @@ from engine.runs.attempts.receipt_keys import receipt_retention
 from engine.runs.environment import Environment
 from engine.runs.parts import Part
 from engine.runs.versions import REFRESH
-from engine.store.base import Write, marks
+from engine.store.queries import audit, objects
+from engine.store.queries.runs import oldest_receipt_in_use, prune_runs
 from engine.warehouse.definition import WarehouseDef
-
-_BATCH = 200
-_OLD_RUNS = f"SELECT id FROM runs WHERE id < ? AND end_time < ? ORDER BY id LIMIT {_BATCH}"
-_OLDEST_LIVE_RECEIPT = """
-    SELECT min(receipt) AS receipt FROM attempts
-    WHERE run_id IN (SELECT id FROM runs WHERE end_time IS NULL)
-"""
-_UNUSED_VERSION = """
-    used_at < ? AND version NOT IN
-    (SELECT version FROM runs WHERE end_time IS NULL AND version IS NOT NULL)
-"""
 
 log = structlog.get_logger()
 
@@ -62,23 +52,13 @@ class Pruner(Part):
                 await self._watched(subject, partial(self._prune_receipts, warehouse, cutoff))
 
     async def prune(self, cutoff: int) -> None:
-        store = self.env.store
-        while rows := await store.read(_OLD_RUNS, id_floor(cutoff), cutoff):
-            ids = [row["id"] for row in rows]
-            await store.delete_in_batches("attempts", "id", f"run_id IN ({marks(ids)})", *ids)
-            await store.delete_in_batches("warnings", "run_id", f"run_id IN ({marks(ids)})", *ids)
-            await store.write(
-                Write(f"DELETE FROM failures WHERE run_id IN ({marks(ids)})", ids),
-                Write(f"DELETE FROM requests WHERE run_id IN ({marks(ids)})", ids),
-                Write(f"DELETE FROM runs WHERE id IN ({marks(ids)})", ids),
-            )
-        await store.delete_in_batches("flow_versions", "version", _UNUSED_VERSION, cutoff - REFRESH)
-        await store.delete_in_batches("audit", "id", "id < ?", id_floor(cutoff))
+        await prune_runs(self.env.store, cutoff)
+        await objects.prune_versions(self.env.store, cutoff - REFRESH)
+        await audit.prune(self.env.store, cutoff)
 
     async def _prune_receipts(self, definition: WarehouseDef, cutoff: int) -> None:
         store = self.env.store
-        [live] = await store.read(_OLDEST_LIVE_RECEIPT)
-        bound = min(filter(None, [id_floor(cutoff), live["receipt"]]))
+        bound = min(filter(None, [id_floor(cutoff), await oldest_receipt_in_use(store)]))
         # A warehouse that is down fails its tasks, which says enough.
         with suppress(ConnectionLost):
             async with self.env.warehouses.get(definition).connect() as connection:

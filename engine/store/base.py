@@ -1,8 +1,9 @@
 """What the store asks of a database. Its SQL is written once, with `?` for each argument."""
 
-from collections.abc import Mapping, Sequence, Sized
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Iterator, Mapping, Sequence, Sized
+from typing import Any, NamedTuple, Protocol, TypeVar
 
+_T = TypeVar("_T")
 Row = Mapping[str, Any]
 
 
@@ -24,6 +25,11 @@ IN_TURN = Write(f"SELECT pg_advisory_xact_lock({0x686561647475726E})")  # "headt
 def marks(values: Sized) -> str:
     """Return a `?` for each value, as IN and VALUES list them."""
     return ", ".join("?" * len(values))
+
+
+def batches(items: Sequence[_T], size: int = 500) -> Iterator[Sequence[_T]]:
+    """Split a list, so that no statement has more arguments than a database allows."""
+    return (items[at : at + size] for at in range(0, len(items), size))
 
 
 class Backend(Protocol):

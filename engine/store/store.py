@@ -66,6 +66,14 @@ class Store:
     async def read(self, sql: str, *args: Any) -> Sequence[Row]:
         return await self.backend.read(sql, args)
 
+    async def column(self, sql: str, *args: Any) -> list[Any]:
+        """Return the first column of each row."""
+        return [next(iter(row.values())) for row in await self.read(sql, *args)]
+
+    async def value(self, sql: str, *args: Any) -> Any | None:
+        """Return the first column of the first row, or None if there is no row."""
+        return next(iter(await self.column(sql, *args)), None)
+
     async def delete_in_batches(self, table: str, key: str, where: str, *args: Any) -> None:
         """Delete matching rows a few at a time, so that no other write waits for long."""
         some = f"SELECT {key} FROM {table} WHERE {where} LIMIT 500"

@@ -3,8 +3,7 @@
 import pytest
 
 from engine.model.errors import Forbidden, HeadraceError, NotFound
-from engine.notify import backfills
-from engine.store.queries import outbox
+from engine.store.queries import alerts, outbox
 from tests.history.test_metrics import scrape
 from tests.notify.alerting import BOTH_STATES
 from tests.sinks import chat_services as chat
@@ -245,7 +244,7 @@ async def test_the_cost_of_waiting_rows_and_open_backfills_does_not_follow_the_h
         (f"SELECT * FROM outbox {outbox.WAITING_BEFORE}", ["ops", "", "topic", "id", 0]),
         *outbox.after_delivery(row, 1, 1),
         *(outbox.put_off(row, 1), outbox.limit_waiting("ops"), outbox.hurry_topic("ops", "t", 1)),
-        (backfills.ENDED, []),
+        (alerts.ENDED_BACKFILLS, []),
     ]
     for sql, args, *_ in statements:
         plan = [step["detail"] for step in await store.read(f"EXPLAIN QUERY PLAN {sql}", *args)]

@@ -8,11 +8,8 @@ from engine.config.config import Config
 from engine.model.errors import HeadraceError
 from engine.store.base import Write
 from engine.store.nodes import Node
+from engine.store.queries import objects
 from engine.store.store import Store
-
-_SAVE = """
-    INSERT INTO meta VALUES ('declared', ?) ON CONFLICT (key) DO UPDATE SET value = excluded.value
-"""
 
 
 def declarations(config: Config) -> dict[str, str]:
@@ -38,8 +35,7 @@ def digest(value: object) -> str:
 
 
 async def in_force(store: Store) -> Mapping[str, str]:
-    rows = await store.read("SELECT value FROM meta WHERE key = 'declared'")
-    return dict(json.loads(rows[0]["value"])) if rows else {}
+    return dict(json.loads(await objects.meta(store, "declared") or "{}"))
 
 
 async def agree(store: Store, node: Node, old: Config | None, new: Config) -> Write:
@@ -57,4 +53,4 @@ async def agree(store: Store, node: Node, old: Config | None, new: Config) -> Wr
             f"{', '.join(differing[:5])}{more}. Give this node their file or, to change it for "
             "all, edit it on a running node and reload that."
         )
-    return Write(_SAVE, [json.dumps(ours, sort_keys=True)])
+    return objects.set_meta("declared", json.dumps(ours, sort_keys=True))

@@ -17,7 +17,7 @@ from engine.runs.host import RunHost
 from engine.runs.repair import plan
 from engine.runs.warnings import bounded
 from engine.steps.warehouse_session import WarehouseSession
-from engine.store.queries.runs import find_runs, update
+from engine.store.queries.runs import last_child_run, update
 from engine.store.queries.warnings import warnings_of
 
 
@@ -53,7 +53,7 @@ class FlowAttemptRunner(AttemptRunner):
             below.cancel(by, keep_finalizer=keep_finalizer)
 
     async def _recover(self) -> bool:
-        last = await self._last_child()
+        last = await last_child_run(self._env.store, self.attempt.receipt)
         self.child = last if last and last.parent_attempt == self.attempt.id else None
         return False
 
@@ -78,7 +78,8 @@ class FlowAttemptRunner(AttemptRunner):
         access.require(on_task(Privilege.OPERATE, self._call.name))
         root = env.catalog.require_root(self._call.name, access.sees)
         self._refuse_cycle(root.name.key)
-        last = await self._last_child() if may_be_used(parent, self.attempt, env.began) else None
+        is_repeat = may_be_used(parent, self.attempt, env.began)
+        last = await last_child_run(env.store, self.attempt.receipt) if is_repeat else None
         if task.condition and last is None:
             warehouse = env.warehouse(task.warehouse)
             async with warehouse.connect() as connection:
@@ -137,10 +138,6 @@ class FlowAttemptRunner(AttemptRunner):
         return Outcome(
             self._ended(failure, log=[entry], message=message), BodyResult(warnings=warnings)
         )
-
-    async def _last_child(self) -> Run | None:
-        clause = "WHERE parent_receipt = ? ORDER BY id DESC LIMIT 1"
-        return next(iter(await find_runs(self._env.store, clause, self.attempt.receipt)), None)
 
     def _refuse_cycle(self, flow: str) -> None:
         """The catalog refuses cycles, but runs that pinned older versions could still make one."""

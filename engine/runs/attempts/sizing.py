@@ -1,11 +1,9 @@
 """The size at which a serverless task runs, and what its time counts as."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
 from engine.model.tasks import SIZES, TaskDef
 from engine.model.time import HOUR, parse_duration
-from engine.store.base import Row, Write
+from engine.store.base import Write
+from engine.store.queries.usage import TaskSize, forget_size, save_size
 from engine.warehouse.connection import Connection
 from engine.warehouse.definition import WarehouseDef
 
@@ -13,22 +11,10 @@ from engine.warehouse.definition import WarehouseDef
 STREAK = 3
 ACCOUNTING = "Credits are accounting, worked out from run time and configured rates, not a bill."
 
-_SAVE = """
-    INSERT INTO task_sizes VALUES (?, ?, ?, ?) ON CONFLICT (task_key)
-    DO UPDATE SET initial = excluded.initial, size = excluded.size, streak = excluded.streak
-"""
-
-
-class _Learnt(NamedTuple):
-    initial: str
-    size: str
-    #: Above zero for slow runs, below for quick ones.
-    streak: int
-
 
 class Sizes:
-    def __init__(self, rows: Sequence[Row] = ()) -> None:
-        self._learnt = {r["task_key"]: _Learnt(r["initial"], r["size"], r["streak"]) for r in rows}
+    def __init__(self, learnt: dict[str, TaskSize] | None = None) -> None:
+        self._learnt = learnt or {}
 
     def of(self, task: TaskDef) -> str | None:
         """A task that names its warehouse has no size."""
@@ -41,24 +27,23 @@ class Sizes:
         direction = 1 if duration > target else -1 if duration < target // 4 else 0
         wanted = _within_bounds(task, SIZES.index(before.size) + direction)
         streak = before.streak + direction if before.streak * direction > 0 else direction
-        after = _Learnt(before.initial, before.size, 0 if wanted == before.size else streak)
+        after = TaskSize(before.initial, before.size, 0 if wanted == before.size else streak)
         if abs(after.streak) >= STREAK:
-            after = _Learnt(before.initial, wanted, 0)
+            after = TaskSize(before.initial, wanted, 0)
         if after == before:
             return []
         self._learnt[task.name.key] = after
-        return [Write(_SAVE, (task.name.key, *after))]
+        return [save_size(task.name.key, after)]
 
     def forget(self, key: str) -> list[Write]:
-        known = self._learnt.pop(key, None)
-        return [Write("DELETE FROM task_sizes WHERE task_key = ?", (key,))] if known else []
+        return [forget_size(key)] if self._learnt.pop(key, None) else []
 
-    def _current(self, task: TaskDef) -> _Learnt:
+    def _current(self, task: TaskDef) -> TaskSize:
         initial = task.settings.user_task_managed_initial_warehouse_size or SIZES[0]
         learnt = self._learnt.get(task.name.key)
         if learnt is None or learnt.initial != initial:
-            learnt = _Learnt(initial, initial, 0)
-        return _Learnt(initial, _within_bounds(task, SIZES.index(learnt.size)), learnt.streak)
+            learnt = TaskSize(initial, initial, 0)
+        return TaskSize(initial, _within_bounds(task, SIZES.index(learnt.size)), learnt.streak)
 
 
 async def apply(size: str | None, warehouse: WarehouseDef, connection: Connection) -> None:

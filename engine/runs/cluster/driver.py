@@ -8,10 +8,15 @@ from engine.model.errors import HeadraceError
 from engine.model.ids import new_id
 from engine.model.runs import Attempt, Run, Status
 from engine.runs.attempts.eviction import evict
-from engine.runs.driver import CANCEL, RunDriver
+from engine.runs.driver import RunDriver
 from engine.runs.runner import Runner
 from engine.store.base import Write
-from engine.store.queries.runs import attempts_of, find_attempts
+from engine.store.queries import assignments
+from engine.store.queries.runs import (
+    attempts_of,
+    mark_cancelled,
+    unfinished_attempts,
+)
 
 #: An order's action is CANCEL, this, or CONTINUE followed by the ids of paused attempts.
 _CANCEL_KEEPING = "CANCEL KEEP FINALIZER"
@@ -39,8 +44,7 @@ class SharedRunDriver(RunDriver):
     async def open_attempts(self) -> dict[str, Attempt]:
         if self.task:
             return await super().open_attempts()
-        clause = "WHERE run_id = ? AND end_time IS NULL ORDER BY id"
-        attempts = await find_attempts(self._env.store, clause, self.run.id, logs=False)
+        attempts = await unfinished_attempts(self._env.store, self.run.id)
         return {attempt.task_key: attempt for attempt in attempts}
 
     async def drive(self) -> None:
@@ -50,8 +54,7 @@ class SharedRunDriver(RunDriver):
             await hook.preparing(self.run)
         self._cancelled_by = self._cancelled_by or self.run.cancelled_by
         if self._cancelled_by:  # obeying its order as well would stop the finalizer
-            stale = "DELETE FROM orders WHERE run_id = ? AND action = 'CANCEL'"
-            await env.store.write(Write(stale, [self.run.id]))
+            await env.store.write(assignments.drop_cancel_orders(self.run.id))
         if self.run.version:
             await self._evict()
         await super().drive()
@@ -62,8 +65,9 @@ class SharedRunDriver(RunDriver):
         if self.task:
             return super().cancel(by, extra_writes, keep_finalizer=keep_finalizer)
         self._cancelled_by = by
-        order = self._order(_CANCEL_KEEPING if keep_finalizer else "CANCEL", by)
-        writes = [Write(CANCEL, (by, self.run.id)), order, *extra_writes]
+        action = _CANCEL_KEEPING if keep_finalizer else "CANCEL"
+        order = assignments.add_order(new_id(self._env.clock.now()), self.run.id, action, by)
+        writes = [mark_cancelled(self.run.id, by), order, *extra_writes]
         stored = self._env.store.submit(writes, retry_until_stored=True)
         self._runner.hurry(self.run)
         return stored
@@ -74,9 +78,9 @@ class SharedRunDriver(RunDriver):
         if self.takes_orders:
             return await super().resume(attempt_ids, extra_writes)
         store, run = self._env.store, self.run
-        order = self._order(" ".join(["CONTINUE", *attempt_ids]), "")
-        await store.write(order, *extra_writes)
-        while await store.read("SELECT 1 FROM orders WHERE id = ?", order.args[0]):
+        order, action = new_id(self._env.clock.now()), " ".join(["CONTINUE", *attempt_ids])
+        await store.write(assignments.add_order(order, run.id, action, ""), *extra_writes)
+        while await assignments.has_order(store, order):
             if self.node is None and (absent := self._runner.absent_node(run)):
                 raise HeadraceError(
                     f'run {run.id} needs node "{absent}", which is away. '
@@ -89,7 +93,7 @@ class SharedRunDriver(RunDriver):
         if order in self._obeyed:
             return
         self._obeyed.add(order)
-        done = Write("DELETE FROM orders WHERE id = ?", [order])
+        done = assignments.drop_order(order)
         verb, *attempt_ids = action.split()
         if verb == "CANCEL":
             self.cancel(actor, keep_finalizer=action == _CANCEL_KEEPING)
@@ -99,10 +103,6 @@ class SharedRunDriver(RunDriver):
                     await self._env.node.catch_up()
                 await self.resume(attempt_ids, [done])
         await self._env.store.submit([done], retry_until_stored=True)
-
-    def _order(self, action: str, actor: str) -> Write:
-        row = (new_id(self._env.clock.now()), self.run.id, action, actor)
-        return Write("INSERT INTO orders VALUES (?, ?, ?, ?)", row)
 
     async def _evict(self) -> None:
         env = self._env

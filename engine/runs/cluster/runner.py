@@ -25,18 +25,10 @@ from engine.runs.hooks import RunHook
 from engine.runs.runner import Runner
 from engine.store.base import IN_TURN, Write
 from engine.store.cluster import SharedNode
-from engine.store.queries.runs import find_runs
+from engine.store.queries import assignments, usage
 
 #: A run whose turn has come, and which its own node has not given out for this long, is anyone's.
 _NEGLECT_SECONDS = 0.5
-
-_GIVE = "UPDATE runs SET node = ? WHERE id = ? AND node IS NULL AND end_time IS NULL"
-_NO_STRANGER = """
-    AND NOT EXISTS (SELECT 1 FROM runs WHERE flow_key = ? AND end_time IS NULL
-    AND (node IS NOT NULL OR version IS NOT NULL) AND strpos(?, id) = 0)
-"""
-_RELEASE = "UPDATE runs SET node = NULL WHERE id = ? AND node = ? AND end_time IS NULL"
-_SUMMARY = "SELECT id, node, status, root_done, cancelled_by FROM runs WHERE end_time IS NULL"
 
 
 class SharedRunner(Runner):
@@ -146,12 +138,10 @@ class SharedRunner(Runner):
         run = driver.run
         if node is None or run.id in self._giving:
             return False
-        # The mirror may have missed both a run's start and its handover.
-        sql = _GIVE if run.version else f"{_GIVE} AND version IS NULL"
-        give = Write(sql, (node, run.id), expect_row=True)
-        if in_turn and (run.overlap is not Overlap.ALL or run.backfill):
-            known = " ".join(self.flow_queue(run.flow_key).started)
-            give = Write(sql + _NO_STRANGER, (node, run.id, run.flow_key, known), expect_row=True)
+        checks = in_turn and (run.overlap is not Overlap.ALL or run.backfill)
+        give = assignments.give(
+            run, node, self.flow_queue(run.flow_key).started if checks else None
+        )
         self._giving.add(run.id)
         self._seat(driver, node)
 
@@ -190,7 +180,7 @@ class SharedRunner(Runner):
             driver.task.cancel()
             await asyncio.wait([driver.task])
         driver.task, driver.work = None, {}
-        await self.env.store.write(Write(_RELEASE, (driver.run.id, self._node.id)))
+        await self.env.store.write(assignments.release(driver.run.id, self._node.id))
 
     async def _mirror(self, ids: set[str] | None) -> None:
         if self._group is None:
@@ -198,7 +188,7 @@ class SharedRunner(Runner):
         store, everything = self.env.store, ids is None
         self._touched = set(self._unstored) | self._giving
         if ids is None:
-            live = {row["id"]: tuple(row.values()) for row in await store.read(_SUMMARY)}
+            live = await assignments.summaries(store)
             known = {
                 d.run.id: (d.run.id, d.node, d.run.status, d.run.root_done, d.run.cancelled_by)
                 for d in self._all()
@@ -206,8 +196,7 @@ class SharedRunner(Runner):
             ids = {key for key in live.keys() | known.keys() if live.get(key) != known.get(key)}
             ids |= {d.run.id for d in self._all() if d.node == self._node.id}
         ids = {key for key in ids if key not in self.drivers or not self._get(key).task}
-        clause = "WHERE id = ANY (string_to_array(?, ' ')) ORDER BY id"
-        runs = await find_runs(store, clause, " ".join(ids)) if ids else []
+        runs = await assignments.runs_with_ids(store, ids)
         stale = self._touched | self._giving
         for key in ids & stale:
             if key not in self._giving and key not in self._unstored:
@@ -234,7 +223,7 @@ class SharedRunner(Runner):
             return
         self._seat(driver, run.node)
         if run.node == self._node.id and self.env.draining:
-            self.env.store.submit([Write(_RELEASE, (run.id, run.node))])
+            self.env.store.submit([assignments.release(run.id, run.node)])
         elif run.node == self._node.id:
             self._begin(driver)
         elif run.node is None and run.version and self._node.leads:
@@ -257,15 +246,13 @@ class SharedRunner(Runner):
                 self._give(driver, chosen or (self._node.id if driver.run.cancelled_by else None))
         await self._obey(None)
         if self._node.has_peers:
-            self.sizes = Sizes(await self.env.store.read("SELECT * FROM task_sizes"))
+            self.sizes = Sizes(await usage.task_sizes(self.env.store))
 
     async def _obey(self, ids: set[str] | None) -> None:
         store = self.env.store
-        for order in await store.read("SELECT * FROM orders ORDER BY id"):
+        for order in await assignments.orders(store):
             if order["run_id"] not in self.drivers:
-                gone = """DELETE FROM orders WHERE id = ? AND NOT EXISTS
-                          (SELECT 1 FROM runs WHERE id = run_id AND end_time IS NULL)"""
-                store.submit([Write(gone, [order["id"]])])
+                store.submit([assignments.drop_order_if_ended(order["id"])])
             elif self._group and (driver := self._get(order["run_id"])).takes_orders:
                 self._group.create_task(driver.obey(order["id"], order["action"], order["actor"]))
 

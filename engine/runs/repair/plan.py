@@ -30,7 +30,8 @@ from engine.runs.host import RunHost
 from engine.runs.progress import ROWS_STAGED, SUSPENDED
 from engine.runs.repair.rules import obstacle
 from engine.runs.windows import with_present_window
-from engine.store.queries.runs import attempts_of, find_runs
+from engine.store.queries import repairs
+from engine.store.queries.runs import attempts_of
 
 _States = dict[str, dict[str, Any]]
 
@@ -121,7 +122,7 @@ async def note_forced(runner: RunHost, run: Run, task: Name) -> None:
 
 
 async def refuse_if_continued(runner: RunHost, old: Run) -> None:
-    for later in await find_runs(runner.env.store, "WHERE continues = ?", old.id):
+    if later := await repairs.repair_of(runner.env.store, old.id):
         raise HeadraceError(
             f"run {old.id} has already been repaired by {later.executor}, in run {later.id} "
             f"({later.status}). Any further repair starts from that run."

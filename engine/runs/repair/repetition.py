@@ -12,14 +12,10 @@ from engine.runs.attempts.values import RunValues
 from engine.runs.environment import Environment
 from engine.runs.progress import RunProgress
 from engine.runs.repair import hidden_writes
-from engine.store.queries import flow_blocks
-from engine.store.queries.runs import find_runs
+from engine.store.queries import flow_blocks, repairs
 from engine.store.store import Store
 
 _RUNS_LOOKED_AT = 1_000
-_COMMITTED_IN = """WHERE id IN (
-    SELECT run_id FROM attempts WHERE task_key = ? AND status = 'SUCCEEDED' ORDER BY id DESC LIMIT ?
-)"""
 
 
 async def ask_warehouses(env: Environment, run: Run, progress: RunProgress) -> None:
@@ -86,7 +82,7 @@ async def refuse_to_append_twice(env: Environment, values: RunValues) -> None:
 async def _has_had_some(store: Store, values: RunValues) -> bool:
     """Tell whether a task's bounds overlap those of a run in which it committed."""
     key, bounds = values.task.name.key, values.given.event
-    runs = await find_runs(store, _COMMITTED_IN, key, _RUNS_LOOKED_AT)
+    runs = await repairs.runs_that_committed(store, key, _RUNS_LOOKED_AT)
     earlier = (run.owed.get(key, {}).get("event", run.event) for run in runs)
     low, high = _order(bounds["from"]), _order(bounds["to"])
     return len(runs) == _RUNS_LOOKED_AT or any(

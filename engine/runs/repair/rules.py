@@ -13,26 +13,9 @@ from engine.runs.environment import Environment
 from engine.runs.host import RunHost
 from engine.runs.repair.repetition import block_on
 from engine.runs.windows import start_given
-from engine.store.queries import task_windows
+from engine.store.queries import repairs, task_windows
 from engine.store.store import Store
 from triggers.predecessor import Decision, Progress, Verdict
-
-_WAS_REDONE = """
-    SELECT 1 FROM runs WHERE flow_key = ? AND id > ? AND group_id = ? AND retry_type = 'REDO'
-    LIMIT 1
-"""
-_RAN_SINCE = """
-    SELECT id FROM runs WHERE flow_key = ? AND group_id <> ? AND status <> 'SKIPPED'
-    AND id >= ? AND start_time >= (SELECT start_time FROM runs WHERE id = ?) LIMIT 1
-"""
-# A run that starts takes over the changes that failed ones hold.
-_TOOK_ITS_CHANGES = """
-    SELECT id FROM runs WHERE flow_key = ? AND id > ? AND group_id <> ? AND event <> '{}'
-    AND continues IS NULL
-    AND NOT EXISTS (SELECT 1 FROM event_backlog WHERE holder = ?)
-    AND NOT EXISTS (SELECT 1 FROM event_gaps WHERE holder = ?)
-    ORDER BY id LIMIT 1
-"""
 
 
 async def obstacle(runner: RunHost, run: Run) -> str | None:
@@ -56,7 +39,7 @@ async def obstacle(runner: RunHost, run: Run) -> str | None:
     # The finalizer runs again in every repair, and counts only where it is what failed.
     tasks = [key for key in tasks if key != flow.finalizer or _is_failed(run, key)]
     reason = await _covered(runner, run, flow, tasks)
-    if not reason or await runner.env.store.read(_WAS_REDONE, run.flow_key, *[run.group_id] * 2):
+    if not reason or await repairs.was_redone(runner.env.store, run):
         return None
     first = flow.task(tasks[0]).name
     return (
@@ -126,9 +109,8 @@ async def _unstaged(store: Store, run: Run, flow: Flow, tasks: list[str]) -> str
     if not (staged := staging(flow, kept & flow.members.keys(), set(tasks) - {flow.finalizer})):
         return None
     cause = "the finalizer has emptied" if staged.is_emptied_by_finalizer else None
-    since = (run.group_id, run.group_id, run.carried[staged.task]["run_id"])
-    for other in await store.read(_RAN_SINCE, run.flow_key, *since):
-        cause = f"run {other['id']} has since used"
+    if other := await repairs.other_run_since(store, run, run.carried[staged.task]["run_id"]):
+        cause = f"run {other} has since used"
     return cause and (
         f'run {run.continues} cannot be resumed, since {cause} "{staged.table}", where its rows '
         f"were staged. To stage them again: ALTER RUN '{run.continues}' REDO "
@@ -138,9 +120,10 @@ async def _unstaged(store: Store, run: Run, flow: Flow, tasks: list[str]) -> str
 
 async def _covered(runner: RunHost, run: Run, flow: Flow, tasks: list[str]) -> str | None:
     store, readers, above = runner.env.store, readers_of(flow), upstream(flow, tasks)
-    if readers.event & above and (run.event or any("event" in owed for owed in run.owed.values())):
-        for later in await store.read(_TOOK_ITS_CHANGES, run.flow_key, *[run.group_id] * 4):
-            return f"run {later['id']} has since been given its event's changes"
+    has_changes = run.event or any("event" in owed for owed in run.owed.values())
+    rereads = readers.event & above and has_changes
+    if rereads and (later := await repairs.taker_of_changes(store, run)):
+        return f"run {later} has since been given its event's changes"
     scopes = {key: each for key, each in readers.scopes(run.window_scope).items() if key in above}
     if not scopes:
         return None

@@ -300,6 +300,6 @@ class Events(RunnerPart):
         """Delete what belongs to events that went while the service was down."""
         store, catalog = self.env.store, self.env.catalog
         sources = {source_of(entry, catalog.config) for entry in catalog.of(EVENT).values()}
-        for row in await store.read("SELECT source FROM event_sources"):
-            if row["source"] not in sources:
-                await store.write(*event_handover.forget_source(row["source"]))
+        for source in await events.sources(store):
+            if source not in sources:
+                await store.write(*event_handover.forget_source(source))

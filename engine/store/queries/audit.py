@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from enum import StrEnum
 
-from engine.model.ids import new_id
-from engine.store.base import Write, marks
+from engine.model.ids import id_floor, new_id
+from engine.store.base import Write, batches, marks
 from engine.store.store import Store
 
 MAX_STATEMENT_CHARACTERS = 20_000
 
-_IDS_PER_WRITE = 500
 # This steps through the index from one name to the next. DISTINCT would read every entry.
 _ACTORS = """
     WITH RECURSIVE actors(name) AS (
@@ -36,14 +35,7 @@ class Outcome(StrEnum):
 
 def record(now: int, actor: str, action: str, statement: str) -> Write:
     """`statement` must hold no secret."""
-    row = (
-        new_id(now),
-        statement[:MAX_STATEMENT_CHARACTERS],
-        now,
-        actor,
-        action,
-        Outcome.DONE.value,
-    )
+    row = (new_id(now), statement[:MAX_STATEMENT_CHARACTERS], now, actor, action, "DONE")
     columns = "id, statement, time, actor, action, outcome"
     return Write(f"INSERT INTO audit ({columns}) VALUES ({marks(row)})", row)
 
@@ -54,13 +46,16 @@ def id_and_statement(recorded: Write) -> tuple[str, str]:
 
 
 def mark(ids: Sequence[str], outcome: Outcome) -> list[Write]:
-    batches = (ids[at : at + _IDS_PER_WRITE] for at in range(0, len(ids), _IDS_PER_WRITE))
     return [
         Write(f"UPDATE audit SET outcome = ? WHERE id IN ({marks(some)})", [outcome.value, *some])
-        for some in batches
+        for some in batches(ids)
     ]
 
 
 async def actors(store: Store) -> list[str]:
     """Return everyone who has an entry, dropped users included."""
-    return [row["name"] for row in await store.read(_ACTORS)]
+    return await store.column(_ACTORS)
+
+
+async def prune(store: Store, cutoff: int) -> None:
+    await store.delete_in_batches("audit", "id", "id < ?", id_floor(cutoff))

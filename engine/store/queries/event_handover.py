@@ -25,7 +25,7 @@ async def waiting(store: Store, source: str, schedule: str | None = None) -> lis
 
 
 async def sources_in_use(store: Store) -> set[str]:
-    return {row["source"] for row in await store.read(f"SELECT DISTINCT source FROM {_WAITING}")}
+    return set(await store.column(f"SELECT DISTINCT source FROM {_WAITING}"))
 
 
 async def holders(store: Store, source: str) -> dict[str, set[str | None]]:
@@ -128,7 +128,7 @@ def close_gap(schedule: str, task: str, holder: str) -> Write:
 
 
 async def tasks_with_gaps(store: Store) -> set[str]:
-    return {row["task_key"] for row in await store.read("SELECT DISTINCT task_key FROM event_gaps")}
+    return set(await store.column("SELECT DISTINCT task_key FROM event_gaps"))
 
 
 async def missed_by(store: Store, task: str) -> list[Change]:

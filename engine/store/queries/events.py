@@ -13,7 +13,7 @@ from engine.model.ids import id_floor
 from engine.model.names import Name
 from engine.model.runs import Run
 from engine.model.schedules import Schedule
-from engine.store.base import Row, Write, marks
+from engine.store.base import Row, Write, batches, marks
 from engine.store.store import Store
 from watchers.changes import dump, load, merge
 
@@ -39,7 +39,7 @@ async def read_cursor(store: Store, source: str) -> dict[str, str]:
 
 async def read_pages(store: Store, source: str, start: str, end: str) -> list[str]:
     sql = f"SELECT value FROM event_cursors WHERE {_PAGES}"
-    return [row["value"] for row in await store.read(sql, source, _PAGE + start, _PAGE + end)]
+    return await store.column(sql, source, _PAGE + start, _PAGE + end)
 
 
 def replace_pages(source: str, start: str, end: str, page: str) -> Iterator[Write]:
@@ -56,6 +56,10 @@ def replace_pages(source: str, start: str, end: str, page: str) -> Iterator[Writ
 def open_source(source: str) -> Write:
     sql = "INSERT INTO event_sources VALUES (?, 0, NULL, NULL, NULL, 0) ON CONFLICT DO NOTHING"
     return Write(sql, [source])
+
+
+async def sources(store: Store) -> list[str]:
+    return await store.column("SELECT source FROM event_sources")
 
 
 async def read_source(store: Store, source: str) -> tuple[int, Report]:
@@ -76,10 +80,10 @@ def move_cursor(source: str, version: int, moves: Mapping[str, str | None]) -> I
     """These are refused if another node has moved the cursor, or the event has been dropped."""
     sql = "UPDATE event_sources SET version = version + 1 WHERE source = ? AND version = ?"
     yield Write(sql, (source, version), expect_row=True)
-    for keys in _batches([key for key, value in moves.items() if value is None]):
+    for keys in batches([key for key, value in moves.items() if value is None], _ROWS_AT_ONCE):
         sql = f"DELETE FROM event_cursors WHERE source = ? AND slot IN ({marks(keys)})"
         yield Write(sql, [source, *map(digest, keys)])
-    for keys in _batches([key for key, value in moves.items() if value is not None]):
+    for keys in batches([key for key, value in moves.items() if value is not None], _ROWS_AT_ONCE):
         yield Write(
             f"INSERT INTO event_cursors VALUES {', '.join(['(?, ?, ?, ?)'] * len(keys))} "
             "ON CONFLICT (source, slot) DO UPDATE SET value = excluded.value",
@@ -126,10 +130,10 @@ async def read_backlog(store: Store, schedule: str, source: str) -> Sequence[Row
 
 def take_backlog(schedule: str, source: str, rows: Sequence[Row], run_id: str) -> Iterator[Write]:
     """Remove rows that a run is given, and note it in the log of those that had no run."""
-    for ids in _batches([row["id"] for row in rows]):
+    for ids in batches([row["id"] for row in rows], _ROWS_AT_ONCE):
         where = f"schedule = ? AND source = ? AND id IN ({marks(ids)})"
         yield Write(f"DELETE FROM event_backlog WHERE {where}", [schedule, source, *ids])
-    for ids in _batches([row["id"] for row in rows if row["holder"] is None]):
+    for ids in batches([row["id"] for row in rows if row["holder"] is None], _ROWS_AT_ONCE):
         sql = f"UPDATE event_runs SET run_id = ? WHERE schedule = ? AND entry IN ({marks(ids)})"
         yield Write(sql, [run_id, schedule, *ids])
 
@@ -157,10 +161,8 @@ def still_waits(run_id: str) -> Write:
 
 
 async def has_unassigned(store: Store, schedule: str, source: str) -> bool:
-    where = "schedule = ? AND source = ? AND holder IS NULL"
-    return bool(
-        await store.read(f"SELECT 1 FROM event_backlog WHERE {where} LIMIT 1", schedule, source)
-    )
+    sql = "SELECT 1 FROM event_backlog WHERE schedule = ? AND source = ? AND holder IS NULL LIMIT 1"
+    return bool(await store.read(sql, schedule, source))
 
 
 def release_backlog(schedule: str, holder: str) -> Write:
@@ -193,7 +195,7 @@ async def read_log(
     sql = f"SELECT * FROM event_log {where} ORDER BY id DESC LIMIT ? OFFSET ?"
     entries = await store.read(sql, *(keys or ()), limit, offset)
     runs: dict[str, list[Row]] = {entry["id"]: [] for entry in entries}
-    for ids in _batches(list(runs)):
+    for ids in batches(list(runs), _ROWS_AT_ONCE):
         for row in await store.read(
             "SELECT e.*, r.status FROM event_runs e LEFT JOIN runs r ON r.id = e.run_id "
             f"WHERE entry IN ({marks(ids)}) ORDER BY e.title",
@@ -228,7 +230,3 @@ async def prune(store: Store, cutoff: int) -> None:
                     Write(f"DELETE {old} AND source = ?", args, expect_row=True),
                     add_backlog(NOBODY, each["source"], rows[-1]["id"], None, dump(merged)),
                 )
-
-
-def _batches(items: Sequence[str]) -> Iterator[Sequence[str]]:
-    return (items[at : at + _ROWS_AT_ONCE] for at in range(0, len(items), _ROWS_AT_ONCE))

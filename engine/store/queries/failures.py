@@ -94,3 +94,9 @@ async def of_flow(store: Store, flow: str, limit: int) -> Sequence[Row]:
 async def by_flow(store: Store) -> Sequence[Row]:
     """Return each failing flow's latest failure and its number of them, newest first."""
     return await store.read(_BY_FLOW)
+
+
+async def earliest(store: Store) -> dict[tuple[str, bool], str]:
+    """Return the id of each schedule's first failure: of its backfills, and of its other runs."""
+    sql = "SELECT schedule, backfilling, min(id) AS id FROM failures GROUP BY schedule, backfilling"
+    return {(row["schedule"], bool(row["backfilling"])): row["id"] for row in await store.read(sql)}

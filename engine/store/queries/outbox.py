@@ -1,15 +1,18 @@
 """Rows of the outbox."""
 
 import json
-from collections.abc import Sequence
-from typing import Any, TypeVar, cast
+from collections.abc import Collection, Sequence
+from typing import Any, Literal, TypeVar, cast
 
+from engine.model.ids import id_floor
 from engine.model.notifications import SINK_TEST, Alert, Audience, Delivery, Notification
-from engine.store.base import Row, Write
+from engine.store.base import Row, Write, marks
 from engine.store.queries.objects import adapter
 from engine.store.store import Store
 
 _T = TypeVar("_T")
+#: A sink's rows: pending with a topic, pending without one, and failed but still to be retried.
+Queue = Literal["urgent", "routine", "waiting"]
 
 #: A sink's row with the earliest due time, of those that no earlier row of their topic precedes.
 NEXT = """
@@ -105,6 +108,11 @@ def requeue(row: Notification) -> Write:
     return Write(sql, (row.recipient, row.due_time, row.resend_time, row.id), expect_row=True)
 
 
+def mark_passed_on(row: Notification, hint: str) -> Write:
+    sql = "UPDATE outbox SET due_time = NULL, hint = ? WHERE id = ? AND due_time IS NOT NULL"
+    return Write(sql, (hint, row.id), expect_row=True)
+
+
 def hurry_waiting(sink: str, now: int) -> Write:
     return Write(_SET_DUE, (now, sink))
 
@@ -159,6 +167,50 @@ async def waiting_before(store: Store, row: Notification, since: int) -> Notific
     """Return the first row of its topic that waits for its recipient, of those queued `since`."""
     found = await find(store, WAITING_BEFORE, row.sink, row.recipient, row.topic, row.id, since)
     return next(iter(found), None)
+
+
+async def next_in(store: Store, sink: str, queue: Queue) -> Notification | None:
+    """Return the row of a sink's queue that is due first."""
+    clause, *args = (NEXT_WAITING,) if queue == "waiting" else (NEXT, int(queue == "routine"))
+    return next(iter(await find(store, clause, sink, *args)), None)
+
+
+async def waiting_for_other_sinks(store: Store, sinks: Collection[str]) -> list[Notification]:
+    sinks = sinks or [""]
+    found = await find(store, f"WHERE {WAITING} AND sink NOT IN ({marks(sinks)})", *sinks)
+    return sorted(found, key=lambda row: row.id)
+
+
+async def sinks_with_pending(store: Store) -> list[str]:
+    return await store.column("SELECT DISTINCT sink FROM outbox WHERE status = 'PENDING'")
+
+
+async def attempts_since(store: Store, sink: str, since: int) -> list[tuple[str, int]]:
+    """Return the recipient and the time of each row's last attempt, earliest first."""
+    sql = "SELECT recipient, attempt_time FROM outbox WHERE sink = ? AND attempt_time > ?"
+    rows = await store.read(f"{sql} ORDER BY attempt_time", sink, since)
+    return [(row["recipient"], row["attempt_time"]) for row in rows]
+
+
+async def other_recipients(store: Store, row: Notification) -> set[str]:
+    """Return who else has a row for the same alert and sink."""
+    where = "id >= ? AND id <> ? AND sink = ? AND create_time = ? AND alert = ?"
+    args = (id_floor(row.create_time), row.id, row.sink, row.create_time, encode(row.alert))
+    return set(await store.column(f"SELECT recipient FROM outbox WHERE {where}", *args))
+
+
+async def has_heard(store: Store, sink: str, row: Notification) -> bool:
+    """Tell whether a sink has a row for the same alert, or for later news of its topic."""
+    where = "id >= ? AND sink = ? AND (alert = ? OR (topic = ? AND create_time > ?))"
+    args = (id_floor(row.create_time), sink, encode(row.alert), row.topic, row.create_time)
+    return bool(await store.read(f"SELECT 1 FROM outbox WHERE {where} LIMIT 1", *args))
+
+
+async def prune(store: Store, cutoff: int, sinks: Collection[str]) -> None:
+    """A row that is still due is kept, unless its sink is gone: no sender would give it up."""
+    sinks = sinks or [""]
+    done = f"id < ? AND (due_time IS NULL OR sink NOT IN ({marks(sinks)}))"
+    await store.delete_in_batches("outbox", "id", done, id_floor(cutoff), *sinks)
 
 
 async def find(store: Store, clause: str, *args: Any) -> list[Notification]:

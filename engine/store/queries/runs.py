@@ -1,12 +1,13 @@
-"""Rows of runs and attempts."""
+"""Rows of runs and attempts, and each schedule's last tick."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import fields
 from functools import cache
 from operator import attrgetter
 from typing import Any
 
+from engine.model.ids import id_floor
 from engine.model.runs import Attempt, RetryType, Run, Status, Trigger
 from engine.model.schedules import Overlap
 from engine.store.base import Row, Write, marks
@@ -27,6 +28,17 @@ _encode = json.JSONEncoder(separators=(",", ":")).encode
 #: An attempt's columns with an empty log, for reading many at once.
 WITHOUT_LOG = ", ".join("'[]' AS log" if name == "log" else name for name in Attempt._fields)
 
+# It leaves out the runs of which `is_backfilling` is true.
+_LAST_RESULTS = """
+    SELECT status FROM runs WHERE flow_key = ? AND id > ? AND create_time >= ?
+    AND status IN ('FAILED', 'SUCCEEDED') AND backfill IS NULL
+    AND (previous_time IS NULL OR previous_id IS NOT NULL) ORDER BY id DESC LIMIT ?
+"""
+_ADVANCE_TICK = """
+    INSERT INTO ticks VALUES (?, ?)
+    ON CONFLICT (schedule) DO UPDATE SET last_tick = excluded.last_tick
+"""
+
 
 def insert(row: Run | Attempt) -> Write:
     sql, values = _inserter(_table(row))
@@ -37,6 +49,20 @@ def update(row: Run | Attempt, *columns: str) -> Write:
     """Write these fields of a row. One that has ended is history, and is never rewritten."""
     sql, values = _updater(_table(row), columns)
     return Write(sql, values(row), expect_row=True)
+
+
+def mark_cancelled(run_id: str, by: str) -> Write:
+    return Write("UPDATE runs SET cancelled_by = ? WHERE id = ? AND end_time IS NULL", (by, run_id))
+
+
+def fail_open_attempts(run_id: str, now: int, message: str) -> Write:
+    sql = "UPDATE attempts SET status = 'FAILED', end_time = ?, message = ?"
+    return Write(f"{sql} WHERE run_id = ? AND end_time IS NULL", (now, message, run_id))
+
+
+def forget_requests(actor: str) -> Write:
+    """Delete a user's idempotency keys."""
+    return Write("DELETE FROM requests WHERE actor = ?", [actor])
 
 
 def to_run(row: Row) -> Run:
@@ -51,8 +77,26 @@ async def find_runs(store: Store, clause: str, *args: Any) -> list[Run]:
     return [to_run(row) for row in await store.read(f"SELECT * FROM runs {clause}", *args)]
 
 
+async def first_run(store: Store, clause: str, *args: Any) -> Run | None:
+    return next(iter(await find_runs(store, clause, *args)), None)
+
+
 async def find_run(store: Store, run_id: str) -> Run | None:
-    return next(iter(await find_runs(store, "WHERE id = ?", run_id)), None)
+    return await first_run(store, "WHERE id = ?", run_id)
+
+
+async def unfinished_runs(store: Store) -> list[Run]:
+    return await find_runs(store, "WHERE end_time IS NULL ORDER BY id")
+
+
+async def last_child_run(store: Store, receipt: str) -> Run | None:
+    """Return the latest run that the task with this receipt key started."""
+    return await first_run(store, "WHERE parent_receipt = ? ORDER BY id DESC LIMIT 1", receipt)
+
+
+async def last_results(store: Store, flow: str, since: int, limit: int) -> list[str]:
+    """Return the statuses of a flow's latest runs that succeeded or failed."""
+    return await store.column(_LAST_RESULTS, flow, id_floor(since), since, limit)
 
 
 async def find_attempts(store: Store, clause: str, *args: Any, logs: bool = True) -> list[Attempt]:
@@ -64,6 +108,56 @@ async def attempts_of(store: Store, run_id: str, *, logs: bool = True) -> list[A
     """Return a run's attempts, oldest first."""
     found = await find_attempts(store, "WHERE run_id = ?", run_id, logs=logs)
     return sorted(found, key=lambda attempt: (attempt.attempt, attempt.id))
+
+
+async def unfinished_attempts(store: Store, run_id: str) -> list[Attempt]:
+    clause = "WHERE run_id = ? AND end_time IS NULL ORDER BY id"
+    return await find_attempts(store, clause, run_id, logs=False)
+
+
+async def paused_attempts(store: Store, run_ids: Collection[str]) -> list[Attempt]:
+    clause = f"WHERE run_id IN ({marks(run_ids)}) AND status = 'PAUSED' ORDER BY id"
+    return await find_attempts(store, clause, *run_ids) if run_ids else []
+
+
+async def attempts_failed_first(store: Store, run_id: str, limit: int) -> list[Attempt]:
+    clause = "WHERE run_id = ? ORDER BY CASE WHEN status = 'FAILED' THEN 0 ELSE 1 END, id LIMIT ?"
+    return await find_attempts(store, clause, run_id, limit)
+
+
+async def last_attempt_id(store: Store, before: int | None = None) -> str | None:
+    where, args = ("", []) if before is None else ("WHERE id < ?", [id_floor(before)])
+    return await store.value(f"SELECT id FROM attempts {where} ORDER BY id DESC LIMIT 1", *args)
+
+
+async def oldest_receipt_in_use(store: Store) -> str | None:
+    unfinished = "SELECT id FROM runs WHERE end_time IS NULL"
+    return await store.value(f"SELECT min(receipt) FROM attempts WHERE run_id IN ({unfinished})")
+
+
+async def last_ticks(store: Store, schedules: Collection[str]) -> dict[str, int]:
+    """Return the last tick of these schedules or, if none is given, of all."""
+    where = f" WHERE schedule IN ({marks(schedules)})" if schedules else ""
+    rows = await store.read(f"SELECT * FROM ticks{where}", *schedules)
+    return {row["schedule"]: row["last_tick"] for row in rows}
+
+
+def advance_tick(schedule: str, tick: int) -> Write:
+    return Write(_ADVANCE_TICK, (schedule, tick))
+
+
+async def prune_runs(store: Store, cutoff: int) -> None:
+    """Delete the runs that ended before `cutoff`, with the rows that belong to them."""
+    old = "SELECT id FROM runs WHERE id < ? AND end_time < ? ORDER BY id LIMIT 200"
+    while ids := await store.column(old, id_floor(cutoff), cutoff):
+        of_runs = f"run_id IN ({marks(ids)})"
+        await store.delete_in_batches("attempts", "id", of_runs, *ids)
+        await store.delete_in_batches("warnings", "run_id", of_runs, *ids)
+        await store.write(
+            Write(f"DELETE FROM failures WHERE {of_runs}", ids),
+            Write(f"DELETE FROM requests WHERE {of_runs}", ids),
+            Write(f"DELETE FROM runs WHERE id IN ({marks(ids)})", ids),
+        )
 
 
 def _table(row: Run | Attempt) -> str:

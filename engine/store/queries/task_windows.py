@@ -1,15 +1,14 @@
 """Rows that say where each task's next incremental window starts."""
 
 from collections.abc import Mapping
-from itertools import islice
 
-from engine.store.base import Write, marks
+from engine.model.runs import Run
+from engine.store.base import Write, batches, marks
 from engine.store.store import Store
 
 #: The group and the planned time of the run that a window starts at, if there was one.
 Start = tuple[str | None, int | None]
 
-_KEYS_AT_ONCE = 500
 _INSERT = "INSERT INTO task_windows VALUES (?, ?, ?, ?)"
 # A start that is later than the present was written under a clock that has since been put right.
 _ADVANCE = f"""
@@ -17,6 +16,13 @@ _ADVANCE = f"""
     DO UPDATE SET group_id = excluded.group_id, scheduled_time = excluded.scheduled_time
     WHERE coalesce(task_windows.scheduled_time, 0) <= excluded.scheduled_time
        OR task_windows.scheduled_time > ?
+"""
+
+_SUCCESS = """
+    INSERT INTO last_successes VALUES (?, ?, ?) ON CONFLICT (flow_key)
+    DO UPDATE SET group_id = excluded.group_id, scheduled_time = excluded.scheduled_time
+    WHERE last_successes.scheduled_time <= excluded.scheduled_time
+       OR last_successes.scheduled_time > ?
 """
 _FROM_FLOW = """
     INSERT INTO task_windows SELECT ?, '', group_id, scheduled_time FROM last_successes
@@ -36,9 +42,8 @@ async def read(store: Store, scopes: Mapping[str, str | None]) -> dict[str, Star
     """
     starts: dict[str, Start] = {}
     for scope in set(scopes.values()):
-        rest = (task for task in scopes if scopes[task] == scope)
         within, args = ("", []) if scope is None else ("AND scope = ?", [scope])
-        while keys := list(islice(rest, _KEYS_AT_ONCE)):
+        for keys in batches([task for task in scopes if scopes[task] == scope]):
             where = f"task_key IN ({marks(keys)}) {within} ORDER BY coalesce(scheduled_time, 0)"
             for row in await store.read(f"SELECT * FROM task_windows WHERE {where}", *keys, *args):
                 starts[row["task_key"]] = (row["group_id"], row["scheduled_time"])
@@ -49,6 +54,10 @@ async def of_flow(store: Store, flow: str) -> Start:
     for row in await store.read("SELECT * FROM last_successes WHERE flow_key = ?", flow):
         return row["group_id"], row["scheduled_time"]
     return None, None
+
+
+def record_success(run: Run) -> Write:
+    return Write(_SUCCESS, (run.flow_key, run.group_id, run.scheduled_time, run.end_time))
 
 
 def advance(task: str, scope: str, start: Start, now: int) -> Write:
