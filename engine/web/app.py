@@ -13,7 +13,6 @@ from engine.web import flows_api, metrics, sql_api
 from engine.web.auth import Authenticator
 from engine.web.console import routes as console
 from engine.web.console.auth.logins import Logins
-from engine.web.console.versions import Versions
 from engine.web.console.worksheet.sessions import Worksheets
 from engine.web.encoding import json_response
 from engine.web.gate import Gate, refusal
@@ -38,7 +37,7 @@ def create_app(sessions: OpenSessions, admin_token: str) -> Starlette:
     app.state.runner = sessions.parts.runner
     app.state.authenticator = authenticator
     app.state.logins = logins
-    app.state.versions = Versions(sessions.parts.runner)
+
     app.state.worksheets = Worksheets(sessions)
     return app
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from zoneinfo import ZoneInfo
 
 from engine.commands.handler import Handler
-from engine.commands.runs.history import flow_filter, if_named
+from engine.commands.runs.history import if_named, monitored_flows
 from engine.commands.runs.start import refuse_to_wait_in_transaction
 from engine.commands.sessions.session import Session
 from engine.commands.tasks.define import holding
@@ -20,28 +20,14 @@ from engine.model.runs import Run, Status, Trigger, deep_merge
 from engine.model.schedules import SCHEDULE, Schedule
 from engine.model.tasks import TASK
 from engine.model.users import Grant, Privilege
-from engine.store.base import IN_TURN, Write, marks
+from engine.store.base import IN_TURN
+from engine.store.queries import run_history
 from triggers.catchup import Timing
 
 MAX_INSTANTS = 10_000
 
 _NAMED = 10
 _TRIES = 5
-# This changes no row, and so is refused, if another node has just queued a backfill of the flow.
-_NO_OTHER = """
-    UPDATE runs SET width = width WHERE id = ? AND NOT EXISTS
-    (SELECT 1 FROM runs WHERE end_time IS NULL AND flow_key = ?
-     AND backfill IS NOT NULL AND backfill NOT IN ({}))
-"""
-_COUNTED = ("SUCCEEDED", "FAILED", "SKIPPED", "CANCELLED")
-_SUMMARY = f"""
-    SELECT backfill AS backfill_id, min(flow) AS flow, min(executor) AS executor,
-           min(scheduled_time) AS first_time, max(scheduled_time) AS last_time, count(*) AS runs,
-           count(*) - count(end_time) AS remaining,
-           {", ".join(f"count(*) FILTER (WHERE status = '{s}') AS {s.lower()}" for s in _COUNTED)}
-    FROM runs WHERE backfill IS NOT NULL AND {{}} GROUP BY backfill ORDER BY backfill DESC
-    LIMIT ? OFFSET ?
-"""
 
 
 def _needs(statement: Backfill, session: Session) -> Iterable[Grant]:
@@ -96,10 +82,7 @@ async def _queue(runs: list[Run], session: Session) -> None:
                     f"it, leave its times out, or stop it: ALTER RUN '{other.id}' CANCEL",
                     near=["FROM"],
                 )
-        known = list({run.backfill for run in (first, *unfinished)})
-        alone = Write(
-            _NO_OTHER.format(marks(known)), [first.id, first.flow_key, *known], expect_row=True
-        )
+        alone = run_history.no_other_backfill(first, {r.backfill for r in (first, *unfinished)})
         try:
             await session.runner.submit(runs, [IN_TURN, alone, *audit])
             return
@@ -172,13 +155,12 @@ def _instants(timing: Timing, statement: Backfill, session: Session) -> list[int
 
 
 async def _show(statement: ShowBackfills, session: Session) -> Result:
-    where, args = flow_filter(statement.name, session)
-    page = (statement.page.limit or 1_000, statement.page.offset)
-    rows = await session.env.store.read(_SUMMARY.format(where), *args, *page)
+    flows, page = monitored_flows(session, statement.name), statement.page
+    rows = await run_history.backfills(session.env.store, flows, page.limit or 1_000, page.offset)
     if statement.name and not rows:
         session.require(TASK, statement.name)
     times = ("first_time", "last_time")
-    columns = ("backfill_id", "flow", *times, "runs", "remaining", *map(str.lower, _COUNTED))
+    columns = ("backfill_id", "flow", *times, "runs", "remaining", *run_history.COUNTED)
     records = [{**row, **{key: session.time(row[key]) for key in times}} for row in rows]
     return Result.of((*columns, "executor"), records)
 

@@ -15,11 +15,13 @@ from engine.model.errors import NotFound
 from engine.model.names import Name
 from engine.model.results import Result
 from engine.model.runs import Attempt, Run
+from engine.model.schedules import Schedule
 from engine.model.tasks import TASK
 from engine.model.time import SECOND
 from engine.model.users import Grant, Privilege
-from engine.store.base import marks
-from engine.store.queries.runs import attempts_of, find_attempts, find_runs
+from engine.runs.schedule_runs import first_id
+from engine.store.queries import run_history
+from engine.store.queries.runs import attempts_of
 from engine.store.queries.warnings import warnings_of
 
 ATTEMPT_COLUMNS = (
@@ -90,15 +92,19 @@ def if_named(statement: Any, session: Session) -> Iterable[Grant]:
     return [on_task(Privilege.MONITOR, statement.name)] if statement.name else []
 
 
-def flow_filter(name: Name | None, session: Session) -> tuple[str, list[str]]:
-    """Return a condition on runs: those of a task's flow, or of all that the user may monitor."""
-    if name:
-        key = session.catalog.forest.roots.get(name.key, (name.key,))[0]
-        return "flow_key = ?", [key] if session.access.may_on_task(Privilege.MONITOR, key) else [""]
+def monitored_flows(session: Session, task: Name | None = None) -> run_history.Flows:
+    """Return the flows that the user may monitor or, of those, the one that has this task."""
+    if task:
+        key = session.catalog.forest.roots.get(task.key, (task.key,))[0]
+        return [key] if session.access.may_on_task(Privilege.MONITOR, key) else []
     if session.access.is_admin:
-        return "TRUE", []
-    keys = [entry.name.key for entry in session.visible(TASK) if entry.definition.is_root] or [""]
-    return f"flow_key IN ({marks(keys)})", keys
+        return None
+    return [entry.name.key for entry in session.visible(TASK) if entry.definition.is_root]
+
+
+def schedule_runs(schedule: Schedule, session: Session) -> run_history.ScheduleRuns:
+    first = first_id(session.catalog, schedule)
+    return run_history.ScheduleRuns(schedule.flow.key, schedule.key, first)
 
 
 async def visible_run(run_id: str, session: Session) -> Run | None:
@@ -114,10 +120,8 @@ async def require_run(run_id: str, session: Session) -> Run:
 
 
 async def _show_history(statement: ShowHistory, session: Session) -> Result:
-    # Given a plain "=", PostgreSQL may walk every task's rows in search of this one's.
-    clause = "WHERE task_key IN (?, ?) ORDER BY task_key DESC, id DESC LIMIT ? OFFSET ?"
-    args = (statement.name.key, statement.name.key, *limit_and_offset(statement.page))
-    attempts = await find_attempts(session.env.store, clause, *args, logs=False)
+    page = limit_and_offset(statement.page)
+    attempts = await run_history.newest_attempts(session.env.store, statement.name.key, *page)
     if not attempts:  # a dropped task's history can still be read
         session.require(TASK, statement.name)
     return page_of(
@@ -126,12 +130,8 @@ async def _show_history(statement: ShowHistory, session: Session) -> Result:
 
 
 async def _show_runs(statement: ShowRuns, session: Session) -> Result:
-    where, args = flow_filter(statement.name, session)
-    clause = f"WHERE {where} ORDER BY id DESC LIMIT ? OFFSET ?"
-    if len(args) == 1:  # as for SHOW HISTORY
-        clause = "WHERE flow_key IN (?, ?) ORDER BY flow_key DESC, id DESC LIMIT ? OFFSET ?"
-        args *= 2
-    runs = await find_runs(session.env.store, clause, *args, *limit_and_offset(statement.page))
+    flows, page = monitored_flows(session, statement.name), limit_and_offset(statement.page)
+    runs = await run_history.newest_runs(session.env.store, flows, *page)
     if statement.name and not runs:
         session.require(TASK, statement.name)
     return page_of(RUN_COLUMNS, [run_record(run, session) for run in runs], statement.page)

@@ -13,8 +13,8 @@ from engine.model.errors import HeadraceError, StateConflict
 from engine.model.names import Name
 from engine.model.runs import Run, Trigger
 from engine.model.users import Privilege
-from engine.store.base import Write
 from engine.store.queries import audit
+from engine.store.queries.logins import add_request, find_request
 
 
 class KeyReused(HeadraceError):
@@ -34,17 +34,13 @@ async def start_once(
     fingerprint = hashlib.sha256(asked.encode()).hexdigest()
     writes = [audit.record(run.create_time, user, "EXECUTE TASK", f"EXECUTE TASK {root.name.sql}")]
     if key:
-        row = (user, key, fingerprint, run.id)
-        writes.append(Write("INSERT INTO requests VALUES (?, ?, ?, ?)", row))
+        writes.append(add_request(user, key, fingerprint, run.id))
     try:
         await start(run, session, wait=False, extra_writes=writes)
     except StateConflict:
-        found = await env.store.read(
-            "SELECT * FROM requests WHERE actor = ? AND key = ?", user, key
-        )
-        if not found:
+        if not (found := key and await find_request(env.store, user, key)):
             raise
-        if found[0]["fingerprint"] != fingerprint:
+        if found["fingerprint"] != fingerprint:
             raise KeyReused("this Idempotency-Key was used with another flow or config.") from None
-        return await require_run(found[0]["run_id"], session), False
+        return await require_run(found["run_id"], session), False
     return await require_run(run.id, session), True

@@ -12,7 +12,8 @@ from engine.model.results import Result
 from engine.model.runs import Attempt, Status
 from engine.model.time import SECOND
 from engine.model.users import Privilege
-from engine.store.queries.runs import attempts_of, find_attempts
+from engine.store.queries.run_history import attempts_by_id
+from engine.store.queries.runs import attempts_of
 
 _LOG_COLUMNS = (
     *("task", "instance_id", "statement", "start_time", "duration", "rows", "notices", "error"),
@@ -63,7 +64,7 @@ async def _show_log(statement: ShowLog, session: Session) -> Result:
 
 
 async def _require_attempt(attempt_id: str, session: Session) -> Attempt:
-    for attempt in await find_attempts(session.env.store, "WHERE id = ?", attempt_id):
+    for attempt in await attempts_by_id(session.env.store, attempt_id):
         keys = (attempt.task_key, attempt.flow_key)
         if any(session.access.may_on_task(Privilege.MONITOR, key) for key in keys):
             return attempt

@@ -21,7 +21,8 @@ from engine.runs.cancelling import Effect, Fate, cancelled_with, foresee
 from engine.runs.repair import plan
 from engine.store.base import Write
 from engine.store.queries import flow_blocks
-from engine.store.queries.runs import find_runs, insert
+from engine.store.queries.run_history import last_run
+from engine.store.queries.runs import insert
 
 #: What a CANCEL says of each task that it does not simply roll back.
 _NOTICES = {
@@ -36,19 +37,16 @@ _MOST_NOTICES = 10
 
 async def _retry(statement: RetryTask, session: Session) -> Result:
     root = session.catalog.require_root(statement.name, session.access.sees)
-    clause, args = "flow_key IN (?, ?) AND status <> 'SKIPPED'", [root.name.key] * 2
+
     # The runs since one that blocks its flow have failed without starting.
     block = await flow_blocks.standing(session.env.store, root.name.key)
-    if group := statement.run_id or (block and block.group_id):
-        clause, args = f"{clause} AND id >= ? AND group_id = ?", [*args, group, group]
-    clause = f"WHERE {clause} ORDER BY flow_key DESC, id DESC LIMIT 1"  # as for SHOW HISTORY
-    found = await find_runs(session.env.store, clause, *args)
-    if not found:
+    group = statement.run_id or (block.group_id if block else None)
+    if not (found := await last_run(session.env.store, root.name.key, group)):
         raise HeadraceError(
             f'"{root.name}" has no {"such " if statement.run_id else ""}run to resume.'
         )
-    run = await plan.resume(session.runner, found[0], session.user.name)
-    return await _start_repair(found[0], run, session, statement.wait)
+    run = await plan.resume(session.runner, found, session.user.name)
+    return await _start_repair(found, run, session, statement.wait)
 
 
 async def _alter(statement: AlterRun, session: Session) -> Result:

@@ -17,18 +17,11 @@ from engine.model.tasks import TASK
 from engine.model.time import DAY, SECOND
 from engine.scheduling.credits import credits_used
 from engine.scheduling.metrics import BOUNDS, FlowCounts, Timings
-from engine.store.queries import failures, outbox
+from engine.store.queries import failures, reports
+from engine.store.queries.run_history import last_successes
 
 #: A scrape waits this long for the state and the warehouses, then leaves their readings out.
 PATIENCE_SECONDS = 4
-
-_OUTBOX = """
-    SELECT sink, count(*) AS size, min(create_time) AS oldest FROM outbox
-    WHERE status = 'PENDING' GROUP BY sink
-"""
-_FAILED = f"""
-    SELECT sink, count(*) AS size FROM outbox WHERE {outbox.UNDELIVERED} GROUP BY sink
-"""
 
 
 class Reading(NamedTuple):
@@ -96,8 +89,7 @@ async def _stored(session: Session) -> list[Reading]:
     answered = False
     with suppress(StateUnavailable, TimeoutError):
         async with asyncio.timeout(PATIENCE_SECONDS):
-            found += await _last_successes(session)
-            found += await _failing(session)
+            found += await _outcomes(session)
             found += await _watchers(session)
             found += await _outbox(session)
             used = await credits_used(session.env.store)
@@ -108,23 +100,15 @@ async def _stored(session: Session) -> list[Reading]:
     return [*found, Reading("state_up", {}, answered and not session.env.store.trouble)]
 
 
-async def _last_successes(session: Session) -> list[Reading]:
-    rows = await session.env.store.read("SELECT flow_key, scheduled_time FROM last_successes")
-    last = {row["flow_key"]: row["scheduled_time"] / SECOND for row in rows}
-    return [
-        Reading("last_success_timestamp_seconds", {"flow": str(entry.name)}, last[entry.name.key])
-        for entry in session.visible(TASK)
-        if entry.definition.is_root and entry.name.key in last
-    ]
-
-
-async def _failing(session: Session) -> list[Reading]:
+async def _outcomes(session: Session) -> list[Reading]:
+    last, found = await last_successes(session.env.store), []
     counts = {row["flow_key"]: row["failures"] for row in await failures.by_flow(session.env.store)}
-    return [
-        Reading("runs_unrepaired", {"flow": str(entry.name)}, counts.get(entry.name.key, 0))
-        for entry in session.visible(TASK)
-        if entry.definition.is_root
-    ]
+    for root in (entry.name for entry in session.visible(TASK) if entry.definition.is_root):
+        flow = {"flow": str(root)}
+        found.append(Reading("runs_unrepaired", flow, counts.get(root.key, 0)))
+        if root.key in last:
+            found.append(Reading("last_success_timestamp_seconds", flow, last[root.key] / SECOND))
+    return found
 
 
 async def _watchers(session: Session) -> list[Reading]:
@@ -146,15 +130,14 @@ async def _watchers(session: Session) -> list[Reading]:
 
 async def _outbox(session: Session) -> list[Reading]:
     env, found = session.env, []
-    waiting = {row["sink"].casefold(): row for row in await env.store.read(_OUTBOX)}
-    now = env.clock.now()
-    failed = {row["sink"]: row["size"] for row in await env.store.read(_FAILED, now - DAY)}
+    waiting, now = await reports.pending_by_sink(env.store), env.clock.now()
+    failed = await reports.undelivered_by_sink(env.store, now - DAY)
     for sink in env.config.sinks.values():
         if session.access.may(usage("sink", sink.name)):
-            row = waiting.get(sink.name.casefold(), {"size": 0, "oldest": now})
+            size, oldest = waiting.get(sink.name.casefold(), (0, now))
             labels = {"sink": sink.name}
-            found.append(Reading("outbox_pending", labels, row["size"]))
-            found.append(Reading("outbox_age_seconds", labels, _age(row["oldest"], now)))
+            found.append(Reading("outbox_pending", labels, size))
+            found.append(Reading("outbox_age_seconds", labels, _age(oldest, now)))
             found.append(Reading("outbox_failed", labels, failed.get(sink.name.casefold(), 0)))
     return found
 

@@ -7,7 +7,7 @@ from typing import Any
 from engine.catalog.access import on_task, usage
 from engine.commands.handler import Handler, anyone, is_like
 from engine.commands.paging import limit_and_offset, page_of
-from engine.commands.runs.history import flow_filter
+from engine.commands.runs.history import monitored_flows
 from engine.commands.sessions.session import Session
 from engine.language.statements.notifications import (
     ResendForSink,
@@ -27,7 +27,7 @@ from engine.notify.notifier import Notifier
 from engine.notify.recipients import rows_for
 from engine.notify.sender import SinkSender
 from engine.notify.threads import Telling
-from engine.store.queries import outbox
+from engine.store.queries import reports
 
 SINK_COLUMNS = (
     *("name", "kind", "status", "pending", "failed", "last_attempt_time", "last_error"),
@@ -39,23 +39,16 @@ NOTIFICATION_COLUMNS = (
 )
 TEST_COLUMNS = ("sink", "recipient", "status", "message")
 
-_COUNTS = "SELECT sink, count(*) AS count FROM outbox WHERE status = ? GROUP BY sink"
-_LAST_ATTEMPT = "WHERE sink = ? AND attempt_time IS NOT NULL ORDER BY attempt_time DESC LIMIT 1"
-
 
 async def _show_sinks(statement: ShowSinks, session: Session) -> Result:
     store, notifier = session.env.store, await _caught_up(session)
-    pending, failed = [
-        {row["sink"]: row["count"] for row in await store.read(_COUNTS, status.value)}
-        for status in (Delivery.PENDING, Delivery.FAILED)
-    ]
+    pending = await reports.count_by_sink(store, Delivery.PENDING)
+    failed = await reports.count_by_sink(store, Delivery.FAILED)
     records = []
     for key, sender in sorted(notifier.senders.items()):
         name = sender.definition.name
         if is_like(name, statement.like) and session.access.may(usage("sink", name)):
-            last = next(iter(await outbox.find(store, _LAST_ATTEMPT, key)), None)
-            if last is None or last.status is Delivery.DELIVERED:  # another recipient's may not be
-                last = next(iter(await outbox.find(store, outbox.NEXT_WAITING, key)), last)
+            last = await reports.last_tried(store, key)
             counts = {"pending": pending.get(key, 0), "failed": failed.get(key, 0)}
             records.append(_sink_record(sender, last, session) | counts)
     return Result.of(SINK_COLUMNS, records)
@@ -85,13 +78,10 @@ def _sink_record(sender: SinkSender, last: Notification | None, session: Session
 async def _show_notifications(statement: ShowNotifications, session: Session) -> Result:
     limit, offset = limit_and_offset(statement.page)
     await _caught_up(session)
-    where, args = flow_filter(statement.task, session)
-    for column, value in (("status", statement.status), ("sink", statement.sink)):
-        if value:
-            where += f" AND {column} = ?"
-            args.append(value.casefold() if column == "sink" else str(value))
-    clause = f"WHERE {where} ORDER BY id DESC LIMIT ? OFFSET ?"
-    rows = await outbox.find(session.env.store, clause, *args, limit, offset)
+    store, flows = session.env.store, monitored_flows(session, statement.task)
+    rows = await reports.notifications(
+        store, flows, statement.status, statement.sink, limit, offset
+    )
     if statement.task and not rows:  # those of what has been dropped can still be read
         session.require(TASK, statement.task)
     if statement.sink and not rows and session.access.is_admin:

@@ -1,11 +1,11 @@
 """RESEND NOTIFICATION and RESEND NOTIFICATIONS FOR SINK."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from engine.catalog.access import usage
 from engine.commands.handler import Handler, anyone
-from engine.commands.runs.history import flow_filter, unknown
+from engine.commands.runs.history import monitored_flows, unknown
 from engine.commands.sessions.session import Session
 from engine.commands.system.notifications import uses_sink
 from engine.language.statements.notifications import ResendForSink, ResendNotification
@@ -15,20 +15,18 @@ from engine.model.results import Result
 from engine.model.words import counted
 from engine.notify.resending import queue_again, recipients_now
 from engine.notify.sender import SinkSender
-from engine.store.queries import outbox
+from engine.store.queries import outbox, reports
 
 MAX_RESENT = 1_000
 
 _COLUMNS = ("id", "sink", "recipient", "type", "name", "status")
-_PAGE = 200
 
 
 async def _resend_one(statement: ResendNotification, session: Session) -> Result:
-    where, args = flow_filter(None, session)
-    rows = await outbox.find(session.env.store, f"WHERE {where} AND id = ?", *args, statement.id)
-    if not rows:
+    row = await reports.notification(session.env.store, monitored_flows(session), statement.id)
+    if row is None:
         raise unknown(f"notification {statement.id}", session, "SHOW NOTIFICATIONS")
-    [row] = rows
+
     session.access.require(usage("sink", row.sink))
     if row.status is not Delivery.FAILED:
         raise HeadraceError(
@@ -49,7 +47,7 @@ async def _resend_all(statement: ResendForSink, session: Session) -> Result:
     sender, unaddressed, notices = _sender(statement.name, session), 0, []
     chosen: list[tuple[Notification, list[str]]] = []
     taken: set[tuple[int, str, str]] = set()
-    async for row in _failed(sender.key, session):
+    async for row in reports.failed_alerts(session.env.store, monitored_flows(session), sender.key):
         if len(chosen) == MAX_RESENT:
             notices.append(f"At most {MAX_RESENT:,} are queued at once. Run it again for more.")
             break
@@ -64,24 +62,6 @@ async def _resend_all(statement: ResendForSink, session: Session) -> Result:
     if unaddressed:
         notices.append(f"Left for want of an address: {counted(unaddressed, 'notification')}.")
     return replace(await _queue(chosen, sender, session), notices=notices)
-
-
-async def sinks_with_failures(session: Session) -> set[str]:
-    """Return the keys of the sinks that have a failed alert which the user may see."""
-    where, args = flow_filter(None, session)
-    sql = f"SELECT DISTINCT sink FROM outbox WHERE {where} AND {outbox.FAILED_ALERT}"
-    return {row["sink"] for row in await session.env.store.read(sql, *args)}
-
-
-async def _failed(sink: str, session: Session) -> AsyncIterator[Notification]:
-    """Yield, oldest first, the failed alerts of a sink that the user may see."""
-    where, args = flow_filter(None, session)
-    clause = f"WHERE {where} AND {outbox.FAILED_ALERT} AND sink = ? AND id > ? ORDER BY id LIMIT ?"
-    last = ""
-    while rows := await outbox.find(session.env.store, clause, *args, sink, last, _PAGE):
-        last = rows[-1].id
-        for row in rows:
-            yield row
 
 
 async def _queue(

@@ -23,7 +23,7 @@ from engine.model.users import Privilege
 from engine.model.words import counted
 from engine.steps.warehouse_session import WarehouseSession, outside_a_run
 from engine.store.queries import event_handover, failures, flow_blocks, task_windows
-from engine.store.queries.runs import find_attempts
+from engine.store.queries.run_history import last_ended_attempt
 from engine.temporal.wiring import worker_trouble
 from watchers.changes import summarize
 
@@ -50,8 +50,7 @@ async def _explain(statement: ExplainTask, session: Session) -> Result:
     if session.access.sees(TASK.name, root):
         blocks += [line async for line in _waiting(entry.definition, root, session)]
     rows += [("now", line) for line in blocks or ["Nothing holds it back."]]
-    clause = "WHERE task_key = ? AND end_time IS NOT NULL ORDER BY id DESC LIMIT 1"
-    for last in await find_attempts(session.env.store, clause, entry.name.key, logs=False):
+    if last := await last_ended_attempt(session.env.store, entry.name.key):
         why = f": {last.message}" if last.message else "."
         rows.append(("last", f"{last.status} at {_time(last.end_time, session)}{why}"))
         if last.warnings:

@@ -5,15 +5,7 @@ from engine.commands.sessions.session import Session
 from engine.model.errors import HeadraceError
 from engine.model.names import Name
 from engine.model.users import DROPPED_TASK
-from engine.store.base import Write
-
-_OF_ITS_RUNS = "run_id IN (SELECT id FROM runs WHERE flow_key = ?)"
-_SET_ASIDE = (
-    "UPDATE attempts SET task_key = ? WHERE task_key = ?",
-    f"UPDATE attempts SET flow_key = ? WHERE {_OF_ITS_RUNS}",
-    "UPDATE runs SET flow_key = ? WHERE flow_key = ?",
-    "UPDATE outbox SET flow_key = ? WHERE flow_key = ?",
-)
+from engine.store.queries.run_history import set_aside
 
 
 def take_name(edit: Edit, name: Name, session: Session) -> None:
@@ -28,5 +20,4 @@ def take_name(edit: Edit, name: Name, session: Session) -> None:
             f'a dropped task named "{name}" is still running. Wait, or choose another name.',
             near=[name.name],
         )
-    # No name's key has a lone quote.
-    edit.extra_writes += [Write(sql, (f'{name.key}"', name.key)) for sql in _SET_ASIDE]
+    edit.extra_writes += set_aside(name.key)

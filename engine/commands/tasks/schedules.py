@@ -8,6 +8,7 @@ from typing import Any
 from engine.catalog.access import on_task
 from engine.commands.handler import Handler, anyone, is_like, missing
 from engine.commands.objects import dropping, provenance, switch
+from engine.commands.runs.history import schedule_runs
 from engine.commands.sessions.session import Session
 from engine.commands.tasks.needs import is_spared, to_schedule
 from engine.language.options.tasks import merge_options
@@ -24,18 +25,13 @@ from engine.model.results import Result
 from engine.model.schedules import SCHEDULE, ScheduleDef
 from engine.model.tasks import TASK
 from engine.model.users import Grant, Privilege
-from engine.runs.schedule_runs import first_id
+from engine.store.queries.run_history import last_run
 
 _COLUMNS = (
     *("name", "title", "flow", "status", "schedule", "event", "next_run_time", "last_run_status"),
     *("catchup", "overlap_policy", "notify_on", "notify", "comment", "options", "owner"),
     *("create_time", "last_modified_time", "source"),
 )
-# Given a plain "=", PostgreSQL may walk every flow's runs in search of this one's.
-_LAST_STATUS = """
-    SELECT status FROM runs WHERE flow_key IN (?, ?) AND schedule = ? AND status <> 'SKIPPED'
-    AND id >= ? AND group_id >= ? ORDER BY flow_key DESC, id DESC LIMIT 1
-"""
 
 
 def on_its_flow(privilege: Privilege) -> Callable[[Any, Session], Iterable[Grant]]:
@@ -103,8 +99,7 @@ async def _describe(statement: DescribeSchedule, session: Session) -> Result:
 async def _listed(entries: list[Entry[ScheduleDef]], session: Session) -> Result:
     records = []
     for entry, schedule in [(e, session.catalog.named_schedule(e.name)) for e in entries]:
-        flow, first = schedule.flow.key, first_id(session.catalog, schedule)
-        last = await session.env.store.read(_LAST_STATUS, flow, flow, schedule.key, first, first)
+        last = await last_run(session.env.store, schedule_runs(schedule, session))
         records.append(
             {
                 "name": str(entry.name),
@@ -114,7 +109,7 @@ async def _listed(entries: list[Entry[ScheduleDef]], session: Session) -> Result
                 "schedule": schedule.settings.schedule,
                 "event": schedule.settings.event,
                 "next_run_time": session.time(session.parts.clock.next_tick(schedule)),
-                "last_run_status": last[0]["status"] if last else None,
+                "last_run_status": last and last.status.value,
                 "catchup": schedule.catchup.value,
                 "overlap_policy": schedule.overlap.value,
                 "notify_on": schedule.notify.on.value,

@@ -14,6 +14,7 @@ from engine.model.results import Result
 from engine.model.tasks import TASK, TaskDef
 from engine.model.time import MILLISECOND
 from engine.model.users import Privilege
+from engine.store.queries.run_history import last_statuses
 
 _TERSE = ("name", "status", "schedule", "predecessors", "create_time", "schema_name")
 _COLUMNS = (
@@ -28,13 +29,6 @@ _EXTENDED = (
     *("overlap_policy", "catchup", "config", "size"),
 )
 _OWN_COLUMN = frozenset({"schedule", "event", "warehouse", "comment"})
-# A skipped tick is attempt 0, and says nothing about the task's last run.
-# Given a plain "=", PostgreSQL may walk every task's rows in search of this one's.
-_LAST_STATUS = """
-    SELECT key, (SELECT status FROM attempts WHERE task_key IN (objects.key, objects.key)
-                 AND attempt > 0 ORDER BY task_key DESC, id DESC LIMIT 1) AS status
-    FROM objects WHERE kind = 'task'
-"""
 
 
 def next_run(session: Session, key: str) -> int | None:
@@ -70,7 +64,7 @@ def task_record(entry: Entry[TaskDef], session: Session, last_status: str | None
 
 
 async def _show(statement: ShowTasks, session: Session) -> Result:
-    statuses = {row["key"]: row["status"] for row in await session.env.store.read(_LAST_STATUS)}
+    statuses = await last_statuses(session.env.store)
     entries: Sequence[Entry[TaskDef]] = [
         entry
         for entry in session.visible(TASK)
@@ -86,11 +80,11 @@ async def _show(statement: ShowTasks, session: Session) -> Result:
 
 async def _describe(statement: DescribeTask, session: Session) -> Result:
     key = statement.name.key
-    rows = await session.env.store.read(f"{_LAST_STATUS} AND key = ?", key)
+    statuses = await last_statuses(session.env.store, key)
     entry = session.require(TASK, statement.name)
     task = entry.definition
     own = next(iter(session.catalog.schedules_of(key)), None)
-    record = task_record(entry, session, rows[0]["status"] if rows else None) | {
+    record = task_record(entry, session, statuses.get(key)) | {
         "project": session.env.config.service.project,
         "children": [
             _as_created(session, child)

@@ -25,14 +25,15 @@ from engine.model.errors import Forbidden, HeadraceError, NotFound
 from engine.model.names import Name
 from engine.model.objects import D, Entry, ObjectKind, Principal
 from engine.model.results import Result
-from engine.model.users import USER, Grant, Privilege
+from engine.model.time import SECOND
+from engine.model.users import USER, Grant, Privilege, digest
+from engine.store.queries import run_history
 from engine.web.console import formats, language, messages
 from engine.web.console.assets import templates
 from engine.web.console.auth.logins import Logins
 from engine.web.console.forms import Form
 from engine.web.console.language import _
 from engine.web.console.statements import Draft, blamed
-from engine.web.console.versions import Versions
 from engine.web.encoding import status_of
 
 _HEADERS = {
@@ -56,7 +57,7 @@ class Visit:
         self.form: Form = request.scope.get("form") or Form()
         self.query = Form(request.query_params.multi_items())
         self.logins: Logins = request.app.state.logins
-        self.versions: Versions = request.app.state.versions
+
         self.session = Session(request.app.state.parts, self.user or _NOBODY)
         self.session.logged_in = request.scope.get("logged_in", lambda: False)
         # One dialect wants this before CREATE and DROP TASK, and a form has no place to type it.
@@ -128,10 +129,19 @@ class Visit:
 
     async def live(self, run_id: str | None = None) -> dict[str, str]:
         """Ask before reading what a page shows, so that no change can fall between the two."""
-        return {
-            "stream": formats.url("/live", run=run_id),
-            "version": await self.versions.of(run_id),
-        }
+        return {"stream": formats.url("/live", run=run_id), "version": await self.version(run_id)}
+
+    async def version(self, run_id: str | None) -> str:
+        """Return a cheap digest that changes with one run's page or, with None, with any other."""
+        now, drivers = self.env.clock.now(), self.session.runner.drivers
+        facts: list[object] = [self.catalog.generation]
+        facts += await run_history.progress(self.env.store, run_id)
+        if not run_id:
+            facts += [(key, driver.run.status) for key, driver in drivers.items()]
+            facts.append(now // (15 * SECOND))  # lateness and "5 min ago" change with time alone
+        elif run_id in drivers:
+            facts.append(now // (2 * SECOND))  # its durations grow
+        return digest(repr(facts))[:12]
 
     async def prepare(self, drafts: Sequence[Draft]) -> plans.Prepared:
         """Work out what definitions would change, and change nothing."""

@@ -83,7 +83,7 @@ async def test_the_monitors_filter_sort_and_page(served, browse):
     assert len(await shown("flows", **{"from": "2027-03-03"})) == 50
     assert "2027-03-03T04:00:00+08:00" in (await admin.client.get("/monitor/flows/export")).text
     for name, monitor in MONITORS.items():
-        for column in (column for column in monitor.columns if COLUMNS[column].sql):
+        for column in (column for column in monitor.columns if COLUMNS[column].is_sortable):
             assert await shown(name, sort=f"-{column}", run=served.failed)
 
 

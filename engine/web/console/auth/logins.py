@@ -10,7 +10,8 @@ from engine.model.objects import ADMIN, Principal
 from engine.model.time import DAY, HOUR
 from engine.model.users import TOKEN, digest
 from engine.runs.environment import Environment
-from engine.store.base import Row, Write
+from engine.store.base import Row
+from engine.store.queries.logins import add_login, end_login, find_login, login_digests
 from engine.web.auth import Authenticator, stamp_of
 from engine.web.console.auth.throttle import Throttle
 
@@ -34,8 +35,7 @@ class _Watch:
 
 async def login_link(env: Environment, user: Principal = ADMIN, token: str | None = None) -> str:
     """Return an address that logs one browser in. It ends with the password, or its token."""
-    stamp = stamp_of(user, env) or ""
-    secret = await _issue(env, "link", user, stamp, token and digest(token), LINK_LIFETIME)
+    secret = await _issue(env, "link", user, token and digest(token), LINK_LIFETIME)
     return f"{env.config.service.public_url or env.url}/login?link={secret}"
 
 
@@ -67,12 +67,11 @@ class Logins:
 
     async def start(self, user: Principal, token_digest: str | None = None) -> str:
         """Return the secret for a browser's cookie."""
-        stamp = self.authenticator.stamp(user) or ""
-        return await _issue(self._env, "cookie", user, stamp, token_digest, LOGIN_LIFETIME)
+        return await _issue(self._env, "cookie", user, token_digest, LOGIN_LIFETIME)
 
     async def redeem(self, link: str) -> str | None:
         """Trade a link's secret for a cookie's. Of two browsers that race, one gets it."""
-        row = await self._find("link", link)
+        row = await find_login(self._env.store, "link", digest(link))
         if row is None or not await self.end(link) or not self._holds(row):
             return None
         return await self.start(Principal(row["user_name"]), row["token_digest"])
@@ -81,7 +80,7 @@ class Logins:
         """Return the login that a cookie stands for."""
         # The watch comes first, so that it hears of an end that overtakes the read.
         watch = self._watches.setdefault(digest(secret), _Watch())
-        row = await self._find("cookie", secret)
+        row = await find_login(self._env.store, "cookie", digest(secret))
         if row is None:
             return None
         login = Login(Principal(row["user_name"]), lambda: not watch.has_ended and self._holds(row))
@@ -89,9 +88,7 @@ class Logins:
 
     async def end(self, secret: str) -> bool:
         try:
-            await self._env.store.write(
-                Write("DELETE FROM logins WHERE digest = ?", [digest(secret)], expect_row=True)
-            )
+            await self._env.store.write(end_login(digest(secret)))
         except StateConflict:
             return False
         await self._ended({digest(secret)})
@@ -111,15 +108,10 @@ class Logins:
         """None says that another node may have ended any."""
         if digests is None:
             watched = set(self._watches)
-            rows = await self._env.store.read("SELECT digest FROM logins") if watched else []
-            digests = watched - {row["digest"] for row in rows}
+            digests = watched and watched - await login_digests(self._env.store)
         for watch in filter(None, map(self._watches.get, digests)):
             watch.has_ended = True
             self._on_end()
-
-    async def _find(self, kind: str, secret: str) -> Row | None:
-        sql = "SELECT * FROM logins WHERE digest = ? AND kind = ?"
-        return next(iter(await self._env.store.read(sql, digest(secret), kind)), None)
 
     def _holds(self, row: Row) -> bool:
         return bool(
@@ -137,12 +129,8 @@ class Logins:
 
 
 async def _issue(
-    env: Environment, kind: str, user: Principal, stamp: str, token: str | None, lifetime: int
+    env: Environment, kind: str, user: Principal, token: str | None, lifetime: int
 ) -> str:
-    secret, now = secrets.token_urlsafe(24), env.clock.now()
-    row = (digest(secret), kind, user.name, stamp, token, now + lifetime)
-    await env.store.write(
-        Write("DELETE FROM logins WHERE expires_at <= ?", [now]),
-        Write("INSERT INTO logins VALUES (?, ?, ?, ?, ?, ?)", row),
-    )
+    secret, stamp, now = secrets.token_urlsafe(24), stamp_of(user, env) or "", env.clock.now()
+    await env.store.write(*add_login(digest(secret), kind, user.name, stamp, token, now, lifetime))
     return secret

@@ -9,7 +9,12 @@ from starlette.responses import Response
 from engine.model.errors import HeadraceError, StateConflict, StateUnavailable
 from engine.model.time import DAY
 from engine.model.users import digest
-from engine.store.base import Write
+from engine.store.queries.logins import (
+    answer_submission,
+    claim_submission,
+    release_submission,
+    submission_answer,
+)
 from engine.web.console.language import _
 from engine.web.console.visit import Visit
 
@@ -34,18 +39,16 @@ async def once(visit: Visit, carry_out: Callable[[], Awaitable[Response]]) -> Re
         _release(visit, key, visit.form.mistake)
     else:
         location = response.headers.get("location") or response.headers.get("hx-redirect", "")
-        answer = Write("UPDATE submissions SET location = ? WHERE digest = ?", [location, key])
-        store.submit([answer], retry_until_stored=True)
+        store.submit([answer_submission(key, location)], retry_until_stored=True)
     return response
 
 
 async def if_sent_before(visit: Visit) -> Response | None:
     """Return the answer to a form that has been carried out already."""
-    sql = "SELECT location FROM submissions WHERE digest = ? AND location IS NOT NULL"
-    for row in await visit.env.store.read(sql, _key(visit)):
-        said = _("This had been sent already, and was not done again.")
-        return visit.go(row["location"], said) if row["location"] else await visit.toast(said)
-    return None
+    if (location := await submission_answer(visit.env.store, _key(visit))) is None:
+        return None
+    said = _("This had been sent already, and was not done again.")
+    return visit.go(location, said) if location else await visit.toast(said)
 
 
 def _key(visit: Visit) -> str:
@@ -57,17 +60,9 @@ def _key(visit: Visit) -> str:
 
 async def _claim(visit: Visit, key: str) -> Response | None:
     """Return the answer to an earlier request, or None if this one is to be carried out."""
-    store = visit.env.store
     for _look in range(round(_WAIT_SECONDS / _LOOK_SECONDS)):
         try:
-            await store.write(
-                Write("DELETE FROM submissions WHERE expires_at <= ?", [visit.now]),
-                Write(
-                    "INSERT INTO submissions VALUES (?, ?, NULL) ON CONFLICT DO NOTHING",
-                    [key, visit.now + _KEPT],
-                    expect_row=True,
-                ),
-            )
+            await visit.env.store.write(*claim_submission(key, visit.now, _KEPT))
         except StateConflict:
             if repeat := await if_sent_before(visit):
                 return repeat
@@ -82,5 +77,4 @@ async def _claim(visit: Visit, key: str) -> Response | None:
 def _release(visit: Visit, key: str, error: HeadraceError) -> None:
     """A commit during which the state went away may have been made, so its claim stays."""
     if not isinstance(error.__cause__ or error, StateUnavailable):
-        release = Write("DELETE FROM submissions WHERE digest = ?", [key])
-        visit.env.store.submit([release], retry_until_stored=True)
+        visit.env.store.submit([release_submission(key)], retry_until_stored=True)

@@ -6,16 +6,17 @@ from typing import Any
 
 from starlette.responses import Response
 
+from engine.commands.runs.history import schedule_runs
 from engine.model.errors import HeadraceError, NotFound
 from engine.model.results import Result
 from engine.model.runs import Run
 from engine.model.schedules import SCHEDULE
+from engine.store.queries.run_history import last_run
 from engine.web.console.actions import ACTIONS
 from engine.web.console.actions.action import Action, target, title
 from engine.web.console.editing.submissions import if_sent_before, once
 from engine.web.console.formats import url
 from engine.web.console.language import _
-from engine.web.console.runs.flows import last_run
 from engine.web.console.visit import Visit, route
 
 
@@ -66,11 +67,12 @@ async def _answer(visit: Visit, verb: str, action: Action, result: Result) -> Re
 async def _failed_last(visit: Visit) -> Run | None:
     """Return the last run of what is about to be run, if there is something to resume."""
     kind, name = target(visit)
-    flow, schedule = name.key, None
+    flow, of_schedule = name.key, None
     if kind == "SCHEDULE":
         named = visit.catalog.named_schedule(visit.find(SCHEDULE, str(name)).name)
-        flow, schedule = named.flow.key, named.key
-    run = await last_run(visit, flow, schedule) if visit.may("OPERATE", flow) else None
+        flow, of_schedule = named.flow.key, schedule_runs(named, visit.session)
+    may_resume = visit.may("OPERATE", flow)
+    run = await last_run(visit.env.store, of_schedule or flow) if may_resume else None
     return run if run and run.status.is_failure else None
 
 

@@ -28,7 +28,7 @@ async def _changes(visit: Visit, run_id: str | None, seconds: float) -> AsyncIte
     deadline = loop.time() + seconds
     while not visit.env.draining:
         try:
-            version = await visit.versions.of(run_id)
+            version = await visit.version(run_id)
         except StateUnavailable:
             return  # the page then finds out for itself, and says so
         if version != sent:

@@ -15,7 +15,7 @@ from engine.web.console.formats import iso_time
 from engine.web.console.forms import Mistake
 from engine.web.console.language import _
 from engine.web.console.paging import Pager
-from engine.web.console.runs import monitor_filters, monitors
+from engine.web.console.runs import monitors
 from engine.web.console.runs.monitors import CHOICES, COLUMNS, MONITORS, Monitor
 from engine.web.console.runs.waiting import breakpoints_of, why_queued
 from engine.web.console.visit import Visit, route
@@ -51,10 +51,10 @@ async def _page(visit: Visit) -> Response:
         monitors=MONITORS,
         columns=COLUMNS,
         choices=CHOICES,
-        names=monitor_filters.names_on_offer(visit),
-        times=[(key, _(text)) for key, (text, *_columns) in monitor_filters.TIMES.items()],
+        names=monitors.names_on_offer(visit),
+        times=[(key, _(text)) for key, (text, _column) in monitors.TIMES.items()],
         zones=list(dict.fromkeys([zone, *map(zone_name, (visit.zone, service_zone))])),
-        schedule=monitor_filters.keyed_schedule(visit),
+        schedule=monitors.keyed_schedule(visit),
         queued=why_queued(visit, runs),
         breakpoints=await breakpoints_of(visit, runs),
         sorting=monitors.sorting(visit, monitor),

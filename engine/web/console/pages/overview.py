@@ -6,15 +6,14 @@ from typing import Any
 
 from starlette.responses import Response
 
-from engine.commands.runs.history import flow_filter
-from engine.model.ids import id_floor
+from engine.commands.runs.history import monitored_flows
 from engine.model.runs import Run, Status, Trigger
 from engine.model.schedules import Schedule
 from engine.model.tasks import TASK
 from engine.model.time import DAY, MINUTE
 from engine.notify.deadlines import due_time
 from engine.runs.schedule_runs import schedule_of
-from engine.store.queries import failures, outbox
+from engine.store.queries import failures, reports, run_history
 from engine.web.console.language import _
 from engine.web.console.runs.waiting import breakpoints_of, why_queued
 from engine.web.console.visit import Visit, route
@@ -22,7 +21,7 @@ from engine.web.console.warehouse_health import troubles
 
 #: A tick this far overdue is late.
 _GRACE = MINUTE
-_DUE_NEXT = 8
+_DUE_NEXT = _FINISHED = 8
 #: How many rows each list shows.
 _MOST = 20
 
@@ -40,13 +39,14 @@ async def _overview(visit: Visit) -> Response:
         if (schedule := catalog.schedules.get(key)) and visit.may("MONITOR", schedule.flow.key)
     ]
     late = list(_late(visit, runs, due))
-    alerts, undelivered = await _undelivered(visit)
+    store, flows = visit.env.store, monitored_flows(visit.session)
+    alerts = await reports.delivery_troubles(store, flows, visit.now - DAY)
     return await visit.page(
         "overview.html",
         live=live,
         has_tasks=any(visit.may("MONITOR", key) for key in catalog.of(TASK)),
         failing=await _failing(visit, {run.flow_key for run in runs}),
-        warned=await _warned(visit),
+        warned=await run_history.last_with_warnings(store, flows, visit.now - DAY),
         most=_MOST,
         running=running,
         queued=why_queued(visit, (run.id for run in running[:_MOST])),
@@ -56,9 +56,9 @@ async def _overview(visit: Visit) -> Response:
         broken=[row for row in await visit.rows("SHOW EVENTS") if row["health"] == "BROKEN"],
         troubles=await troubles(visit),
         alerts=alerts,
-        undelivered=undelivered,
+        undelivered=sum(row["alerts"] for row in alerts),
         due=heapq.nsmallest(_DUE_NEXT, due, key=lambda pair: pair[0]),
-        finished=await _finished(visit),
+        finished=await run_history.last_finished(store, flows, _FINISHED),
     )
 
 
@@ -71,23 +71,6 @@ async def _failing(visit: Visit, busy: set[str]) -> list[dict[str, Any]]:
             gave_up = root.marks.get("suspended_reason") == "SUSPENDED_DUE_TO_ERRORS"
             found.append({**row, "busy": key in busy, "gave_up": gave_up})
     return found
-
-
-async def _warned(visit: Visit) -> Sequence[Any]:
-    """Each flow's latest run with warnings, of those made in the last day."""
-    where, args = flow_filter(None, visit.session)
-    return await visit.env.store.read(
-        f"""
-        SELECT id, flow, status, warnings, start_time,
-        (SELECT message FROM warnings WHERE run_id = runs.id AND position = 1) AS message
-        FROM runs WHERE id IN (
-            SELECT max(id) FROM runs WHERE {where}
-            AND id IN (SELECT run_id FROM warnings WHERE run_id >= ?) GROUP BY flow_key
-        ) ORDER BY id DESC
-        """,
-        *args,
-        id_floor(visit.now - DAY),
-    )
 
 
 def _late(
@@ -122,31 +105,6 @@ def _lateness(visit: Visit, run: Run) -> str | None:
     if following and following + _GRACE < visit.now:
         return _("It is still going, and its next run was due.")
     return None
-
-
-async def _undelivered(visit: Visit) -> tuple[list[dict[str, Any]], int]:
-    """Alerts that are being tried again, and those that have failed of late, for each sink."""
-    where, args = flow_filter(None, visit.session)
-    rows = await visit.env.store.read(
-        f"""
-        SELECT sink, status, count(*) AS alerts,
-        max(coalesce(nullif(message, ''), code)) AS message FROM outbox
-        WHERE {where} AND (status = 'PENDING' AND attempts > 0 OR {outbox.UNDELIVERED})
-        GROUP BY sink, status ORDER BY sink, status
-        """,
-        *args,
-        visit.now - DAY,
-    )
-    return [dict(row) for row in rows], sum(row["alerts"] for row in rows)
-
-
-async def _finished(visit: Visit) -> Sequence[Any]:
-    where, args = flow_filter(None, visit.session)
-    return await visit.env.store.read(
-        "SELECT id, flow, status, warnings, end_time, retry_type, executor, comment FROM runs"
-        f" WHERE {where} AND end_time IS NOT NULL AND status <> 'SKIPPED' ORDER BY id DESC LIMIT 8",
-        *args,
-    )
 
 
 ROUTES = [route("/", _overview)]

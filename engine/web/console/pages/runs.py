@@ -6,8 +6,8 @@ from starlette.responses import Response
 
 from engine.model.errors import NotFound
 from engine.model.runs import Attempt
-from engine.store.base import marks
-from engine.store.queries.runs import attempts_of, find_attempts
+from engine.store.queries.run_history import attempts_by_id
+from engine.store.queries.runs import attempts_of
 from engine.web.console.formats import duration, elapsed, url
 from engine.web.console.labels import label
 from engine.web.console.language import _
@@ -73,10 +73,8 @@ def _graph(visit: Visit, view: RunView) -> Graph | None:
 async def _with_logs(visit: Visit, task: TaskState) -> list[Attempt]:
     """Return a task's last attempts, newest first."""
     shown = task.attempts[-_ATTEMPTS_SHOWN:]
-    if not shown:
-        return []
-    clause = f"WHERE id IN ({marks(shown)}) AND end_time IS NOT NULL"
-    ended = {a.id: a for a in await find_attempts(visit.env.store, clause, *(a.id for a in shown))}
+    stored = await attempts_by_id(visit.env.store, *(attempt.id for attempt in shown))
+    ended = {attempt.id: attempt for attempt in stored if attempt.end_time is not None}
     return [ended.get(attempt.id, attempt) for attempt in reversed(shown)]
 
 

@@ -2,11 +2,13 @@
 
 from starlette.responses import Response
 
+from engine.commands.runs.history import schedule_runs
 from engine.model.schedules import Schedule
 from engine.model.tasks import TASK
+from engine.store.queries.run_history import recent_of_schedules
 from engine.web.console.meaning import starts
 from engine.web.console.paging import Pager
-from engine.web.console.runs.flows import entry_of, recent_of_schedules
+from engine.web.console.runs.flows import entry_of
 from engine.web.console.runs.waiting import why_deaf
 from engine.web.console.visit import Visit, route
 
@@ -27,7 +29,8 @@ async def _list(visit: Visit) -> Response:
     ]
     paged = Pager(visit).cut(sorted(found, key=lambda schedule: schedule.title.casefold()))
     clock = visit.session.parts.clock
-    recent = await recent_of_schedules(visit, paged.rows)
+    shown = [schedule_runs(schedule, visit.session) for schedule in paged.rows]
+    recent = await recent_of_schedules(visit.env.store, shown)
     deaf = await why_deaf(visit, paged.rows)
     rows = [
         {

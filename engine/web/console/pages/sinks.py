@@ -2,9 +2,10 @@
 
 from starlette.responses import Response
 
-from engine.commands.system.resend import sinks_with_failures
+from engine.commands.runs.history import monitored_flows
 from engine.model.names import Name
 from engine.model.notifications import Delivery
+from engine.store.queries.reports import sinks_with_failed_alerts
 from engine.web.console.paging import Pager
 from engine.web.console.visit import Visit, route
 
@@ -22,7 +23,7 @@ async def _sinks(visit: Visit) -> Response:
     deliveries = await visit.rows(statement, *chosen, pager.limit, pager.offset)
     rows = await visit.rows("SHOW SINKS")
     senders = visit.session.parts.notifier.senders
-    failed = await sinks_with_failures(visit.session)
+    failed = await sinks_with_failed_alerts(visit.env.store, monitored_flows(visit.session))
     for row in rows:
         key = row["name"].casefold()
         sink = senders[key].sink

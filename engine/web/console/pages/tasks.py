@@ -7,34 +7,16 @@ from starlette.responses import Response
 from engine.commands.tasks.show import next_run
 from engine.model.objects import Entry
 from engine.model.tasks import TASK, TaskDef
+from engine.store.queries import run_history
 from engine.web.console.formats import task_url, url
 from engine.web.console.labels import label
 from engine.web.console.meaning import starts
 from engine.web.console.paging import Pager
-from engine.web.console.runs.flows import (
-    Graph,
-    Node,
-    entry_of,
-    graph_of,
-    recent_of_tasks,
-    task_type,
-)
+from engine.web.console.runs.flows import Graph, Node, entry_of, graph_of, task_type
 from engine.web.console.runs.waiting import why_deaf, why_queued
 from engine.web.console.visit import Visit, route
 
 _HISTORY_PAGE = 30
-_RUNS = """
-    SELECT id AS run_id, flow_key, status, scheduled_time, start_time, end_time, message, warnings,
-    trigger, retry_type, executor, comment, NULL AS forced_by, NULL AS due_time
-    FROM runs WHERE flow_key = ? ORDER BY id DESC LIMIT ? OFFSET ?
-"""
-_ATTEMPTS = """
-    SELECT x.*, trigger, retry_type, executor, comment FROM (
-        SELECT id, run_id, flow_key, status, scheduled_time, start_time, end_time, message,
-        warnings, forced_by, due_time, attempt, rows_affected
-        FROM attempts WHERE task_key = ? ORDER BY id DESC LIMIT ? OFFSET ?
-    ) x LEFT JOIN runs ON runs.id = x.run_id ORDER BY x.id DESC
-"""
 
 
 async def _list(visit: Visit) -> Response:
@@ -51,7 +33,8 @@ async def _list(visit: Visit) -> Response:
     ]
     paged = Pager(visit).cut(entries)
     rows = [_summary(visit, entry) for entry in paged.rows]
-    recent = await recent_of_tasks(visit, [entry.name.key for entry in paged.rows])
+    is_root = {entry.name.key: entry.definition.is_root for entry in paged.rows}
+    recent = await run_history.recent_of_tasks(visit.env.store, is_root)
     rows = [row | {"recent": results} for row, results in zip(rows, recent, strict=True)]
     deaf = await why_deaf(visit, (each for row in rows for each, *_ in row["schedules"]))
     return await visit.page(
@@ -93,9 +76,7 @@ async def _task(visit: Visit) -> Response:
     context = _summary(visit, entry)
     context["graph"] = _graph(visit, key)
     of_flow = task.is_root and context["size"] > 1 and visit.query["history"] != "task"
-    history = await visit.env.store.read(
-        _RUNS if of_flow else _ATTEMPTS, key, pager.limit, pager.offset
-    )
+    history = await run_history.results(visit.env.store, key, of_flow, pager.limit, pager.offset)
     # A run has no attempt before it starts, so the task's own history lacks those that wait.
     flow_queue = visit.session.runner.flow_queue(key)
     first_queued = next(iter(flow_queue.waiting or flow_queue.backfill), "")

@@ -1,6 +1,6 @@
 """Flows as pages show them: their graphs, their versions and their latest results."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,31 +8,15 @@ from engine.catalog.flow import Flow
 from engine.language.statements.copy import CopyInto
 from engine.model.errors import NotFound
 from engine.model.objects import Entry
-from engine.model.runs import Run
 from engine.model.schedules import SCHEDULE, Schedule
 from engine.model.tasks import TASK
-from engine.runs.schedule_runs import runs_of
-from engine.store.base import Row
-from engine.store.queries.runs import find_runs
 from engine.web.console.runs import node_text
 from engine.web.console.runs.layout import Layout, lay_out
 from engine.web.console.visit import Visit
 
-RECENT = 10
-
 _KEPT_VERSIONS = 64
 #: A version is named by a hash of its content, so one that has been read never goes stale.
 _versions: dict[str, Flow] = {}
-
-_RECENT_RUNS = """
-    SELECT id, id AS run_id, flow_key, status, warnings, create_time, retry_type, executor,
-    NULL AS forced_by, CAST(NULL AS BIGINT) AS due_time FROM runs WHERE status <> 'SKIPPED' AND {}
-"""
-_RECENT_ATTEMPTS = """
-    SELECT id, run_id, flow_key, status, warnings, create_time,
-    NULL AS retry_type, NULL AS executor, forced_by, due_time FROM attempts
-    WHERE task_key = ? AND attempt > 0
-"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,39 +76,3 @@ async def pinned_flow(visit: Visit, version: str | None) -> Flow | None:
         if len(_versions) > _KEPT_VERSIONS:
             del _versions[next(iter(_versions))]
     return _versions.get(version or "")
-
-
-async def last_run(visit: Visit, flow: str, schedule: str | None = None) -> Run | None:
-    """Return a flow's last run, or the last of its schedule with this key."""
-    where, args = "flow_key = ?", [flow]
-    if schedule:
-        where, args = runs_of(visit.catalog, visit.catalog.schedules[schedule])
-    clause = f"WHERE {where} AND status <> 'SKIPPED' ORDER BY id DESC LIMIT 1"
-    return next(iter(await find_runs(visit.env.store, clause, *args)), None)
-
-
-async def recent_of_tasks(visit: Visit, keys: Collection[str]) -> list[list[Row]]:
-    """A root stands for its flow, and any other task for itself."""
-    links, of_flow = visit.catalog.forest.links, _RECENT_RUNS.format("flow_key = ?")
-    return await _newest(
-        visit, [(_RECENT_ATTEMPTS if links.get(k) else of_flow, [k]) for k in keys]
-    )
-
-
-async def recent_of_schedules(visit: Visit, schedules: Sequence[Schedule]) -> list[list[Row]]:
-    conditions = (runs_of(visit.catalog, schedule) for schedule in schedules)
-    return await _newest(visit, [(_RECENT_RUNS.format(sql), args) for sql, args in conditions])
-
-
-async def _newest(visit: Visit, queries: Sequence[tuple[str, Sequence[Any]]]) -> list[list[Row]]:
-    """Return the last few rows of each query, oldest first, from one read."""
-    found: list[list[Row]] = [[] for _ in queries]
-    if queries:
-        sql = " UNION ALL ".join(
-            f"SELECT {index} AS list, few.* FROM ({query} ORDER BY id DESC LIMIT {RECENT}) few"
-            for index, (query, _) in enumerate(queries)
-        )
-        rows = await visit.env.store.read(sql, *(arg for _, args in queries for arg in args))
-        for row in sorted(rows, key=lambda row: row["id"]):
-            found[row["list"]].append(row)
-    return found

@@ -1,52 +1,63 @@
-"""The three monitors: their columns, and the query that reads them."""
+"""The three monitors: their columns and their filters."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
 from typing import Any
+from zoneinfo import ZoneInfo
 
-from engine.commands.runs.history import flow_filter
-from engine.model.runs import RetryType, Status, Trigger
-from engine.web.console.language import later
-from engine.web.console.runs import monitor_filters
+from engine.commands.runs.history import monitored_flows, require_run, schedule_runs
+from engine.language.syntax.timing import parse_zone
+from engine.model.runs import SYSTEM, RetryType, Status, Trigger
+from engine.model.schedules import Schedule
+from engine.model.tasks import TASK
+from engine.model.time import to_instant
+from engine.model.users import USER
+from engine.store.queries import run_search
+from engine.web.console.forms import Form, Mistake
+from engine.web.console.language import _, later
+from engine.web.console.runs.family import family_of
 from engine.web.console.runs.flows import pinned_flow, task_type
-from engine.web.console.runs.monitor_filters import Condition
 from engine.web.console.visit import Visit
 
 
 @dataclass(frozen=True, slots=True)
 class Column:
     heading: str
-    #: `r` is the run, and `x` the row itself: the run again, or an attempt. None cannot be sorted.
-    sql: str | None
     #: How it is shown: text, label, number, time, duration or status.
     kind: str = "text"
+    is_sortable: bool = True
 
 
 COLUMNS = {
-    "task": Column(later("Task"), "x.task"),
-    "task_type": Column(later("Task type"), None, "label"),
-    "schedule": Column(later("Schedule"), "r.title"),
-    "schedule_type": Column(
-        later("Schedule type"),
-        "CASE WHEN r.schedule LIKE 'task:%' THEN 'OWN' ELSE 'NAMED' END",
-        "label",
-    ),
-    "flow": Column(later("Flow"), "r.flow"),
-    "status": Column(later("Status"), "x.status", "status"),
-    "scheduled_time": Column(later("Planned"), "x.scheduled_time", "time"),
-    "start_time": Column(later("Started"), "x.start_time", "time"),
-    "end_time": Column(later("Ended"), "x.end_time", "time"),
-    "duration": Column(later("Duration"), "x.end_time - x.start_time", "duration"),
-    "redo_count": Column(later("Redos"), "r.redo_count", "number"),
-    "retry_type": Column(later("Retry type"), "r.retry_type", "label"),
-    "trigger": Column(later("Trigger"), "r.trigger", "label"),
-    "executor": Column(later("Executor"), "r.executor"),
+    "task": Column(later("Task")),
+    "task_type": Column(later("Task type"), "label", is_sortable=False),
+    "schedule": Column(later("Schedule")),
+    "schedule_type": Column(later("Schedule type"), "label"),
+    "flow": Column(later("Flow")),
+    "status": Column(later("Status"), "status"),
+    "scheduled_time": Column(later("Planned"), "time"),
+    "start_time": Column(later("Started"), "time"),
+    "end_time": Column(later("Ended"), "time"),
+    "duration": Column(later("Duration"), "duration"),
+    "redo_count": Column(later("Redos"), "number"),
+    "retry_type": Column(later("Retry type"), "label"),
+    "trigger": Column(later("Trigger"), "label"),
+    "executor": Column(later("Executor")),
 }
 CHOICES: Mapping[str, Sequence[str]] = {
     "status": [*Status, "WARNED", "FORCED"],
     "trigger": list(Trigger),
     "retry_type": list(RetryType),
     "schedule_type": ["OWN", "NAMED"],
+}
+
+#: The times that From and To can apply to: each one's name, and its column.
+TIMES: Mapping[str, tuple[str, str | None]] = {
+    "": (later("Under way"), None),
+    "planned": (later("Planned"), "scheduled_time"),
+    "started": (later("Started"), "start_time"),
+    "ended": (later("Ended"), "end_time"),
 }
 
 
@@ -56,7 +67,7 @@ class Monitor:
     columns: Sequence[str]
     filters: Sequence[str]
     of_tasks: bool = False
-    where: str = "TRUE"
+    with_nested: bool = True
 
 
 _FILTERS = ("flow", "schedule", "trigger", "executor", "status")
@@ -69,7 +80,7 @@ MONITORS = {
             *("retry_type", "trigger", "executor", "schedule_type"),
         ),
         (*_FILTERS, "schedule_type"),
-        where="x.trigger <> 'FLOW'",
+        with_nested=False,
     ),
     "flows": Monitor(
         later("Flow runs"),
@@ -88,36 +99,13 @@ MONITORS = {
 def sorting(visit: Visit, monitor: Monitor) -> tuple[str | None, bool]:
     """Return the column to sort by, and whether it descends. With none, the newest comes first."""
     name = visit.query["sort"].removeprefix("-")
-    known = name in monitor.columns and COLUMNS[name].sql
+    known = name in monitor.columns and COLUMNS[name].is_sortable
     return (name, visit.query["sort"].startswith("-")) if known else (None, True)
 
 
 async def read(visit: Visit, monitor: Monitor, limit: int, offset: int) -> list[dict[str, Any]]:
-    conditions = [(monitor.where, ()), *_conditions(visit, monitor)]
-    conditions += await monitor_filters.of_address(visit, monitor.of_tasks)
-    where = " AND ".join(f"({sql})" for sql, _args in conditions)
-    name, descending = sorting(visit, monitor)
-    direction = "DESC" if descending else "ASC"
-    order = f"{COLUMNS[name].sql} {direction} NULLS LAST, x.id DESC" if name else "x.id DESC"
-    columns = dict.fromkeys([*monitor.columns, "retry_type", "executor"])
-    shown = ", ".join(f"{COLUMNS[c].sql} AS {c}" for c in columns if COLUMNS[c].sql)
-    table = "attempts" if monitor.of_tasks else "runs"
-    source = "attempts x JOIN runs r ON r.id = x.run_id" if monitor.of_tasks else "runs x"
-    # The page is chosen first, from as little as will do, since sorting may read every row.
-    chosen = (
-        f"SELECT x.id FROM {source if 'r.' in where + order else f'{table} x'}"
-        f" WHERE {where} ORDER BY {order} LIMIT ? OFFSET ?"
-    )
-    sql = f"""
-        SELECT {shown}, r.id AS run_id, r.flow_key, r.status AS run_status, r.version, x.message,
-        x.warnings, r.comment,
-        {"x.task_key, x.attempt, x.forced_by, x.due_time," if monitor.of_tasks else ""}
-        (SELECT later.id FROM runs later WHERE later.continues = r.id) AS repaired_by
-        FROM {source} WHERE x.id IN ({chosen}) ORDER BY {order}
-    """
-    sql = sql if monitor.of_tasks else sql.replace(" r.", " x.").replace("(r.", "(x.")
-    args = [arg for _sql, values in conditions for arg in values]
-    rows = [dict(row) for row in await visit.env.store.read(sql, *args, limit, offset)]
+    search = await _search(visit, monitor)
+    rows = await search.read(monitor.columns, *sorting(visit, monitor), limit, offset)
     if monitor.of_tasks:
         flows = {
             version: await pinned_flow(visit, version) for version in {r["version"] for r in rows}
@@ -129,21 +117,68 @@ async def read(visit: Visit, monitor: Monitor, limit: int, offset: int) -> list[
     return rows
 
 
-def _conditions(visit: Visit, monitor: Monitor) -> Iterator[Condition]:
-    query = visit.query
-    visible, keys = flow_filter(None, visit.session)
-    yield visible.replace("flow_key", "x.flow_key"), keys
-    for name in monitor.filters:
-        if not (text := query[name]):
-            continue
-        if name == "status" and text == "WARNED":
-            yield "x.warnings > 0", ()
-        elif name == "status" and text == "FORCED":
-            yield (
-                "x.forced_by IS NOT NULL" if monitor.of_tasks else "x.retry_type = 'FORCE_SUCCESS'",
-                (),
-            )
-        elif name in CHOICES:  # spelled out, a status can use a partial index
-            yield f"{COLUMNS[name].sql} = '{query.choice(name, CHOICES[name])}'", ()
+async def _search(visit: Visit, monitor: Monitor) -> run_search.Search:
+    """Apply the filters in the page's address."""
+    query, session = visit.query, visit.session
+    flows = monitored_flows(session)
+    search = run_search.Search(visit.env.store, flows, monitor.of_tasks, monitor.with_nested)
+    for name in (name for name in monitor.filters if query[name]):
+        if name in CHOICES:
+            search.is_word(name, query.choice(name, CHOICES[name]))
+        elif name == "schedule" and (titled := _titled(visit, query[name])):
+            search.of_schedules([schedule_runs(each, session) for each in titled])
         else:
-            yield monitor_filters.named(visit, name, text)
+            search.is_named(name, query[name])
+    _name, column = TIMES[query.choice("time", TIMES)]
+    zone = query.parsed("zone", parse_zone) if query["zone"] else visit.zone
+    await search.between(column, _midnight(query, "from", 0, zone), _midnight(query, "to", 1, zone))
+    if schedule := keyed_schedule(visit):
+        search.of_schedules([schedule_runs(schedule, session)])
+    elif query["key"]:
+        search.of_schedule_key(query.raw("key"))
+    if query["run"]:
+        search.of_runs(await _run_and_nested(visit, query["run"]))
+    return search
+
+
+def _titled(visit: Visit, title: str) -> list[Schedule]:
+    return [each for each in _schedules(visit) if each.title.casefold() == title.casefold()]
+
+
+def names_on_offer(visit: Visit) -> dict[str, list[str]]:
+    """Return what each filter's picker lists. What was dropped is found by typing its name."""
+    tasks = visit.session.visible(TASK)
+    return {
+        "task": [str(entry.name) for entry in tasks],
+        "flow": [str(entry.name) for entry in tasks if entry.definition.is_root],
+        "schedule": sorted({schedule.title for schedule in _schedules(visit)}, key=str.casefold),
+        "executor": [SYSTEM, *(str(entry.name) for entry in visit.session.visible(USER))],
+    }
+
+
+def keyed_schedule(visit: Visit) -> Schedule | None:
+    schedule = visit.catalog.schedules.get(visit.query.raw("key"))
+    return schedule if schedule and visit.may("MONITOR", schedule.flow.key) else None
+
+
+def _schedules(visit: Visit) -> list[Schedule]:
+    return [s for s in visit.catalog.schedules.values() if visit.may("MONITOR", s.flow.key)]
+
+
+def _midnight(query: Form, field: str, days_later: int, zone: ZoneInfo) -> int | None:
+    if not query[field]:
+        return None
+    try:
+        day = date.fromisoformat(query[field]) + timedelta(days_later)
+        return to_instant(datetime.combine(day, time(), zone))
+    except (ValueError, OverflowError):
+        raise Mistake(_("Type a date such as 2027-03-01."), field) from None
+
+
+async def _run_and_nested(visit: Visit, run_id: str) -> list[str]:
+    run = await require_run(run_id, visit.session)
+    inside = [run.id]
+    for _depth, row in await family_of(visit, run):
+        if row["parent_run"] in inside:
+            inside.append(row["id"])
+    return inside

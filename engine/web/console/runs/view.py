@@ -11,7 +11,7 @@ from engine.store.base import Row
 from engine.store.queries.runs import attempts_of
 from engine.store.queries.warnings import TaskWarning, warnings_of
 from engine.web.console.labels import attempt_outcome, outcome
-from engine.web.console.runs.family import line_of, nested_in
+from engine.web.console.runs.family import nested_in, repairs_of
 from engine.web.console.runs.flows import pinned_flow
 from engine.web.console.runs.outdated import outdated
 from engine.web.console.visit import Visit
@@ -84,7 +84,7 @@ async def read_run(visit: Visit, run_id: str) -> RunView:
     run, store = await require_run(run_id, visit.session), visit.env.store
     attempts = await attempts_of(store, run.id, logs=False)
     flow = await pinned_flow(visit, run.version)
-    line = {row["id"]: row for row in await line_of(visit, run.id, run.group_id)}
+    line = {row["id"]: row for row in await repairs_of(visit, run)}
     root = visit.catalog.of(TASK).get(run.flow_key)
     current = visit.catalog.flow(run.flow_key) if root and root.definition.is_root else None
     flow = flow or (None if run.version else current)

@@ -7,12 +7,12 @@ from engine.model.events import EVENT, Health
 from engine.model.runs import Attempt, Status
 from engine.model.schedules import Schedule
 from engine.runs.breakpoints import paused_in
+from engine.store.queries.runs import attempts_of
 from engine.web.console.language import _, later
 from engine.web.console.runs.flows import pinned_flow
 from engine.web.console.runs.outdated import added, outdated
 from engine.web.console.visit import Visit
 
-_DONE = "SELECT task_key FROM attempts WHERE run_id = ? AND status IN ('SUCCEEDED', 'SKIPPED')"
 _DEAF = {
     Health.SUSPENDED: later("Its event “{name}” is disabled."),
     Health.BROKEN: later("Its event “{name}” is broken."),
@@ -46,8 +46,9 @@ async def _breakpoint(visit: Visit, attempt: Attempt) -> Breakpoint:
     driver = visit.session.runner.drivers.get(attempt.run_id)
     flow = await pinned_flow(visit, driver.run.version) if driver and is_seen else None
     changed = set(outdated(visit, flow, flow.members)) if flow else set()
-    for row in await visit.env.store.read(_DONE, attempt.run_id) if changed else ():
-        changed.discard(row["task_key"])
+    for each in await attempts_of(visit.env.store, attempt.run_id, logs=False) if changed else ():
+        if each.status in (Status.SUCCEEDED, Status.SKIPPED):
+            changed.discard(each.task_key)
     return Breakpoint(attempt, is_seen, bool(changed or (flow and added(visit, flow))))
 
 

@@ -1,0 +1,255 @@
+"""Runs and attempts as statements and pages show them."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+from engine.model.ids import id_floor
+from engine.model.runs import Attempt, Run
+from engine.store.base import Row, Write, marks
+from engine.store.queries.runs import find_attempts, find_runs
+from engine.store.store import Store
+
+#: The keys of the flows that a user may see. None is every flow, dropped ones included.
+Flows = Sequence[str] | None
+
+#: The statuses that a backfill's summary counts, each in a column of that name.
+COUNTED = ("succeeded", "failed", "skipped", "cancelled")
+_RECENT = 10
+
+_RUNS = """
+    SELECT id AS run_id, flow_key, status, scheduled_time, start_time, end_time, message, warnings,
+    trigger, retry_type, executor, comment, NULL AS forced_by, NULL AS due_time
+    FROM runs WHERE flow_key = ? ORDER BY id DESC LIMIT ? OFFSET ?
+"""
+_ATTEMPTS = """
+    SELECT x.*, trigger, retry_type, executor, comment FROM (
+        SELECT id, run_id, flow_key, status, scheduled_time, start_time, end_time, message,
+        warnings, forced_by, due_time, attempt, rows_affected
+        FROM attempts WHERE task_key = ? ORDER BY id DESC LIMIT ? OFFSET ?
+    ) x LEFT JOIN runs ON runs.id = x.run_id ORDER BY x.id DESC
+"""
+_RECENT_RUNS = """
+    SELECT id, id AS run_id, flow_key, status, warnings, create_time, retry_type, executor,
+    NULL AS forced_by, CAST(NULL AS BIGINT) AS due_time FROM runs
+    WHERE status <> 'SKIPPED' AND flow_key = ?
+"""
+# A skipped tick is attempt 0, and says nothing about how the task ran.
+_RECENT_ATTEMPTS = """
+    SELECT id, run_id, flow_key, status, warnings, create_time,
+    NULL AS retry_type, NULL AS executor, forced_by, due_time FROM attempts
+    WHERE task_key = ? AND attempt > 0
+"""
+_BRIEF = """
+    SELECT id, flow, flow_key, group_id, status, warnings, executor, retry_type, comment, continues,
+    parent_run, parent_attempt, parent_receipt, create_time, start_time, end_time FROM runs
+"""
+# The id bounds the search in the index. The group leaves out later repairs of earlier runs.
+_OF_SCHEDULE = "AND schedule = ? AND id >= ? AND group_id >= ?"
+
+
+class ScheduleRuns(NamedTuple):
+    """Selects a schedule's runs, and not those of a dropped schedule that had its name."""
+
+    flow: str
+    schedule: str
+    first_id: str
+
+    @property
+    def args(self) -> tuple[str, ...]:
+        return *self, self.first_id
+
+
+def of_flows(flows: Flows) -> tuple[str, Sequence[str]]:
+    """Return a condition on `flow_key`, and its arguments."""
+    if flows is None:
+        return "TRUE", ()
+    keys = flows or [""]
+    return f"flow_key IN ({marks(keys)})", keys
+
+
+def _newest(column: str, where: str = "") -> str:
+    """The key is given twice: with a plain "=", PostgreSQL may scan all rows in order of id."""
+    return f"WHERE {column} IN (?, ?) {where} ORDER BY {column} DESC, id DESC LIMIT ? OFFSET ?"
+
+
+async def newest_runs(store: Store, flows: Flows, limit: int, offset: int) -> list[Run]:
+    where, keys = of_flows(flows)
+    if len(keys) == 1:
+        return await find_runs(store, _newest("flow_key"), *keys, *keys, limit, offset)
+    clause = f"WHERE {where} ORDER BY id DESC LIMIT ? OFFSET ?"
+    return await find_runs(store, clause, *keys, limit, offset)
+
+
+async def newest_attempts(store: Store, task: str, limit: int, offset: int) -> list[Attempt]:
+    return await find_attempts(store, _newest("task_key"), task, task, limit, offset, logs=False)
+
+
+async def last_run(store: Store, of: str | ScheduleRuns, group: str | None = None) -> Run | None:
+    """Return the last run, other than a skipped one, of a flow or a schedule, or of one group."""
+    where, args = ("", (of,)) if isinstance(of, str) else (_OF_SCHEDULE, of.args)
+    if group:
+        where, args = f"{where} AND id >= ? AND group_id = ?", (*args, group, group)
+    clause = _newest("flow_key", f"AND status <> 'SKIPPED' {where}")
+    return next(iter(await find_runs(store, clause, args[0], *args, 1, 0)), None)
+
+
+async def last_ended_attempt(store: Store, task: str) -> Attempt | None:
+    clause = "WHERE task_key = ? AND end_time IS NOT NULL ORDER BY id DESC LIMIT 1"
+    return next(iter(await find_attempts(store, clause, task, logs=False)), None)
+
+
+async def attempts_by_id(store: Store, *ids: str) -> list[Attempt]:
+    return await find_attempts(store, f"WHERE id IN ({marks(ids)})", *ids) if ids else []
+
+
+async def last_statuses(store: Store, *only: str) -> dict[str, str | None]:
+    """Return the status of each task's last attempt, or `only` of these tasks'."""
+    sql = f"""
+        SELECT key, (SELECT status FROM attempts WHERE task_key IN (objects.key, objects.key)
+                     AND attempt > 0 ORDER BY task_key DESC, id DESC LIMIT 1) AS status
+        FROM objects WHERE kind = 'task' {f"AND key IN ({marks(only)})" if only else ""}
+    """
+    return {row["key"]: row["status"] for row in await store.read(sql, *only)}
+
+
+async def last_successes(store: Store) -> dict[str, int]:
+    """Return the planned time of each flow's last success."""
+    rows = await store.read("SELECT flow_key, scheduled_time FROM last_successes")
+    return {row["flow_key"]: row["scheduled_time"] for row in rows}
+
+
+async def results(store: Store, key: str, of_flow: bool, limit: int, offset: int) -> Sequence[Row]:
+    """Return a flow's runs or a task's attempts, newest first, with the same columns."""
+    return await store.read(_RUNS if of_flow else _ATTEMPTS, key, limit, offset)
+
+
+async def recent_of_tasks(store: Store, is_root: dict[str, bool]) -> list[list[Row]]:
+    """Return each root's last few runs, and each other task's last few attempts."""
+    queries = [(_RECENT_RUNS if root else _RECENT_ATTEMPTS, [key]) for key, root in is_root.items()]
+    return await _recent(store, queries)
+
+
+async def recent_of_schedules(store: Store, schedules: Sequence[ScheduleRuns]) -> list[list[Row]]:
+    return await _recent(store, [(_RECENT_RUNS + _OF_SCHEDULE, each.args) for each in schedules])
+
+
+async def _recent(store: Store, queries: Sequence[tuple[str, Sequence[Any]]]) -> list[list[Row]]:
+    """Return the last few rows of each query, oldest first, from one read."""
+    found: list[list[Row]] = [[] for _ in queries]
+    if queries:
+        sql = " UNION ALL ".join(
+            f"SELECT {index} AS list, few.* FROM ({query} ORDER BY id DESC LIMIT {_RECENT}) few"
+            for index, (query, _) in enumerate(queries)
+        )
+        rows = await store.read(sql, *(arg for _, args in queries for arg in args))
+        for row in sorted(rows, key=lambda row: row["id"]):
+            found[row["list"]].append(row)
+    return found
+
+
+async def last_finished(store: Store, flows: Flows, limit: int) -> Sequence[Row]:
+    where, keys = of_flows(flows)
+    ended = "end_time IS NOT NULL AND status <> 'SKIPPED'"
+    sql = f"{_BRIEF} WHERE {where} AND {ended} ORDER BY id DESC LIMIT {limit}"
+    return await store.read(sql, *keys)
+
+
+async def last_with_warnings(store: Store, flows: Flows, since: int) -> Sequence[Row]:
+    """Return each flow's latest run with warnings, and the first of those."""
+    where, keys = of_flows(flows)
+    sql = f"""
+        SELECT id, flow, status, warnings, start_time,
+        (SELECT message FROM warnings WHERE run_id = runs.id AND position = 1) AS message
+        FROM runs WHERE id IN (
+            SELECT max(id) FROM runs WHERE {where}
+            AND id IN (SELECT run_id FROM warnings WHERE run_id >= ?) GROUP BY flow_key
+        ) ORDER BY id DESC
+    """
+    return await store.read(sql, *keys, id_floor(since))
+
+
+async def repair_chain(store: Store, run: Run) -> Sequence[Row]:
+    """Return a run, those that it repairs and those that repair it, oldest first."""
+    # It starts from the run as well as from its group's first, which may have been pruned.
+    sql = f"""
+        WITH RECURSIVE line(id) AS (
+            SELECT id FROM runs WHERE id IN (?, ?)
+            UNION SELECT runs.id FROM line JOIN runs ON runs.continues = line.id
+        )
+        {_BRIEF} WHERE id IN (SELECT id FROM line) ORDER BY id
+    """
+    return await store.read(sql, run.id, run.group_id)
+
+
+async def nested_runs(
+    store: Store, parents: Sequence[str], receipts: Sequence[str] = (), limit: int | None = None
+) -> Sequence[Row]:
+    """Return, oldest first, the runs started by these runs or by attempts with these receipts."""
+    by_receipt = f"OR parent_receipt IN ({marks(receipts)})" if receipts else ""
+    sql = f"{_BRIEF} WHERE parent_run IN ({marks(parents)}) {by_receipt} ORDER BY id"
+    return await store.read(f"{sql} LIMIT {limit}" if limit else sql, *parents, *receipts)
+
+
+async def progress(store: Store, run_id: str | None) -> Sequence[Row]:
+    """Return rows that change as a run goes on or, with None, when any run is added."""
+    if not run_id:
+        return await store.read("SELECT max(id) AS newest FROM runs")
+    attempts = """
+        SELECT status, count(*) AS attempts, count(start_time) AS started FROM attempts
+        WHERE run_id = ? GROUP BY status ORDER BY status
+    """
+    # The run, its repair and those inside it; then its outer run, and that one's repair.
+    related = """
+        SELECT id, status, cancelled_by FROM runs WHERE id = ? OR continues = ? OR parent_run = ?
+        UNION SELECT related.id, related.status, related.cancelled_by FROM runs JOIN runs related
+        ON related.id = runs.parent_run OR related.continues = runs.parent_run WHERE runs.id = ?
+        ORDER BY id
+    """
+    return [*await store.read(attempts, run_id), *await store.read(related, *[run_id] * 4)]
+
+
+async def warehouse_usage(store: Store, flows: Flows, since: int, step: int) -> Sequence[Row]:
+    """Return each warehouse's task time and credits in each slot of the length `step`."""
+    where, keys = of_flows(flows)
+    sql = f"""
+        SELECT warehouse, (create_time - ?) / ? AS slot, count(*) AS attempts,
+        CAST(sum(end_time - start_time) AS BIGINT) AS busy, coalesce(sum(credits), 0.0) AS credits,
+        coalesce(sum(CASE WHEN size IS NOT NULL THEN credits END), 0.0) AS serverless
+        FROM attempts WHERE id >= ? AND start_time IS NOT NULL AND end_time IS NOT NULL AND {where}
+        GROUP BY 1, 2
+    """
+    return await store.read(sql, since, step, id_floor(since), *keys)
+
+
+async def backfills(store: Store, flows: Flows, limit: int, offset: int) -> Sequence[Row]:
+    where, keys = of_flows(flows)
+    sql = f"""
+        SELECT backfill AS backfill_id, min(flow) AS flow, min(executor) AS executor,
+        min(scheduled_time) AS first_time, max(scheduled_time) AS last_time, count(*) AS runs,
+        count(*) - count(end_time) AS remaining,
+        {", ".join(f"count(*) FILTER (WHERE status = '{s.upper()}') AS {s}" for s in COUNTED)}
+        FROM runs WHERE backfill IS NOT NULL AND {where} GROUP BY backfill ORDER BY backfill DESC
+        LIMIT ? OFFSET ?
+    """
+    return await store.read(sql, *keys, limit, offset)
+
+
+def no_other_backfill(first: Run, known: Collection[str | None]) -> Write:
+    """This is refused if another node has just queued a backfill of the run's flow."""
+    sql = f"""
+        UPDATE runs SET width = width WHERE id = ? AND NOT EXISTS
+        (SELECT 1 FROM runs WHERE end_time IS NULL AND flow_key = ?
+         AND backfill IS NOT NULL AND backfill NOT IN ({marks(known)}))
+    """
+    return Write(sql, [first.id, first.flow_key, *known], expect_row=True)
+
+
+def set_aside(task: str) -> list[Write]:
+    """Move a task's history to a key that no name can have, since it has an unpaired quote."""
+    updates = (
+        "UPDATE attempts SET task_key = ? WHERE task_key = ?",
+        "UPDATE attempts SET flow_key = ? WHERE run_id IN (SELECT id FROM runs WHERE flow_key = ?)",
+        "UPDATE runs SET flow_key = ? WHERE flow_key = ?",
+        "UPDATE outbox SET flow_key = ? WHERE flow_key = ?",
+    )
+    return [Write(sql, (f'{task}"', task)) for sql in updates]
