@@ -6,8 +6,15 @@ from typing import Any
 
 from engine.gates.values import to_json
 from engine.history.relations.relation import Record, Relation, Request
-from engine.history.relations.stored import Clause, Stored, column, cut, made, name_of, result_limit
-from engine.history.relations.task_runs import CAUSE, PROJECT, next_scheduled
+from engine.history.relations.stored import (
+    StoredRelation,
+    apply_limit,
+    column,
+    derived,
+    name_of,
+    result_limit,
+)
+from engine.history.relations.task_runs import PROJECT, next_scheduled
 from engine.history.relations.upcoming import upcoming
 from engine.history.relations.viewer import Viewer
 from engine.history.translation.values import Kind
@@ -15,49 +22,39 @@ from engine.model.errors import HeadraceError
 from engine.model.objects import Entry
 from engine.model.tasks import TASK, TaskDef
 from engine.model.time import HOUR
+from engine.store.queries.history_views import ENDED_RUNS, LIVE_RUNS
 
-#: A failure that a retry made good is not the run's.
-_FIRST_ERROR = """(SELECT f.{} FROM attempts f WHERE r.status <> 'SUCCEEDED' AND f.run_id = r.id
-    AND f.status IN ('FAILED', 'CANCELLED') AND NOT EXISTS (
-        SELECT 1 FROM attempts later WHERE later.task_key = f.task_key AND later.id > f.id
-        AND later.run_id = f.run_id
-    ) ORDER BY f.end_time, f.id LIMIT 1)""".format
-
-_CURRENT = Stored(
-    "runs r",
-    "r.id",
+_CURRENT = StoredRelation(
+    LIVE_RUNS,
     {
-        "root_task_name": made(Kind.NAME, lambda _, flow: name_of(flow).name, "r.flow"),
+        "root_task_name": derived(Kind.NAME, lambda _, flow: name_of(flow).name, "flow"),
         "database_name": PROJECT,
-        "schema_name": made(Kind.NAME, lambda _, flow: name_of(flow).schema, "r.flow"),
-        "state": column(Kind.TEXT, "r.status"),
-        "scheduled_from": column(Kind.TEXT, CAUSE),
-        "first_error_task_name": made(
-            Kind.NAME, lambda _, task: task and name_of(task).name, _FIRST_ERROR("task")
+        "schema_name": derived(Kind.NAME, lambda _, flow: name_of(flow).schema, "flow"),
+        "state": column(Kind.TEXT, "status"),
+        "scheduled_from": column(Kind.TEXT, "scheduled_from"),
+        "first_error_task_name": derived(
+            Kind.NAME, lambda _, task: task and name_of(task).name, "first_error_task"
         ),
-        "first_error_code": column(Kind.TEXT, _FIRST_ERROR("error_code")),
-        "first_error_message": column(Kind.TEXT, _FIRST_ERROR("message")),
-        "scheduled_time": column(Kind.TIME, "r.scheduled_time"),
-        "query_start_time": column(Kind.TIME, "r.start_time"),
-        "next_scheduled_time": made(Kind.TIME, next_scheduled, "r.schedule", "r.tick"),
-        "completed_time": column(Kind.TIME, "r.end_time"),
-        "root_task_id": column(Kind.NAME, "r.flow_key"),
-        "graph_version": column(Kind.TEXT, "r.version"),
-        "run_id": column(Kind.TEXT, "r.id"),
-        "attempt_number": column(Kind.NUMBER, "r.redo_count + 1"),
-        "config": column(Kind.JSON, "nullif(r.config, '{}')"),
-        "graph_run_group_id": column(Kind.TEXT, "r.group_id"),
-        "executor": column(Kind.NAME, "r.executor"),
-        "parent_run_id": column(Kind.TEXT, "r.parent_run"),
-        "warnings": column(Kind.NUMBER, "r.warnings"),
-        "comment": column(Kind.TEXT, "r.comment"),
+        "first_error_code": column(Kind.TEXT, "first_error_code"),
+        "first_error_message": column(Kind.TEXT, "first_error_message"),
+        "scheduled_time": column(Kind.TIME, "scheduled_time"),
+        "query_start_time": column(Kind.TIME, "start_time"),
+        "next_scheduled_time": derived(Kind.TIME, next_scheduled, "schedule", "tick"),
+        "completed_time": column(Kind.TIME, "end_time"),
+        "root_task_id": column(Kind.NAME, "flow_key"),
+        "graph_version": column(Kind.TEXT, "version"),
+        "run_id": column(Kind.TEXT, "id"),
+        "attempt_number": column(Kind.NUMBER, "attempt_number"),
+        "config": column(Kind.JSON, "config"),
+        "graph_run_group_id": column(Kind.TEXT, "group_id"),
+        "executor": column(Kind.NAME, "executor"),
+        "parent_run_id": column(Kind.TEXT, "parent_run"),
+        "warnings": column(Kind.NUMBER, "warnings"),
+        "comment": column(Kind.TEXT, "comment"),
     },
-    ["r.flow_key"],
-    always="r.end_time IS NULL",
     before_creation=["scheduled_time"],
 )
-# SQLite uses the index runs_completed only for a condition that is spelt as the index has it.
-_COMPLETE = replace(_CURRENT, always="r.end_time IS NOT NULL AND r.status <> 'SKIPPED'")
+_COMPLETE = replace(_CURRENT, table=ENDED_RUNS)
 
 
 def _roots(request: Request) -> list[str] | None:
@@ -67,23 +64,22 @@ def _roots(request: Request) -> list[str] | None:
 
 def _complete(request: Request) -> Sequence[Sequence[Any]]:
     viewer, limit = request.viewer, result_limit(request, 1_000)
-    clauses: list[Clause] = [("r.end_time >= ?", viewer.now - HOUR)]
+    clauses = [ENDED_RUNS.compare("end_time", ">=", viewer.now - HOUR)]
     if (roots := _roots(request)) is not None:
-        # An hour of every flow is fewer rows than a year of one, so this must not use its index.
-        clauses.append(viewer.among("r.flow_key || ''", roots))
+        clauses.append(ENDED_RUNS.among(viewer.store, "unindexed_flow_key", roots))
     if request.arguments.get("error_only"):
-        clauses.append(("r.status <> 'SUCCEEDED'",))
-    rows = _COMPLETE.read(viewer, request.columns, clauses, limit + 1, "r.end_time DESC, r.id")
-    return cut(request, list(rows), limit)
+        clauses.append(ENDED_RUNS.holds("failed"))
+    rows = _COMPLETE.read(viewer, request.columns, clauses, limit + 1, "end_time")
+    return apply_limit(request, list(rows), limit)
 
 
 def _current(request: Request) -> Sequence[Sequence[Any]]:
     viewer, limit, roots = request.viewer, result_limit(request, 1_000), _roots(request)
-    clauses = [] if roots is None else [viewer.among("r.flow_key || ''", roots)]
+    clauses = [] if roots is None else [LIVE_RUNS.among(viewer.store, "unindexed_flow_key", roots)]
     rows = list(_CURRENT.read(viewer, request.columns, clauses, limit + 1))
-    # Where the limit cuts, it is the furthest plans that go, and not what is running.
-    planned = upcoming(viewer, roots)[::-1]
-    return cut(request, rows + [[each.get(n) for n in request.columns] for each in planned], limit)
+    # The limit must drop the furthest scheduled runs first, and not those that are running.
+    rows += [[*map(record.get, request.columns)] for record in upcoming(viewer, roots)[::-1]]
+    return apply_limit(request, rows, limit)
 
 
 def _dependents(request: Request) -> Sequence[Sequence[Any]]:

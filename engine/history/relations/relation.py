@@ -11,7 +11,7 @@ Record = Mapping[str, Any]
 
 
 class Filter(NamedTuple):
-    """No row that fails this can matter to the query."""
+    """A pushed-down condition: no row that fails it can matter to the query."""
 
     column: str
     #: IN, <, <=, > or >=.
@@ -20,7 +20,7 @@ class Filter(NamedTuple):
 
 
 class Top(NamedTuple):
-    """If every filter is applied, only so many rows matter: the first by `column`, if any."""
+    """A pushed-down LIMIT, which holds only if every filter is applied. `column` is ORDER BY."""
 
     rows: int
     column: str | None = None
@@ -41,6 +41,8 @@ class Request:
 
 @dataclass(frozen=True, slots=True)
 class Relation:
+    """A view or a table function of the history."""
+
     columns: Mapping[str, Kind]
     #: Yields rows with the requested columns, in that order.
     rows: Callable[[Request], Iterable[Sequence[Any]]]

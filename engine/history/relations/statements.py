@@ -6,16 +6,15 @@ from functools import partial
 from typing import Any
 
 from engine.history.relations.relation import Filter, Record, Relation, Request
-from engine.history.relations.stored import Clause, Stored, column, made
-from engine.history.relations.task_runs import ATTEMPTS, NAME, PROJECT, RAN, SCHEMA, TASKS, defined
+from engine.history.relations.stored import StoredRelation, column, derived
+from engine.history.relations.task_runs import NAME, PROJECT, SCHEMA, from_definition
 from engine.history.relations.viewer import Viewer
 from engine.history.translation.values import Kind
 from engine.language.syntax.lexer import Kind as TokenKind
 from engine.language.syntax.lexer import Source, Unfinished, tokenize
 from engine.model.time import MILLISECOND
+from engine.store.queries.history_views import BODIES, Clause
 
-_STATUS = """CASE a.status WHEN 'SUCCEEDED' THEN 'SUCCESS'
-    WHEN 'FAILED' THEN 'FAIL' WHEN 'CANCELLED' THEN 'FAIL' ELSE 'RUNNING' END"""
 #: A body's statements have these in common with it.
 _SHARED = ("session_id", "task_name", "schema_name", "warehouse_size", "run_id", "instance_id")
 
@@ -33,35 +32,32 @@ def _type(text: str | None) -> str | None:
         return None
 
 
-_BODIES = Stored(
-    ATTEMPTS,
-    "a.id",
+_BODIES = StoredRelation(
+    BODIES,
     {
-        "query_id": column(Kind.TEXT, "a.id"),
-        "query_text": defined("body"),
+        "query_id": column(Kind.TEXT, "id"),
+        "query_text": from_definition("body"),
         "database_name": PROJECT,
         "schema_name": SCHEMA,
-        "query_type": made(Kind.TEXT, lambda _: None),
-        "session_id": column(Kind.NUMBER, "CAST(nullif(a.session_id, '') AS BIGINT)"),
-        "user_name": column(Kind.NAME, "r.executor"),
-        "warehouse_name": column(Kind.NAME, "a.warehouse"),
-        "warehouse_size": column(Kind.TEXT, "a.size"),
-        "query_tag": made(Kind.TEXT, _tag, "r.version", "a.task_key"),
-        "execution_status": column(Kind.TEXT, _STATUS),
-        "error_code": column(Kind.TEXT, "a.error_code"),
-        "error_message": column(Kind.TEXT, "CASE WHEN a.status <> 'SUCCEEDED' THEN a.message END"),
-        "start_time": column(Kind.TIME, "a.start_time"),
-        "end_time": column(Kind.TIME, "a.end_time"),
-        "total_elapsed_time": column(Kind.NUMBER, f"(a.end_time - a.start_time) / {MILLISECOND}"),
-        "rows_affected": column(Kind.NUMBER, "a.rows_affected"),
-        "parent_query_id": made(Kind.TEXT, lambda _: None),
+        "query_type": derived(Kind.TEXT, lambda _: None),
+        "session_id": column(Kind.NUMBER, "session_number"),
+        "user_name": column(Kind.NAME, "executor"),
+        "warehouse_name": column(Kind.NAME, "warehouse"),
+        "warehouse_size": column(Kind.TEXT, "size"),
+        "query_tag": derived(Kind.TEXT, _tag, "version", "task_key"),
+        "execution_status": column(Kind.TEXT, "execution_status"),
+        "error_code": column(Kind.TEXT, "error_code"),
+        "error_message": column(Kind.TEXT, "error_message"),
+        "start_time": column(Kind.TIME, "start_time"),
+        "end_time": column(Kind.TIME, "end_time"),
+        "total_elapsed_time": column(Kind.NUMBER, "elapsed_ms"),
+        "rows_affected": column(Kind.NUMBER, "rows_affected"),
+        "parent_query_id": derived(Kind.TEXT, lambda _: None),
         "task_name": NAME,
-        "run_id": column(Kind.TEXT, "a.run_id"),
-        "instance_id": column(Kind.TEXT, "a.id"),
-        "log": column(Kind.JSON, "a.log"),
+        "run_id": column(Kind.TEXT, "run_id"),
+        "instance_id": column(Kind.TEXT, "id"),
+        "log": column(Kind.JSON, "log"),
     },
-    TASKS,
-    always=RAN,
 )
 
 
@@ -69,10 +65,10 @@ def _bodies_with(viewer: Viewer, wanted: Filter) -> Clause | None:
     """Find the attempts in which the body, or any statement of it, may pass a filter."""
     name, operator, values = wanted
     if name in ("query_id", "parent_query_id"):
-        return viewer.among("a.id", {value.partition("-")[0] for value in values})
+        return BODIES.among(viewer.store, "id", {value.partition("-")[0] for value in values})
     if name in ("start_time", "end_time") and operator in (">", ">="):
         ended = _BODIES.clause(viewer, Filter("end_time", ">=", values))
-        return ended and (f"({ended[0]} OR a.end_time IS NULL)",)
+        return ended and BODIES.or_null(ended, "end_time")
     if name in ("start_time", "end_time") and operator in ("<", "<="):
         return _BODIES.clause(viewer, Filter("start_time", "<=", values))
     if name in _SHARED:
@@ -82,7 +78,7 @@ def _bodies_with(viewer: Viewer, wanted: Filter) -> Clause | None:
 
 def _rows(request: Request) -> Iterator[Sequence[Any]]:
     viewer = request.viewer
-    clauses, limit = _BODIES.narrowed(request, partial(_bodies_with, viewer))
+    clauses, limit = _BODIES.pushed_down(request, partial(_bodies_with, viewer))
     needed = {"query_id", "log", "execution_status", *request.columns}
     names = sorted(needed | {"query_text"} if "query_type" in needed else needed)
     for row in _BODIES.read(viewer, names, clauses, None if request.filters else limit):

@@ -10,22 +10,18 @@ from engine.history.relations.viewer import Viewer
 from engine.history.translation.values import Kind
 from engine.language.syntax.cursor import parse_name
 from engine.model.errors import HeadraceError
-from engine.model.ids import id_floor
 from engine.model.names import Name
-from engine.model.time import HOUR
+from engine.store.queries.history_views import NO_ROWS, Clause, HistoryTable, all_of
 
 MAX_RESULT_LIMIT = 10_000
 
 _PAGE = 2_000
 _LARGEST = 1 << 62
 
-#: A condition in the state's SQL, followed by its arguments.
-Clause = tuple[Any, ...]
-
 
 class Column(NamedTuple):
     kind: Kind
-    #: Expressions in the state's SQL. With no `make` there is one, and it is the value.
+    #: Fields of the stored rows. With no `make` there is one, and it is the value.
     inputs: Sequence[str]
     #: Called with the viewer and the inputs' values.
     make: Callable[..., Any] | None = None
@@ -33,22 +29,17 @@ class Column(NamedTuple):
     search: Callable[[Viewer, Sequence[Any]], Clause] | None = None
 
 
-def column(kind: Kind, sql: str) -> Column:
-    return Column(kind, [sql])
+def column(kind: Kind, field: str) -> Column:
+    return Column(kind, [field])
 
 
-def made(kind: Kind, make: Callable[..., Any], *inputs: str) -> Column:
+def derived(kind: Kind, make: Callable[..., Any], *inputs: str) -> Column:
     return Column(kind, inputs, make)
 
 
 @lru_cache(maxsize=4096)
 def name_of(text: str) -> Name:
     return parse_name(text)
-
-
-def created_since(key: str, instant: int) -> Clause:
-    """Let an index on ids skip what is older, allowing for a clock that was put back."""
-    return f"{key} >= ?", id_floor(instant - HOUR)
 
 
 def result_limit(request: Request, default: int) -> int:
@@ -59,7 +50,9 @@ def result_limit(request: Request, default: int) -> int:
     return int(limit)
 
 
-def cut(request: Request, rows: Sequence[Sequence[Any]], limit: int) -> Sequence[Sequence[Any]]:
+def apply_limit(
+    request: Request, rows: Sequence[Sequence[Any]], limit: int
+) -> Sequence[Sequence[Any]]:
     if len(rows) > limit and "result_limit" not in request.arguments:
         request.viewer.notices[
             f"The function gave only its newest {limit:,} rows, before any WHERE or GROUP BY. "
@@ -69,13 +62,11 @@ def cut(request: Request, rows: Sequence[Sequence[Any]], limit: int) -> Sequence
 
 
 @dataclass(frozen=True, slots=True)
-class Stored:
-    tables: str
-    key: str
+class StoredRelation:
+    """The columns of a relation whose rows are in the state."""
+
+    table: HistoryTable
     columns: Mapping[str, Column]
-    #: A row is shown to whoever may monitor the task in any of these.
-    tasks: Sequence[str]
-    always: str = "TRUE"
     #: Time columns that are never later than the row's creation.
     before_creation: Sequence[str] = ()
 
@@ -84,15 +75,15 @@ class Stored:
         return {name: each.kind for name, each in self.columns.items()}
 
     def view(self, request: Request) -> Iterator[Sequence[Any]]:
-        clauses, limit = self.narrowed(request)
+        clauses, limit = self.pushed_down(request)
         return self.read(request.viewer, request.columns, clauses, limit)
 
-    def narrowed(
+    def pushed_down(
         self, request: Request, loosen: Callable[[Filter], Clause | None] | None = None
     ) -> tuple[list[Clause], int | None]:
         """Return conditions and a limit that leave out no row that the query needs.
 
-        A relation that makes several rows of one gives `loosen`, to find those that have a match.
+        If a stored row yields several, `loosen` finds the stored rows of which any may match.
         """
         viewer, top = request.viewer, request.top
         exact = [self.clause(viewer, each) for each in request.filters]
@@ -103,31 +94,27 @@ class Stored:
             return clauses, None if loosen and clauses else top.rows
         edge = self._edge(viewer, top, [*filter(None, exact)])
         if edge and (found := loosen(edge) if loosen else self.clause(viewer, edge)):
-            [sql] = self.columns[top.column].inputs
-            nulls = f" OR {sql} IS NULL" if top.nulls_first else ""
-            clauses.append((f"({found[0]}{nulls})", *found[1:]))
+            [field] = self.columns[top.column].inputs
+            clauses.append(self.table.or_null(found, field) if top.nulls_first else found)
         return clauses, None
 
     def clause(self, viewer: Viewer, wanted: Filter) -> Clause | None:
         found = self.columns[wanted.column]
         if not wanted.values:
-            return ("FALSE",)
+            return NO_ROWS
         if found.search:
             return found.search(viewer, wanted.values) if wanted.operator == "IN" else None
         if found.make or found.kind not in (Kind.TEXT, Kind.TIME, Kind.NUMBER):
             return None
-        [sql], value = found.inputs, wanted.values[0]
+        [field] = found.inputs
         if found.kind is Kind.TEXT:
-            return viewer.among(sql, wanted.values)
+            return self.table.among(viewer.store, field, wanted.values)
         if not all(isinstance(each, int) and abs(each) < _LARGEST for each in wanted.values):
             return None
-        if wanted.operator == "IN":
-            return (f"{sql} IN ({', '.join(map(str, wanted.values))})",)
-        test = f"{sql} {wanted.operator} {value}"
+        test = self.table.compare_whole(field, wanted.operator, wanted.values)
         if wanted.column in self.before_creation and wanted.operator in (">", ">="):
-            since, floor = created_since(self.key, value)
-            return f"{test} AND {since}", floor
-        return (test,)
+            return all_of(test, self.table.created_since(wanted.values[0]))
+        return test
 
     def read(
         self,
@@ -135,21 +122,17 @@ class Stored:
         names: Sequence[str],
         clauses: Sequence[Clause],
         limit: int | None = None,
-        order: str | None = None,
+        sort_by: str | None = None,
     ) -> Iterator[Sequence[Any]]:
-        """With an `order` other than the key's, there is one page, and `limit` must be given."""
+        """With a field to `sort_by` before the id, there is one page, and `limit` must be given."""
         columns = [self.columns[name] for name in names]
-        inputs = [*dict.fromkeys([self.key, *(sql for each in columns for sql in each.inputs)])]
-        plan = [(each.make, [inputs.index(sql) for sql in each.inputs]) for each in columns]
-        listed = ", ".join(f"{sql} AS c{place}" for place, sql in enumerate(inputs))
-        where, args = self._where(viewer, clauses)
-        left, after = _LARGEST if limit is None else limit, ""
-        last: list[str] = []
+        fields = [*dict.fromkeys(["id", *(field for each in columns for field in each.inputs)])]
+        plan = [(each.make, [*map(fields.index, each.inputs)]) for each in columns]
+        where = visible = self._visible(viewer, clauses)
+        left, order = _LARGEST if limit is None else limit, [*filter(None, [sort_by, "id"])]
         while left > 0:
-            size = left if order else min(left, _PAGE)
-            sql = f"SELECT {listed} FROM {self.tables} WHERE {where}{after}"
-            sql += f" ORDER BY {order or self.key} DESC LIMIT {size}"
-            rows = viewer.read(sql, *args, *last)
+            size = left if sort_by else min(left, _PAGE)
+            rows = viewer.read(self.table.page(fields, where, size, order))
             for row in rows:
                 cells = [*row.values()]
                 yield [
@@ -158,30 +141,20 @@ class Stored:
                 ]
             if len(rows) < size:
                 return
-            left, after, last = left - size, f" AND {self.key} < ?", [rows[-1]["c0"]]
+            left, where = left - size, [*visible, self.table.compare("id", "<", cells[0])]
 
     def _edge(self, viewer: Viewer, top: Top, clauses: Sequence[Clause]) -> Filter | None:
-        """Find the value beyond which no row can be among the first."""
+        """Turn ORDER BY .. LIMIT into a filter, from the last value that the limit lets in."""
         found = self.columns[top.column or ""]
         if found.make or found.kind not in (Kind.TIME, Kind.NUMBER) or top.rows > MAX_RESULT_LIMIT:
             return None
-        [sql] = found.inputs
-        where, args = self._where(viewer, [*clauses, (f"{sql} IS NOT NULL",)])
-        rows = viewer.read(
-            f"SELECT {sql} AS edge FROM {self.tables} WHERE {where} "
-            f"ORDER BY 1 {'DESC' if top.descending else ''} LIMIT 1 OFFSET {max(top.rows - 1, 0)}",
-            *args,
-        )
+        [field], visible = found.inputs, self._visible(viewer, clauses)
+        rows = viewer.read(self.table.nth(field, visible, max(top.rows - 1, 0), top.descending))
         operator = ">=" if top.descending else "<="
-        return Filter(top.column or "", operator, [rows[0]["edge"]]) if rows else None
+        return Filter(top.column or "", operator, [rows[0]["value"]]) if rows else None
 
-    def _where(self, viewer: Viewer, clauses: Sequence[Clause]) -> tuple[str, list[Any]]:
-        """Every read of the state comes through here, and so shows only what the user may see."""
-        if not viewer.access.is_admin:
-            tests = [viewer.among(sql, viewer.tasks) for sql in self.tasks]
-            either = " OR ".join(sql for sql, _ in tests)
-            # As a CASE it only filters, and does not tempt the planner from a better index.
-            visible = (f"CASE WHEN {either} THEN 1 ELSE 0 END = 1", *(arg for _, arg in tests))
-            clauses = [*clauses, visible]
-        where = " AND ".join([self.always, *(clause[0] for clause in clauses)])
-        return where, [arg for clause in clauses for arg in clause[1:]]
+    def _visible(self, viewer: Viewer, clauses: Sequence[Clause]) -> Sequence[Clause]:
+        """Every read of rows comes through here, and so shows only what the user may see."""
+        if viewer.access.is_admin:
+            return clauses
+        return [*clauses, self.table.of_tasks(viewer.store, viewer.tasks)]

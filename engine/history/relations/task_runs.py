@@ -1,17 +1,16 @@
 """TASK_HISTORY and SERVERLESS_TASK_HISTORY: a row for each attempt."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 from engine.history.relations.relation import Relation, Request
 from engine.history.relations.stored import (
-    Clause,
     Column,
-    Stored,
+    StoredRelation,
+    apply_limit,
     column,
-    created_since,
-    cut,
-    made,
+    derived,
     name_of,
     result_limit,
 )
@@ -21,54 +20,36 @@ from engine.history.translation.values import Kind
 from engine.model.errors import did_you_mean
 from engine.model.time import DAY
 from engine.runs.attempts.sizing import ACCOUNTING
-
-ATTEMPTS = "attempts a LEFT JOIN runs r ON r.id = a.run_id"
-TASKS = ("a.task_key", "a.flow_key")
-#: An attempt that got as far as its body has a row in QUERY_HISTORY.
-RAN = "a.start_time IS NOT NULL AND a.status <> 'SKIPPED'"
-CAUSE = """CASE WHEN r.continues IS NOT NULL THEN 'MANUAL RETRY'
-    WHEN r.trigger IN ('EVENT', 'STREAM') THEN 'TRIGGER'
-    WHEN r.trigger IN ('MANUAL', 'TASK') THEN 'EXECUTE_TASK'
-    WHEN r.trigger = 'FLOW' THEN 'EXECUTE_FLOW' ELSE r.trigger END"""
+from engine.store.queries.history_views import (
+    ATTEMPTS,
+    EVERY_TASK,
+    SERVERLESS_ATTEMPTS,
+    Clause,
+    all_of,
+    of_one_task,
+)
 
 _WINDOW = 7 * DAY
-_ATTEMPT_NUMBER = """CASE WHEN r.redo_count = 0 THEN a.attempt ELSE (
-    SELECT count(*) FROM attempts e JOIN runs er ON er.id = e.run_id
-    WHERE e.task_key = a.task_key AND e.id BETWEEN r.group_id AND a.id
-    AND er.group_id = r.group_id AND e.status <> 'SKIPPED') END"""
-# Hops along the index from one task to the next, dropped ones included.
-_EVERY_TASK = """
-    WITH RECURSIVE known (key) AS (
-        SELECT min(task_key) FROM attempts UNION ALL
-        SELECT (SELECT min(task_key) FROM attempts WHERE task_key > key) FROM known
-        WHERE key IS NOT NULL
-    ) SELECT key, (
-        SELECT task FROM attempts WHERE task_key >= key ORDER BY task_key LIMIT 1
-    ) AS task FROM known WHERE key IS NOT NULL
-"""
 
 
-def _with_part(viewer: Viewer, part: str, wanted: Sequence[str]) -> Clause:
+def _with_part(part: str, viewer: Viewer, wanted: Sequence[str]) -> Clause:
     folded = {each.casefold() for each in wanted}
-    names = {row["key"]: name_of(row["task"]) for row in viewer.read(_EVERY_TASK)}
+    names = {row["key"]: name_of(row["task"]) for row in viewer.read((EVERY_TASK,))}
     keys = [key for key, name in names.items() if getattr(name, part).casefold() in folded]
-    return viewer.among("a.task_key", keys)
+    return ATTEMPTS.among(viewer.store, "task_key", keys)
 
 
 def _part(part: str) -> Column:
-    return Column(
-        Kind.NAME,
-        ["a.task"],
-        lambda _, task: getattr(name_of(task), part),
-        lambda viewer, wanted: _with_part(viewer, part, wanted),
-    )
+    """The column for a task's `name` or `schema`."""
+    search = partial(_with_part, part)
+    return Column(Kind.NAME, ["task"], lambda _, task: getattr(name_of(task), part), search)
 
 
-def defined(attribute: str) -> Column:
+def from_definition(attribute: str) -> Column:
     def make(viewer: Viewer, version: str | None, task: str) -> Any:
         return getattr(viewer.definition(version, name_of(task).key), attribute, None)
 
-    return made(Kind.TEXT, make, "r.version", "a.task")
+    return derived(Kind.TEXT, make, "version", "task")
 
 
 def next_scheduled(viewer: Viewer, key: str | None, tick: int | None) -> int | None:
@@ -78,74 +59,65 @@ def next_scheduled(viewer: Viewer, key: str | None, tick: int | None) -> int | N
     return schedule.timing.next_after(tick) if viewer.sees(schedule.flow.key) else None
 
 
-def of_flow(kind: Kind, sql: str, flow: str = "a.flow_key") -> Column:
-    """A fact about the whole flow, which one who may monitor only a task in it does not get."""
-    return made(kind, lambda viewer, key, value: value if viewer.sees(key) else None, flow, sql)
+def _of_flow(kind: Kind, field: str) -> Column:
+    """A column about the whole flow. It is NULL for a user who may monitor only a task in it."""
+    return derived(kind, lambda viewer, key, v: v if viewer.sees(key) else None, "flow_key", field)
+
+
+def _with_query_id(viewer: Viewer, ids: Sequence[str]) -> Clause:
+    return all_of(ATTEMPTS.holds("ran"), ATTEMPTS.among(viewer.store, "id", ids))
 
 
 NAME, SCHEMA = _part("name"), _part("schema")
-PROJECT = made(Kind.NAME, lambda viewer: viewer.project)
-_ID = Column(
-    Kind.TEXT,
-    [f"CASE WHEN {RAN} THEN a.id END"],
-    search=lambda viewer, ids: (f"{RAN} AND {(c := viewer.among('a.id', ids))[0]}", c[1]),
-)
-
-_HISTORY = Stored(
+PROJECT = derived(Kind.NAME, lambda viewer: viewer.project)
+_HISTORY = StoredRelation(
     ATTEMPTS,
-    "a.id",
     {
-        "query_id": _ID,
+        "query_id": Column(Kind.TEXT, ["query_id"], search=_with_query_id),
         "name": NAME,
         "database_name": PROJECT,
         "schema_name": SCHEMA,
-        "query_text": defined("body"),
-        "condition_text": defined("condition"),
-        "state": column(Kind.TEXT, "a.status"),
-        "error_code": column(Kind.TEXT, "a.error_code"),
-        "error_message": column(Kind.TEXT, "CASE WHEN a.status <> 'SUCCEEDED' THEN a.message END"),
-        "scheduled_time": column(Kind.TIME, "a.scheduled_time"),
-        "query_start_time": column(Kind.TIME, "a.start_time"),
-        "next_scheduled_time": made(Kind.TIME, next_scheduled, "r.schedule", "r.tick"),
-        "completed_time": column(Kind.TIME, "a.end_time"),
-        "root_task_id": of_flow(Kind.NAME, "a.flow_key"),
-        "graph_version": column(Kind.TEXT, "r.version"),
-        "run_id": column(Kind.TEXT, "a.run_id"),
-        "return_value": column(Kind.TEXT, "a.return_value"),
-        "scheduled_from": column(
-            Kind.TEXT, f"CASE WHEN a.attempt > 1 THEN 'AUTOMATIC RETRY' ELSE {CAUSE} END"
-        ),
-        "attempt_number": column(Kind.NUMBER, _ATTEMPT_NUMBER),
-        "config": of_flow(Kind.JSON, "nullif(r.config, '{}')"),
-        "graph_run_group_id": column(Kind.TEXT, "r.group_id"),
-        "instance_id": column(Kind.TEXT, "a.id"),
-        "rows_affected": column(Kind.NUMBER, "a.rows_affected"),
-        "warehouse_name": column(Kind.NAME, "a.warehouse"),
-        "warehouse_size": column(Kind.TEXT, "a.size"),
-        "credits_used": column(Kind.NUMBER, "a.credits"),
-        "forced_by": column(Kind.NAME, "a.forced_by"),
-        "warnings": column(Kind.NUMBER, "a.warnings"),
+        "query_text": from_definition("body"),
+        "condition_text": from_definition("condition"),
+        "state": column(Kind.TEXT, "status"),
+        "error_code": column(Kind.TEXT, "error_code"),
+        "error_message": column(Kind.TEXT, "error_message"),
+        "scheduled_time": column(Kind.TIME, "scheduled_time"),
+        "query_start_time": column(Kind.TIME, "start_time"),
+        "next_scheduled_time": derived(Kind.TIME, next_scheduled, "schedule", "tick"),
+        "completed_time": column(Kind.TIME, "end_time"),
+        "root_task_id": _of_flow(Kind.NAME, "flow_key"),
+        "graph_version": column(Kind.TEXT, "version"),
+        "run_id": column(Kind.TEXT, "run_id"),
+        "return_value": column(Kind.TEXT, "return_value"),
+        "scheduled_from": column(Kind.TEXT, "scheduled_from"),
+        "attempt_number": column(Kind.NUMBER, "attempt_number"),
+        "config": _of_flow(Kind.JSON, "config"),
+        "graph_run_group_id": column(Kind.TEXT, "group_id"),
+        "instance_id": column(Kind.TEXT, "id"),
+        "rows_affected": column(Kind.NUMBER, "rows_affected"),
+        "warehouse_name": column(Kind.NAME, "warehouse"),
+        "warehouse_size": column(Kind.TEXT, "size"),
+        "credits_used": column(Kind.NUMBER, "credits"),
+        "forced_by": column(Kind.NAME, "forced_by"),
+        "warnings": column(Kind.NUMBER, "warnings"),
     },
-    TASKS,
     before_creation=["scheduled_time"],
 )
-_SERVERLESS = Stored(
-    "attempts a",
-    "a.id",
+_SERVERLESS = StoredRelation(
+    SERVERLESS_ATTEMPTS,
     {
-        "start_time": column(Kind.TIME, "a.start_time"),
-        "end_time": column(Kind.TIME, "a.end_time"),
+        "start_time": column(Kind.TIME, "start_time"),
+        "end_time": column(Kind.TIME, "end_time"),
         "task_name": NAME,
-        "credits_used": column(Kind.NUMBER, "a.credits"),
-        "task_id": column(Kind.NAME, "a.task_key"),
+        "credits_used": column(Kind.NUMBER, "credits"),
+        "task_id": column(Kind.NAME, "task_key"),
         "schema_name": SCHEMA,
         "database_name": PROJECT,
-        "instance_id": column(Kind.TEXT, "a.id"),
-        "warehouse_name": column(Kind.NAME, "a.warehouse"),
-        "warehouse_size": column(Kind.TEXT, "a.size"),
+        "instance_id": column(Kind.TEXT, "id"),
+        "warehouse_name": column(Kind.NAME, "warehouse"),
+        "warehouse_size": column(Kind.TEXT, "size"),
     },
-    TASKS,
-    always="a.size IS NOT NULL AND a.credits IS NOT NULL",
 )
 
 
@@ -157,26 +129,27 @@ def _recent(request: Request) -> Sequence[Sequence[Any]]:
     if start is None:
         # Counting from creation keeps a backfill or a repair of an old instant in view.
         since = min(viewer.now, viewer.now if end is None else end) - _WINDOW
-        clauses += [created_since("a.id", since), ("a.create_time >= ?", since)]
+        clauses += [ATTEMPTS.created_since(since), ATTEMPTS.compare("create_time", ">=", since)]
     else:
-        clauses += [created_since("a.id", start), ("a.scheduled_time >= ?", start)]
+        clauses += [ATTEMPTS.created_since(start), ATTEMPTS.compare("scheduled_time", ">=", start)]
     if end is not None:
-        clauses.append(("a.scheduled_time <= ?", end))
+        clauses.append(ATTEMPTS.compare("scheduled_time", "<=", end))
     if given.get("database_name", viewer.project).casefold() != viewer.project.casefold():
         return []
-    schema, keys, order = given.get("schema_name"), None, None
+    schema, keys, sort_by = given.get("schema_name"), None, None
     if "task_name" in given:
         keys = viewer.named(given["task_name"], schema)
-        clauses.append(viewer.among("a.task_key", keys))
         if len(keys) == 1:
-            # Given a plain "=", PostgreSQL may walk every task's rows in search of this one's.
-            clauses[-1], order = ("a.task_key IN (?, ?)", *keys, *keys), "a.task_key DESC, a.id"
+            clauses.append(of_one_task(keys[0]))
+            sort_by = "task_key"
+        else:
+            clauses.append(ATTEMPTS.among(viewer.store, "task_key", keys))
     elif schema:
-        clauses.append(_with_part(viewer, "schema", [schema]))
+        clauses.append(_with_part("schema", viewer, [schema]))
     roots = [viewer.named(given[name]) for name in ("root_task_id", "graph_id") if name in given]
-    clauses += [viewer.among("a.flow_key", each) for each in roots]
+    clauses += [ATTEMPTS.among(viewer.store, "flow_key", each) for each in roots]
     if given.get("error_only"):
-        clauses.append(("a.status IN ('FAILED', 'CANCELLED')",))
+        clauses.append(ATTEMPTS.holds("failed"))
     planned = [
         [record.get(name) for name in request.columns]
         for record in ([] if given.get("error_only") else upcoming(viewer, keys))
@@ -186,11 +159,11 @@ def _recent(request: Request) -> Sequence[Sequence[Any]]:
         and (end is None or record["scheduled_time"] <= end)
     ]
     room = limit + 1 - len(planned)
-    rows = [*planned, *_HISTORY.read(viewer, request.columns, clauses, room, order)]
+    rows = [*planned, *_HISTORY.read(viewer, request.columns, clauses, room, sort_by)]
     if keys and not rows and viewer.tasks.isdisjoint(keys):
         name = given["task_name"][:100]
         viewer.notices[f'No task is called "{name}".{did_you_mean(name, viewer.tasks)}'] = None
-    return cut(request, rows, limit)
+    return apply_limit(request, rows, limit)
 
 
 def _serverless(request: Request) -> Iterable[Sequence[Any]]:
@@ -203,9 +176,10 @@ def _serverless_between(request: Request) -> Iterable[Sequence[Any]]:
     viewer.notices[ACCOUNTING] = None
     end = given.get("date_range_end", viewer.now)
     start = given.get("date_range_start", end - _WINDOW)
-    clauses: list[Clause] = [("a.start_time BETWEEN ? AND ?", start, end)]
+    table = SERVERLESS_ATTEMPTS
+    clauses = [table.compare("start_time", ">=", start), table.compare("start_time", "<=", end)]
     if "task_name" in given:
-        clauses.append(viewer.among("a.task_key", viewer.named(given["task_name"])))
+        clauses.append(table.among(viewer.store, "task_key", viewer.named(given["task_name"])))
     return _SERVERLESS.read(viewer, request.columns, clauses)
 
 

@@ -1,4 +1,4 @@
-"""Runs that the clock has yet to start."""
+"""Scheduled runs that have not started yet."""
 
 from collections.abc import Collection
 
@@ -11,7 +11,7 @@ from engine.model.tasks import TASK, TaskDef
 
 
 def upcoming(viewer: Viewer, roots: Collection[str] | None) -> list[Record]:
-    """Return the next run of each active schedule, latest first, under both functions' columns."""
+    """Return the next run of each active schedule, latest first, for tasks and for graphs."""
     catalog = viewer.catalog
     keys = sorted(viewer.tasks if roots is None else roots)
 

@@ -1,8 +1,8 @@
-"""The service as one user may see it, for a query that runs in a thread."""
+"""What a history query may see of the service."""
 
 import asyncio
 import threading
-from collections.abc import Callable, Collection, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import wait
 from functools import cached_property, lru_cache
 from typing import Any, TypeVar
@@ -17,6 +17,7 @@ from engine.model.tasks import TASK, TaskDef
 from engine.model.users import Privilege
 from engine.runs.environment import Environment
 from engine.store.base import Row
+from engine.store.queries.history_views import Clause, flow_version
 from engine.store.queries.objects import adapter
 
 #: The state has three readers, and runs must always find one free.
@@ -25,7 +26,7 @@ _T = TypeVar("_T")
 
 
 class Viewer:
-    """Made on the event loop. Its methods are for the query's thread."""
+    """One user's view of the catalog and the state. Made on the loop, used in a query's thread."""
 
     def __init__(
         self, env: Environment, access: Access, next_tick: Callable[[Schedule], int | None]
@@ -38,14 +39,14 @@ class Viewer:
         self.project = env.config.service.project
         self.deadline = Deadline()
         self.notices: dict[str, None] = {}
-        self._store = env.store
+        self.store = env.store
         self._loop = asyncio.get_running_loop()
         self._version = lru_cache(maxsize=256)(self._read_version)
 
-    def read(self, sql: str, *args: Any) -> Sequence[Row]:
+    def read(self, query: Clause) -> Sequence[Row]:
         with _READING:
             self.deadline.check()
-            return self._wait(self._store.read(sql, *args))
+            return self._wait(self.store.read(*query))
 
     def on_loop(self, look: Callable[[], _T]) -> _T:
         """Look at the catalog while no edit can be half applied."""
@@ -85,12 +86,9 @@ class Viewer:
         return self._version(version).get(task) if version else None
 
     def _read_version(self, version: str) -> dict[str, TaskDef]:
-        rows = self.read("SELECT definition FROM flow_versions WHERE version = ?", version)
+        rows = self.read(flow_version(version))
         members = adapter(list[Member]).validate_json(rows[0]["definition"]) if rows else []
         return {member.definition.name.key: member.definition for member in members}
-
-    def among(self, column: str, values: Collection[str]) -> tuple[str, Any]:
-        return self._store.among(column, values)
 
     def _wait(self, work: Coroutine[Any, Any, _T]) -> _T:
         future = asyncio.run_coroutine_threadsafe(work, self._loop)
