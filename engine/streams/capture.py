@@ -1,13 +1,13 @@
-"""What differs between databases in capturing one stream's changes."""
+"""One stream's objects in its warehouse. Each database that has streams has a subclass."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
-from typing import ClassVar, TypeVar
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
+from typing import Any, ClassVar, Self, TypeVar
 
 from engine.model.errors import WarehouseError
 from engine.model.names import TableName
-from engine.streams.layout import HEAD, NO_BOUND, ONCE, Field, Layout, Shape
+from engine.streams.layout import COUNTED, NO_BOUND, ONCE, Field, Layout, Shape
 from engine.warehouse.connection import LOCK_TIMED_OUT, Connection
 
 T = TypeVar("T")
@@ -26,6 +26,16 @@ def in_use() -> WarehouseError:
     )
 
 
+@contextmanager
+def unless_in_use() -> Iterator[None]:
+    """Leave a block's work for later if it gave up waiting for a lock."""
+    try:
+        yield
+    except WarehouseError as error:
+        if error.code != LOCK_TIMED_OUT:
+            raise
+
+
 def snapshot_read(connection: Connection) -> AbstractAsyncContextManager[None]:
     """Read change tables at REPEATABLE READ, where the database has that level.
 
@@ -35,14 +45,18 @@ def snapshot_read(connection: Connection) -> AbstractAsyncContextManager[None]:
     return connection.transaction(snapshot=True) if alone else nullcontext()
 
 
+async def snapshot_fetch(connection: Connection, sql: str) -> list[tuple[Any, ...]]:
+    async with snapshot_read(connection):
+        return await connection.fetch(sql)
+
+
 async def have_rows(connection: Connection, tables: Sequence[str]) -> list[bool]:
     """Say of each table whether it has any row, in few queries."""
     found: list[bool] = []
     for first in range(0, len(tables), _TABLES_PER_QUERY):
         some = tables[first : first + _TABLES_PER_QUERY]
         tests = ", ".join(f"(SELECT 1 FROM {table} LIMIT 1)" for table in some)
-        async with snapshot_read(connection):
-            [row] = await connection.fetch(f"SELECT {tests}")
+        [row] = await snapshot_fetch(connection, f"SELECT {tests}")
         found += map(bool, row)
     return found
 
@@ -56,8 +70,6 @@ class Capture(ABC):
 
     #: SQL for the database's clock, in microseconds.
     now: ClassVar[str]
-    #: The column that this database's change tables have after `HEAD`.
-    extra_column: ClassVar[str]
 
     def __init__(self, connection: Connection, stream_id: str) -> None:
         self.connection = connection
@@ -65,6 +77,8 @@ class Capture(ABC):
         self.changes = self.own("changes")
         self.registry = connection.own_table(REGISTRY)
         self.this_stream = f"{self.registry} WHERE id = '{stream_id}'"
+        #: SQL for how much the waiting changes add to the table's version.
+        self.counted = f"(SELECT coalesce(sum({COUNTED}), 0) FROM {self.changes})"
 
     def own(self, part: str) -> str:
         return self.connection.own_table(f"stream_{self.id}_{part}")
@@ -73,12 +87,26 @@ class Capture(ABC):
         for statement in statements:
             await self.connection.execute(statement)
 
-    @abstractmethod
+    async def fetch(self, sql: str, *args: Any) -> list[tuple[Any, ...]]:
+        return await self.connection.fetch(sql, *args)
+
+    async def fetch_int(self, sql: str) -> int:
+        [(number,)] = await self.connection.fetch(sql)
+        return int(number)
+
+    async def has_images(self, where: str = "TRUE") -> bool:
+        return bool(await self.fetch(f"SELECT 1 FROM {self.changes} WHERE {where} LIMIT 1"))
+
+    def past(self) -> Self:
+        """Give the place where a replaced stream's changes wait, for its successor to copy."""
+        return type(self)(self.connection, f"{self.id}_past")
+
     def own_name(self, part: str) -> TableName:
         """Name the table that `own` spells."""
+        return TableName(f"_headrace_stream_{self.id}_{part}")
 
-    @abstractmethod
-    async def has_registry(self) -> bool: ...
+    async def has_registry(self) -> bool:
+        return await self.connection.has_own_table(REGISTRY)
 
     @abstractmethod
     async def place_view(self, view: TableName) -> TableName:
@@ -98,11 +126,13 @@ class Capture(ABC):
 
     @abstractmethod
     async def sees_snapshot(self) -> bool:
-        """Say whether the open transaction is blind to what others commit meanwhile."""
+        """Say whether the open transaction cannot see what others commit meanwhile."""
 
-    @abstractmethod
-    async def lock(self, table: str, *, exclusive: bool) -> None:
-        """Hold a table's definition still, or with `exclusive` keep everyone else out of it."""
+    async def lock(self, table: str, *, exclusive: bool) -> None:  # noqa: B027
+        """Block DDL on a table, or with `exclusive` all other use, until the transaction ends.
+
+        This does nothing where there is only one writer, or where our own DDL would end the lock.
+        """
 
     async def lock_entry(self) -> bool:
         """Lock the stream's row in the registry, and say whether there is one."""
@@ -116,36 +146,19 @@ class Capture(ABC):
     async def seed(self, layout: Layout) -> int:
         """Record every row of the source table as inserted, and return how many there are."""
 
-    async def copy_changes(
-        self, source: "Capture", theirs: Layout, layout: Layout, where: str
-    ) -> None:
+    @abstractmethod
+    async def copy_changes(self, source: Self, theirs: Layout, layout: Layout, where: str) -> None:
         """Start with some of the images that wait in another stream on the table."""
-        columns, values = (
-            ", ".join([HEAD, self.extra_column, *(each.column for each in fields)])
-            for fields in (layout.shape.fields, theirs.shape.fields)
-        )
-        await self.run(
-            f"INSERT INTO {self.changes} ({columns})"
-            f" SELECT {values} FROM {source.changes} WHERE {where}"
-        )
 
-    @abstractmethod
-    async def attach(self, layout: Layout) -> None:
-        """Make the triggers fit the layout."""
-
-    @abstractmethod
-    async def detach(self) -> None:
-        """Remove the triggers and all that serves them."""
-
-    @abstractmethod
     def without_view(
         self, layout: Layout, renamed: dict[str, str]
     ) -> AbstractAsyncContextManager[None]:
         """Free the view's name for a block that creates it anew, with some columns `renamed`."""
+        return nullcontext()
 
     @abstractmethod
     async def claim(self, upto: int | None) -> str:
-        """Hold the view still, within `upto` if that is given. Give SQL for its new `upto`."""
+        """Fix which changes the view shows, within any `upto`. Give SQL for its new `upto`."""
 
     def taken(self, upto: int | None) -> str:
         """Give a FROM and its WHERE for the changes that a consumer has claimed."""
@@ -153,10 +166,7 @@ class Capture(ABC):
 
     async def count(self, where: str = ONCE) -> int:
         """Count the changes that wait or, with `where`, some of their images."""
-        [(count,)] = await self.connection.fetch(
-            f"SELECT count(*) FROM {self.changes} WHERE {where}"
-        )
-        return int(count)
+        return await self.fetch_int(f"SELECT count(*) FROM {self.changes} WHERE {where}")
 
     async def remove_taken(self, upto: int | None) -> None:
         await self.run(f"DELETE FROM {self.taken(upto)}")
@@ -165,9 +175,8 @@ class Capture(ABC):
         """Warn of changes to this particular table that will not be captured."""
         return []
 
-    @abstractmethod
-    async def tidy(self, over_bytes: int) -> None:
-        """Give back the space of consumed changes, if no change waits and there is enough."""
+    async def tidy(self, over_bytes: int) -> None:  # noqa: B027
+        """Free the space of consumed changes, where the database does not do so by itself."""
 
     @abstractmethod
     def timestamp(self, instant: str) -> str:
@@ -184,6 +193,14 @@ class AtomicCapture(Capture):
     def bound(self) -> str:
         """Give SQL over the stream's row in the registry, for the `_n` at which its view ends."""
         return f"coalesce(upto, {NO_BOUND})"
+
+    @abstractmethod
+    async def attach(self, layout: Layout) -> None:
+        """Make the triggers fit the layout."""
+
+    @abstractmethod
+    async def detach(self) -> None:
+        """Remove the triggers and their helper objects."""
 
     @abstractmethod
     async def cut(self) -> str:

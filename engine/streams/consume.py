@@ -19,14 +19,14 @@ class _HasRows(Exception):
 
 
 async def prepare_streams(streams: Iterable[StreamDef], connection: Connection) -> None:
-    """Follow their tables before the transaction, if that would keep every other writer out."""
+    """Follow changes to their tables first, where a transaction would block all other writers."""
     for stream in _in_lock_order(streams):
         if connection.streams.has_one_writer:
             await (await registry.entry_of(connection, stream.name)).follow()
 
 
 async def open_streams(streams: Iterable[StreamDef], connection: Connection) -> None:
-    """Shut other consumers out, and hold each view still until the transaction ends.
+    """Lock out other consumers, and fix what each view shows until the transaction ends.
 
     Opening a stream again changes nothing. It works at any isolation level. In a snapshot it
     raises error 40001 if another consumer came first, or if the view had to be rebuilt.

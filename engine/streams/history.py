@@ -5,7 +5,7 @@ A table is at version 1 when its first stream is created, and each changed row a
 
 from collections.abc import Sequence
 
-from engine.streams.layout import COUNTED, SEED
+from engine.streams.layout import SEED
 from engine.streams.registry import Entry
 
 #: How many times of change outlive their consumption.
@@ -13,23 +13,19 @@ REMEMBERED = 32
 
 
 async def latest_version(streams: Sequence[Entry]) -> int:
-    versions = [1]
-    for entry in streams:
-        capture = entry.capture
-        # One statement, so that a consumer cannot move changes between the two counts.
-        [(version,)] = await capture.connection.fetch(
-            f"SELECT version + (SELECT coalesce(sum({COUNTED}), 0) FROM {capture.changes})"
-            f" FROM {capture.this_stream}"
-        )
-        versions.append(int(version))
-    return max(versions)
+    # One statement each, so that a consumer cannot move changes between the two counts.
+    versions = [
+        await each.fetch_int(f"SELECT version + {each.counted} FROM {each.this_stream}")
+        for each in (entry.capture for entry in streams)
+    ]
+    return max([1, *versions])
 
 
 async def latest_instants(streams: Sequence[Entry]) -> list[int]:
     """List the latest times of change, newest first."""
     seen: list[list[int]] = [[]]
     for entry in [entry for entry in streams if not entry.layout.inserts_only] or streams:
-        waiting = await entry.capture.connection.fetch(
+        waiting = await entry.capture.fetch(
             f"SELECT DISTINCT _at FROM {entry.capture.changes} WHERE _cause <> {SEED}"
             f" ORDER BY _at DESC LIMIT {REMEMBERED}"
         )

@@ -1,10 +1,10 @@
 """What a warehouse remembers about a stream, so that its view and triggers can be rebuilt."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from engine.model.names import Name, TableName
+from engine.model.names import Name, TableName, quote
 from engine.model.streams import StreamMode
 
 #: Every change table starts with these: the order of statements, the instant, -1 for a row's old
@@ -14,6 +14,8 @@ HEAD = "_n, _at, _sign, _cause"
 SEED, PLAIN, UPDATE = range(3)
 #: Above every `_n`.
 NO_BOUND = 2**63 - 1
+#: A stream's `upto` from when its triggers are in place until it has the rows that it starts with.
+UNFINISHED = -1
 #: Holds for one image of each change: an update leaves two.
 ONCE = f"(_cause <> {UPDATE} OR _sign > 0)"
 #: 1 for an image that adds to the table's version.
@@ -46,6 +48,16 @@ class Field:
         return self.stored_in or f"c{self.slot}"
 
 
+def image_columns(fields: Iterable[Field], row: str = "") -> str:
+    """List the fields' columns in the change table, each after `row`, such as "image."."""
+    return ", ".join(row + each.column for each in fields)
+
+
+def source_columns(fields: Iterable[Field], row: str = "") -> str:
+    """List the fields' columns in the source table."""
+    return ", ".join(row + quote(each.name) for each in fields)
+
+
 @dataclass(frozen=True, slots=True)
 class Shape:
     """All that capture depends on in a table. While it stays equal, nothing needs rebuilding."""
@@ -65,6 +77,8 @@ class Shape:
 
 @dataclass(frozen=True, slots=True)
 class Layout:
+    """A stream as its view and triggers were last built. It is stored as JSON in the registry."""
+
     name: str
     view: TableName
     mode: StreamMode
@@ -96,9 +110,10 @@ class Layout:
         """Carry the KEY across renamed columns, given as old name to new."""
         return replace(self, key=tuple(renamed.get(name, name) for name in self.key))
 
-    def with_gap(self, reason: str) -> "Layout":
-        """Mark the stream stale. An earlier reason that has not been accepted stands."""
-        return self if self.interrupted else replace(self, interrupted=True, gap=reason)
+    def with_gap(self, reason: str | None) -> "Layout":
+        """Mark the stream stale if a reason is given. An earlier reason is kept."""
+        is_new = reason and not self.interrupted
+        return replace(self, interrupted=True, gap=reason) if is_new else self
 
     @property
     def inserts_only(self) -> bool:
@@ -106,7 +121,3 @@ class Layout:
 
     def type_of(self, each: Field) -> str:
         return "text" if each.slot in self.as_text else each.type
-
-
-#: A stream's `upto` from when its triggers are in place until it has the rows that it starts with.
-UNFINISHED = -1

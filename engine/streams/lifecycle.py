@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import cast
 
 from engine.model.errors import HeadraceError, NotFound, did_you_mean
 from engine.model.names import TableName
@@ -22,6 +21,8 @@ _STILL_STALE = (
 
 @dataclass(frozen=True, slots=True)
 class Installed:
+    """What creating a stream did, for the statement's result."""
+
     view: TableName
     #: The stream was there already, and still holds its changes.
     kept: bool = False
@@ -46,15 +47,14 @@ async def install(
     start = start or Start()
     capture = registry.capture_of(connection, stream.name)
     await registry.prepare(connection)
-    streams, started = connection.streams, cast(int | Finish, 0)
+    streams = connection.streams
 
     async def catch_up(table: TableName) -> None:
         for other in await registry.on_table(connection, table):
             if other.capture.id == capture.id or start != Start():
                 await other.follow()
 
-    async def work() -> Installed:
-        nonlocal started
+    async def work() -> tuple[Installed, int | Finish]:
         old = await registry.hold(capture, stream.name) if await registry.find(capture) else None
         if old and ownership.is_foreign(old.layout, service):
             raise ownership.taken(old.layout)
@@ -64,38 +64,30 @@ async def install(
         await catch_up(shape.table)
         old = old and await registry.get(capture, stream.name)
         if old and start.stream and stream_id(start.stream) == capture.id:
-            return await _continue(old, shape, stream)
+            return await _continue(old, shape, stream), 0
         same = old and (old.layout.shape.table, old.layout.mode) == (shape.table, stream.mode)
         if old and keep and same and old.upto != UNFINISHED:
             if old.layout.first_name:  # it is now meant for the table under its present name
                 old = replace(old, layout=replace(old.layout, first_name=None))
                 await registry.save(capture, old.layout)
-            return await _continue(old, shape, stream)
+            return await _continue(old, shape, stream), 0
         view = old.layout.view if old else await capture.place_view(_view_name(stream))
         layout = Layout(str(stream.name), view, stream.mode, shape, service=service, format=FORMAT)
         layout = replace(layout, key=_key(stream, shape))
-        started = await streams.start(
-            capture,
-            layout,
-            old.layout if old else None,
-            start,
-            initial_rows=stream.show_initial_rows,
-        )
+        replaced, seeds = old.layout if old else None, stream.show_initial_rows
+        started = await streams.start(capture, layout, replaced, start, initial_rows=seeds)
         if not stream.stage:
             await directory.drop(capture)
         warnings = await capture.blind_spots(layout)
-        has_key = bool(layout.key_fields)
-        return Installed(view, has_key=has_key, warnings=warnings)
+        return Installed(view, has_key=bool(layout.key_fields), warnings=warnings), started
 
     if streams.follows_first and stream.table:
         await catch_up((await _source(capture, stream)).table)
-    installed = await capture.reshaping(work, PATIENCE)
-    installed = replace(
-        installed, discarded=started if isinstance(started, int) else await started()
-    )
-    if gap := await streams.settle(capture, str(stream.name)):
-        installed = replace(installed, warnings=[*installed.warnings, f"It is stale: {gap}"])
-    return installed
+    installed, started = await capture.reshaping(work, PATIENCE)
+    discarded = started if isinstance(started, int) else await started()
+    gap = await streams.settle(capture, str(stream.name))
+    warnings = [*installed.warnings, f"It is stale: {gap}"] if gap else installed.warnings
+    return replace(installed, discarded=discarded, warnings=warnings)
 
 
 async def uninstall(stream: StreamDef, connection: Connection) -> int:

@@ -13,7 +13,7 @@ from engine.language.syntax.lexer import Kind, Token
 from engine.model.names import Name
 from engine.model.streams import StreamDef
 
-_WRITES = frozenset({"INSERT", "UPDATE", "DELETE", "MERGE", "REPLACE"})
+WRITING_VERBS = frozenset({"INSERT", "UPDATE", "DELETE", "MERGE", "REPLACE"})
 _BEFORE_A_VERB = frozenset({"(", ")", "ANALYZE", "ANALYSE", "VERBOSE"})
 _HAS_A_FROM = frozenset({"SELECT", "UPDATE", "DELETE", "MERGE"})
 _ENDS_A_FROM = frozenset(
@@ -78,10 +78,10 @@ def writes(tokens: Sequence[Token]) -> bool:
         return False
     if first in ("WITH", "SELECT", "EXPLAIN"):
         return any(
-            word == "INTO" or (word in _WRITES and before in _BEFORE_A_VERB and after != "(")
+            word == "INTO" or (word in WRITING_VERBS and before in _BEFORE_A_VERB and after != "(")
             for before, word, after in zip(words, words[1:], words[2:], strict=False)
         )
-    return first in _WRITES or first == "COPY"
+    return first in WRITING_VERBS or first == "COPY"
 
 
 def table_names(tokens: Sequence[Token]) -> Iterator[Sequence[Token]]:

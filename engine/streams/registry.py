@@ -26,6 +26,8 @@ _LAYOUT = TypeAdapter(Layout)
 
 @dataclass(frozen=True, slots=True)
 class Entry:
+    """A stream's row in the registry. `COLUMNS` explains the fields."""
+
     capture: Capture
     layout: Layout
     upto: int | None
@@ -72,7 +74,7 @@ async def get(capture: Capture, name: Name | str) -> Entry:
 
 
 async def hold(capture: Capture, name: Name | str) -> Entry:
-    """Read a stream's entry and keep others from it until the transaction ends."""
+    """Read a stream's entry, and lock it until the transaction ends."""
     while not (await capture.has_registry() and await capture.lock_entry()):
         await get(capture, name)  # raises, unless the stream was replaced while we waited
     return (await _read(capture, capture.this_stream))[0]
@@ -81,10 +83,8 @@ async def hold(capture: Capture, name: Name | str) -> Entry:
 async def everything(connection: Connection) -> list[Entry]:
     if connection.executor.streams is None:
         return []
-    any_capture = capture_of(connection, Name(""))
-    return (
-        await _read(any_capture, any_capture.registry) if await any_capture.has_registry() else []
-    )
+    capture = capture_of(connection, Name(""))  # all streams share the registry
+    return await _read(capture, capture.registry) if await capture.has_registry() else []
 
 
 async def on_table(connection: Connection, table: TableName) -> list[Entry]:
@@ -102,9 +102,9 @@ async def add(capture: Capture, layout: Layout, version: int) -> None:
     )
 
 
-async def update(capture: Capture, assignments: str, *args: object) -> int | None:
+async def update(capture: Capture, assignments: str, *args: object) -> None:
     sql = f"UPDATE {capture.registry} SET {assignments} WHERE id = '{capture.id}'"
-    return await capture.connection.execute(sql, *args)
+    await capture.connection.execute(sql, *args)
 
 
 async def save(capture: Capture, layout: Layout) -> None:

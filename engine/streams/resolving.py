@@ -4,7 +4,7 @@ A stream is known by the database that it is in, whatever the warehouse is calle
 what the session's schemas make it mean.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from engine.language.syntax.cursor import Cursor
 from engine.language.syntax.lexer import Source, Token
@@ -52,7 +52,7 @@ def as_table(parts: Sequence[Token]) -> TableName:
 async def _follow_schemas(
     tokens: Sequence[Token], connection: Connection, streams: dict[str, StreamDef]
 ) -> None:
-    by_view: Mapping[TableName, StreamDef] = {s.view: s for s in streams.values() if s.view}
+    by_view = {s.view: s for s in streams.values() if s.view}
     view_names = {view.name.casefold() for view in by_view}
     # A qualified name of a stream is respelled as its view, so it can mean nothing else.
     certain = {ref.last for ref in references(tokens, streams) if ref.first is not ref.last}

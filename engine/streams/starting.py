@@ -45,9 +45,8 @@ class Origin:
 
 async def fill(capture: Capture, layout: Layout, start: Start, *, initial_rows: bool) -> None:
     """The triggers must be on the table already."""
-    await fill_from(
-        capture, layout, await choose(capture, layout, start, initial_rows=initial_rows)
-    )
+    origin = await choose(capture, layout, start, initial_rows=initial_rows)
+    await fill_from(capture, layout, origin)
 
 
 async def choose(capture: Capture, layout: Layout, start: Start, *, initial_rows: bool) -> Origin:
@@ -91,7 +90,7 @@ async def choose(capture: Capture, layout: Layout, start: Start, *, initial_rows
 
 async def fill_from(capture: Capture, layout: Layout, origin: Origin) -> None:
     source, where = origin.source, origin.where
-    if source and source.layout.interrupted:  # what it misses, its copy misses
+    if source and source.layout.interrupted:  # the copy lacks the same changes
         layout = layout.with_gap(source.layout.gap or TRIGGERS_WERE_MISSING)
     await registry.add(capture, layout, origin.version)
     if origin.seeds and await capture.seed(layout):
@@ -100,12 +99,12 @@ async def fill_from(capture: Capture, layout: Layout, origin: Origin) -> None:
         if layout.inserts_only:
             where += f" AND _sign > 0 AND _cause IN ({SEED}, {PLAIN})"
         await capture.copy_changes(source.capture, source.layout, layout, where)
-        copied = f"(SELECT coalesce(sum({COUNTED}), 0) FROM {capture.changes})"
+
         await registry.update(
             capture,
-            f"version = {origin.version} - {copied}, upto = $1, since = coalesce($2, since)",
-            origin.upto,
-            origin.since,
+            f"version = {origin.version} - {capture.counted},"
+            " upto = $1, since = coalesce($2, since)",
+            *(origin.upto, origin.since),
         )
 
 
@@ -126,7 +125,7 @@ async def _from_version(wanted: int, sources: list[Entry], layout: Layout, versi
         if source.layout.inserts_only:
             continue
         # The last statement to leave the table at that version, if one did.
-        [(last,)] = await source.capture.connection.fetch(
+        [(last,)] = await source.capture.fetch(
             f"SELECT min(_n) FROM (SELECT _n, sum(sum({COUNTED})) OVER (ORDER BY _n) AS changed"
             f" FROM {source.capture.changes} GROUP BY _n) AS steps"
             f" WHERE changed = {wanted - source.version}"

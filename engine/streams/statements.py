@@ -16,15 +16,16 @@ from engine.streams.survey import table_is_gone
 from engine.warehouse.connection import Connection
 
 HAS_DATA = frozenset({"STREAM_HAS_DATA", "SYSTEM$STREAM_HAS_DATA"})
-_HABITS = frozenset(
+_VENDOR_WORDS = frozenset(
     {"CURRENT_TIMESTAMP", "CURRENT_DATE", "CURRENT_TIME", "MERGE", "UPDATE", "METADATA$ISUPDATE"}
 )
-_NOTABLE = RESHAPING | HAS_DATA | _HABITS | {"FROM", "TABLE", "JOIN", "TRUNCATE"}
+_NOTABLE = RESHAPING | HAS_DATA | _VENDOR_WORDS | {"FROM", "TABLE", "JOIN", "TRUNCATE"}
 #: A user's statement has its own work to do, so it waits only briefly for a stream's locks.
 _PATIENCE = 2
 
 
 def needs_care(tokens: Sequence[Token]) -> bool:
+    """Say cheaply whether `running` may have anything to do for a statement."""
     return any(token.word in _NOTABLE for token in tokens)
 
 
@@ -35,11 +36,9 @@ async def running(
     """Yield the SQL to run in place of `sql`. `streams` are those of this warehouse."""
     words = {token.word for token in tokens}
     reshapes = tokens[0].word in RESHAPING
-    read = list(references(tokens, streams)) if streams else []
-    truncates = (
-        bool(streams) and tokens[0].word == "TRUNCATE" and connection.streams.watches_truncate
-    )
-    if not (reshapes or truncates or read or words & (_HABITS | HAS_DATA)):
+    read = list({each.stream for each in references(tokens, streams)}) if streams else []
+    truncates = streams and tokens[0].word == "TRUNCATE" and connection.streams.watches_truncate
+    if not (reshapes or truncates or read or words & (_VENDOR_WORDS | HAS_DATA)):
         yield sql
         return
     tokens = list(tokenize(Source(sql)))  # values may have been put into it since it was read
@@ -47,28 +46,24 @@ async def running(
     edits = [
         *table.edits,
         *vendor_rewrites.mend(tokens, connection.syntax),
-        *_names(tokens, streams, connection),
-        *await _answers(tokens, streams, connection),
+        *_respell_streams(tokens, streams, connection),
+        *await _answer_has_data(tokens, streams, connection),
     ]
     if read and (not connection.in_transaction or connection.streams.has_one_writer):
-        for stream in {reference.stream for reference in read}:
+        for stream in read:
             await _catch_up(await registry.entry_of(connection, stream.name))
     named = {token.value.lower() for token in tokens if token.kind is not Kind.STRING}
-    for stream in {each.stream for each in read} if pairing.IS_UPDATE in named else ():
+    for stream in read if pairing.IS_UPDATE in named else ():
         entry = await registry.entry_of(connection, stream.name)
         await pairing.require_known(entry.layout, named, connection)
-    async with (
-        _following(tokens, connection, list({each.stream for each in read}), reshapes)
-        if streams
-        else nullcontext()
-    ):
+    async with _following(tokens, connection, read, reshapes) if streams else nullcontext():
         yield vendor_rewrites.apply(sql, edits)
         for statement in table.then:
             await connection.run(statement)
     connection.notices += table.notices
 
 
-def _names(
+def _respell_streams(
     tokens: Sequence[Token], streams: Mapping[str, StreamDef], connection: Connection
 ) -> Iterator[Edit]:
     """Spell streams as the warehouse knows them."""
@@ -80,7 +75,7 @@ def _names(
             yield from connection.streams.respell(tokens, reference)
 
 
-async def _answers(
+async def _answer_has_data(
     tokens: Sequence[Token], streams: Mapping[str, StreamDef], connection: Connection
 ) -> list[Edit]:
     """Answer stream_has_data first, or the statement would count as one that reads the stream."""

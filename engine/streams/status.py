@@ -1,11 +1,11 @@
 """Whether a stream has changes, how many, and whether it can still be trusted."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from engine.model.streams import Backlog, StreamDef, StreamMode
 from engine.streams import registry
-from engine.streams.capture import snapshot_read
+from engine.streams.capture import snapshot_fetch
 from engine.streams.consume import drain
 from engine.streams.layout import ONCE, Layout
 from engine.streams.survey import TRIGGERS_WERE_MISSING, table_is_gone
@@ -13,12 +13,12 @@ from engine.warehouse.connection import Connection
 
 #: Up to this many images are netted to see if any is left. More than that count as data.
 _NETTED = 1_000
-#: With so many bytes of consumed changes to read past, a gate clears them for the gates after it.
+#: A gate frees the space of consumed changes above this size, since they slow every later gate.
 _SLOWS_A_GATE = 16 * 2**20
 
 
 class Mark(NamedTuple):
-    """Differs whenever the waiting changes do, late commits included."""
+    """A fingerprint of the waiting changes, which a late commit changes too."""
 
     size: int
     #: New images less old ones. Above 0, the view surely has rows.
@@ -41,7 +41,7 @@ async def has_data(stream: StreamDef, connection: Connection, *, for_consumer: b
     A consumer that is told false will not run, so changes that cancel out are consumed for it.
     """
     entry = await registry.entry_of(connection, stream.name)
-    [(size, net)] = await _look(
+    [(size, net)] = await snapshot_fetch(
         connection,
         "SELECT count(*), coalesce(sum(_sign), 0)"
         f" FROM (SELECT _sign FROM {entry.capture.changes} LIMIT {_NETTED + 1}) AS some_changes",
@@ -49,7 +49,7 @@ async def has_data(stream: StreamDef, connection: Connection, *, for_consumer: b
     if size > _NETTED or net > 0 or (size and entry.layout.mode is StreamMode.CDC):
         return True
     found = await entry.follow()
-    if size and await _look(connection, f"SELECT 1 FROM {entry.layout.view.sql} LIMIT 1"):
+    if size and await snapshot_fetch(connection, f"SELECT 1 FROM {entry.layout.view.sql} LIMIT 1"):
         return True
     if found.shape is None and not found.behind:
         raise table_is_gone(entry.layout)
@@ -62,7 +62,7 @@ async def has_data(stream: StreamDef, connection: Connection, *, for_consumer: b
 
 async def mark(stream: StreamDef, connection: Connection) -> Mark:
     capture = registry.capture_of(connection, stream.name)
-    [row] = await _look(
+    [row] = await snapshot_fetch(
         connection,
         "SELECT count(*), coalesce(sum(_sign), 0), max(_at),"
         f" (SELECT consumed_at FROM {capture.this_stream}) FROM {capture.changes}",
@@ -73,7 +73,7 @@ async def mark(stream: StreamDef, connection: Connection) -> Mark:
 async def status(stream: StreamDef, connection: Connection, now: int) -> Status:
     capture = registry.capture_of(connection, stream.name)
     entry = await registry.get(capture, stream.name)
-    [row] = await _look(
+    [row] = await snapshot_fetch(
         connection, f"SELECT count(*), min(_at) FROM {capture.changes} WHERE {ONCE}"
     )
     backlog = Backlog(*row)
@@ -88,8 +88,3 @@ async def status(stream: StreamDef, connection: Connection, now: int) -> Status:
     elif reason and not found.behind and not await has_data(stream, connection, for_consumer=False):
         reason = None  # the changes cancel out, and wait for a consumer to look
     return Status(entry.layout, backlog, entry.consumed_at, reason)
-
-
-async def _look(connection: Connection, sql: str) -> list[tuple[Any, ...]]:
-    async with snapshot_read(connection):
-        return await connection.fetch(sql)

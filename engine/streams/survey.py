@@ -11,6 +11,8 @@ TRIGGERS_WERE_MISSING = "its triggers were dropped or disabled, so changes may b
 
 
 class Survey(NamedTuple):
+    """How a stream's table now compares with its layout."""
+
     #: The table as it is now, or None if it is gone.
     shape: Shape | None
     #: That table has the stream's triggers.
@@ -26,7 +28,7 @@ class Survey(NamedTuple):
         first = old.first_name or old.shape.table
         first_name = first if first != self.shape.table else None
         layout = replace(old, shape=self.shape, first_name=first_name, format=FORMAT)
-        return layout.with_gap(self.gap) if self.gap else layout
+        return layout.with_gap(self.gap)
 
 
 async def find_table(capture: Capture, layout: Layout) -> Survey:

@@ -5,7 +5,7 @@ from engine.model.names import quote
 from engine.model.streams import StreamMode
 from engine.streams import pairing
 from engine.streams.capture import AtomicCapture
-from engine.streams.layout import HEAD, UPDATE, Layout
+from engine.streams.layout import HEAD, UPDATE, Layout, image_columns
 
 _SNOWFLAKE = ("metadata$action", pairing.IS_UPDATE, pairing.ROW_ID)
 META_COLUMNS = {
@@ -36,7 +36,7 @@ async def create_view(capture: AtomicCapture, layout: Layout) -> None:
 def _query(capture: AtomicCapture, layout: Layout) -> str:
     fields = layout.shape.fields
     key = [each.column for each in layout.key_fields]
-    listed = ", ".join(each.column for each in fields)
+    listed = image_columns(fields)
     values = ", ".join(f"{capture.value(each, layout)} AS {each.column}" for each in fields)
     # A consumer sets `upto` inside its own transaction, which holds the view still for it alone.
     bound = f"(SELECT {capture.bound()} FROM {capture.this_stream})"

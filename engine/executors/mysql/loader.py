@@ -14,6 +14,7 @@ from anyio import to_thread
 from engine.executors.mysql import spelling, zones
 from engine.executors.mysql.bulk import STRICT, UTC_ZONE
 from engine.executors.mysql.connection import MysqlConnection
+from engine.executors.mysql.spelling import HERE
 from engine.language.options.copy_select import Expression
 from engine.loading.loader import Loader
 from engine.loading.plan import Plan
@@ -21,14 +22,13 @@ from engine.loading.targets import Target
 from engine.model.errors import HeadraceError, WarehouseError
 from engine.warehouse.types import Kind, kind_of
 
-_ENGINE = """
+_ENGINE = f"""
     SELECT engine FROM information_schema.tables JOIN information_schema.engines USING (engine)
-    WHERE table_schema = coalesce($1, DATABASE()) AND table_name = $2 AND transactions = 'NO'
+    WHERE {HERE} AND transactions = 'NO'
 """
-_SEQUENCES = """
+_SEQUENCES = f"""
     SELECT column_name, column_default FROM information_schema.columns
-    WHERE table_schema = coalesce($1, DATABASE()) AND table_name = $2
-      AND column_default LIKE 'nextval(%'
+    WHERE {HERE} AND column_default LIKE 'nextval(%'
 """
 _NEXTVAL = re.compile(r"nextval\(((?:`[^`]*`|\"[^\"]*\"|\.)+)\)")
 _LINKS_ITS_ROWS = """

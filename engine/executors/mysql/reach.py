@@ -1,14 +1,13 @@
 """Follow statements on MySQL into the triggers, routines and views that the catalog shows."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
-from engine.executors.mysql.targets import written_tables
-from engine.language.syntax.lexer import Token
+from engine.language.syntax.lexer import Kind, Token
 from engine.model.names import TableName
-from engine.streams.indirect import Code, calls, read_code
+from engine.streams.hidden_reads import Code, calls, read_code
 from engine.warehouse.connection import Connection
 
 CANNOT_ROLL_BACK = """engine <> 'InnoDB'
@@ -43,6 +42,9 @@ _EVENTS = {
     "UPDATE": ("UPDATE",),
     "DELETE": ("DELETE",),
 }
+_MODIFIERS = frozenset({"LOW_PRIORITY", "HIGH_PRIORITY", "DELAYED", "QUICK", "IGNORE", "INTO"})
+_BEFORE_A_TABLE = frozenset({",", "JOIN", "STRAIGHT_JOIN", "FROM", "USING"})
+_AFTER_THE_TABLES = frozenset({"SET", "WHERE", "ORDER", "LIMIT", "RETURNING"})
 
 
 class _Lookup(NamedTuple):
@@ -55,6 +57,8 @@ class _Lookup(NamedTuple):
 
 @dataclass(slots=True)
 class Reach:
+    """The code that some statements can run, and the tables that it writes."""
+
     codes: list[Code] = field(default_factory=list)
     written: set[TableName] = field(default_factory=set)
     #: Each written table that cannot roll back, its engine, and the place that writes it.
@@ -134,3 +138,55 @@ def _query(lookups: Sequence[_Lookup], connection: Connection) -> str:
         f"SELECT {number}, {each.query.format(*place(each.name))}"
         for number, each in enumerate(lookups)
     )
+
+
+def written_tables(tokens: Sequence[Token]) -> list[TableName]:
+    """List the tables that a statement writes, and all of an UPDATE's if it does not say which."""
+    outer = [token for token in _outside_brackets(tokens) if token.word not in _MODIFIERS]
+    if outer and outer[0].word == "WITH":
+        outer = outer[_find(outer, ("UPDATE", "DELETE", "SELECT")) :]
+    if len(outer) < 2 or outer[0].word not in _EVENTS:
+        return []
+    verb, rest = outer[0].word, outer[1:]
+    if verb in ("INSERT", "REPLACE"):
+        return [table for table, _ in _references(rest[:3])][:1]
+    end = _find(rest, _AFTER_THE_TABLES)
+    if verb == "UPDATE":
+        sets = rest[end : _find(rest, _AFTER_THE_TABLES - {"SET"})]
+        starts = [at + 1 for at, token in enumerate(sets[:-2]) if token.word in ("SET", ",")]
+        named = {sets[at].value if sets[at + 1].word == "." else None for at in starts}
+        sources = rest[:end]
+    else:  # DELETE a, b FROM .., DELETE FROM a, b USING .. or DELETE FROM a
+        split = _find(rest[:end], ["USING" if rest[0].word == "FROM" else "FROM"])
+        named = {table.name for table, _ in _references(rest[:split])}
+        sources = rest[split:end] or rest[:end]
+    return [
+        table for table, alias in _references(sources) if {None, alias, table.name} & set(named)
+    ]
+
+
+def _outside_brackets(tokens: Sequence[Token]) -> Iterator[Token]:
+    """Keep the brackets themselves, which stand for what they hold."""
+    depth = 0
+    for token in tokens:
+        depth -= token.word == ")"
+        if not depth:
+            yield token
+        depth += token.word == "("
+
+
+def _find(tokens: Sequence[Token], words: Collection[str]) -> int:
+    return next((at for at, token in enumerate(tokens) if token.word in words), len(tokens))
+
+
+def _references(tokens: Sequence[Token]) -> Iterator[tuple[TableName, str]]:
+    """Give each table in a list or a join, with the word after it, which may be its alias."""
+    for at, token in enumerate(tokens):
+        is_first = at == 0 or tokens[at - 1].word in _BEFORE_A_TABLE
+        is_name = token.kind in (Kind.WORD, Kind.QUOTED) and token.word not in _BEFORE_A_TABLE
+        if is_first and is_name:
+            after = [each for each in tokens[at + 1 : at + 5] if each.word != "AS"]
+            table = TableName(token.value)
+            if len(after) > 1 and after[0].word == ".":
+                table, after = TableName(after[1].value, token.value), after[2:]
+            yield table, after[0].value if after else table.name

@@ -1,23 +1,51 @@
-"""The record of loaded files on MySQL."""
+"""The record of loaded files on MySQL, whose DDL cannot share a transaction with the record.
 
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+A named lock keeps loads away until the record has followed a statement. If the session is lost
+before that, the next load finds the table by its identity, and by a mark left before the statement.
+"""
+
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
-from engine.executors.mysql import record_upkeep, table_identity
+import anyio
+
+from engine.executors.mysql import table_identity
 from engine.executors.mysql.bulk import speller
-from engine.executors.mysql.table_identity import Identity
-from engine.language.syntax.lexer import Token
+from engine.executors.mysql.table_identity import LOCK, Identity
+from engine.language.syntax.cursor import Cursor
+from engine.language.syntax.lexer import Source, Token
 from engine.loading.record.backend import HASHED_CHARACTERS, PLAIN_KINDS, RecordBackend
-from engine.loading.record.record import FILES, Record, Traced, sha256
+from engine.loading.record.moves import note_drop, note_rename, set_aside
+from engine.loading.record.record import (
+    FILES,
+    GONE,
+    Record,
+    Traced,
+    Unclear,
+    forget,
+    open_record,
+    sha256,
+)
+from engine.loading.record.restores import note_new
+from engine.loading.record.table_identity import OtherRows, record_at_face_value, record_of
+from engine.loading.record.table_summary import summarize
+from engine.loading.targets import with_standard_types
+from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError
 from engine.model.names import TableName, quote
-from engine.warehouse.connection import Column, Table
+from engine.warehouse.connection import CLEANUP_SECONDS, Column, Connection, Table
 from engine.warehouse.types import Kind, kind_of
 
 _FILES_KEY = "PRIMARY KEY (target, path, digest)"
 # A path may be longer than a key can be, so the key is a hash.
 _HASHED_KEY = "id CHAR(64) PRIMARY KEY, KEY (target(140), path(600))"
+#: A table, and its new name or None if it gets none.
+_Move = tuple[TableName, TableName | None]
+
+_MODIFIERS = ("UNIQUE", "FULLTEXT", "SPATIAL", "ONLINE", "LOCAL", "NO_WRITE_TO_BINLOG")
+_PARTS = ("COLUMN", "INDEX", "KEY")
+_YEAR = 365 * 86_400
 
 
 class MysqlRecords(RecordBackend):
@@ -48,8 +76,26 @@ class MysqlRecords(RecordBackend):
         """MySQL may not say whether a table is gone, so only the last of each name is kept."""
         return key
 
-    def keeping(self, tokens: Sequence[Token]) -> AbstractAsyncContextManager[None]:
-        return record_upkeep.keeping(tokens, self.connection)
+    @asynccontextmanager
+    async def keeping(self, tokens: Sequence[Token]) -> AsyncIterator[None]:
+        connection = self.connection
+        try:
+            verb, moves = _read(Cursor(Source(""), tokens))
+        except HeadraceError:
+            verb, moves = "", []  # the warehouse will say what is wrong
+        if not moves or not await connection.has_own_table(FILES):
+            yield
+            return
+        names = [old for old, _ in moves]
+        if verb == "ALTER":
+            locked, upkeep = [], _altering(connection, names)
+        elif verb == "RENAME":
+            locked = [*names, *(new for _, new in moves if new)]
+            upkeep = _renaming(connection, moves)
+        else:
+            locked, upkeep = names, _emptying(connection, names, verb)
+        async with _locking(connection, locked), upkeep:
+            yield
 
     async def trace(self, table: Table, record: Record, notices: list[str]) -> Traced:
         return await table_identity.trace(self.connection, table, record)
@@ -90,3 +136,157 @@ class MysqlRecords(RecordBackend):
 
     def literal(self, column: Column, value: Any) -> str | None:
         return speller(kind)(value) if (kind := kind_of(column.type)) in PLAIN_KINDS else None
+
+
+@asynccontextmanager
+async def _locking(connection: Connection, names: Iterable[TableName]) -> AsyncIterator[None]:
+    ordered = sorted({name.name.lower() for name in names})
+    try:
+        for name in ordered:
+            await connection.fetch(f"SELECT GET_LOCK({LOCK}, {_YEAR})", name)
+        yield
+    finally:
+        with anyio.move_on_after(CLEANUP_SECONDS, shield=True), suppress(WarehouseError):
+            for name in ordered:
+                await connection.fetch(f"SELECT RELEASE_LOCK({LOCK})", name)
+
+
+@asynccontextmanager
+async def _altering(connection: Connection, names: Sequence[TableName]) -> AsyncIterator[None]:
+    """Wrap a statement that changes a table's identity, although it stays the same table."""
+    sure = []
+    for name in names:
+        if (table := await connection.describe(name)) and await _has_files(connection, table.name):
+            with suppress(Unclear):
+                async with connection.transaction():
+                    await record_of(connection, await with_standard_types(connection, table), [])
+                sure.append(table.name)
+    yield
+    with anyio.move_on_after(CLEANUP_SECONDS, shield=True):
+        for name in sure:
+            async with connection.transaction():
+                await _identify_anew(connection, name)
+
+
+@asynccontextmanager
+async def _emptying(
+    connection: Connection, names: Sequence[TableName], verb: str
+) -> AsyncIterator[None]:
+    marked: list[tuple[Record, str]] = []
+    tables = {name: await connection.describe(name) for name in names}
+    emptied = [table for table in tables.values() if table and verb != "CREATE"]
+    if verb.startswith("CREATE") and not tables[names[0]]:
+        target = await _placed(connection, names[0])
+        if await _has_files(connection, target):
+            async with connection.transaction():
+                await set_aside(connection, target.sql)
+    for table in emptied:
+        if await _has_files(connection, table.name):
+            async with connection.transaction():
+                record = await record_at_face_value(connection, table, trusts_rows=True)
+                if (before := record.table_id) not in ("", GONE):
+                    marked.append((record, before))
+                    mark = replace(Identity.parse(before), is_being_emptied=True)
+                    await record.identify(mark.text)
+    try:
+        yield
+    except HeadraceError as error:
+        for record, before in () if isinstance(error, ConnectionLost) else marked:
+            await record.identify(before)
+        raise
+    with anyio.move_on_after(CLEANUP_SECONDS, shield=True):
+        for table in emptied:
+            async with connection.transaction():
+                await (note_drop if verb == "DROP" else forget)(connection, table.name.sql)
+        if verb != "DROP" and (emptied or not tables[names[0]]):
+            async with connection.transaction():
+                await note_new(connection, names[0])
+
+
+@asynccontextmanager
+async def _renaming(connection: Connection, moves: Sequence[_Move]) -> AsyncIterator[None]:
+    """Renaming a table to its own name is how a user confirms that its record is its own."""
+    before = {old: await connection.describe(old) for old, _ in moves}
+    recorded = set()
+    for old, table in before.items():
+        if table and ((old, old) in moves or await _has_files(connection, table.name)):
+            with suppress(OtherRows):  # the table's next load will raise that
+                async with connection.transaction():
+                    await record_at_face_value(connection, table, trusts_rows=(old, old) in moves)
+                recorded.add(table.name)
+    yield
+    with anyio.move_on_after(CLEANUP_SECONDS, shield=True):
+
+        async def key(name: TableName) -> TableName:
+            table = before.get(name) or await connection.describe(name)
+            return table.name if table else await _placed(connection, name)
+
+        async with connection.transaction():
+            for old, new in moves:
+                source, target = await key(old), await key(new or old)
+                if source != target:
+                    await note_rename(connection, source.sql, target.sql)
+                    recorded = {target if each == source else each for each in recorded}
+            for name in recorded:
+                await _identify_anew(connection, name)
+
+
+async def _identify_anew(connection: Connection, name: TableName) -> None:
+    if (table := await connection.describe(name)) and not table.is_view:
+        record = await open_record(connection, table.name.sql)
+        table = await with_standard_types(connection, table)
+        table_id = await connection.records.identify(table)
+        has_files = await record.has_files()  # see `has_had_files`
+        summary = await summarize(connection, table, record.summary) if has_files else None
+        await record.identify(table_id, summary)
+
+
+async def _has_files(connection: Connection, name: TableName) -> bool:
+    query = f"SELECT 1 FROM {connection.own_table(FILES)} WHERE target = $1 LIMIT 1"
+    try:
+        return bool(await connection.fetch(query, name.sql))
+    except ConnectionLost:
+        raise
+    except WarehouseError:
+        return False  # as under LOCK TABLES
+
+
+async def _placed(connection: Connection, name: TableName) -> TableName:
+    """Spell a table that does not exist as `describe` would."""
+    [(database,)] = await connection.fetch("SELECT DATABASE()")
+    return TableName(name.name) if name.schema in ("public", database) else name
+
+
+def _read(cursor: Cursor) -> tuple[str, list[_Move]]:
+    """ALTER stands for any statement that keeps a table's name and its rows."""
+
+    def move() -> _Move:
+        old = cursor.table()
+        cursor.expect("TO")
+        return old, cursor.table()
+
+    verb = cursor.take().word
+    if verb not in ("TRUNCATE", "DROP", "CREATE", "RENAME", "ALTER", "OPTIMIZE"):
+        return verb, []
+    replaces = cursor.accept("OR", "REPLACE")
+    while cursor.peek().word in _MODIFIERS:
+        cursor.take()
+    if cursor.accept("INDEX"):
+        while not cursor.done and cursor.take().word != "ON":
+            pass
+        return "ALTER", [(cursor.table(), None)]
+    if not (cursor.accept("TABLE") or cursor.accept("TABLES") or verb == "TRUNCATE"):
+        return verb, []
+    cursor.accept("IF", "EXISTS")
+    cursor.accept("IF", "NOT", "EXISTS")
+    if verb == "RENAME":
+        return verb, cursor.separated(move)
+    if verb == "ALTER":
+        table = cursor.table()
+        while not cursor.done:
+            if cursor.take().word == "RENAME" and cursor.peek().word not in _PARTS:
+                cursor.index += cursor.peek().word in ("TO", "AS")
+                return "RENAME", [(table, cursor.table())]
+        return verb, [(table, None)]
+    verb = "CREATE OR REPLACE" if replaces else "ALTER" if verb == "OPTIMIZE" else verb
+    return verb, [(table, None) for table in cursor.separated(cursor.table)]

@@ -17,6 +17,9 @@ _ROW_COUNT = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 
+#: Picks table $2 in information_schema, in schema $1 or else the current database.
+HERE = "table_schema = coalesce($1, DATABASE()) AND table_name = $2"
+
 
 def name(identifier: str) -> str:
     return "`" + identifier.replace("`", "``") + "`"

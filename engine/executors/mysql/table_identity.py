@@ -1,8 +1,8 @@
 """Tell which table on MySQL a record belongs to.
 
-No one fact does. A rebuild changes a table's number, and only a login with PROCESS sees it. Most
-ALTERs change its time of creation, as does a rename on MariaDB. Its first rows outlast both, but
-the application may change those.
+No single fact is enough. A rebuild changes a table's number, and only a login with PROCESS sees it.
+Most ALTERs change its time of creation, as does a rename on MariaDB. Its first rows outlast both,
+but the application may change those.
 """
 
 import json
@@ -47,6 +47,8 @@ _Head = dict[str, list[int | None]]
 
 @dataclass(frozen=True)
 class Identity:
+    """The facts by which a table is recognised. As JSON, it is the record's table id."""
+
     #: When our own table was created. After a restore, no other time or number can be compared.
     era: int
     created: int

@@ -89,9 +89,8 @@ class PostgresLoader(Loader):
         [(last, is_called)] = await self.connection.fetch(
             f"SELECT last_value, is_called FROM {sequence}"
         )
-        steps = (
-            value - last
-        ) // step  # whole steps keep it odd or even, as another server may expect
+        # Whole steps keep it odd or even, as another server may expect.
+        steps = (value - last) // step
         if steps > 0 or (steps == 0 and not is_called):
             # The application may have taken values since the look above.
             await self.connection.execute(

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from engine.executors.mysql.targets import written_tables
+from engine.executors.mysql.reach import written_tables
 from engine.executors.mysql.wire import Wire
 from engine.language.syntax.lexer import Source, tokenize
 from engine.model.errors import ConnectionLost, HeadraceError

@@ -14,14 +14,14 @@ from typing import NamedTuple
 import anyio
 
 from engine.executors.mysql.capture import cascade_triggers
-from engine.executors.mysql.capture import triggers as row_triggers
 from engine.executors.mysql.capture.ledger import Ledger
-from engine.executors.mysql.capture.locks import alone_in
+from engine.executors.mysql.capture.locks import lock_tables
+from engine.executors.mysql.capture.triggers import EVENTS, NEXT_NUMBER, events, on_own_table
 from engine.executors.mysql.connection import MysqlConnection, direct
 from engine.model.errors import ConnectionLost, WarehouseError
 from engine.model.names import TableName, quote
+from engine.streams.capture import Capture
 from engine.streams.layout import NO_BOUND, Layout
-from engine.warehouse.connection import Connection
 
 _TRIGGERS = """
     SELECT trigger_name, event_object_table, definer = CURRENT_USER()
@@ -51,7 +51,7 @@ async def distrusts_triggers(session: MysqlConnection) -> bool:
     return await session.fetch(_UNTRUSTED) == [(1,)]
 
 
-def form(layout: Layout) -> str:
+def _generation_prefix(layout: Layout) -> str:
     """Give the start of the generation of triggers that are made for a layout."""
     shape = layout.shape
     columns = [(each.name, each.declared) for each in shape.fields]
@@ -69,7 +69,7 @@ class _Found(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Present:
+class FoundTriggers:
     """The triggers that a stream has."""
 
     triggers: tuple[_Found, ...]
@@ -82,40 +82,42 @@ class Present:
 
     def holder(self, layout: Layout) -> TableName | None:
         """Find the table whose own changes are each recorded once."""
-        own = [each for each in self.triggers if each.role in row_triggers.EVENTS]
-        whole = sorted(each.role for each in own) == sorted(row_triggers.events(layout))
+        own = [each for each in self.triggers if each.role in EVENTS]
+        whole = sorted(each.role for each in own) == sorted(events(layout))
         tables = {each.table for each in own}
         return tables.pop() if whole and len(tables) == 1 and self.generation is not None else None
 
     def made_for(self, layout: Layout) -> bool:
         if layout.format == 1:
             return self.generation == ""
-        return (self.generation or "").startswith(form(layout))
+        return (self.generation or "").startswith(_generation_prefix(layout))
 
     def fits(self, layout: Layout) -> bool:
-        """They are all that the layout calls for."""
-        count = len(row_triggers.events(layout)) + 2 * len(cascade_triggers.starts(layout))
+        """Say whether they are exactly those that the layout calls for."""
+        count = len(events(layout)) + 2 * len(cascade_triggers.starts(layout))
         return self.made_for(layout) and len(self.triggers) == count
 
 
-class Attachment:
-    def __init__(self, connection: Connection, stream_id: str, ledger: Ledger) -> None:
-        self._connection = connection
-        self._id = stream_id
-        self._prefix = f"_headrace_{stream_id}_"
+class StreamTriggers:
+    """The triggers of one stream, on its table and on the parents that cascade into it."""
+
+    def __init__(self, capture: Capture, ledger: Ledger) -> None:
+        self._capture = capture
+        self._connection = capture.connection
+        self._prefix = f"_headrace_{capture.id}_"
         self._ledger = ledger
-        #: After `replace`, the `_n` that parts the changes before the new triggers from theirs.
+        #: After `replace`, the `_n` between the old triggers' changes and the new ones'.
         self.made_at = NO_BOUND
 
-    async def find(self, layout: Layout) -> Present:
+    async def find(self, layout: Layout) -> FoundTriggers:
         """Naming the tables spares MariaDB a look at every other."""
         found = []
         for table in _tables(layout):
             found += await self._read(table.schema, table.name)
-        present = Present(tuple(found))
+        present = FoundTriggers(tuple(found))
         return present if present.fits(layout) else await self._everywhere(layout)
 
-    async def are_orphans(self, layout: Layout, present: Present) -> bool:
+    async def are_orphans(self, layout: Layout, present: FoundTriggers) -> bool:
         """Say whether an earlier login made them, and has since been dropped or lost its grants.
 
         The view has the same definer, so it then cannot be read.
@@ -130,32 +132,31 @@ class Attachment:
             return True
         return False
 
-    async def replace(
-        self, layout: Layout, changes: str, staged: str, old: Layout | None = None
-    ) -> None:
+    async def replace(self, layout: Layout, old: Layout | None) -> None:
         """No write falls between the two sets. If a new trigger is refused, the old ones stay."""
         session = direct(self._connection, "a change to a stream")
         earlier = await self._everywhere(layout, old)
-        generation = form(layout) + secrets.token_hex(3)
+        generation = _generation_prefix(layout) + secrets.token_hex(3)
 
-        def seen_from_all(table: str) -> str:
+        def qualified(table: str) -> str:
             # Unqualified, it would be looked for in the database of the trigger's table.
             is_near = not any(each.schema for each in _tables(layout))
             return table if is_near else f"{quote(session.database)}.{table}"
 
-        into, via = seen_from_all(changes), seen_from_all(staged)
-        outdated = cascade_triggers.on_outdated_rows(layout, self._id, via)
+        changes, stream_id = self._capture.changes, self._capture.id
+        into, via = qualified(changes), qualified(self._capture.own("staged"))
+        outdated = cascade_triggers.on_outdated_rows(layout, stream_id, via)
         wanted = [
-            *cascade_triggers.on_parents(layout, self._id, into, via),
-            *row_triggers.on_own_table(layout, into, outdated),
+            *cascade_triggers.on_parents(layout, stream_id, into, via),
+            *on_own_table(layout, into, outdated),
         ]
         loads_others = session.is_mariadb and len(wanted) > 1
         tables = [each.table.sql for each in wanted] + [each.table.sql for each in earlier.triggers]
         made: list[TableName] = []
         try:
-            async with alone_in(session, *tables, changes, self._ledger.table):
+            async with lock_tables(session, *tables, changes, self._ledger.table):
                 [(self.made_at, last)] = await session.fetch(
-                    f"SELECT {row_triggers.NEXT_NUMBER}, coalesce(max(_id), 0) FROM {changes}"
+                    f"SELECT {NEXT_NUMBER}, coalesce(max(_id), 0) FROM {changes}"
                 )
                 await self._ledger.update(f"boundary = {max(last, 0)}, generation = $1", generation)
                 with anyio.CancelScope(shield=True):
@@ -179,30 +180,29 @@ class Attachment:
                 )
             raise
 
-    async def remove(self, layout: Layout | None) -> None:
+    async def remove(self, layout: Layout) -> None:
         if found := (await self._everywhere(layout)).triggers:
             session = direct(self._connection, "a change to a stream")
-            async with alone_in(session, *(each.table.sql for each in found)):
+            async with lock_tables(session, *(each.table.sql for each in found)):
                 await self._drop(each.name for each in found)
 
     async def _drop(self, names: Iterable[TableName]) -> None:
         for name in names:
             await self._connection.execute(f"DROP TRIGGER IF EXISTS {name.sql}")
 
-    async def _everywhere(self, *layouts: Layout | None) -> Present:
+    async def _everywhere(self, *layouts: Layout | None) -> FoundTriggers:
         """A trigger never leaves its database. Those for the table's own changes come last."""
         schemas = {None} | {table.schema for each in layouts if each for table in _tables(each)}
         found = [trigger for schema in schemas for trigger in await self._read(schema)]
-        return Present(tuple(sorted(found, key=lambda each: each.role in row_triggers.EVENTS)))
+        return FoundTriggers(tuple(sorted(found, key=lambda each: each.role in EVENTS)))
 
     async def _read(self, schema: str | None, table: str | None = None) -> list[_Found]:
         query = _TRIGGERS + " AND event_object_table = $3" * bool(table)
         found = []
         for name, on, is_ours in await self._connection.fetch(query, schema, self._prefix, table):
             role, _, generation = name.removeprefix(self._prefix).partition("_")
-            found.append(
-                _Found(TableName(name, schema), TableName(on, schema), role, generation, is_ours)
-            )
+            names = TableName(name, schema), TableName(on, schema)
+            found.append(_Found(*names, role, generation, is_ours))
         return found
 
 

@@ -11,28 +11,29 @@ from typing import NamedTuple
 
 import anyio
 
-from engine.executors.mysql.capture import details
 from engine.executors.mysql.capture.cascade_triggers import MISSED, starts
+from engine.executors.mysql.capture.details import details_of
 from engine.executors.mysql.capture.ledger import (
     CHECKSUM,
     LOST_VALUES,
     NOTHING,
     TOTAL,
-    Record,
+    LedgerRow,
     checksums,
 )
 from engine.executors.mysql.capture.locks import giving_way
 from engine.executors.mysql.capture.objects import MysqlCapture
 from engine.executors.mysql.connection import MysqlConnection
 from engine.executors.mysql.innodb import table_numbers
+from engine.executors.mysql.spelling import HERE
 from engine.model.errors import WarehouseError
 from engine.model.names import TableName
 from engine.model.time import SECOND
 from engine.streams import registry
+from engine.streams.capture import unless_in_use
 from engine.streams.layout import Layout
-from engine.warehouse.connection import LOCK_TIMED_OUT
 
-#: With fewer rows and waiting images than this, every look is an audit.
+#: With fewer rows and waiting images than this, every check is an audit.
 SMALL = 2_000
 #: The time of an ALTER is in whole seconds, so an audit in that second is repeated after this.
 SAME_SECOND_REST = 2 * SECOND
@@ -41,7 +42,7 @@ _SHORT_REST_FACTOR, _REST_FACTOR = 100, 1_000
 _LEAST_REST = 300 * SECOND
 _ALTERED = f"""
     SELECT UNIX_TIMESTAMP(create_time), create_time >= NOW() - INTERVAL 1 SECOND
-    FROM information_schema.tables WHERE {details.HERE}
+    FROM information_schema.tables WHERE {HERE}
 """
 
 _UNRECORDED = (
@@ -55,7 +56,7 @@ _MISSED = (
 )
 
 
-class _Traces(NamedTuple):
+class _DdlTraces(NamedTuple):
     """What DDL on the table leaves in the server's catalog."""
 
     storage: str | None
@@ -70,34 +71,28 @@ async def check(capture: MysqlCapture, layout: Layout) -> str | None:
 
     async def work() -> None:
         current = (await registry.get(capture, layout.name)).layout
-        await look(capture, current)
+        await _find_gaps(capture, current)
         if (gap := (await capture.ledger.read()).gap) and not current.interrupted:
             await registry.save(capture, current.with_gap(gap))
 
-    try:
-        if not (capture.connection.in_transaction or capture.connection.is_remote):
+    if not (capture.connection.in_transaction or capture.connection.is_remote):
+        with unless_in_use():  # by a consumer or another audit
             await capture.reshaping(work, 0)
-    except WarehouseError as error:  # a consumer or another look is at work, so the next one will
-        if error.code != LOCK_TIMED_OUT:
-            raise
-    obstacle = None if layout.inserts_only else details.of(layout.shape).obstacle
+    obstacle = None if layout.inserts_only else details_of(layout.shape).obstacle
     return (await capture.ledger.read()).gap or obstacle
 
 
 async def begin(capture: MysqlCapture, layout: Layout) -> None:
-    """Make the first audit. If it has to give way, the next look makes it."""
-    try:
-        await look(capture, layout)
-    except WarehouseError as error:
-        if error.code != LOCK_TIMED_OUT:
-            raise
+    """Make the first audit. If it has to give way, the next check makes it."""
+    with unless_in_use():
+        await _find_gaps(capture, layout)
 
 
 async def restart(capture: MysqlCapture, layout: Layout) -> None:
     """Take the table as it is now, and forget what was missed."""
     if await capture.ledger.exists():
         await capture.ledger.update(f"known = {NOTHING}")
-        await look(capture, layout)
+        await _find_gaps(capture, layout)
         await capture.run(f"UPDATE {capture.changes} SET _loose = NULL WHERE _loose")
         await capture.ledger.update("gap = NULL")
 
@@ -119,10 +114,10 @@ async def storage_ids(session: MysqlConnection, table: TableName) -> str | None:
     return str(hash(tuple(numbers))) if numbers else None
 
 
-async def _traces(session: MysqlConnection, table: TableName) -> _Traces:
+async def _traces(session: MysqlConnection, table: TableName) -> _DdlTraces:
     found = await session.fetch(_ALTERED, table.schema, table.name)
     altered, just_altered = found[0] if found else (None, False)
-    return _Traces(await storage_ids(session, table), altered, bool(just_altered))
+    return _DdlTraces(await storage_ids(session, table), altered, bool(just_altered))
 
 
 async def _fits(capture: MysqlCapture, layout: Layout) -> bool:
@@ -132,10 +127,9 @@ async def _fits(capture: MysqlCapture, layout: Layout) -> bool:
     )
 
 
-async def look(capture: MysqlCapture, layout: Layout) -> None:
+async def _find_gaps(capture: MysqlCapture, layout: Layout) -> None:
     """Note any gap in the ledger. The caller is reshaping the stream."""
-    fetch, ledger = capture.connection.fetch, capture.ledger
-    loose = await fetch(f"SELECT 1 FROM {capture.changes} WHERE _loose LIMIT 1")
+    ledger, loose = capture.ledger, await capture.has_images("_loose")
     if not await mark_sound(capture, layout):
         return
     if loose:
@@ -145,7 +139,7 @@ async def look(capture: MysqlCapture, layout: Layout) -> None:
     record, traces = await ledger.read(), await _traces(capture.session, layout.shape.table)
     if not await _is_due(capture, layout, record, traces):
         return
-    virtual = details.of(layout.shape).virtual
+    virtual = details_of(layout.shape).virtual
     # An append-only stream records no updates, so only the count of its rows can be checked.
     fields = () if layout.inserts_only else layout.shape.fields
     stored = tuple(each for each in fields if each.name not in virtual)
@@ -163,7 +157,7 @@ async def look(capture: MysqlCapture, layout: Layout) -> None:
 async def _sweep_staged(capture: MysqlCapture) -> None:
     """Committed staged rows are of parents that IGNORE skipped, or say what was missed."""
     staged = capture.staged
-    for number, missed in await capture.connection.fetch(
+    for number, missed in await capture.fetch(
         f"SELECT _n, max({MISSED}) FROM {staged} GROUP BY _n LIMIT {SMALL}"
     ):
         if missed:
@@ -171,20 +165,22 @@ async def _sweep_staged(capture: MysqlCapture) -> None:
         await capture.run(f"DELETE FROM {staged} WHERE _n = {number}")
 
 
-async def _is_due(capture: MysqlCapture, layout: Layout, record: Record, traces: _Traces) -> bool:
+async def _is_due(
+    capture: MysqlCapture, layout: Layout, record: LedgerRow, traces: _DdlTraces
+) -> bool:
     has_traces = (traces.storage, traces.altered) != (record.storage, record.altered)
     if has_traces or record.known < CHECKSUM:
         return True
     # A table that has shrunk to a few rows is cheap to audit, so that need not wait.
     few = 0 if traces.storage else min(record.counted, SMALL) // 2
-    [(due,)] = await capture.connection.fetch(
+    [(due,)] = await capture.fetch(
         f"SELECT {capture.now} >= {record.due_at} OR count(*) < {few}"
         f" FROM (SELECT 1 FROM {layout.shape.table.sql} LIMIT {few}) AS some_rows"
     )
     return bool(due)
 
 
-async def _audit(capture: MysqlCapture, layout: Layout, traces: _Traces) -> None:
+async def _audit(capture: MysqlCapture, layout: Layout, traces: _DdlTraces) -> None:
     """One statement reads the table, the images and the ledger, so they are of one moment."""
     ledger, began = capture.ledger, anyio.current_time()
     record = await ledger.read()
@@ -202,7 +198,7 @@ async def _audit(capture: MysqlCapture, layout: Layout, traces: _Traces) -> None
         f" {sums('_sign', capture.changes, is_image=True)} AS w, {ledger.table}"
     )
     [(size, images, booked, surplus, shift, *found)] = await giving_way(
-        capture.session, layout.shape.table, lambda: capture.connection.fetch(query)
+        capture.session, layout.shape.table, lambda: capture.fetch(query)
     )
     rest = _rest(int((anyio.current_time() - began) * SECOND), traces)
     expected = json.loads(booked or "{}")
@@ -226,7 +222,7 @@ async def _audit(capture: MysqlCapture, layout: Layout, traces: _Traces) -> None
         )
 
 
-def _rest(took: int, traces: _Traces) -> int:
+def _rest(took: int, traces: _DdlTraces) -> int:
     if traces.just_altered:
         return max(took * _SHORT_REST_FACTOR, SAME_SECOND_REST)
     return max(took * _REST_FACTOR, _LEAST_REST) if traces.storage else took * _SHORT_REST_FACTOR

@@ -22,9 +22,7 @@ from engine.streams.layout import Layout
 from engine.streams.references import Reference
 from engine.streams.registry import Entry
 from engine.streams.signals import Signals
-from engine.streams.starting import Start
 from engine.streams.survey import Survey, find_table
-from engine.streams.view import checked_columns
 
 _DEFINITIONS = """
     SELECT 'view', table_schema, table_name, view_definition, 1 FROM information_schema.views
@@ -36,7 +34,7 @@ _DEFINITIONS = """
 
 
 class MysqlSignals(Signals):
-    # There is no cheaper question, so the change tables are read even when nothing is written.
+    # MySQL has no cheaper way to ask, so the change tables are read even when nothing is written.
     rest_seconds = 0.002
 
 
@@ -54,25 +52,14 @@ class MysqlStreams(StreamBackend[MysqlCapture]):
     definitions = _DEFINITIONS
     claims_first = watches_truncate = True
 
-    async def start(
-        self,
-        capture: MysqlCapture,
-        layout: Layout,
-        old: Layout | None,
-        start: Start,
-        *,
-        initial_rows: bool,
-    ) -> int:
-        return await lifecycle.start_afresh(capture, layout, old, start, initial_rows=initial_rows)
-
-    async def drop(self, capture: MysqlCapture, layout: Layout) -> int:
-        return await lifecycle.drop(capture, layout)
+    start = staticmethod(lifecycle.create)
+    drop = staticmethod(lifecycle.drop)
+    missed_changes = staticmethod(audit.check)
+    _reshape = staticmethod(follow.rebuild)
+    _restart_audit = staticmethod(audit.restart)
 
     async def create_view(self, capture: MysqlCapture, layout: Layout) -> None:
-        await capture.define_view(layout, checked_columns(layout))
-
-    async def missed_changes(self, capture: MysqlCapture, layout: Layout) -> str | None:
-        return await audit.check(capture, layout)
+        await capture.define_view(layout)
 
     async def warnings(self, warehouse: str) -> list[Finding]:
         """Nothing here is an error, since it may never have a stream to create or follow."""
@@ -144,9 +131,3 @@ class MysqlStreams(StreamBackend[MysqlCapture]):
         found = await find_table(capture, layout)
         is_hidden = found.shape is None and await capture.is_hidden(layout.shape.table)
         return found._replace(behind=found.behind or is_hidden)
-
-    async def _reshape(self, capture: MysqlCapture, old: Layout, new: Layout) -> None:
-        await follow.rebuild(capture, old, new)
-
-    async def _restart_audit(self, capture: MysqlCapture, layout: Layout) -> None:
-        await audit.restart(capture, layout)

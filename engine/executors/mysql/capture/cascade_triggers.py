@@ -12,12 +12,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from engine.executors.mysql.capture import details
-from engine.executors.mysql.capture.cascades import Cascade, ForeignKey
 from engine.executors.mysql.capture.columns import identical, variable_type
+from engine.executors.mysql.capture.details import Cascade, ForeignKey, details_of
 from engine.executors.mysql.capture.triggers import MISFITS, NEXT_NUMBER, NOW, Trigger
 from engine.model.names import TableName, quote
-from engine.streams.layout import HEAD, PLAIN, UPDATE, Layout
+from engine.streams.layout import HEAD, PLAIN, UPDATE, Layout, image_columns, source_columns
 
 #: `_n` is the parent row's change, `_cascade` the way by which a row is reached, `_place` its
 #: number among those, and `_reached` has a bit for each cascade that updates it.
@@ -86,7 +85,7 @@ def on_outdated_rows(layout: Layout, stream_id: str, staged: str) -> dict[str, s
 def starts(layout: Layout) -> Mapping[tuple[TableName, str], Sequence[Cascade]]:
     """Group the cascades by the table and event that start them. Those that delete are first."""
     groups: dict[tuple[TableName, str], list[Cascade]] = {}
-    for cascade in () if layout.inserts_only else details.of(layout.shape).cascades:
+    for cascade in () if layout.inserts_only else details_of(layout.shape).cascades:
         groups.setdefault((cascade.origin, cascade.event), []).append(cascade)
     return groups
 
@@ -143,9 +142,9 @@ class _Start:
             rows = _rows(cascade.keys, lock, by_index=by_index)
             return f"""
                 INSERT INTO {self.staged}
-                    (_n, _cascade, _place, _reached, {", ".join(each.column for each in fields)})
+                    (_n, _cascade, _place, _reached, {image_columns(fields)})
                 SELECT {self.variable}, {number}, row_number() OVER (), {bits},
-                       {", ".join(f"r.{quote(each.name)}" for each in fields)}
+                       {source_columns(fields, "r.")}
                 FROM {" AND ".join([rows, *tests])} {lock};
                 SET {count} = ROW_COUNT();"""
 
@@ -170,7 +169,7 @@ class _Start:
         """On MariaDB, INSERT .. SELECT would lock the change table's counter against writers."""
         cascade, count = self.cascades[number], f"{self.variable}_{number}"
         fields = self.layout.shape.fields
-        columns = ", ".join(each.column for each in fields)
+        columns = image_columns(fields)
         old = ", ".join(f"_{each.column}" for each in fields)
         images = [(-1, PLAIN, old)]
         if not cascade.deletes:

@@ -35,7 +35,7 @@ DEFAULT = "DEFAULT"
 VARIES = ""
 
 
-def field(
+def field_of(
     name: str, column_type: str, collation: str | None, nullable: int, default: object, extra: str
 ) -> Field:
     """The arguments are from `information_schema.columns`."""

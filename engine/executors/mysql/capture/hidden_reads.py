@@ -9,14 +9,13 @@ import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, nullcontext
 
-from engine.executors.mysql.capture.locks import afterwards
+from engine.executors.mysql.capture.locks import run_on_exit
 from engine.executors.mysql.capture.view import WRITING, read_lock
 from engine.executors.mysql.connection import MysqlConnection
 from engine.executors.mysql.reach import Reach, reach
 from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError
 from engine.model.streams import StreamDef
-from engine.streams.hidden_reads import HiddenReads, RefusedTooLate
-from engine.streams.indirect import Code, unconsumed
+from engine.streams.hidden_reads import Code, HiddenReads, RefusedTooLate, unconsumed
 from engine.streams.layout import stream_id
 from engine.warehouse.connection import Connection
 
@@ -35,58 +34,49 @@ class MysqlHiddenReads(HiddenReads):
     async def _refusing(
         self, codes: Sequence[Code], streams: Sequence[StreamDef], text: str
     ) -> AsyncIterator[str]:
-        # Even with no stream at risk here, the code can reach those of another database.
-        async with _refusing(self._connection, codes, streams):
-            yield text
+        """Even with no stream at risk here, the code can reach those of another database."""
+        connection, tokens = self._connection, codes[0].tokens
+        is_write = codes[0].writing or tokens[0].word == "LOAD"
+        runs_others = connection.syntax.may_commit(tokens)
+        commits = runs_others or connection.syntax.commits(tokens)
+        may_commit = commits and not connection.forbids_commits
+        if may_commit or not (is_write or runs_others):
+            found = await reach([tokens], connection, into_reads=True)
+            if may_commit and (is_write or found.written):
+                _refuse_beforehand(found, streams)
+            if not (is_write or runs_others or found.written or found.is_partial):
+                yield text
+                return
+        before = None if is_write else await connection.fetch(_WRITES_SO_FAR)
+        [(_, autocommits)] = await connection.fetch(f"SELECT GET_LOCK({WRITING}, 0), @@autocommit")
 
+        async def check() -> None:
+            if await _release(connection, WRITING):
+                return
+            refusal = await _refusal(connection, codes, streams)
+            if refusal and (is_write or before != await connection.fetch(_WRITES_SO_FAR)):
+                if await _undo(connection, may_commit=may_commit):
+                    raise refusal
+                raise RefusedTooLate(
+                    f"{refusal.message} It has committed some of its writes, or made them in a "
+                    "table that cannot roll back. Look for repeated rows before you run it again."
+                )
 
-@asynccontextmanager
-async def _refusing(
-    connection: Connection, codes: Sequence[Code], streams: Sequence[StreamDef]
-) -> AsyncIterator[None]:
-    """Wrap a statement, given with the code that it reaches. Nothing consumes `streams`."""
-    tokens = codes[0].tokens
-    is_write = codes[0].writing or tokens[0].word == "LOAD"
-    runs_others = connection.syntax.may_commit(tokens)
-    may_commit = (
-        runs_others or connection.syntax.commits(tokens)
-    ) and not connection.forbids_commits
-    if may_commit or not (is_write or runs_others):
-        found = await reach([tokens], connection, into_reads=True)
-        if may_commit and (is_write or found.written):
-            _refuse_beforehand(found, streams)
-        if not (is_write or runs_others or found.written or found.is_partial):
-            yield
-            return
-    before = None if is_write else await connection.fetch(_WRITES_SO_FAR)
-    [(_, autocommits)] = await connection.fetch(f"SELECT GET_LOCK({WRITING}, 0), @@autocommit")
-
-    async def check() -> None:
-        if await _release(connection, WRITING):
-            return
-        refusal = await _refusal(connection, codes, streams)
-        if refusal and (is_write or before != await connection.fetch(_WRITES_SO_FAR)):
-            if await _undo(connection, may_commit=may_commit):
-                raise refusal
-            raise RefusedTooLate(
-                f"{refusal.message} It has committed some of its writes, or made them in a table "
-                "that cannot roll back. Look for repeated rows before you run it again."
-            )
-
-    # A procedure is left to commit as it goes, but EXECUTE runs a single statement.
-    can_wrap = not may_commit or tokens[0].word == "EXECUTE"
-    is_alone = autocommits and can_wrap and not connection.in_transaction
-    async with _one_transaction(connection) if is_alone else nullcontext():
-        try:
-            if may_commit:
-                await connection.execute("SAVEPOINT headrace_guard")
-            yield
-        except BaseException as error:
-            async with afterwards(connection, f"DO RELEASE_LOCK({WRITING})"):
-                if may_commit and isinstance(error, WarehouseError) and not connection.is_closed:
-                    await check()
-                raise
-        await check()
+        # A procedure is left to commit as it goes, but EXECUTE runs a single statement.
+        can_wrap = not may_commit or tokens[0].word == "EXECUTE"
+        is_alone = autocommits and can_wrap and not connection.in_transaction
+        async with _one_transaction(connection) if is_alone else nullcontext():
+            try:
+                if may_commit:
+                    await connection.execute("SAVEPOINT headrace_guard")
+                yield text
+            except BaseException as error:
+                async with run_on_exit(connection, f"DO RELEASE_LOCK({WRITING})"):
+                    was_refused = isinstance(error, WarehouseError) and not connection.is_closed
+                    if may_commit and was_refused:
+                        await check()
+                    raise
+            await check()
 
 
 def _refuse_beforehand(found: Reach, streams: Sequence[StreamDef]) -> None:
@@ -122,7 +112,7 @@ async def _one_transaction(connection: Connection) -> AsyncIterator[None]:
     try:
         yield
     except BaseException:
-        async with afterwards(connection, "ROLLBACK; SET autocommit = 1"):
+        async with run_on_exit(connection, "ROLLBACK; SET autocommit = 1"):
             raise
     await connection.execute("SET autocommit = 1")
 

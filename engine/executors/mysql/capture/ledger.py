@@ -19,7 +19,7 @@ LOST_VALUES = (
     "not be recorded"
 )
 
-#: How much of the ledger an audit has set, so that the next can hold the table to it.
+#: Which totals an audit has measured, so that the next one can compare them.
 NOTHING, TOTAL, CHECKSUM = range(3)
 
 # total     the table's row count, less the net of the waiting images
@@ -36,7 +36,7 @@ _FIELDS = TypeAdapter(tuple[Field, ...])
 
 
 @dataclass(frozen=True, slots=True)
-class Record:
+class LedgerRow:
     #: The fields that the checksum covers, as JSON.
     covered: str | None
     #: By column, as JSON: the sums of the covered fields, and which of them an audit has set.
@@ -78,6 +78,8 @@ def checksums(some: Sequence[Field], row: str, *, is_image: bool) -> list[str]:
 
 
 class Ledger:
+    """Reads and updates a stream's one row of audit totals and rebuild progress."""
+
     def __init__(self, connection: Connection, name: str) -> None:
         self._connection = connection
         self._name = name
@@ -92,10 +94,10 @@ class Ledger:
         await run(f"CREATE TABLE IF NOT EXISTS {self.table} ({_COLUMNS}) {TABLE_OPTIONS}")
         await run(f"INSERT IGNORE INTO {self.table} () VALUES ()")
 
-    async def read(self, lock: str = "") -> Record:
-        names = ", ".join(each.name for each in fields(Record))
+    async def read(self, lock: str = "") -> LedgerRow:
+        names = ", ".join(each.name for each in fields(LedgerRow))
         [row] = await self._connection.fetch(f"SELECT {names} FROM {self.table} {lock}")
-        return Record(*row)
+        return LedgerRow(*row)
 
     async def update(self, assignments: str, *args: object) -> None:
         await self._connection.execute(f"UPDATE {self.table} SET {assignments}", *args)
@@ -115,7 +117,9 @@ class Ledger:
                 json.dumps(sorted(record.checked_columns & kept)),
             )
 
-    async def add(self, record: Record, rows: int, checksum: int, sums: Mapping[str, int]) -> None:
+    async def add(
+        self, record: LedgerRow, rows: int, checksum: int, sums: Mapping[str, int]
+    ) -> None:
         """Move the totals. `record` was read FOR UPDATE in this transaction."""
         before = json.loads(record.sums or "{}")
         after = {column: before.get(column, 0) + int(each) for column, each in sums.items()}
@@ -123,7 +127,7 @@ class Ledger:
         await self.update(moved, json.dumps(after))
 
     async def book(self, images: str) -> None:
-        """Take over the images that are being consumed. `images` calls them `image`."""
+        """Add the images that are being consumed to the totals. `images` calls them `image`."""
         record = await self.read("FOR UPDATE")
         covered = record.covered_fields
         digests = (f"sum(_sign * {each})" for each in checksums(covered, "image", is_image=True))
@@ -131,8 +135,7 @@ class Ledger:
             f"SELECT sum(_sign), max(_loose), {', '.join(digests)} FROM {images}"
         )
         if net is not None:
-            await self.add(
-                record, net, total, dict(zip((f.column for f in covered), sums, strict=True))
-            )
+            by_column = dict(zip((f.column for f in covered), sums, strict=True))
+            await self.add(record, net, total, by_column)
         if loose:
             await self.note_gap(LOST_VALUES)

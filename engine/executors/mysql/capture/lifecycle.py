@@ -5,7 +5,8 @@ from functools import partial
 
 import anyio
 
-from engine.executors.mysql.capture import audit, details
+from engine.executors.mysql.capture import audit
+from engine.executors.mysql.capture.details import details_of
 from engine.executors.mysql.capture.ledger import NOTHING
 from engine.executors.mysql.capture.locks import giving_way
 from engine.executors.mysql.capture.objects import MysqlCapture
@@ -17,7 +18,7 @@ from engine.streams.view import checked_columns
 from engine.warehouse.connection import CLEANUP_SECONDS
 
 
-async def start_afresh(
+async def create(
     capture: MysqlCapture, layout: Layout, old: Layout | None, start: Start, *, initial_rows: bool
 ) -> int:
     """Return the number of changes that a stream of the same name loses.
@@ -25,11 +26,12 @@ async def start_afresh(
     Writers wait only while the triggers are made. All that those record is the new stream's.
     """
     checked_columns(layout)
-    if not layout.inserts_only and (obstacle := details.of(layout.shape).obstacle):
+    if not layout.inserts_only and (obstacle := details_of(layout.shape).obstacle):
         raise HeadraceError(f"{obstacle}, or make the stream APPEND_ONLY.")
-    past = MysqlCapture(capture.connection, f"{capture.id}_past")
+    past = capture.past()
+    drop_past = f"DROP TABLE IF EXISTS {past.changes}"
 
-    async def refill(boundary: int, *, in_earnest: bool) -> int:
+    async def refill(boundary: int, *, dry_run: bool = False) -> int:
         earlier = f"{capture.changes} WHERE _id <= {boundary}"
         async with capture.connection.transaction():
             await capture.run("SAVEPOINT before_filling")
@@ -43,33 +45,26 @@ async def start_afresh(
             await capture.run(f"DELETE FROM {past.this_stream}")
             await capture.ledger.update(f"known = {NOTHING}, covered = NULL, gap = NULL")
             kept = await capture.count(f"{COUNTED} = 1 AND _id <= {boundary}")
-            if not in_earnest:
+            if dry_run:
                 await capture.run("ROLLBACK TO before_filling")
             return max(waiting - kept, 0)
 
     try:
         await capture.create_changes(layout)
         if old:
-            await capture.run(
-                f"DROP TABLE IF EXISTS {past.changes}",
-                f"CREATE TABLE {past.changes} LIKE {capture.changes}",
-            )
+            await capture.run(drop_past, f"CREATE TABLE {past.changes} LIKE {capture.changes}")
             if start not in (Start(), Start(version=1)):
                 # A start that is refused must change nothing.
-                await refill(await capture.last_id(), in_earnest=False)
-        await capture.triggers.replace(layout, capture.changes, capture.staged, old)
-        filling = partial(refill, (await capture.ledger.read()).boundary, in_earnest=True)
+                await refill(await capture.last_id(), dry_run=True)
+        await capture.triggers.replace(layout, old)
+        filling = partial(refill, (await capture.ledger.read()).boundary)
         discarded = await giving_way(capture.session, layout.shape.table, filling)
-        await capture.define_view(layout, checked_columns(layout))
+        await capture.define_view(layout)
     except BaseException:
         with anyio.move_on_after(CLEANUP_SECONDS, shield=True), suppress(WarehouseError):
-            await (
-                capture.run(f"DROP TABLE IF EXISTS {past.changes}")
-                if old
-                else _remove(capture, layout)
-            )
+            await (capture.run(drop_past) if old else _remove(capture, layout))
         raise
-    await capture.run(f"DROP TABLE IF EXISTS {past.changes}")
+    await capture.run(drop_past)
     await capture.drop_spare_columns(layout)
     await audit.begin(capture, layout)
     return discarded
@@ -89,11 +84,8 @@ async def _set_version(capture: MysqlCapture, layout: Layout) -> None:
     others = [entry.capture for entry in entries if entry.capture.id != capture.id]
     if not others:
         return
-    counted = f"(SELECT coalesce(sum({COUNTED}), 0) FROM {{}})".format
-    versions = (f"(SELECT version + {counted(o.changes)} FROM {o.this_stream})" for o in others)
-    [(version,)] = await capture.connection.fetch(
-        f"SELECT greatest(1, {', '.join(versions)}) - {counted(capture.changes)}"
-    )
+    versions = ", ".join(f"(SELECT version + {o.counted} FROM {o.this_stream})" for o in others)
+    version = await capture.fetch_int(f"SELECT greatest(1, {versions}) - {capture.counted}")
     await registry.update(capture, f"version = {version}")
 
 

@@ -19,7 +19,7 @@ _PROBE_SECONDS = 0.2
 
 
 @asynccontextmanager
-async def afterwards(connection: Connection, statement: str) -> AsyncIterator[None]:
+async def run_on_exit(connection: Connection, statement: str) -> AsyncIterator[None]:
     try:
         yield
     finally:
@@ -28,13 +28,13 @@ async def afterwards(connection: Connection, statement: str) -> AsyncIterator[No
 
 
 @asynccontextmanager
-async def alone_in(session: MysqlConnection, *tables: str) -> AsyncIterator[None]:
+async def lock_tables(session: MysqlConnection, *tables: str) -> AsyncIterator[None]:
     """Keep everyone else out of tables. The block may use no others, and no transaction.
 
     A session that is not patient gives up soon, and raises `in_use`.
     """
     lock = "LOCK TABLES " + ", ".join(f"{table} WRITE" for table in dict.fromkeys(tables))
-    async with afterwards(session, "UNLOCK TABLES"):
+    async with run_on_exit(session, "UNLOCK TABLES"):
         if session.is_patient:
             await session.execute(lock)
         elif not (session.is_mariadb and await _between_transactions(session, lock)):

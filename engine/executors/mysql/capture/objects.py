@@ -3,24 +3,26 @@
 import hashlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
+from typing import Self
 
 import anyio
 
-from engine.executors.mysql.capture import columns as stored_columns
-from engine.executors.mysql.capture import details as table_details
 from engine.executors.mysql.capture import triggers
-from engine.executors.mysql.capture import view as stream_view
-from engine.executors.mysql.capture.attachment import Attachment
+from engine.executors.mysql.capture.attachment import StreamTriggers
 from engine.executors.mysql.capture.cascade_triggers import STAGED_COLUMNS, starts
-from engine.executors.mysql.capture.details import HERE
+from engine.executors.mysql.capture.columns import field_of
+from engine.executors.mysql.capture.details import read_details
 from engine.executors.mysql.capture.ledger import Ledger
-from engine.executors.mysql.capture.locks import afterwards, alone_in
+from engine.executors.mysql.capture.locks import lock_tables, run_on_exit
+from engine.executors.mysql.capture.view import claimed_changes, timestamp, view_query
 from engine.executors.mysql.connection import TABLE_OPTIONS, MysqlConnection, direct
+from engine.executors.mysql.spelling import HERE
 from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError
 from engine.model.names import TableName, quote
 from engine.streams import backend
-from engine.streams.capture import REGISTRY, Capture, T, in_use
-from engine.streams.layout import HEAD, SEED, Field, Layout, Shape
+from engine.streams.capture import Capture, T, in_use
+from engine.streams.layout import HEAD, SEED, Field, Layout, Shape, source_columns
+from engine.streams.view import checked_columns
 from engine.warehouse.connection import LOCK_TIMED_OUT, Connection
 
 NO_PROCESS = (
@@ -44,24 +46,17 @@ _CHANGES_COLUMNS = (
 
 class MysqlCapture(Capture):
     now = triggers.NOW
-    extra_column = "_loose"
 
     def __init__(self, connection: Connection, stream_id: str) -> None:
         super().__init__(connection, stream_id)
         self.claimed = self.own("claimed")
         self.staged = self.own("staged")
         self.ledger = Ledger(connection, f"stream_{stream_id}_ledger")
-        self.triggers = Attachment(connection, stream_id, self.ledger)
+        self.triggers = StreamTriggers(self, self.ledger)
 
     @property
     def session(self) -> MysqlConnection:
         return direct(self.connection, "a change to a stream")
-
-    def own_name(self, part: str) -> TableName:
-        return TableName(f"_headrace_stream_{self.id}_{part}")
-
-    async def has_registry(self) -> bool:
-        return await self.connection.has_own_table(REGISTRY)
 
     async def place_view(self, view: TableName) -> TableName:
         if len(view.name) > 64:
@@ -74,7 +69,7 @@ class MysqlCapture(Capture):
         if (found := await self.connection.describe(table)) is None:
             return None
         place = (found.name.schema, found.name.name)
-        for kind, engine in await self.connection.fetch(_TABLE, *place):
+        for kind, engine in await self.fetch(_TABLE, *place):
             if kind == "BASE TABLE" and engine is None:  # see `is_hidden`
                 raise _being_altered(table)
             if kind != "BASE TABLE":
@@ -87,13 +82,13 @@ class MysqlCapture(Capture):
                     f'"{table}" uses {engine}, so a write and its record would not commit '
                     "together. Convert the table to InnoDB."
                 )
-        rows = await self.connection.fetch(_FIELDS, *place)
+        rows = await self.fetch(_FIELDS, *place)
         if not rows:
             raise _being_altered(table)
-        fields = tuple(stored_columns.field(*row[:-1]) for row in rows)
+        fields = tuple(field_of(*row[:-1]) for row in rows)
         key = tuple(each.slot for name in found.primary_key for each in fields if each.name == name)
         virtual = {row[0]: row[-1] for row in rows if "VIRTUAL" in row[-2].upper()}
-        details = await table_details.read(self.connection, found.name, virtual)
+        details = await read_details(self.connection, found.name, virtual)
         return Shape(found.name, "", fields, key, details)
 
     async def is_hidden(self, table: TableName) -> bool:
@@ -101,7 +96,7 @@ class MysqlCapture(Capture):
 
         MariaDB does not let a transaction wait for such a table, and skips it with a warning.
         """
-        fetch = self.connection.fetch
+        fetch = self.fetch
         return self.connection.in_transaction and (
             any(row[0] == "BASE TABLE" for row in await fetch(_TABLE, table.schema, table.name))
             or any(code == _TABLE_SKIPPED for _, code, _ in await fetch("SHOW WARNINGS"))
@@ -111,7 +106,7 @@ class MysqlCapture(Capture):
         """The view counts as missing too if the triggers must be made again."""
         found = await self.triggers.find(layout)
         is_sound = found.fits(layout) and bool(
-            await self.connection.fetch(_TABLE, layout.view.schema, layout.view.name)
+            await self.fetch(_TABLE, layout.view.schema, layout.view.name)
         )
         return found.holder(layout), is_sound and not await self.triggers.are_orphans(layout, found)
 
@@ -120,7 +115,7 @@ class MysqlCapture(Capture):
         return [NO_PROCESS] if record.due_at and not record.storage else []
 
     async def reshaping(self, work: Callable[[], Awaitable[T]], seconds: float) -> T:
-        """It cannot be atomic here. It is done by one session at a time, in repeatable steps."""
+        """DDL is not atomic here. A named lock admits one session, and each step is repeatable."""
         session, deadline = self.session, anyio.current_time() + seconds
         name = hashlib.sha256(f"{session.database} {self.id}".encode()).hexdigest()
         lock = f"'headrace-stream:{name[:40]}'"
@@ -131,7 +126,7 @@ class MysqlCapture(Capture):
                 was_patient, session.is_patient = session.is_patient, False
                 try:
                     if await session.fetch(f"SELECT GET_LOCK({lock}, 1)") == [(1,)]:
-                        async with afterwards(session, f"DO RELEASE_LOCK({lock})"):
+                        async with run_on_exit(session, f"DO RELEASE_LOCK({lock})"):
                             return await work()
                 except WarehouseError as error:
                     if error.code not in (LOCK_TIMED_OUT, "40001"):
@@ -145,9 +140,6 @@ class MysqlCapture(Capture):
     async def sees_snapshot(self) -> bool:
         """At any isolation level, a rebuild must wait: it would commit the transaction."""
         return self.connection.in_transaction
-
-    async def lock(self, table: str, *, exclusive: bool) -> None:
-        """A lock would end with the next piece of DDL. Steps that need one use `alone_in`."""
 
     async def create_changes(self, layout: Layout) -> None:
         """Also gives tables that are there already the columns that they lack."""
@@ -180,12 +172,11 @@ class MysqlCapture(Capture):
             f"CREATE TEMPORARY TABLE {table} ({_CHANGES_COLUMNS}, {_declared(fields)})"
             f" {TABLE_OPTIONS}"
         )
-        async with afterwards(self.connection, f"DROP TEMPORARY TABLE {table}"):
+        async with run_on_exit(self.connection, f"DROP TEMPORARY TABLE {table}"):
             yield table
 
-    async def last_id(self) -> int:
-        [(last,)] = await self.connection.fetch(f"SELECT coalesce(max(_id), 0) FROM {self.changes}")
-        return int(last)
+    async def last_id(self, table: str = "") -> int:
+        return await self.fetch_int(f"SELECT coalesce(max(_id), 0) FROM {table or self.changes}")
 
     async def seed(self, layout: Layout) -> int:
         """Writers go on meanwhile. The images in the copy's snapshot are of rows that it has."""
@@ -197,16 +188,14 @@ class MysqlCapture(Capture):
         ):
             await self.run(
                 f"INSERT INTO {rows} ({columns})"
-                f" SELECT 0, {self.now}, 1, {SEED}, {', '.join(quote(f.name) for f in fields)}"
+                f" SELECT 0, {self.now}, 1, {SEED}, {source_columns(fields)}"
                 f" FROM {layout.shape.table.sql}"
                 f" UNION ALL SELECT _id, 0, 0, 0{', NULL' * len(fields)} FROM {self.changes}"
             )
             await self.discard(f"SELECT _n FROM {rows} WHERE _sign = 0")
             return await self._prepend(rows, columns)
 
-    async def copy_changes(
-        self, source: Capture, theirs: Layout, layout: Layout, where: str
-    ) -> None:
+    async def copy_changes(self, source: Self, theirs: Layout, layout: Layout, where: str) -> None:
         """This stream's own triggers have recorded what came after they were made."""
         columns = ", ".join([HEAD, "_loose", *(each.column for each in layout.shape.fields)])
         async with self.temporary("initial", layout.shape.fields) as rows:
@@ -221,20 +210,10 @@ class MysqlCapture(Capture):
         await self.run(f"INSERT IGNORE INTO {self.claimed} {ids}")
         await self._delete_claimed()
 
-    async def attach(self, layout: Layout) -> None:
-        await self.triggers.replace(layout, self.changes, self.staged)
-
-    async def detach(self) -> None:
-        await self.triggers.remove(None)
-
-    @asynccontextmanager
-    async def without_view(self, layout: Layout, renamed: dict[str, str]) -> AsyncIterator[None]:
-        """It is replaced in place, which keeps its grants."""
-        yield
-
-    async def define_view(self, layout: Layout, columns: Sequence[str]) -> None:
-        query = stream_view.query(layout, self.id, self.changes, self.claimed, self.this_stream)
-        names = ", ".join(map(quote, columns))
+    async def define_view(self, layout: Layout) -> None:
+        """Replace the view in place, which keeps its grants."""
+        query = view_query(layout, self.id, self.changes, self.claimed, self.this_stream)
+        names = ", ".join(map(quote, checked_columns(layout)))
         await self.run(f"CREATE OR REPLACE VIEW {layout.view.sql} ({names}) AS {query}")
 
     async def claim(self, upto: int | None) -> str:
@@ -245,26 +224,22 @@ class MysqlCapture(Capture):
         return str(upto or "NULL")
 
     def taken(self, upto: int | None) -> str:
-        return f"{stream_view.claimed_changes(self.changes, self.claimed)} WHERE TRUE"
+        return f"{claimed_changes(self.changes, self.claimed)} WHERE TRUE"
 
     async def remove_taken(self, upto: int | None) -> None:
         if await self.ledger.exists():
             await self.ledger.book(self.taken(upto))
         await self._delete_claimed()
 
-    async def tidy(self, over_bytes: int) -> None:
-        """InnoDB purges deleted rows by itself, and uses their pages again."""
-
     def timestamp(self, instant: str) -> str:
-        return stream_view.timestamp(instant)
+        return timestamp(instant)
 
     async def _delete_claimed(self) -> None:
         await self.run(f"DELETE image FROM {self.taken(None)}", f"DELETE FROM {self.claimed}")
 
     async def _prepend(self, rows: str, columns: str) -> int:
         """Copy images from a temporary table, with ids below those that triggers give."""
-        [(last,)] = await self.connection.fetch(f"SELECT coalesce(max(_id), 0) FROM {rows}")
-        count = 0
+        last, count = await self.last_id(rows), 0
         for after in range(0, last, BATCH_ROWS):
             copied = await self.connection.execute(
                 f"INSERT INTO {self.changes} (_id, {columns})"
@@ -276,19 +251,18 @@ class MysqlCapture(Capture):
 
     def _image_tables(self, layout: Layout) -> dict[str, str]:
         """Give each table that holds images, with the columns that come before theirs."""
-        return {"changes": _CHANGES_COLUMNS} | (
-            {"staged": STAGED_COLUMNS} if starts(layout) else {}
-        )
+        staged = {"staged": STAGED_COLUMNS} if starts(layout) else {}
+        return {"changes": _CHANGES_COLUMNS, **staged}
 
     async def _image_columns(self, part: str) -> set[str]:
-        rows = await self.connection.fetch(_FIELDS, None, self.own_name(part).name)
+        rows = await self.fetch(_FIELDS, None, self.own_name(part).name)
         return {name for name, *_ in rows if not name.startswith("_")}
 
     async def _alter(self, part: str, change: str) -> None:
         """MySQL makes only 64 instant changes to a table. It then rebuilds it, beside writers."""
         table = self.own(part)
         try:
-            async with alone_in(self.session, table):
+            async with lock_tables(self.session, table):
                 await self.run(f"ALTER TABLE {table} {change}, ALGORITHM = INSTANT")
         except WarehouseError as error:
             if isinstance(error, ConnectionLost) or error.code in (LOCK_TIMED_OUT, "40001"):

@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
 from engine.executors.mysql.capture.columns import DEFAULT, identical
-from engine.executors.mysql.capture.locks import afterwards, giving_way
+from engine.executors.mysql.capture.locks import giving_way, run_on_exit
 from engine.executors.mysql.capture.objects import MysqlCapture
 from engine.executors.mysql.connection import TABLE_OPTIONS
 from engine.language.syntax.lexer import Kind, Token
@@ -107,7 +107,7 @@ async def defaults(
         f"CREATE TEMPORARY TABLE {table} (_id BIGINT PRIMARY KEY) {TABLE_OPTIONS}"
         f" SELECT 0 AS _id{values} FROM {layout.shape.table.sql} LIMIT 0"
     )
-    async with afterwards(capture.connection, f"DROP TEMPORARY TABLE {table}"):
+    async with run_on_exit(capture.connection, f"DROP TEMPORARY TABLE {table}"):
         await capture.run(f"INSERT IGNORE INTO {table} (_id) VALUES (0)")
         yield table
 
@@ -116,4 +116,4 @@ async def has_own_values(capture: MysqlCapture, layout: Layout, each: Field, giv
     """Say whether any row has another value than that in a table of `defaults`."""
     table, same = layout.shape.table, identical(f"r.{quote(each.name)}", f"new.{each.column}")
     query = f"SELECT 1 FROM {given} AS new STRAIGHT_JOIN {table.sql} AS r WHERE NOT {same} LIMIT 1"
-    return bool(await giving_way(capture.session, table, lambda: capture.connection.fetch(query)))
+    return bool(await giving_way(capture.session, table, lambda: capture.fetch(query)))

@@ -4,17 +4,18 @@ import json
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
-from engine.executors.mysql.capture import audit
+from engine.executors.mysql.capture import audit, triggers
 from engine.executors.mysql.capture.cascade_triggers import starts
-from engine.executors.mysql.capture.follow import rebuild, truncating
-from engine.executors.mysql.capture.locks import afterwards
+from engine.executors.mysql.capture.follow import rebuild
+from engine.executors.mysql.capture.locks import lock_tables, run_on_exit
 from engine.executors.mysql.capture.objects import MysqlCapture
 from engine.executors.mysql.capture.origins import column_changes
 from engine.language.syntax.cursor import Cursor
 from engine.language.syntax.lexer import Source, Token
-from engine.model.errors import HeadraceError
+from engine.model.errors import HeadraceError, WarehouseError
 from engine.model.streams import StreamDef
 from engine.streams import registry
+from engine.streams.layout import HEAD, PLAIN, image_columns, source_columns
 from engine.warehouse.connection import Connection
 
 _WRITES = ("INSERT", "REPLACE", "UPDATE", "DELETE", "WITH")
@@ -29,7 +30,7 @@ async def around(
         if tokens[0].word == "TRUNCATE":
             entries = await _on_named_table(tokens, connection)
             if losing := [entry for entry in entries if not entry.layout.inserts_only]:
-                await stack.enter_async_context(truncating(connection, losing))
+                await stack.enter_async_context(_truncating(connection, losing))
         if [token.word for token in tokens[:2]] == ["ALTER", "TABLE"]:
             for entry in await _on_named_table(tokens, connection):
                 await stack.enter_async_context(_altering(tokens, entry))
@@ -47,7 +48,7 @@ async def around(
                     f" PRIMARY KEY) SELECT * FROM {view}",
                     f"DO LAST_INSERT_ID({last_id})",  # which that key has changed
                 )
-                drop = afterwards(connection, f"DROP TEMPORARY TABLE {view}")
+                drop = run_on_exit(connection, f"DROP TEMPORARY TABLE {view}")
                 await stack.enter_async_context(drop)
         yield
 
@@ -69,7 +70,9 @@ async def _altering(tokens: Sequence[Token], entry: registry.Entry) -> AsyncIter
             await rebuild(capture, layout, layout)
 
     await capture.ledger.update("altering = $1", json.dumps(changes))
-    async with afterwards(capture.connection, f"UPDATE {capture.ledger.table} SET altering = NULL"):
+    async with run_on_exit(
+        capture.connection, f"UPDATE {capture.ledger.table} SET altering = NULL"
+    ):
         yield
         # The statement has succeeded, and its caller reports a stream that stays behind.
         with suppress(HeadraceError):
@@ -103,3 +106,30 @@ async def _on_named_table(tokens: Sequence[Token], connection: Connection) -> li
         if tokens[0].word == "TRUNCATE":
             await entry.follow()
     return await registry.on_table(connection, table.name)
+
+
+@asynccontextmanager
+async def _truncating(
+    connection: Connection, entries: Sequence[registry.Entry]
+) -> AsyncIterator[None]:
+    """TRUNCATE fires no trigger, so record the rows that a block is about to remove."""
+    streams = [(MysqlCapture(connection, each.capture.id), each.layout) for each in entries]
+    first, table = streams[0][0], entries[0].layout.shape.table.sql
+    ours = [each for capture, _ in streams for each in (capture.changes, capture.ledger.table)]
+    async with lock_tables(first.session, table, *ours):
+        [(number,)] = await connection.fetch(f"SELECT {triggers.NEXT_NUMBER}")
+        try:
+            for capture, layout in streams:
+                fields = layout.shape.fields
+                # After a crash between the record and the TRUNCATE, an audit finds them at odds.
+                await capture.ledger.update("due_at = 0")
+                await capture.run(
+                    f"INSERT INTO {capture.changes} ({HEAD}, {image_columns(fields)})"
+                    f" SELECT {number}, {capture.now}, -1, {PLAIN},"
+                    f" {source_columns(fields)} FROM {table}"
+                )
+            yield
+        except WarehouseError:
+            for capture, _ in streams:
+                await capture.run(f"DELETE FROM {capture.changes} WHERE _n = {number}")
+            raise

@@ -7,8 +7,8 @@ write. So if recording a row fails, it is recorded column by column and marked `
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from engine.executors.mysql.capture import details as table_details
 from engine.executors.mysql.capture.columns import identical
+from engine.executors.mysql.capture.details import details_of
 from engine.model.names import TableName, quote
 from engine.streams.layout import HEAD, PLAIN, UPDATE, Layout
 
@@ -102,7 +102,7 @@ def _unless_refused(layout: Layout) -> str:
     A transaction sees its own writes at any isolation level. So if no row has the new values, the
     update was refused. A unique key can also show that the row still has the old ones.
     """
-    details, table = table_details.of(layout.shape), layout.shape.table.sql
+    details, table = details_of(layout.shape), layout.shape.table.sql
     if not (indexes := details.indexes):
         return ""
     indexed = sorted({name for names, _ in indexes for name in names})

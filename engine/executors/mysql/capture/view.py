@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from engine.executors.mysql.capture.columns import exact, shown
 from engine.model.streams import StreamMode
 from engine.streams import pairing
-from engine.streams.layout import HEAD, NO_BOUND, UPDATE, Field, Layout
+from engine.streams.layout import HEAD, NO_BOUND, UPDATE, Field, Layout, image_columns
 
-#: The name of the lock that a session of Headrace's holds while it writes. See mysql_hidden_reads.
+#: The name of the lock that a session of Headrace's holds while it writes. See `hidden_reads`.
 WRITING = "CONCAT('headrace-writing:', CONNECTION_ID())"
 
 
@@ -30,9 +30,9 @@ def timestamp(instant: str) -> str:
     return f"FROM_UNIXTIME({instant} * 0.000001)"
 
 
-def query(layout: Layout, stream_id: str, changes: str, claimed: str, this_stream: str) -> str:
+def view_query(layout: Layout, stream_id: str, changes: str, claimed: str, this_stream: str) -> str:
     fields, key = layout.shape.fields, layout.key_fields
-    listed = ", ".join(each.column for each in fields)
+    listed = image_columns(fields)
     values = ", ".join([HEAD, *(f"{shown(each)} AS {each.column}" for each in fields)])
     # Both tables are written inside a consumer's transaction, so they change the view for it alone.
     unopened = f"(SELECT opened FROM {this_stream}) = 0"

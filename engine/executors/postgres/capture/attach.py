@@ -11,7 +11,7 @@ from engine.executors.postgres.capture.catalog import (
     recording,
     rows_are_hidden,
 )
-from engine.executors.postgres.capture.locks import GIVE_WAY, await_turn, racing_ddl
+from engine.executors.postgres.capture.locks import GIVE_WAY, racing_ddl, wait_for_holders
 from engine.streams.capture import Capture, in_use
 from engine.streams.layout import Layout, Shape
 from engine.warehouse.connection import Connection
@@ -37,7 +37,7 @@ _DIGEST = """(record) RETURNS text LANGUAGE plpgsql STABLE PARALLEL SAFE
     SET TimeZone = 'UTC' SET DateStyle = 'ISO' SET IntervalStyle = 'postgres'
     SET extra_float_digits = 1 SET bytea_output = 'hex' AS 'BEGIN RETURN md5($1::text); END'
 """
-# For `postgres_tally`. The row with no hint has the sums of the consumed images, and the highest
+# For `scans`. The row with no hint has the sums of the consumed images, and the highest
 # slot that one had as text. The other has what the last audit found, so that an audit and a
 # consumer never write the same row.
 _TALLY = """sums jsonb DEFAULT '{}', hint text, due_at int8 DEFAULT 0, wasted float8 DEFAULT 0,
@@ -96,28 +96,20 @@ async def place_triggers(capture: Capture, layout: Layout, shape: Shape) -> Layo
     # A detached partition keeps its TRUNCATE trigger, which then does nothing.
     strays = [oid for oid, each in facts.triggers.items() if each.table not in facts.tables]
     for (stray,) in await connection.fetch(_STRAYS, strays) if strays else ():
-        await await_turn(connection, [stray], readers=True)
-        steps.append(
-            ("", f"DROP TRIGGER {triggers.trigger_name(capture.id, 'truncate')} ON {stray}")
-        )
+        await wait_for_holders(connection, [stray], readers=True)
+        name = triggers.trigger_name(capture.id, "truncate")
+        steps.append(("", f"DROP TRIGGER {name} ON {stray}"))
     if steps:
         tables = {table for table, _ in steps if table}
-        await await_turn(connection, facts.tables if root in tables else tables, readers=False)
+        await wait_for_holders(
+            connection, facts.tables if root in tables else tables, readers=False
+        )
         with racing_ddl():
             await capture.run("; ".join(statement for _, statement in steps))
     after = await capture.inspect(shape.table)
     if after is None or after.identity != root:
         raise in_use()
     return recording(layout, _with_triggers(known, facts_of(after)), progress_of(layout))
-
-
-async def write_capture(capture: Capture, layout: Layout) -> None:
-    """Tell the triggers of the table's columns and partitions. That takes no lock on the table."""
-    await capture.run(
-        f"CREATE OR REPLACE FUNCTION {capture.own('has_columns')}(oid, text) RETURNS boolean"
-        f" LANGUAGE sql IMMUTABLE AS {capture.connection.literal(triggers.HAS_COLUMNS)}"
-    )
-    await write_function(capture, triggers.capture_body(capture, layout))
 
 
 async def write_function(capture: Capture, body: str) -> None:
@@ -139,7 +131,7 @@ async def create_helpers(capture: Capture) -> None:
             await capture.run(
                 f"CREATE TABLE {table} ({columns}); ALTER TABLE {table} REPLICA IDENTITY FULL"
             )
-            grants = await capture.connection.fetch(_SAME_GRANTS, capture.changes, table)
+            grants = await capture.fetch(_SAME_GRANTS, capture.changes, table)
             await capture.run(*(grant for (grant,) in grants))
     tally = capture.own("tally")
     await capture.run(
@@ -154,8 +146,8 @@ async def create_helpers(capture: Capture) -> None:
 
 async def remove_triggers(capture: Capture) -> None:
     function = capture.own("capture")
-    if tables := await capture.connection.fetch(_HOLDERS, function):
-        await await_turn(capture.connection, [table for table, _ in tables], readers=True)
+    if tables := await capture.fetch(_HOLDERS, function):
+        await wait_for_holders(capture.connection, [table for table, _ in tables], readers=True)
     # Writers lock a table before its partitions, and DROP would go the other way.
     with racing_ddl():
         await capture.run(*(f"LOCK {table}" for table, may_lock in tables if may_lock))

@@ -12,7 +12,7 @@ from engine.executors.postgres.capture.locks import giving_way, reading
 from engine.executors.postgres.capture.triggers import UNSEEN_BY_TRUNCATE, printed
 from engine.model.errors import WarehouseError
 from engine.model.names import quote
-from engine.streams.capture import Capture, snapshot_read
+from engine.streams.capture import Capture, snapshot_fetch
 from engine.streams.layout import COUNTED, FORMAT, Field, Layout, Shape
 from engine.streams.survey import TRIGGERS_WERE_MISSING
 
@@ -158,7 +158,7 @@ class Drift:
         )
 
 
-def plain_gap(capture: Capture, drift: Drift) -> str | None:
+def catalog_gap(capture: Capture, drift: Drift) -> str | None:
     """Find a reason for staleness that the catalog alone shows."""
     old, before, now = drift.old, drift.before, drift.now
     if reason := trigger_gap(drift):
@@ -220,7 +220,7 @@ def trigger_gap(drift: Drift) -> str | None:
     return None
 
 
-async def hidden_gap(capture: Capture, drift: Drift, *, in_snapshot: bool) -> str | None:
+async def row_gap(capture: Capture, drift: Drift, *, in_snapshot: bool) -> str | None:
     """Find a reason that takes a look at the rows. Counts can be compared only in a snapshot."""
     reason = await _new_column_gap(capture, drift) or await _restored_twice(capture, drift)
     if in_snapshot:
@@ -228,8 +228,8 @@ async def hidden_gap(capture: Capture, drift: Drift, *, in_snapshot: bool) -> st
     return reason or await _crash_gap(capture, drift)
 
 
-async def start_again(capture: Capture, facts: Facts, *, in_snapshot: bool) -> None:
-    """Clear the evidence that has been judged."""
+async def clear_evidence(capture: Capture, facts: Facts, *, in_snapshot: bool) -> None:
+    """Delete the notes that have been judged, and arm the check for a crash."""
     if in_snapshot:
         await capture.run(f"DELETE FROM {capture.own('notes')}")
     if any(part.unlogged for part in facts.leaves.values()):
@@ -243,10 +243,9 @@ async def start_again(capture: Capture, facts: Facts, *, in_snapshot: bool) -> N
 async def has_evidence(capture: Capture, drift: Drift) -> bool:
     notes = capture.own("notes")
     # Asking for its size first takes no predicate lock, and spares most looks a transaction.
-    if await capture.connection.fetch(f"SELECT 1 WHERE pg_relation_size('{notes}') > 0"):
-        async with snapshot_read(capture.connection):
-            if await capture.connection.fetch(f"SELECT 1 FROM {notes} LIMIT 1"):
-                return True
+    has_pages = await capture.fetch(f"SELECT 1 WHERE pg_relation_size('{notes}') > 0")
+    if has_pages and await snapshot_fetch(capture.connection, f"SELECT 1 FROM {notes} LIMIT 1"):
+        return True
     return await _crash_gap(capture, drift) is not None
 
 
@@ -255,7 +254,7 @@ def rewritten(each: Field) -> str:
 
 
 async def suspects(capture: Capture, drift: Drift) -> list[Field]:
-    """List the columns whose values an ALTER .. TYPE may have changed, for `postgres_tally`.
+    """List the columns whose values an ALTER .. TYPE may have changed, for `scans`.
 
     The catalog does not keep its USING. It shows a new file and a changed entry for the column, as
     it does after a rename and a new column with a volatile default. Only a default, an index or a
@@ -265,9 +264,7 @@ async def suspects(capture: Capture, drift: Drift) -> list[Field]:
         return []
     if not drift.same_table or drift.old.format < FORMAT:  # no earlier entries to compare
         return drift.retyped
-    notes = await capture.connection.fetch(
-        f"SELECT kept FROM {capture.own('notes')} WHERE kept IS NOT NULL"
-    )
+    notes = await capture.fetch(f"SELECT kept FROM {capture.own('notes')} WHERE kept IS NOT NULL")
     before, now = drift.before.columns, drift.now.columns
     return [
         each
@@ -282,7 +279,7 @@ async def _new_column_gap(capture: Capture, drift: Drift) -> str | None:
 
     Without a USING, the table holds every row that the images since its addition have left.
     """
-    shape, fetch, fields = drift.shape, capture.connection.fetch, stored_fields(drift.shape)
+    shape, fields = drift.shape, stored_fields(drift.shape)
     if drift.old.inserts_only or not (drift.same_table and drift.rewritten):
         return None
     steady = [
@@ -293,7 +290,7 @@ async def _new_column_gap(capture: Capture, drift: Drift) -> str | None:
     key = shape.key_fields if set(shape.key_fields) <= set(steady) else []
     for added in (each for each in fields if each.slot not in drift.origins):
         images = f"{capture.changes} WHERE cardinality(_loose) >= {added.slot}"
-        if not await fetch(f"SELECT 1 FROM {images} LIMIT 1"):
+        if not await capture.has_images(f"cardinality(_loose) >= {added.slot}"):
             continue
         if not await readable(capture.connection, shape, shape.identity):
             return rewritten(added)
@@ -308,8 +305,8 @@ async def _new_column_gap(capture: Capture, drift: Drift) -> str | None:
             )
         yielding = giving_way(capture.own("give_way"), shape)
         try:
-            async with capture.connection.transaction(), _glance(capture, shape):
-                lost = await fetch(
+            async with capture.connection.transaction(), _reading_briefly(capture, shape):
+                lost = await capture.fetch(
                     f"SELECT {ours_printed} FROM {images} AND {yielding}"
                     f" GROUP BY {ours_printed} HAVING sum(_sign) > 0"
                     f" EXCEPT SELECT {', '.join(map(printed, theirs.values()))}"
@@ -329,7 +326,7 @@ async def _restored_twice(capture: Capture, drift: Drift) -> str | None:
     notes = capture.own("notes")
     if drift.same_table or all(slot == each.slot for slot, each in drift.origins.items()):
         return None
-    found = await capture.connection.fetch(
+    found = await capture.fetch(
         f"SELECT 1 FROM {notes} WHERE part IS NULL AND file IS NOT NULL"
         f" AND {drift.predating(notes)} LIMIT 1"
     )
@@ -337,7 +334,7 @@ async def _restored_twice(capture: Capture, drift: Drift) -> str | None:
 
 
 async def _noted_gap(capture: Capture) -> str | None:
-    found = await capture.connection.fetch(
+    found = await capture.fetch(
         f"""SELECT gap FROM {capture.own("notes")} WHERE gap IS NOT NULL OR CASE
             WHEN seen IS NOT NULL THEN seen <> (SELECT version FROM {capture.this_stream}) + (
                 SELECT coalesce(sum({COUNTED}), 0) FROM {capture.changes}
@@ -353,7 +350,7 @@ async def _partition_gap(capture: Capture, drift: Drift) -> str | None:
     if not drift.same_table or drift.shape.identity in now.leaves:
         return None
     gained, emptied, in_lost_files = Counter[str](), set[str](), Counter[str]()
-    for oid, file, net, truncated in await capture.connection.fetch(
+    for oid, file, net, truncated in await capture.fetch(
         f"SELECT part::text, file::text, sum(net), bool_or(emptied) FROM {capture.own('notes')}"
         " WHERE part IS NOT NULL GROUP BY part, file"
     ):
@@ -372,10 +369,10 @@ async def _partition_gap(capture: Capture, drift: Drift) -> str | None:
         uncountable = in_lost_files.get(oid) == 0 and not inserts_only
         if uncountable or (oid in unguarded and oid not in emptied):
             return f"its partition {name} was truncated or rewritten without being captured"
-        async with _glance(capture, drift.shape):
+        async with _reading_briefly(capture, drift.shape):
             if (rows := await readable(capture.connection, drift.shape, oid)) is None:
                 return f"the warehouse's role cannot read all rows of its new partition {name}"
-            [(count,)] = await capture.connection.fetch(
+            [(count,)] = await capture.fetch(
                 f"SELECT count(*) FROM (SELECT FROM {rows} LIMIT {max(expected, 0) + 1}) AS r"
                 f" WHERE {giving_way(capture.own('give_way'), drift.shape)}"
             )
@@ -385,16 +382,16 @@ async def _partition_gap(capture: Capture, drift: Drift) -> str | None:
 
 
 async def _crash_gap(capture: Capture, drift: Drift) -> str | None:
-    """A crash empties every unlogged table, so it empties one of ours too."""
+    """A crash empties every unlogged table, so an empty canary table of ours shows one."""
     watched = drift.same_table and drift.old.format == FORMAT and not drift.old.inserts_only
     if watched and any(part.unlogged for part in drift.before.leaves.values()):
-        alive = await capture.connection.fetch(f"SELECT 1 FROM {capture.own('canary')}")
+        alive = await capture.fetch(f"SELECT 1 FROM {capture.own('canary')}")
         return None if alive else "its table is unlogged, and a crash or a failover emptied it"
     return None
 
 
 @asynccontextmanager
-async def _glance(capture: Capture, shape: Shape) -> AsyncIterator[None]:
+async def _reading_briefly(capture: Capture, shape: Shape) -> AsyncIterator[None]:
     """Read the table in a block, and keep no lock on it afterwards."""
     await capture.run("SAVEPOINT headrace_glance")
     async with reading(capture.connection, shape):

@@ -5,22 +5,20 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import replace
 
-from engine.executors.postgres.capture import attach, follow, idle, lifecycle, retyping
-from engine.executors.postgres.capture.checksums import scans
+from engine.executors.postgres.capture import attach, follow, idle, lifecycle, retyping, scans
 from engine.executors.postgres.capture.hidden_reads import PostgresHiddenReads
 from engine.executors.postgres.capture.objects import PostgresCapture
-from engine.executors.postgres.capture.signals import PostgresSignals
+from engine.executors.postgres.capture.triggers import SEQUENCE
 from engine.language.syntax.lexer import Token
-from engine.model.errors import HeadraceError, WarehouseError
+from engine.model.errors import HeadraceError
 from engine.model.names import TableName
 from engine.model.results import Finding
 from engine.model.streams import StreamDef
-from engine.streams import backend, directory, registry
-from engine.streams.backend import Finish, StreamBackend
-from engine.streams.capture import PATIENCE
+from engine.streams import backend, registry
+from engine.streams.backend import StreamBackend
 from engine.streams.layout import Layout
 from engine.streams.registry import Entry
-from engine.streams.starting import Start
+from engine.streams.signals import Signals
 from engine.streams.survey import Survey, find_table
 
 _DEFINITIONS = """
@@ -44,6 +42,35 @@ _END_SILENT = """
     AND state = 'active' AND wait_event = 'ClientRead'
     AND query_start < clock_timestamp() - $2::int * interval '1 second'
 """
+_DRAWN = "last_value + is_called::int"
+# A transaction that has drawn a number holds a lock on the sequence until it ends.
+_WRITERS = f"""
+    SELECT EXISTS (
+        SELECT FROM pg_locks WHERE relation = '{SEQUENCE}'::regclass AND mode = 'RowExclusiveLock'
+        AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))
+"""
+
+
+class PostgresSignals(Signals):
+    #: The snapshot at the last poll, while a writer may have yet to commit.
+    _unsettled: str | None = None
+
+    async def _anything_committed(self) -> bool:
+        """The sequence moves at the write, and the snapshot when any transaction ends."""
+        if self._version is not None and self._unsettled is None:
+            # The usual case. A count of rows takes one round trip, where a fetch takes two.
+            moved = f"SELECT FROM {SEQUENCE} WHERE {_DRAWN} <> {self._version}"
+            if not await self._connection.execute(moved):
+                return False
+        [(drawn, snapshot)] = await self._connection.fetch(
+            f"SELECT {_DRAWN}, pg_current_snapshot()::text FROM {SEQUENCE}"
+        )
+        if drawn == self._version and self._unsettled == snapshot:
+            return False
+        # While the sequence moves there will be another poll, so pg_locks is spared.
+        writing = drawn != self._version or (await self._connection.fetch(_WRITERS))[0][0]
+        self._version, self._unsettled = drawn, snapshot if writing else None
+        return True
 
 
 class PostgresStreams(StreamBackend[PostgresCapture]):
@@ -55,39 +82,12 @@ class PostgresStreams(StreamBackend[PostgresCapture]):
     definitions = _DEFINITIONS
     reads_in_snapshot = follows_first = True
 
-    async def survey(self, capture: PostgresCapture, layout: Layout) -> Survey:
-        return await follow.survey(capture, layout)
-
-    async def examine(self, capture: PostgresCapture, layout: Layout) -> Survey:
-        return await follow.examine(capture, layout)
-
-    async def follow(self, capture: PostgresCapture, layout: Layout, seconds: float) -> Survey:
-        return await follow.follow(capture, layout, seconds)
-
-    async def accept_gap(self, capture: PostgresCapture, name: str) -> None:
-        await follow.accept_gap(capture, name, PATIENCE)
-
-    async def start(
-        self,
-        capture: PostgresCapture,
-        layout: Layout,
-        old: Layout | None,
-        start: Start,
-        *,
-        initial_rows: bool,
-    ) -> Finish:
-        return await lifecycle.begin(capture, layout, old, start, initial_rows=initial_rows)
-
-    async def drop(self, capture: PostgresCapture, layout: Layout) -> int:
-        try:
-            await capture.run(f"DROP VIEW IF EXISTS {layout.view.sql}")
-        except WarehouseError as error:
-            # The hint is CASCADE, which DROP STREAM does not take.
-            error.message = error.message.partition("\nHINT")[0]
-            raise
-        discarded = await lifecycle.drop(capture)
-        await directory.drop(capture)
-        return discarded
+    survey = staticmethod(follow.survey)
+    examine = staticmethod(follow.examine)
+    accept_gap = staticmethod(follow.accept_gap)
+    follow = staticmethod(follow.follow)
+    start = staticmethod(lifecycle.create)
+    drop = staticmethod(lifecycle.drop)
 
     async def settle(self, capture: PostgresCapture, name: str) -> str | None:
         if (layout := (await registry.get(capture, name)).layout).interrupted:
@@ -143,7 +143,7 @@ class PostgresStreams(StreamBackend[PostgresCapture]):
     def around(
         self, tokens: Sequence[Token], read: list[StreamDef], changed: Sequence[Entry]
     ) -> AbstractAsyncContextManager[None]:
-        return retyping.witnessing(tokens, self.connection, changed)
+        return retyping.noting_kept_values(tokens, self.connection, changed)
 
 
 async def _warnings(entry: registry.Entry) -> list[str]:

@@ -136,7 +136,7 @@ class Formula:
 
 @dataclass(frozen=True, slots=True)
 class Facts:
-    """The catalog at one look. Tables and triggers are listed by OID, and columns by slot."""
+    """What the catalog says of a table. Tables and triggers go by OID, and columns by slot."""
 
     #: Identifies the stream's own change table, so it differs once the database is restored.
     origin: str | None
@@ -180,7 +180,7 @@ class Facts:
 
 
 class Share(NamedTuple):
-    """How a column counts in the sums of `postgres_subsets`."""
+    """How a column counts in the sums of `checksums.subsets`."""
 
     #: Differs from column to column, and unlike a slot stays the same through a restore.
     seed: int
@@ -245,13 +245,11 @@ async def inspect(
     return Shape(TableName(name, schema), oid, fields, tuple(key or ()), details)
 
 
+_parse_facts = lru_cache(maxsize=8)(_FACTS.validate_json)  # a view asks once for each column
+
+
 def facts_of(shape: Shape) -> Facts:
-    return _parsed(shape.details[0])
-
-
-@lru_cache(maxsize=8)  # a view asks once for each of its columns
-def _parsed(text: str) -> Facts:
-    return _FACTS.validate_json(text)
+    return _parse_facts(shape.details[0])
 
 
 def progress_of(layout: Layout) -> Progress:
@@ -310,7 +308,6 @@ def rows_of(part: str, table: str) -> str:
 
 async def readable(connection: Connection, shape: Shape, part: str) -> str | None:
     """Give what `rows_of` gives for one of a table's partitions."""
-    [(rows,)] = await connection.fetch(
-        f"SELECT {rows_of(f'{part}::oid', f'{shape.identity}::oid')}"
-    )
+    source = rows_of(f"{part}::oid", f"{shape.identity}::oid")
+    [(rows,)] = await connection.fetch(f"SELECT {source}")
     return None if rows is None else str(rows)

@@ -8,8 +8,9 @@ time that does not depend on the backlog, and is left for later if it would have
 
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 
-from engine.executors.postgres.capture import attach, audit, images
+from engine.executors.postgres.capture import attach, audit, images, scans
 from engine.executors.postgres.capture.audit import Drift
 from engine.executors.postgres.capture.catalog import (
     facts_of,
@@ -18,19 +19,18 @@ from engine.executors.postgres.capture.catalog import (
     stored_fields,
     with_progress,
 )
-from engine.executors.postgres.capture.checksums import scans
-from engine.executors.postgres.capture.checksums.verdict import seeks_replicas
-from engine.executors.postgres.capture.locks import await_turn, may_block_writers, unless_in_use
+from engine.executors.postgres.capture.locks import may_block_writers, wait_for_holders
 from engine.executors.postgres.capture.objects import PostgresCapture, unfinished
+from engine.executors.postgres.capture.verdict import seeks_replicas
 from engine.executors.postgres.capture.views import define_formulas
 from engine.streams import registry
-from engine.streams.capture import snapshot_read
+from engine.streams.capture import PATIENCE, snapshot_read, unless_in_use
 from engine.streams.layout import FORMAT, UNFINISHED, Layout, Shape
 from engine.streams.survey import Survey, find_table
 from engine.streams.view import create_view
 
 _LOOKS = 3
-_CONVERTED_IN_A_MOMENT = 10_000
+_SMALL_BACKLOG = 10_000
 
 
 async def survey(capture: PostgresCapture, layout: Layout) -> Survey:
@@ -42,8 +42,8 @@ async def survey(capture: PostgresCapture, layout: Layout) -> Survey:
     behind = found.behind or drift.reshaped or not attach.is_whole(layout, found.shape)
     if layout.as_text and not behind:
         async with snapshot_read(capture.connection):
-            behind = not await capture.connection.fetch(f"SELECT 1 FROM {capture.changes} LIMIT 1")
-    return found._replace(behind=behind, gap=audit.plain_gap(capture, drift))
+            behind = not await capture.has_images()
+    return found._replace(behind=behind, gap=audit.catalog_gap(capture, drift))
 
 
 async def examine(capture: PostgresCapture, layout: Layout) -> Survey:
@@ -59,7 +59,7 @@ async def examine(capture: PostgresCapture, layout: Layout) -> Survey:
         gap = recorded.gap or found.gap
         if found.shape and not gap and recorded.format == FORMAT:
             drift, in_snapshot = Drift(recorded, found.shape), await capture.sees_snapshot()
-            gap = await audit.hidden_gap(capture, drift, in_snapshot=in_snapshot)
+            gap = await audit.row_gap(capture, drift, in_snapshot=in_snapshot)
         return found._replace(gap=gap)
 
     with unless_in_use():
@@ -84,22 +84,22 @@ async def follow(capture: PostgresCapture, layout: Layout, seconds: float) -> Su
     if layout.format < FORMAT and layout.as_text and not capture.connection.in_transaction:
         await _stop_typed_writes(capture, seconds)
     if found.behind:
-        await capture.reshaping(lambda: _present(capture, name), seconds, snapshot=True)
+        await capture.reshaping(lambda: _convert(capture, name), seconds, snapshot=True)
     if may_block and not attach.is_whole(layout, found.shape):
         await capture.reshaping(lambda: _settle(capture, name), seconds)
     elif may_block and await _is_owner(capture):
         with unless_in_use():
             if audits and not found.behind:
-                await capture.reshaping(lambda: _present(capture, name), 0, snapshot=True)
+                await capture.reshaping(lambda: _convert(capture, name), 0, snapshot=True)
             await capture.reshaping(lambda: _settle(capture, name), 0)
     return found
 
 
-async def accept_gap(capture: PostgresCapture, name: str, seconds: float) -> None:
+async def accept_gap(capture: PostgresCapture, name: str) -> None:
     """Accept what has happened so far, whether or not it has been recorded."""
 
     async def work() -> None:
-        await _present(capture, name)
+        await _convert(capture, name)
         layout = (await registry.get(capture, name)).layout
         layout = await scans.forget(capture, layout)
         await registry.save(capture, replace(layout, interrupted=False, gap=None))
@@ -107,11 +107,11 @@ async def accept_gap(capture: PostgresCapture, name: str, seconds: float) -> Non
     entry = await registry.get(capture, name)
     if entry.upto == UNFINISHED:
         raise unfinished()
-    await follow(capture, entry.layout, seconds)
-    await capture.reshaping(work, seconds, snapshot=True)
+    await follow(capture, entry.layout, PATIENCE)
+    await capture.reshaping(work, PATIENCE, snapshot=True)
 
 
-async def show(capture: PostgresCapture, layout: Layout) -> None:
+async def define_view(capture: PostgresCapture, layout: Layout) -> None:
     await define_formulas(capture, layout)
     await create_view(capture, layout)
 
@@ -136,12 +136,8 @@ async def _needs_audit(capture: PostgresCapture, layout: Layout, found: Survey) 
 
 async def _is_owner(capture: PostgresCapture) -> bool:
     """Another role, such as a worker's, may consume the stream but cannot change its objects."""
-    return bool(
-        await capture.connection.fetch(
-            "SELECT 1 FROM pg_class WHERE oid = to_regclass($1) AND pg_has_role(relowner, 'USAGE')",
-            capture.changes,
-        )
-    )
+    owned = "SELECT 1 FROM pg_class WHERE oid = to_regclass($1) AND pg_has_role(relowner, 'USAGE')"
+    return bool(await capture.fetch(owned, capture.changes))
 
 
 async def _would_prolong_a_lock(capture: PostgresCapture, layout: Layout, shape: Shape) -> bool:
@@ -151,8 +147,8 @@ async def _would_prolong_a_lock(capture: PostgresCapture, layout: Layout, shape:
     """
     if not capture.connection.in_transaction or Drift(layout, shape).retyped:
         return False
-    beyond = f"SELECT 1 FROM {capture.changes} OFFSET {_CONVERTED_IN_A_MOMENT} LIMIT 1"
-    return bool(await capture.connection.fetch(beyond))
+    beyond = f"SELECT 1 FROM {capture.changes} OFFSET {_SMALL_BACKLOG} LIMIT 1"
+    return bool(await capture.fetch(beyond))
 
 
 async def _leave_old_table(capture: PostgresCapture, name: str) -> None:
@@ -165,17 +161,16 @@ async def _leave_old_table(capture: PostgresCapture, name: str) -> None:
 
 async def _stop_typed_writes(capture: PostgresCapture, seconds: float) -> None:
     """Format 1's triggers wrote a column that showed as text to a text column, which now goes."""
-    connection = capture.connection
     await capture.run(
         f"CREATE OR REPLACE FUNCTION {capture.own('fits')}(oid) RETURNS boolean LANGUAGE sql"
         " IMMUTABLE AS 'SELECT false'"
     )
-    await capture.reshaping(
-        lambda: await_turn(connection, [capture.changes], readers=False), seconds
-    )
+    writers_end = partial(wait_for_holders, capture.connection, [capture.changes], readers=False)
+    await capture.reshaping(writers_end, seconds)
 
 
-async def _present(capture: PostgresCapture, name: str) -> None:
+async def _convert(capture: PostgresCapture, name: str) -> None:
+    """The first transaction: record any gap, convert the images and replace the view."""
     old = (await registry.hold(capture, name)).layout
     found = await survey(capture, old)
     if found.shape is None or (not found.attached and facts_of(found.shape).triggers):
@@ -185,10 +180,9 @@ async def _present(capture: PostgresCapture, name: str) -> None:
         await attach.create_helpers(capture)
     layout = found.applied_to(old)
     if not layout.interrupted:
-        gap = await audit.hidden_gap(capture, drift, in_snapshot=in_snapshot)
-        layout = layout.with_gap(gap) if gap else layout
+        layout = layout.with_gap(await audit.row_gap(capture, drift, in_snapshot=in_snapshot))
     suspects = await audit.suspects(capture, drift)
-    await audit.start_again(capture, drift.now, in_snapshot=in_snapshot)
+    await audit.clear_evidence(capture, drift.now, in_snapshot=in_snapshot)
     facts = drift.now
     progress = replace(progress_of(old), settled=False, audited=seeks_replicas(old))
     if not in_snapshot and found.shape.identity not in facts.leaves:  # partitions are uncounted
@@ -199,18 +193,18 @@ async def _present(capture: PostgresCapture, name: str) -> None:
         renamed = {origin.name: names[slot] for slot, origin in drift.origins.items()}
         async with capture.without_view(old, renamed):
             layout = await images.convert(capture, drift, layout.following(renamed))
-            await show(capture, layout)
+            await define_view(capture, layout)
         layout = await scans.carry(capture, drift, layout, suspects)
     await registry.save(capture, layout)
 
 
 async def _settle(capture: PostgresCapture, name: str) -> None:
+    """The second transaction: change the triggers and the change table's columns."""
     layout = (await registry.hold(capture, name)).layout
     shape = (await _find(capture, layout)).shape
     if shape is None or (drift := Drift(layout, shape)).reshaped:
         return
-    if gap := audit.trigger_gap(drift):
-        layout = layout.with_gap(gap)
+    layout = layout.with_gap(audit.trigger_gap(drift))
     fields, present = stored_fields(shape), await images.columns_of(capture)
     wanted = {each.column: each.type for each in fields}
     edits = [f"DROP {column}" for column, kind in present.items() if wanted.get(column) != kind]
@@ -226,11 +220,11 @@ async def _settle(capture: PostgresCapture, name: str) -> None:
     )
     async with capture.without_view(layout, {}) if edits else nullcontext():
         if edits:
-            await await_turn(capture.connection, [capture.changes], readers=True)
+            await wait_for_holders(capture.connection, [capture.changes], readers=True)
         # In the order in which a writer locks them: the table, then the change table.
         layout = await attach.place_triggers(capture, layout, shape)
         if edits:
             await capture.run(f"ALTER TABLE {capture.changes} {', '.join(edits)}")
-            await show(capture, layout)
+            await define_view(capture, layout)
     await capture.attach(layout)
     await registry.save(capture, layout)

@@ -5,11 +5,7 @@ Code that commits cannot be undone afterwards, so there the stream's view stops 
 
 import json
 from collections.abc import AsyncIterator, Collection, Iterator, Sequence
-from contextlib import (
-    asynccontextmanager,
-    contextmanager,
-    suppress,
-)
+from contextlib import asynccontextmanager, contextmanager, suppress
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -17,11 +13,7 @@ from engine.executors.postgres.capture.objects import READS_NO_STREAM, REFUSED_R
 from engine.language.syntax.lexer import Token
 from engine.model.errors import HeadraceError, WarehouseError
 from engine.model.streams import StreamDef
-from engine.streams.hidden_reads import HiddenReads
-from engine.streams.indirect import (
-    Code,
-    unconsumed,
-)
+from engine.streams.hidden_reads import Code, HiddenReads, unconsumed
 from engine.streams.layout import stream_id
 from engine.warehouse.connection import Connection
 

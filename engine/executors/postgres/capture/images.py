@@ -19,7 +19,7 @@ from engine.executors.postgres.capture.triggers import SEQUENCE, printed
 from engine.model.errors import WarehouseError
 from engine.model.names import quote
 from engine.streams.capture import Capture
-from engine.streams.layout import Field, Layout
+from engine.streams.layout import Field, Layout, source_columns
 
 # A partitioned table has no fillers of its own. A rewrite clears them, and then a constant
 # default is the best guess.
@@ -37,7 +37,7 @@ _AROUND_A_RESTORE = "its table's columns changed around a restore, so values may
 
 async def columns_of(capture: Capture) -> dict[str, str]:
     """Give the types of the change table's columns for images."""
-    rows = await capture.connection.fetch(
+    rows = await capture.fetch(
         "SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute"
         " WHERE attrelid = $1::text::regclass AND attname ~ '^c[0-9]+$'",
         capture.changes,
@@ -46,15 +46,13 @@ async def columns_of(capture: Capture) -> dict[str, str]:
 
 
 async def last_number(capture: Capture) -> int:
-    [(number,)] = await capture.connection.fetch(
-        f"SELECT CASE WHEN is_called THEN last_value ELSE 0 END FROM {SEQUENCE}"
-    )
-    return int(number)
+    last = f"SELECT CASE WHEN is_called THEN last_value ELSE 0 END FROM {SEQUENCE}"
+    return await capture.fetch_int(last)
 
 
 async def fillers_of(capture: Capture, drift: Drift) -> dict[str, str]:
     """Give, by name, SQL for a column's value in the rows that are older than it, unless NULL."""
-    found = await capture.connection.fetch(
+    found = await capture.fetch(
         _FILLERS, list(drift.now.leaves), drift.shape.identity, bool(drift.refiled)
     )
     return {name: value for name, value, _ in found}
@@ -73,7 +71,7 @@ async def convert(capture: Capture, drift: Drift, layout: Layout) -> Layout:
 
 async def _rewrite(capture: Capture, drift: Drift, layout: Layout, *, check_all: bool) -> Layout:
     """Give the layout with the slots that must show as text, because some value does not fit."""
-    if not await capture.connection.fetch(f"SELECT 1 FROM {capture.changes} LIMIT 1"):
+    if not await capture.has_images():
         return replace(layout, as_text=())
     misnumbered = drift.predating(capture.changes)
     if drift.restored and await _is_ambiguous(capture, drift, misnumbered):
@@ -108,12 +106,8 @@ async def _is_ambiguous(capture: Capture, drift: Drift, misnumbered: str) -> boo
     if carried == len(drift.shape.fields):
         return False
     last = max((each.slot for each in before), default=0)
-    return carried < len(before) or bool(
-        await capture.connection.fetch(
-            f"SELECT 1 FROM {capture.changes} WHERE {misnumbered}"
-            f" AND num_nonnulls(VARIADIC _loose[{last + 1}:]) > 0 LIMIT 1"
-        )
-    )
+    has_later_slots = f"{misnumbered} AND num_nonnulls(VARIADIC _loose[{last + 1}:]) > 0"
+    return carried < len(before) or await capture.has_images(has_later_slots)
 
 
 async def _texts(capture: Capture, drift: Drift, misnumbered: str) -> dict[Field, str]:
@@ -140,9 +134,8 @@ async def _fitted(capture: Capture, drift: Drift, each: Field, text: str) -> str
     for candidate in candidates:
         try:
             async with capture.connection.transaction():
-                await capture.run(
-                    f"SELECT count(({candidate})::{each.type}) FROM {capture.changes}"
-                )
+                casts = f"SELECT count(({candidate})::{each.type}) FROM {capture.changes}"
+                await capture.run(casts)
         except WarehouseError as error:
             if not (error.code or "").startswith(NO_SUCH_CAST):
                 raise
@@ -158,10 +151,8 @@ def _before_retyping(drift: Drift) -> str:
 def _usable_key(drift: Drift, layout: Layout) -> list[Field]:
     key = layout.key_fields
     stored = stored_fields(layout.shape)
-    usable = all(
-        f.slot in drift.origins and f.slot not in layout.as_text and f in stored for f in key
-    )
-    return key if usable else []
+    typed = drift.origins.keys() - layout.as_text
+    return key if all(f.slot in typed and f in stored for f in key) else []
 
 
 def _given_by_rewrite(drift: Drift, layout: Layout, misnumbered: str) -> dict[Field, str]:
@@ -215,7 +206,7 @@ async def _restate(
         nearby = "true"
         if key:  # lets the table's index find the rows
             nearby = (
-                f"({', '.join(f'r.{quote(f.name)}' for f in key)}) IN"
+                f"({source_columns(key, 'r.')}) IN"
                 f" (SELECT {', '.join(f'{f.column}::{f.type}' for f in key)} FROM {images})"
             )
         others = [f.column for f in values if f != each] + [f"early{f.slot}" for f in unknown]

@@ -10,8 +10,8 @@ from functools import partial
 
 import anyio
 
-from engine.executors.postgres.capture import attach
-from engine.executors.postgres.capture.audit import start_again
+from engine.executors.postgres.capture import attach, scans
+from engine.executors.postgres.capture.audit import clear_evidence
 from engine.executors.postgres.capture.catalog import (
     Progress,
     facts_of,
@@ -19,9 +19,8 @@ from engine.executors.postgres.capture.catalog import (
     recording,
     stored_fields,
 )
-from engine.executors.postgres.capture.checksums import scans
-from engine.executors.postgres.capture.follow import follow, show, survey
-from engine.executors.postgres.capture.locks import await_turn
+from engine.executors.postgres.capture.follow import define_view, follow, survey
+from engine.executors.postgres.capture.locks import wait_for_holders
 from engine.executors.postgres.capture.objects import PostgresCapture, unfinished
 from engine.executors.postgres.capture.views import drop_formulas
 from engine.model.errors import HeadraceError, WarehouseError
@@ -42,7 +41,7 @@ _FLUSH_STATISTICS = """DO $$ BEGIN
 END $$"""
 
 
-async def begin(
+async def create(
     capture: PostgresCapture,
     layout: Layout,
     old: Layout | None,
@@ -50,7 +49,7 @@ async def begin(
     *,
     initial_rows: bool,
 ) -> Finish:
-    connection, shape, past = capture.connection, layout.shape, _past(capture)
+    connection, shape, past = capture.connection, layout.shape, capture.past()
     facts, slots = facts_of(shape), tuple(each.slot for each in stored_fields(shape))
     checked_columns(layout)
     if advice := await attach.hidden_rows(connection, shape):
@@ -69,15 +68,14 @@ async def begin(
         await capture.run(f"DROP TABLE IF EXISTS {past.changes}")
         await attach.create_helpers(capture)
         if old:
-            await await_turn(connection, [capture.changes], readers=True)
+            await wait_for_holders(connection, [capture.changes], readers=True)
         layout = await attach.place_triggers(capture, layout, shape)
         if old:  # its successor may start from its changes
-            await capture.run(
-                f"ALTER TABLE {capture.changes} RENAME TO {past.own_name('changes').name}"
-            )
+            aside = past.own_name("changes").name
+            await capture.run(f"ALTER TABLE {capture.changes} RENAME TO {aside}")
         await capture.create_changes(layout)
-        await start_again(capture, facts, in_snapshot=False)
-        await show(capture, layout)
+        await clear_evidence(capture, facts, in_snapshot=False)
+        await define_view(capture, layout)
     if (latest := await capture.inspect(shape.table)) is None:
         raise in_use()
     facts = replace(facts_of(layout.shape), origin=facts_of(latest).origin)
@@ -88,23 +86,25 @@ async def begin(
     return partial(_finish, capture, layout.name, old, start, initial_rows)
 
 
-async def drop(capture: PostgresCapture) -> int:
-    """Remove all but the view, and give the number of changes that are discarded."""
+async def drop(capture: PostgresCapture, layout: Layout) -> int:
+    try:
+        await capture.run(f"DROP VIEW IF EXISTS {layout.view.sql}")
+    except WarehouseError as error:
+        # The hint is CASCADE, which DROP STREAM does not take.
+        error.message = error.message.partition("\nHINT")[0]
+        raise
     waiting, own = await capture.count(), capture.own
     await drop_formulas(capture)
-    await await_turn(capture.connection, [capture.changes], readers=True)
+    await wait_for_holders(capture.connection, [capture.changes], readers=True)
     await capture.detach()
     await capture.run(
-        f"DROP TABLE IF EXISTS {capture.changes}, {_past(capture).changes}, {own('notes')},"
+        f"DROP TABLE IF EXISTS {capture.changes}, {capture.past().changes}, {own('notes')},"
         f" {own('canary')}, {own('tally')};"
         f" DROP FUNCTION IF EXISTS {own('give_way')}, {own('digest')};"
         f" DELETE FROM {capture.this_stream}"
     )
+    await directory.drop(capture)
     return waiting
-
-
-def _past(capture: PostgresCapture) -> PostgresCapture:
-    return PostgresCapture(capture.connection, f"{capture.id}_past")
 
 
 async def _await_owner(capture: PostgresCapture, layout: Layout, *, replacing: bool) -> Finish:
@@ -151,7 +151,7 @@ async def _finish(
 async def _fill(
     capture: PostgresCapture, name: str, old: Layout | None, start: Start, initial_rows: bool
 ) -> int:
-    entry, past = await registry.hold(capture, name), _past(capture)
+    entry, past = await registry.hold(capture, name), capture.past()
     if entry.upto != UNFINISHED:
         raise HeadraceError(f'stream "{name}" was replaced by someone else meanwhile.')
     layout = replace(entry.layout, interrupted=False, gap=None)
@@ -175,7 +175,7 @@ async def _fill(
     await fill_from(capture, layout, origin)
     await capture.run(_FLUSH_STATISTICS)
     if source and not layout.inserts_only:
-        # A replaced stream has left its tally to its successor.
+        # A replaced stream's tally is still under the id that its successor now has.
         owner = PostgresCapture(capture.connection, source.capture.id.removesuffix("_past"))
         left_out = f"{source.capture.changes} WHERE NOT ({origin.where})"
         await scans.inherit(capture, name, owner, source.layout, left_out)
@@ -190,6 +190,4 @@ async def _fill(
 async def _abandon(capture: PostgresCapture, name: str) -> None:
     entry = await registry.hold(capture, name)
     if entry.upto == UNFINISHED:
-        await capture.run(f"DROP VIEW {entry.layout.view.sql}")
-        await drop(capture)
-        await directory.drop(capture)
+        await drop(capture, entry.layout)

@@ -34,7 +34,7 @@ _LOCKS_HERE = """pg_locks WHERE locktype = 'relation'
 _HELD_ALONE = f"{_LOCKS_HERE} AND pid = pg_backend_pid() AND mode = 'AccessExclusiveLock'"
 _MARK = 0x68647263
 #: Marks a transaction that only scans, and gives way. Waiting for its end could take minutes, so
-#: `await_turn` does not.
+#: `wait_for_holders` does not.
 WILL_GIVE_WAY = f"pg_try_advisory_xact_lock_shared({_MARK}, {_MARK})"
 _HOLDERS = f"""
     SELECT virtualtransaction FROM {_LOCKS_HERE} AND pid IS DISTINCT FROM pg_backend_pid()
@@ -60,7 +60,7 @@ GIVE_WAY = f"""
 """
 
 
-async def patiently(
+async def retrying(
     connection: Connection, work: Callable[[], Awaitable[T]], seconds: float, *, snapshot: bool
 ) -> T:
     """Do `work` atomically, again and again for `seconds` while it has to give way."""
@@ -95,7 +95,7 @@ async def settings(connection: Connection, values: Mapping[str, str]) -> AsyncIt
     await connection.fetch(change, list(values), [row[0] for row in before])
 
 
-async def await_turn(connection: Connection, tables: Iterable[str], *, readers: bool) -> None:
+async def wait_for_holders(connection: Connection, tables: Iterable[str], *, readers: bool) -> None:
     """Wait, outside the lock queue, for the tables' present writers and perhaps readers to end.
 
     A table is given by its name or its OID.
@@ -137,16 +137,6 @@ async def reading(connection: Connection, shape: Shape) -> AsyncIterator[None]:
         if not unchanged:
             raise in_use()
         yield
-
-
-@contextmanager
-def unless_in_use() -> Iterator[None]:
-    """Leave a block's work for later if it had to give way."""
-    try:
-        yield
-    except WarehouseError as error:
-        if error.code != LOCK_TIMED_OUT:
-            raise
 
 
 @contextmanager

@@ -3,13 +3,23 @@
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
+from typing import Self
 
 from engine.executors.postgres.capture import attach, catalog, locks, triggers, views
 from engine.executors.postgres.capture.audit import CLAIMED
 from engine.model.errors import HeadraceError, WarehouseError
 from engine.model.names import TableName, quote
-from engine.streams.capture import AtomicCapture, Capture, T
-from engine.streams.layout import COUNTED, HEAD, SEED, UNFINISHED, Field, Layout, Shape
+from engine.streams.capture import AtomicCapture, T
+from engine.streams.layout import (
+    COUNTED,
+    HEAD,
+    SEED,
+    UNFINISHED,
+    Field,
+    Layout,
+    Shape,
+    image_columns,
+)
 from engine.warehouse.connection import LOCK_TIMED_OUT
 
 #: A stream's view fails in a statement that ends with this. The error quotes `REFUSED_READ` and
@@ -49,7 +59,7 @@ class PostgresCapture(AtomicCapture):
         return await self._exists(self.registry)
 
     async def place_view(self, view: TableName) -> TableName:
-        [(current,)] = await self.connection.fetch("SELECT current_schema()")
+        [(current,)] = await self.fetch("SELECT current_schema()")
         placed = TableName(view.name, view.schema or current or "public")
         if len(view.name.encode()) > 63:
             raise HeadraceError("on PostgreSQL a stream's name has at most 63 bytes.")
@@ -61,8 +71,8 @@ class PostgresCapture(AtomicCapture):
         return await catalog.inspect(self.connection, table, self.changes, self.own("capture"))
 
     async def locate(self, layout: Layout) -> tuple[TableName | None, bool]:
-        """Any trigger for writes marks the table. `postgres_audit` asks if they are all there."""
-        [(name, schema, has_view)] = await self.connection.fetch(
+        """Any trigger for writes marks the table. `audit` asks if they are all there."""
+        [(name, schema, has_view)] = await self.fetch(
             f"SELECT holder.*, to_regclass($3) IS NOT NULL"
             f" FROM (SELECT) AS one LEFT JOIN ({_HOLDER}) AS holder ON true",
             *(self.own("capture"), layout.shape.identity, layout.view.sql),
@@ -72,10 +82,10 @@ class PostgresCapture(AtomicCapture):
     async def reshaping(
         self, work: Callable[[], Awaitable[T]], seconds: float, *, snapshot: bool = False
     ) -> T:
-        return await locks.patiently(self.connection, work, seconds, snapshot=snapshot)
+        return await locks.retrying(self.connection, work, seconds, snapshot=snapshot)
 
     async def sees_snapshot(self) -> bool:
-        [(level,)] = await self.connection.fetch("SHOW transaction_isolation")
+        [(level,)] = await self.fetch("SHOW transaction_isolation")
         return self.connection.in_transaction and not level.endswith("committed")
 
     async def lock(self, table: str, *, exclusive: bool) -> None:
@@ -84,7 +94,7 @@ class PostgresCapture(AtomicCapture):
             await self.run(f"LOCK {table}")
 
     async def lock_entry(self) -> bool:
-        """An UPDATE would change the row's `xmin`, which `postgres_idle` takes for a change."""
+        """An UPDATE would change the row's `xmin`, which `idle` takes for a change."""
         return bool(await self.connection.execute(f"SELECT FROM {self.this_stream} FOR UPDATE"))
 
     async def create_changes(self, layout: Layout) -> None:
@@ -111,9 +121,7 @@ class PostgresCapture(AtomicCapture):
             )
         return count or 0
 
-    async def copy_changes(
-        self, source: Capture, theirs: Layout, layout: Layout, where: str
-    ) -> None:
+    async def copy_changes(self, source: Self, theirs: Layout, layout: Layout, where: str) -> None:
         """The other stream's table may lack some columns yet, so values go through `value`."""
         fields = catalog.stored_fields(layout.shape)
         await self.run(
@@ -123,7 +131,12 @@ class PostgresCapture(AtomicCapture):
         )
 
     async def attach(self, layout: Layout) -> None:
-        await attach.write_capture(self, layout)
+        """Rewrite the triggers' function, which takes no lock on the table."""
+        await self.run(
+            f"CREATE OR REPLACE FUNCTION {self.own('has_columns')}(oid, text) RETURNS boolean"
+            f" LANGUAGE sql IMMUTABLE AS {self.connection.literal(triggers.HAS_COLUMNS)}"
+        )
+        await attach.write_function(self, triggers.capture_body(self, layout))
 
     async def detach(self) -> None:
         await attach.remove_triggers(self)
@@ -172,7 +185,7 @@ class PostgresCapture(AtomicCapture):
         )
 
     async def tidy(self, over_bytes: int) -> None:
-        [(worthwhile,)] = await self.connection.fetch(
+        [(worthwhile,)] = await self.fetch(
             f"SELECT CASE WHEN pg_relation_size($1::text) > {over_bytes}"
             f" THEN NOT EXISTS (SELECT FROM {self.changes}) END",
             self.changes,
@@ -200,7 +213,7 @@ class PostgresCapture(AtomicCapture):
         return f'ROW({", ".join(exact)})::text COLLATE "C"'
 
     def digest(self, fields: Sequence[Field]) -> str:
-        row = f"ROW({', '.join(each.column for each in fields)})"
+        row = f"ROW({image_columns(fields)})"
         if all(_PRINTED_ALIKE.fullmatch(each.type) for each in fields):
             return f"md5({row}::text)"
         return f"{self.own('digest')}({row})"
@@ -209,7 +222,5 @@ class PostgresCapture(AtomicCapture):
         return f"timestamptz 'epoch' + {instant} * interval '1 microsecond'"
 
     async def _exists(self, relation: str) -> bool:
-        found = await self.connection.fetch(
-            f"SELECT to_regclass({self.connection.literal(relation)})"
-        )
-        return found[0][0] is not None
+        [(found,)] = await self.fetch(f"SELECT to_regclass({self.connection.literal(relation)})")
+        return found is not None

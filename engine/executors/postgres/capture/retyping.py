@@ -1,7 +1,7 @@
 """Tell a stream that an ALTER COLUMN .. TYPE kept every value, so that it does not go stale.
 
 A rewrite fires no trigger, and the catalog does not show whether it had a USING. Only whoever runs
-the statement knows. So the finding is noted for `postgres_audit`, in the statement's transaction.
+the statement knows. So the finding is noted for `audit`, in the statement's transaction.
 """
 
 import math
@@ -25,7 +25,7 @@ _UNBOUNDED_TEXT = ("25:-1", "1043:-1")
 
 
 @asynccontextmanager
-async def witnessing(
+async def noting_kept_values(
     tokens: Sequence[Token], connection: Connection, entries: Sequence[Entry]
 ) -> AsyncIterator[None]:
     """Wrap a user's statement. `entries` are the streams whose tables it may change."""
@@ -60,7 +60,7 @@ async def witnessing(
 async def _is_on(entry: Entry, table: str) -> bool:
     """Say whether a stream is on a table that the role owns, and the role may write its notes."""
     return entry.layout.format == FORMAT and bool(
-        await entry.capture.connection.fetch(
+        await entry.capture.fetch(
             "SELECT 1 FROM pg_class WHERE oid = to_regclass($1) AND oid::text = $2"
             " AND pg_has_role(relowner, 'USAGE')"
             " AND has_table_privilege(to_regclass($3), 'INSERT')",
@@ -90,7 +90,7 @@ def _decimals(each: Field) -> float | None:
 
 async def _is_enum(capture: Capture, each: Field) -> bool:
     sql = "SELECT 1 FROM pg_type WHERE oid = to_regtype($1) AND typtype = 'e'"
-    return bool(await capture.connection.fetch(sql, each.type))
+    return bool(await capture.fetch(sql, each.type))
 
 
 class Retyping(NamedTuple):

@@ -4,13 +4,13 @@ While the table has the shape that the function was written for, images go to ty
 is fast. From an ALTER TABLE until the stream has followed it, they go to `_loose`, as text by
 column number. So no change of schema can fail a write or lose a value.
 
-What the function cannot judge for itself it writes to a table of notes, for `postgres_audit`.
+What the function cannot judge for itself it writes to a table of notes, for `audit`.
 """
 
 from engine.executors.postgres.capture.catalog import facts_of, rows_of, stored_fields
 from engine.model.names import quote, quote_text
 from engine.streams.capture import Capture
-from engine.streams.layout import COUNTED, HEAD, PLAIN, UPDATE, Layout
+from engine.streams.layout import HEAD, PLAIN, UPDATE, Layout
 
 SEQUENCE = "headrace.stream_order"
 NOW = "(date_part('epoch', clock_timestamp()) * 1000000)::bigint"
@@ -22,7 +22,7 @@ PORTABLE_TEXT = {"DateStyle": "ISO", "IntervalStyle": "iso_8601", "extra_float_d
 # n, seen                    statement `n` was a TRUNCATE; if in a snapshot, it saw version `seen`
 # file alone                 images were written by the slots of a restored table
 # gap                        why changes were not recorded
-# kept                       a change of a column kept its values: see `postgres_retyping`
+# kept                       a change of a column kept its values: see `retyping`
 NOTES = "part oid, file oid, net int8, emptied bool, n int8, seen int8, gap text, kept text"
 UNSEEN_BY_TRUNCATE = "a TRUNCATE removed rows that its transaction's snapshot did not show"
 _UNREADABLE = "it was truncated, and the warehouse's role could not read all of its rows"
@@ -232,8 +232,7 @@ def _truncate(capture: Capture, layout: Layout, fits: str) -> str:
     BEGIN
         INSERT INTO {notes} (n, seen)
         SELECT n, CASE WHEN current_setting('transaction_isolation') NOT LIKE 'read %' THEN
-            coalesce((SELECT version FROM {capture.this_stream})
-                     + (SELECT coalesce(sum({COUNTED}), 0) FROM {changes}), -1) END;
+            coalesce((SELECT version FROM {capture.this_stream}) + {capture.counted}, -1) END;
         -- Each partition records its own rows. A parent does it for those without a trigger.
         FOR part, file IN
             SELECT c.oid, c.relfilenode FROM pg_class c

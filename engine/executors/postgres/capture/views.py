@@ -60,7 +60,7 @@ async def define_formulas(capture: Capture, layout: Layout) -> None:
 
 
 async def drop_formulas(capture: Capture) -> None:
-    for (function,) in await capture.connection.fetch(_FORMULAS, capture.id):
+    for (function,) in await capture.fetch(_FORMULAS, capture.id):
         await capture.run(f"DROP FUNCTION {function}")
 
 
@@ -92,12 +92,9 @@ async def set_aside(connection: Connection, view: TableName, spare: str) -> Asyn
     for grant, column in grants:
         if column is None or column in kept:
             await connection.execute(grant)
-    step = ""
+    step, drop = "", f"DROP VIEW {TableName(spare, view.schema).sql}"
     try:
-        for step in [
-            *(row[0] for row in readers),
-            f"DROP VIEW {TableName(spare, view.schema).sql}",
-        ]:
+        for step in [*(row[0] for row in readers), drop]:
             await connection.execute(step)
     except WarehouseError as error:
         if not (error.code or "").startswith(("42", "2B")):

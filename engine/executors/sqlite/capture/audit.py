@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from engine.executors.sqlite.capture import sums as table_sums
+from engine.executors.sqlite.capture import sums
 from engine.executors.sqlite.capture.objects import SqliteCapture
 from engine.executors.sqlite.capture.sums import ROWS, TableSums
 from engine.executors.sqlite.capture.triggers import row_match
@@ -54,7 +54,7 @@ _latest: defaultdict[str, dict[str, _Audit]] = defaultdict(dict)
 
 async def check(capture: SqliteCapture, layout: Layout, now: float) -> None:
     """Audit the table if that is due. `now` is in seconds."""
-    [(file, root)] = await capture.connection.fetch(_STORAGE, layout.shape.table.name)
+    [(file, root)] = await capture.fetch(_STORAGE, layout.shape.table.name)
     audits, stamp = _latest[file], None if capture.connection.is_remote else _stamp(file)
     last = audits.get(capture.id)
     if last and last.root == root and (now < last.next_at or (stamp and stamp == last.stamp)):
@@ -62,9 +62,7 @@ async def check(capture: SqliteCapture, layout: Layout, now: float) -> None:
     began = time.monotonic()
     is_done = await audit(capture, again=True)
     took = time.monotonic() - began
-    present = {
-        key for (key,) in await capture.connection.fetch(f"SELECT id FROM {capture.registry}")
-    }
+    present = {key for (key,) in await capture.fetch(f"SELECT id FROM {capture.registry}")}
     others = [each.seconds for key, each in audits.items() if key in present and key != capture.id]
     # The streams share the time. A small table does not wait for as long as the large ones do.
     rest = _REST_FACTOR * min(took + sum(others), took * len(present))
@@ -87,7 +85,7 @@ async def audit(capture: SqliteCapture, *, again: bool) -> bool:
     """
     try:
         async with capture.one_schema():
-            entry, tally = await registry.find(capture), await table_sums.read(capture)
+            entry, tally = await registry.find(capture), await sums.read(capture)
             if not (entry and tally and await _is_auditable(capture, entry.layout)):
                 return False
             names = [name for name in tally.consumed if again or name not in tally.base]
@@ -98,11 +96,11 @@ async def audit(capture: SqliteCapture, *, again: bool) -> bool:
     # An append-only stream does not record the rows that go.
     is_off = any(each > 0 if entry.layout.inserts_only else each for each in surpluses)
     if not is_off and any(surpluses):
-        table_sums.lower(capture, tally, found[ROWS])
+        sums.lower(capture, tally, found[ROWS])
     if is_off or len(surpluses) < len(names):
         async with capture.connection.transaction():
-            if (current := await table_sums.read(capture)) and current.id == tally.id:
-                await table_sums.write(capture, replace(current, base=found | current.base))
+            if (current := await sums.read(capture)) and current.id == tally.id:
+                await sums.write(capture, replace(current, base=found | current.base))
                 if is_off:
                     layout = (await registry.get(capture, entry.layout.name)).layout
                     await registry.save(capture, layout.with_gap(_UNRECORDED))
@@ -123,9 +121,9 @@ async def _measure(
     capture: SqliteCapture, layout: Layout, tally: TableSums, names: list[str]
 ) -> dict[str, int]:
     """Give the table's sums less those of all images."""
-    shape, fetch = layout.shape, capture.connection.fetch
+    shape, fetch = layout.shape, capture.fetch
     spelled = {each.column: quote(each.name) for each in shape.fields}
-    table = table_sums.batch_sums(
+    table = sums.batch_sums(
         capture.connection,
         shape.table.sql,
         [theirs for _, theirs in row_match(shape)],
@@ -137,18 +135,18 @@ async def _measure(
 
     async def total(parts: AsyncIterator[Counter[str]]) -> Counter[str]:
         nonlocal batches
-        sums = Counter[str]()
+        added = Counter[str]()
         async for part in parts:
-            sums.update(part)
+            added.update(part)
             batches += 1
             # Outside WAL mode a reader holds up every commit. A small table takes two batches.
             if batches > 2 and at_first[0][0] != "wal":
                 await capture.run("COMMIT", "BEGIN DEFERRED")
                 if await fetch(state) != at_first:
                     raise _Outdated
-        return sums
+        return added
 
-    waiting, rows = await total(table_sums.image_sums(capture, tally, names)), await total(table)
+    waiting, rows = await total(sums.image_sums(capture, tally, names)), await total(table)
     return {name: rows[name] - waiting[name] - tally.consumed[name] for name in names}
 
 

@@ -3,12 +3,11 @@
 import time
 from contextlib import nullcontext
 
-from engine.executors.sqlite.capture import audit, follow, sums
+from engine.executors.sqlite.capture import audit, chores, follow, sums
 from engine.executors.sqlite.capture.hidden_reads import SqliteHiddenReads
 from engine.executors.sqlite.capture.objects import SqliteCapture
 from engine.streams import directory, registry
 from engine.streams.backend import StreamBackend
-from engine.streams.capture import Capture
 from engine.streams.layout import COUNTED, Layout
 from engine.streams.signals import Signals
 from engine.streams.starting import Start, fill
@@ -36,6 +35,8 @@ class SqliteStreams(StreamBackend[SqliteCapture]):
     has_schemas_and_routines = False
     has_one_writer = True
 
+    _reshape = staticmethod(follow.rebuild)
+
     async def start(
         self,
         capture: SqliteCapture,
@@ -61,7 +62,10 @@ class SqliteStreams(StreamBackend[SqliteCapture]):
         return discarded
 
     async def settle(self, capture: SqliteCapture, name: str) -> None:
-        await follow.settle(capture, lambda: self.rebuild(capture, name))
+        """Do what creating or rebuilding a stream has left until its write lock is released."""
+        await chores.finish(capture, lambda: self.rebuild(capture, name))
+        if not self.connection.in_transaction:
+            await audit.audit(capture, again=False)
 
     async def begin_round(self) -> dict[str, str]:
         return await audit.versions(self.connection)
@@ -74,16 +78,13 @@ class SqliteStreams(StreamBackend[SqliteCapture]):
         async with capture.one_schema():
             return await find_table(capture, layout)
 
-    async def _reshape(self, capture: SqliteCapture, old: Layout, new: Layout) -> None:
-        await follow.rebuild(capture, old, new)
-
     async def _restart_audit(self, capture: SqliteCapture, layout: Layout) -> None:
         await sums.start(capture, layout, {})
 
 
-async def _set_aside(capture: Capture) -> Capture:
+async def _set_aside(capture: SqliteCapture) -> SqliteCapture:
     """Move a stream's changes to another id, where its successor can still start from them."""
-    past = type(capture)(capture.connection, f"{capture.id}_past")
+    past = capture.past()
     await capture.detach()
     await capture.run(
         f"CREATE TABLE {past.changes} AS SELECT * FROM {capture.changes}",
@@ -93,7 +94,7 @@ async def _set_aside(capture: Capture) -> Capture:
     return past
 
 
-async def _discard(capture: Capture) -> int:
+async def _discard(capture: SqliteCapture) -> int:
     await capture.detach()
     waiting = await capture.count()
     await capture.run(f"DROP TABLE {capture.changes}", f"DELETE FROM {capture.this_stream}")

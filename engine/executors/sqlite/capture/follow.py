@@ -1,11 +1,11 @@
 """Follow a change to a table on SQLite. The waiting images stay where they are."""
 
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
 
-from engine.executors.sqlite.capture import audit, batches, sums
+from engine.executors.sqlite.capture import sums
 from engine.executors.sqlite.capture.objects import SqliteCapture
 from engine.executors.sqlite.capture.sums import ROWS
 from engine.executors.sqlite.capture.triggers import Details
@@ -21,36 +21,27 @@ _REPLACED = (
 )
 
 
-async def rebuild(capture: SqliteCapture, old: Layout, layout: Layout) -> None:
+async def rebuild(capture: SqliteCapture, old: Layout, new: Layout) -> None:
     holder, _ = await capture.locate(old)
-    origins = _by_name(old.shape.fields, layout.shape.fields)
-    if holder == layout.shape.table:
+    origins = _by_name(old.shape.fields, new.shape.fields)
+    if holder == new.shape.table:
         names = await capture.captured_names(old)
-        origins, certain = _by_trigger(old.shape.fields, names, layout.shape.fields)
-        if gap := await _gap(capture, old, layout) or (None if certain else _REDEFINED):
-            layout = layout.with_gap(gap)
+        origins, certain = _by_trigger(old.shape.fields, names, new.shape.fields)
+        gap = await _gap(capture, old, new)
+        new = new.with_gap(gap or (None if certain else _REDEFINED))
     renamed = {origin.name: each.name for each, origin in origins.items()}
-    details = Details.of(layout.shape)._replace(newer="")  # the triggers are about to be written
-    layout = replace(
-        layout.following(renamed), shape=replace(layout.shape, details=details.stored())
-    )
+    details = Details.of(new.shape)._replace(newer="")  # the triggers are about to be written
+    new = replace(new.following(renamed), shape=replace(new.shape, details=details.stored()))
     async with capture.without_view(old, renamed):
-        if await capture.connection.fetch(f"SELECT 1 FROM {capture.changes} LIMIT 1"):
-            layout = await _widen(capture, layout, origins)
+        if await capture.has_images():
+            new = await _widen(capture, new, origins)
         else:
             await capture.run(f"DROP TABLE {capture.changes}")
-            await capture.create_changes(layout)
-        await create_view(capture, layout)
-    await capture.attach(layout)
-    await sums.start(capture, layout, origins)
-    await registry.save(capture, layout)
-
-
-async def settle(capture: SqliteCapture, follow: Callable[[], Awaitable[None]]) -> None:
-    """Do what creating or rebuilding a stream has left until its write lock is released."""
-    await batches.finish(capture, follow)
-    if not capture.connection.in_transaction:
-        await audit.audit(capture, again=False)
+            await capture.create_changes(new)
+        await create_view(capture, new)
+    await capture.attach(new)
+    await sums.start(capture, new, origins)
+    await registry.save(capture, new)
 
 
 async def _gap(capture: SqliteCapture, old: Layout, layout: Layout) -> str | None:
@@ -61,15 +52,11 @@ async def _gap(capture: SqliteCapture, old: Layout, layout: Layout) -> str | Non
     # Some tools put a table's triggers back on its copy. A restored dump keeps the definition.
     if after.newer and after.definition != before.definition:
         return _REBUILT
-    fetch = capture.connection.fetch
-    if (
-        layout.inserts_only
-        or set(after.conflicts) <= set(before.conflicts)
-        or not await fetch(f"SELECT 1 FROM {capture.changes} WHERE _n > 0 LIMIT 1")
-    ):
+    has_new_index = not set(after.conflicts) <= set(before.conflicts)
+    if layout.inserts_only or not has_new_index or not await capture.has_images("_n > 0"):
         return None
     if (tally := await sums.read(capture)) and ROWS in tally.base:
-        [(unrecorded,)] = await fetch(
+        unrecorded = await capture.fetch_int(
             f"SELECT (SELECT count(*) FROM {layout.shape.table.sql})"
             f" - (SELECT coalesce(sum(_sign), 0) FROM {capture.changes})"
         )
@@ -111,7 +98,7 @@ def _by_trigger(
 async def _widen(capture: SqliteCapture, layout: Layout, origins: dict[Field, Field]) -> Layout:
     """Give each new or retyped column a place in the change table."""
     changes, fields = capture.changes, []
-    rows = await capture.connection.fetch(
+    rows = await capture.fetch(
         "SELECT name FROM pragma_table_info($1)", capture.own_name("changes").name
     )
     free = (f"c{number}" for number in count(1) if (f"c{number}",) not in rows)

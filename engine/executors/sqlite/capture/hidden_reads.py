@@ -2,19 +2,11 @@
 
 import uuid
 from collections.abc import AsyncIterator, Sequence
-from contextlib import (
-    asynccontextmanager,
-)
+from contextlib import asynccontextmanager
 from functools import lru_cache
 
 from engine.model.streams import StreamDef
-from engine.streams.hidden_reads import HiddenReads
-from engine.streams.indirect import (
-    Code,
-    find_read,
-    reached,
-    read_code,
-)
+from engine.streams.hidden_reads import Code, HiddenReads, find_read, reached, read_code
 from engine.warehouse.connection import Connection
 
 _TRIGGERS = """

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from itertools import groupby
+from typing import Self
 
 import anyio
 
@@ -14,7 +15,7 @@ from engine.model.errors import HeadraceError
 from engine.model.names import TableName, quote, quote_text
 from engine.model.streams import StreamMode
 from engine.streams.capture import REGISTRY, AtomicCapture, T
-from engine.streams.layout import Field, Layout, Shape
+from engine.streams.layout import HEAD, Field, Layout, Shape, image_columns
 from engine.warehouse.connection import CLEANUP_SECONDS
 
 #: The chore of copying a new stream's initial rows. Any other chore is named after its column.
@@ -36,18 +37,14 @@ _DEFINITION = """
 
 class SqliteCapture(AtomicCapture):
     now = triggers.NOW
-    extra_column = "_row"
 
     @property
     def chores(self) -> str:
-        """Lists the work that `sqlite_chores` has yet to do. It exists only while there is some."""
+        """Lists the work that `chores.finish` has yet to do. It exists only while there is some."""
         return self.own("chores")
 
     async def has(self, part: str) -> bool:
         return await self._exists(self.own_name(part).name)
-
-    def own_name(self, part: str) -> TableName:
-        return TableName(f"_headrace_stream_{self.id}_{part}")
 
     async def has_registry(self) -> bool:
         return await self._exists(f"_headrace_{REGISTRY}")
@@ -73,7 +70,7 @@ class SqliteCapture(AtomicCapture):
                 await self.connection.rollback()
 
     async def inspect(self, table: TableName) -> Shape | None:
-        found = await self.connection.fetch(
+        found = await self.fetch(
             "SELECT name, type, wr FROM pragma_table_list($1) WHERE schema = 'main'", table.name
         )
         if not found or table.schema not in _SCHEMAS:
@@ -84,7 +81,7 @@ class SqliteCapture(AtomicCapture):
                 f'"{table}" is not an ordinary table, so its changes cannot be captured. '
                 "Put the stream on a table that it reads."
             )
-        rows = await self.connection.fetch(
+        rows = await self.fetch(
             'SELECT cid + 1, name, type, dflt_value, hidden, pk, "notnull"'
             " FROM pragma_table_xinfo($1)",
             name,
@@ -110,13 +107,11 @@ class SqliteCapture(AtomicCapture):
             each.name: triggers.new_value(each, not_null=row[6])
             for each, row in zip(fields, rows, strict=True)
         }
-        indexes = await self.connection.fetch(_UNIQUE_INDEXES, name)
+        indexes = await self.fetch(_UNIQUE_INDEXES, name)
         for (index, sql), parts in groupby(indexes, key=lambda row: row[:2]):
             test = triggers.conflict_test(quote(name), [p[2:] for p in parts], sql, new_values)
             conflicts.append(f"{index if sql else ''}\0{test}")
-        [(sql, newer)] = await self.connection.fetch(
-            _DEFINITION, name, self.own_name("doomed").name
-        )
+        [(sql, newer)] = await self.fetch(_DEFINITION, name, self.own_name("doomed").name)
         definition = hashlib.sha256(sql.encode()).hexdigest()[:16]
         details = Details(rowid, definition, "newer" if newer else "", tuple(conflicts))
         return Shape(TableName(name), "", fields, key, details.stored())
@@ -124,7 +119,7 @@ class SqliteCapture(AtomicCapture):
     async def locate(self, layout: Layout) -> tuple[TableName | None, bool]:
         """A view counts as missing while chores wait, since it is not yet fit to be read."""
         found = dict(
-            await self.connection.fetch(
+            await self.fetch(
                 "SELECT name, tbl_name FROM sqlite_master WHERE type = 'trigger' AND name GLOB $1",
                 self._trigger("*"),
             )
@@ -135,13 +130,13 @@ class SqliteCapture(AtomicCapture):
         return TableName(found[self._trigger("insert")]) if whole else None, ready
 
     async def captured_names(self, layout: Layout) -> list[str]:
-        [(sql,)] = await self.connection.fetch(
+        [(sql,)] = await self.fetch(
             "SELECT sql FROM sqlite_master WHERE name = $1", self._trigger("insert")
         )
         return triggers.captured_names(sql, len(layout.shape.fields))
 
     async def blind_spots(self, layout: Layout) -> list[str]:
-        if await self.connection.fetch("PRAGMA journal_mode") == [("wal",)]:
+        if await self.fetch("PRAGMA journal_mode") == [("wal",)]:
             return []
         return [
             "The database is not in WAL mode, so the application's commits wait while the stream "
@@ -155,18 +150,15 @@ class SqliteCapture(AtomicCapture):
     async def sees_snapshot(self) -> bool:
         return False
 
-    async def lock(self, table: str, *, exclusive: bool) -> None:
-        """The write lock has done it."""
-
     async def create_changes(self, layout: Layout) -> None:
         await self.run(
             f"CREATE TABLE {self.changes} (_n INTEGER, _at INTEGER, _sign INTEGER, _cause INTEGER,"
-            f" {_image_columns(layout)})"
+            f" {_declared(layout)})"
         )
 
     async def seed(self, layout: Layout) -> int:
         """Leave the rows to a chore, and give 1 if there are any."""
-        if not await self.connection.fetch(f"SELECT 1 FROM {layout.shape.table.sql} LIMIT 1"):
+        if not await self.fetch(f"SELECT 1 FROM {layout.shape.table.sql} LIMIT 1"):
             return 0
         await self.add_chore(SEEDING)
         await self.attach(layout)
@@ -178,17 +170,22 @@ class SqliteCapture(AtomicCapture):
             f"REPLACE INTO {self.chores} VALUES ('{name}', {await self.cut()})",
         )
 
-    async def attach(self, layout: Layout) -> None:
-        doomed, seeding = (
-            self.own("doomed"),
-            f"SELECT 1 FROM {self.chores} WHERE name = '{SEEDING}'",
+    async def copy_changes(self, source: Self, theirs: Layout, layout: Layout, where: str) -> None:
+        await self.run(
+            f"INSERT INTO {self.changes} ({HEAD}, _row, {image_columns(layout.shape.fields)})"
+            f" SELECT {HEAD}, _row, {image_columns(theirs.shape.fields)}"
+            f" FROM {source.changes} WHERE {where}"
         )
-        if await self.has("chores") and await self.connection.fetch(seeding):
+
+    async def attach(self, layout: Layout) -> None:
+        doomed = self.own("doomed")
+        seeding = f"SELECT 1 FROM {self.chores} WHERE name = '{SEEDING}'"
+        if await self.has("chores") and await self.fetch(seeding):
             # The first state of a row that has yet to be copied is known from its old image.
             layout = replace(layout, mode=StreamMode.STANDARD)
         await self._drop_triggers()
         await self.run(
-            f"CREATE TABLE {doomed} (_event TEXT, {_image_columns(layout)})",
+            f"CREATE TABLE {doomed} (_event TEXT, {_declared(layout)})",
             *triggers.statements(layout, f"_headrace_{self.id}", self.changes, doomed),
         )
 
@@ -208,15 +205,11 @@ class SqliteCapture(AtomicCapture):
     async def cut(self) -> str:
         return triggers.next_number(self.changes)
 
-    async def tidy(self, over_bytes: int) -> None:
-        """SQLite frees a page as soon as it is empty."""
-
     def value(self, each: Field, layout: Layout) -> str:
         return each.column
 
     def image(self, fields: Sequence[Field]) -> str:
-        columns = [each.column for each in fields]
-        return ", ".join(columns)
+        return image_columns(fields)
 
     def digest(self, fields: Sequence[Field]) -> str:
         texts, separator = [f"quote({each.column})" for each in fields], "|| ',' ||"
@@ -235,10 +228,10 @@ class SqliteCapture(AtomicCapture):
         )
 
     async def _exists(self, name: str) -> bool:
-        return bool(await self.connection.fetch("SELECT 1 FROM pragma_table_list($1)", name))
+        return bool(await self.fetch("SELECT 1 FROM pragma_table_list($1)", name))
 
 
-def _image_columns(layout: Layout) -> str:
+def _declared(layout: Layout) -> str:
     return ", ".join(["_row INTEGER", *(f"{f.column} {f.type}" for f in layout.shape.fields)])
 
 

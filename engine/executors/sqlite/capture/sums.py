@@ -1,7 +1,7 @@
 """What a SQLite table must add up to, if every change to it was recorded.
 
 For the number of rows and for each column's checksum, the table's sum less that of the waiting
-images and of the consumed ones never changes. `sqlite_audit` checks that.
+images and of the consumed ones never changes. `audit` checks that.
 """
 
 import uuid
@@ -30,6 +30,8 @@ _SEPARATOR = "'<~^|#%>'"
 
 @dataclass(frozen=True, slots=True)
 class TableSums:
+    """A stream's tally: the sums of its consumed images, and the totals that audits compare."""
+
     #: Differs once the tally has been started again, or has followed a change of columns.
     id: str
     #: These are hashed with each value, so that values which change places are noticed.
@@ -47,7 +49,7 @@ _lowered: dict[str, tuple[str, int]] = {}
 async def read(capture: Capture) -> TableSums | None:
     if not await capture.connection.has_own_table(f"stream_{capture.id}_tally"):
         return None
-    [(text,)] = await capture.connection.fetch(f"SELECT * FROM {capture.own('tally')}")
+    [(text,)] = await capture.fetch(f"SELECT * FROM {capture.own('tally')}")
     tally = _TALLY.validate_json(text)
     tally_id, rows = _lowered.get(capture.id, ("", 0))
     if tally_id == tally.id:

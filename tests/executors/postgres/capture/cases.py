@@ -2,7 +2,7 @@
 
 import time
 
-from engine.executors.postgres.capture.checksums import scans
+from engine.executors.postgres.capture import scans
 from engine.executors.sqlite.capture import audit as sqlite_audit
 from engine.streams import registry
 from engine.streams.status import status

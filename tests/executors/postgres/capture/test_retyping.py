@@ -4,7 +4,7 @@ import hashlib
 
 import pytest
 
-from engine.executors.postgres.capture.checksums import scans
+from engine.executors.postgres.capture import scans
 from engine.executors.postgres.capture.retyping import Retyping, read_retyping
 from engine.language.syntax.lexer import Source, tokenize
 from engine.model.errors import WarehouseError

@@ -11,13 +11,27 @@ import time
 from collections.abc import Collection
 from functools import partial
 
+from engine.executors.postgres.capture import checksums
 from engine.executors.postgres.capture.attach import hidden_rows
 from engine.executors.postgres.capture.audit import Drift
 from engine.executors.postgres.capture.catalog import facts_of, hashed, progress_of, with_progress
-from engine.executors.postgres.capture.checksums import subsets
-from engine.executors.postgres.capture.checksums import sums as checksums
-from engine.executors.postgres.capture.checksums.sums import SETTINGS, Sums, names
-from engine.executors.postgres.capture.checksums.verdict import (
+from engine.executors.postgres.capture.checksums import (
+    SETTINGS,
+    Sums,
+    carry_shares,
+    names,
+    subset_name,
+)
+from engine.executors.postgres.capture.images import fillers_of
+from engine.executors.postgres.capture.locks import (
+    WILL_GIVE_WAY,
+    giving_way,
+    racing_ddl,
+    reading,
+    settings,
+)
+from engine.executors.postgres.capture.objects import PostgresCapture
+from engine.executors.postgres.capture.verdict import (
     Audit,
     Scan,
     compared,
@@ -29,21 +43,11 @@ from engine.executors.postgres.capture.checksums.verdict import (
     uncompared,
     with_doubts,
 )
-from engine.executors.postgres.capture.images import fillers_of
-from engine.executors.postgres.capture.locks import (
-    WILL_GIVE_WAY,
-    giving_way,
-    racing_ddl,
-    reading,
-    settings,
-    unless_in_use,
-)
-from engine.executors.postgres.capture.objects import PostgresCapture
 from engine.model.errors import ConnectionLost, WarehouseError
 from engine.model.names import quote
 from engine.model.time import SECOND
 from engine.streams import registry
-from engine.streams.capture import in_use
+from engine.streams.capture import in_use, unless_in_use
 from engine.streams.layout import FORMAT, Field, Layout
 from engine.warehouse.connection import CONFLICTS, LOCK_TIMED_OUT
 
@@ -109,7 +113,7 @@ async def carry(
     if not is_needed(layout):
         return layout
     tally, last = capture.own("tally"), await _last(capture, lock=True)
-    [(consumed, widest)] = await capture.connection.fetch(
+    [(consumed, widest)] = await capture.fetch(
         f"SELECT min(sums::text), coalesce(max(widest), 0) FROM {tally} WHERE hint IS NULL"
     )
     origins = continued(drift)
@@ -127,7 +131,7 @@ async def carry(
     doubts = with_doubts(last._replace(sums=carried(last.sums)), drift, layout, suspects, widest)
     unknown = uncompared(layout, doubts) if compared(layout, doubts) else ()
     layout = with_progress(layout, uncompared=tuple(unknown))
-    layout, former_names = subsets.carry(drift.old, layout, origins, fillers)
+    layout, former_names = carry_shares(drift.old, layout, origins, fillers)
 
     def all_carried(sums: Sums) -> Sums:
         found = carried(sums) | {name: sums.get(each) for name, each in former_names.items()}
@@ -146,7 +150,7 @@ async def is_due(capture: PostgresCapture, layout: Layout, now: int) -> bool:
     if layout.interrupted or not is_needed(layout):
         return False
     return _owner_has_acted(layout) or bool(
-        await capture.connection.fetch(
+        await capture.fetch(
             f"SELECT 1 FROM {capture.own('tally')} WHERE hint IS NOT NULL"
             f" AND (cardinality(doubted || guessed) > 0 OR due_at <= {now}"
             f" AND (was_blind OR NOT sums ?& {names(layout)}"
@@ -159,7 +163,7 @@ async def start(capture: PostgresCapture, layout: Layout, now: int) -> None:
     """Measure the table, unless an earlier audit has."""
     if not is_needed(layout) or (await _last(capture)).hint:
         return
-    [(size,)] = await capture.connection.fetch(
+    size = await capture.fetch_int(
         f"SELECT coalesce(sum(pg_table_size(part)), 0) FROM {_parts(layout)}"
     )
     if seeks_replicas(layout) or size <= _SUMMED_AT_ONCE_BYTES:
@@ -171,7 +175,7 @@ async def check(capture: PostgresCapture, layout: Layout, now: int) -> None:
     layout = (await registry.get(capture, layout.name)).layout
     if not (await is_due(capture, layout, now) and await _is_current(capture, layout)):
         return
-    [(hint,)] = await capture.connection.fetch(_hint(capture, layout))
+    [(hint,)] = await capture.fetch(_hint(capture, layout))
     last, began = await _last(capture), time.monotonic()
     outcome = await _attempt(capture, layout, last)
     took = time.monotonic() - began
@@ -232,7 +236,7 @@ async def _is_current(capture: PostgresCapture, layout: Layout) -> bool:
 
 
 async def _last(capture: PostgresCapture, *, lock: bool = False) -> Audit:
-    for sums, *rest in await capture.connection.fetch(
+    for sums, *rest in await capture.fetch(
         f"SELECT sums::text, {', '.join(Audit._fields[1:])}"
         f" FROM {capture.own('tally')} WHERE hint IS NOT NULL {'FOR UPDATE' if lock else ''}"
     ):
@@ -261,16 +265,15 @@ async def _filler_hashes(
         for each in added
     ]
     async with settings(capture.connection, SETTINGS):
-        [found] = await capture.connection.fetch(f"SELECT {', '.join(digests)}")
+        [found] = await capture.fetch(f"SELECT {', '.join(digests)}")
     return {each.slot: digest for each, digest in zip(added, found, strict=True)}
 
 
 async def _conclude(capture: PostgresCapture, audited: Layout, gap: str | None) -> None:
     """Make the stream stale, or else stop seeking replicas, now that their writes are captured."""
     layout = (await registry.hold(capture, audited.name)).layout
-    await registry.save(
-        capture, layout.with_gap(gap) if gap else with_progress(layout, audited=False)
-    )
+    layout = layout.with_gap(gap) if gap else with_progress(layout, audited=False)
+    await registry.save(capture, layout)
 
 
 async def _attempt(capture: PostgresCapture, layout: Layout, last: Audit) -> Scan | str | None:
@@ -322,13 +325,13 @@ async def _is_blind(capture: PostgresCapture, layout: Layout, last: Audit, yield
     fields = compared(layout, last)
     if not (last.sums and fields[1:] and (last.doubted or seeks_replicas(layout))):
         return False
-    if last.has(subsets.name_of(uncompared(layout, last))):
+    if last.has(subset_name(uncompared(layout, last))):
         return False
     for anchor in known_anchors(layout, last):
         is_key = {each.slot for each in anchor} == set(layout.shape.key)
         if is_key or len(fields) - len(anchor) <= 1:
             return False
-        if not await capture.connection.fetch(checksums.sharing(layout, anchor, yielding)):
+        if not await capture.fetch(checksums.sharing(layout, anchor, yielding)):
             return False
     return True
 

@@ -1,13 +1,26 @@
-"""The checksums of a PostgreSQL table's rows, or of a stream's images, as SQL."""
+"""The checksums of a PostgreSQL table's rows, or of a stream's images, as SQL.
+
+`terms` are sums of single columns. `subsets` are sums of whole rows, which must outlast added and
+dropped columns. Which will be dropped is not known beforehand, so there is a sum for each small
+subset that could be left out. A row's total is the XOR of a share for each column, so leaving one
+out takes one more XOR. A share is 0 for the value that a new column has in older rows, so adding a
+column changes no sum.
+"""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import combinations
+from math import comb
 
-from engine.executors.postgres.capture.catalog import facts_of, hashed, progress_of
-from engine.executors.postgres.capture.checksums import subsets
+from engine.executors.postgres.capture.catalog import (
+    Share,
+    facts_of,
+    hashed,
+    progress_of,
+    with_progress,
+)
 from engine.executors.postgres.capture.triggers import PORTABLE_TEXT
-from engine.model.names import quote
-from engine.streams.layout import Field, Layout
+from engine.streams.layout import FORMAT, Field, Layout, image_columns, source_columns
 
 Group = tuple[Field, ...]
 #: A row's share of a sum: the product of the hashes of these groups of columns.
@@ -32,6 +45,8 @@ _HASHES = {
     # These print by the locale, or by the names of other objects.
     rf"money(\[\])?|{OID_ALIAS.pattern}": _PRINTED.format("record_send(ROW({}))"),
 }
+#: A consumer computes each of them for each change. Every single column gets one, however many.
+_MOST_SUMS = 64
 
 
 def anchors(layout: Layout) -> list[Group]:
@@ -85,7 +100,7 @@ def sharing(layout: Layout, anchor: Group, condition: str) -> str:
     """Give a query for whether rows that differ agree in an anchor. `condition` is always true."""
 
     def row_hash(group: Sequence[Field]) -> str:
-        columns = ", ".join(f"r.{quote(each.name)}" for each in group)
+        columns = source_columns(group, "r.")
         return f'hashtextextended(ROW({columns})::text COLLATE "C", 0)'
 
     whole = row_hash(hashed(layout))
@@ -104,14 +119,14 @@ def slots_of(term: Term) -> set[int]:
 
 
 def names(layout: Layout) -> str:
-    return f"'{{{','.join([*terms(layout), *subsets.listed(layout)])}}}'::text[]"
+    return f"'{{{','.join([*terms(layout), *subsets(layout)])}}}'::text[]"
 
 
 def sums(layout: Layout, sign: str, values: Mapping[Field, str], rows: str) -> str:
     """Give SQL for an array of the sums of `rows`, in the order of `names`."""
 
     def factor(group: Group) -> str:
-        columns = ", ".join(each.column for each in group)
+        columns = image_columns(group)
         # hash_array alone is linear, so it would miss values that change places.
         return f"hashint4(hash_array(ARRAY[{columns}]))" if group[1:] else columns
 
@@ -120,8 +135,8 @@ def sums(layout: Layout, sign: str, values: Mapping[Field, str], rows: str) -> s
     # OFFSET keeps the planner from hashing a value again for each sum.
     hashes = f"SELECT {', '.join([f'{sign}::int8 AS _sign', *digests])} FROM {rows} OFFSET 0"
     if values:
-        shares += [f"_sign * {each}" for each in subsets.row_hashes(layout)]
-        hashes = subsets.with_total(layout, hashes)
+        shares += [f"_sign * {each}" for each in _row_hashes(layout)]
+        hashes = _with_total(layout, hashes)
     totals = (f"coalesce(sum({each}), 0)" for each in shares)
     return f"(SELECT ARRAY[{', '.join(totals)}] FROM ({hashes}) AS rows)"
 
@@ -141,3 +156,72 @@ def hash_alike(old: Field, new: Field) -> bool:
 
 def _hash_of(each: Field) -> str | None:
     return next((sql for kind, sql in _HASHES.items() if re.fullmatch(kind, each.type)), None)
+
+
+def subset_name(left_out: Iterable[int]) -> str:
+    return "-" + ".".join(map(str, sorted(left_out)))
+
+
+def subsets(layout: Layout) -> dict[str, set[int]]:
+    """Give the slots that each sum leaves out. While a key stays, its own sums show any change."""
+    fields, key = hashed(layout), layout.shape.key
+    slots = [each.slot for each in fields if each.slot in key or not key]
+    chosen: list[tuple[int, ...]] = [()] if fields else []
+    for size in range(1, len(slots) + 1):
+        if size > 1 and len(chosen) + comb(len(slots), size) > _MOST_SUMS:
+            break
+        chosen += combinations(slots, size)
+    progress = progress_of(layout)
+    # Leaving out the newest columns spares a keyed table a scan when their migration is undone.
+    others = ((), progress.uncompared, progress.newest if key else ())
+    found = [{*each, *more} for more in others for each in chosen]
+    return {subset_name(each): each for each in found}
+
+
+def _with_total(layout: Layout, hashes: str) -> str:
+    """Add the total to `hashes`, a query that has a column for each hashed field."""
+    total = " # ".join(_shares_sql(layout).values())
+    return f"SELECT *, {total} AS _total FROM ({hashes}) AS hashes OFFSET 0"
+
+
+def _row_hashes(layout: Layout) -> list[str]:
+    """Give SQL over the rows of `_with_total`, in the order of `subsets`."""
+    shares = _shares_sql(layout)
+    return [
+        f"hashint8({' # '.join(['_total', *(shares[slot] for slot in left_out)])})"
+        for left_out in subsets(layout).values()
+    ]
+
+
+def carry_shares(
+    old: Layout, layout: Layout, origins: Mapping[int, Field], fillers: Mapping[int, int]
+) -> tuple[Layout, dict[str, str]]:
+    """Give the layout with its columns' shares, and the name that each of its sums had in `old`.
+
+    By slot, `origins` are the columns that stay, and `fillers` the hashes of the new ones.
+    """
+    before = _shares(old) if old.format == FORMAT else {}  # format 1 had no sums
+    kept = {f.slot: origins[f.slot] for f in hashed(layout) if origins.get(f.slot) in before}
+    last_seed = max((each.seed for each in before.values()), default=0)
+    shares = {f.slot: Share(last_seed + f.slot, fillers.get(f.slot, 0)) for f in hashed(layout)}
+    shares |= {slot: before[origin] for slot, origin in kept.items()}
+    gone = {each.slot for each in before.keys() - kept.values()}
+    were_newest = progress_of(old).newest
+    newest = fillers or [slot for slot, origin in kept.items() if origin.slot in were_newest]
+    layout = with_progress(layout, shares=shares, newest=tuple(newest))
+    return layout, {
+        name: subset_name(gone | {kept[slot].slot for slot in left_out if slot in kept})
+        for name, left_out in subsets(layout).items()
+    }
+
+
+def _shares(layout: Layout) -> dict[Field, Share]:
+    stored = progress_of(layout).shares
+    return {each: stored.get(each.slot, Share(each.slot, 0)) for each in hashed(layout)}
+
+
+def _shares_sql(layout: Layout) -> dict[int, str]:
+    return {
+        f.slot: f"(hashint4extended({f.column}, {seed}) # hashint4extended('{filler}', {seed}))"
+        for f, (seed, filler) in _shares(layout).items()
+    }

@@ -3,12 +3,18 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from engine.executors.postgres.capture import checksums
 from engine.executors.postgres.capture.attach import for_the_owner
 from engine.executors.postgres.capture.audit import Drift, rewritten
 from engine.executors.postgres.capture.catalog import facts_of, hashed, progress_of, stored_fields
-from engine.executors.postgres.capture.checksums import subsets
-from engine.executors.postgres.capture.checksums import sums as checksums
-from engine.executors.postgres.capture.checksums.sums import Group, Sums, name_of, slots_of, terms
+from engine.executors.postgres.capture.checksums import (
+    Group,
+    Sums,
+    name_of,
+    slots_of,
+    subsets,
+    terms,
+)
 from engine.streams.layout import FORMAT, Field, Layout
 
 _UNRECORDED = (
@@ -22,7 +28,7 @@ _BLIND = "its columns or its key have changed, and nothing else tells its rows a
 
 
 class Audit(NamedTuple):
-    """What the next audit compares, as the last one left it and `carry` has kept it since."""
+    """The sums that the next audit compares, and what it has to settle. See `scans.carry`."""
 
     sums: Sums
     #: Empty until the first audit.
@@ -34,7 +40,7 @@ class Audit(NamedTuple):
     doubted: Sequence[int] = ()
     #: The slots of new or retyped columns whose sums may differ though nothing was missed.
     guessed: Sequence[int] = ()
-    #: It was blind, and the statistics may not yet have shown a replica's writes from before it.
+    #: Its scan `is_blind`, and the statistics may not yet have shown a replica's earlier writes.
     was_blind: bool = False
 
     @property
@@ -52,6 +58,7 @@ class Scan(NamedTuple):
 
 
 def seeks_replicas(layout: Layout) -> bool:
+    """Say whether audits must look for a replica's writes, which the triggers may have missed."""
     return layout.format == FORMAT and (misses_replicas(layout) or progress_of(layout).audited)
 
 
@@ -117,7 +124,7 @@ def judge(
 ) -> tuple[Sums, str | None]:
     """Give the sums for the next audit to compare, and any reason for staleness."""
     slots = {name: slots_of(term) for name, term in terms(layout).items()}
-    left_out = subsets.listed(layout)
+    left_out = subsets(layout)
 
     def involves(name: str, some: set[int]) -> bool:
         return bool(some & slots[name] if name in slots else some - left_out[name])

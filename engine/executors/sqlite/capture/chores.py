@@ -1,7 +1,7 @@
-"""Work on SQLite that grows with the table or the backlog, in steps that let writers in between.
+"""Chores: copying a new stream's initial rows, and filling a new column in its waiting images.
 
-A stream is not read until its chores are done. Each can be repeated, so whoever comes next
-finishes one that was interrupted.
+They grow with the table or the backlog, so they run in steps that let writers in between. A stream
+is not read until they are done. Each can be repeated after an interruption.
 """
 
 from collections.abc import Awaitable, Callable, Sequence
@@ -14,7 +14,7 @@ from engine.executors.sqlite.capture.objects import SEEDING, SqliteCapture
 from engine.executors.sqlite.capture.triggers import Details, parameters
 from engine.model.names import quote
 from engine.streams import registry
-from engine.streams.layout import HEAD, PLAIN, SEED, Layout
+from engine.streams.layout import HEAD, PLAIN, SEED, Layout, source_columns
 
 #: How many values one step may copy, however wide the rows are.
 _STEP_VALUES = 200_000
@@ -65,7 +65,7 @@ async def _seed(capture: SqliteCapture, layout: Layout, place: _Place) -> _Place
     order = ", ".join(f"source.{theirs}" for _, theirs in match)
     source = f"{shape.table.sql} AS source"
     after = f"({order}) > ({parameters(1, len(match))})" if place else "1"
-    ends = await capture.connection.fetch(
+    ends = await capture.fetch(
         f"SELECT {order} FROM {source} WHERE {after} ORDER BY {order}"
         f" LIMIT 1 OFFSET {_step(layout) - 1}",
         *place,
@@ -75,7 +75,7 @@ async def _seed(capture: SqliteCapture, layout: Layout, place: _Place) -> _Place
     columns = ", ".join(["_row", *(each.column for each in shape.fields)])
     record = f"INSERT INTO {changes} ({HEAD}, {columns}) SELECT 0"
     rowid = Details.of(shape).rowid
-    values = ", ".join(f"source.{quote(each.name)}" for each in shape.fields)
+    values = source_columns(shape.fields, "source.")
     same = " AND ".join(f"other.{ours} = source.{theirs}" for ours, theirs in match)
     await capture.connection.execute(
         f"{record}, {capture.now}, 1, {SEED}, {f'source.{rowid}' if rowid else 'NULL'}, {values}"
@@ -104,7 +104,7 @@ async def _restate(
     names = [quote(each.name) for each in shape.fields if each.column == column]
     # The place is the first rowid to do, and the last that was there when the chore began.
     if not place:
-        [place] = await capture.connection.fetch(
+        [place] = await capture.fetch(
             f"SELECT (SELECT min(rowid) FROM {changes}), (SELECT max(rowid) FROM {changes})"
         )
     first, end = place
@@ -144,7 +144,7 @@ async def _cross_off(capture: SqliteCapture, layout: Layout, name: str) -> None:
     if name == SEEDING and layout.inserts_only:
         await capture.run(f"DELETE FROM {capture.changes} WHERE _sign < 0 OR _cause > {PLAIN}")
         await capture.attach(layout)
-    if not await capture.connection.fetch(f"SELECT 1 FROM {capture.chores}"):
+    if not await capture.fetch(f"SELECT 1 FROM {capture.chores}"):
         await capture.run(f"DROP TABLE {capture.chores}")
 
 

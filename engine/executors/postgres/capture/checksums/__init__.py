@@ -1,1 +1,0 @@
-"""Notice rows that changed with no trigger firing."""
