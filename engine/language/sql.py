@@ -14,6 +14,7 @@ from engine.model.errors import did_you_mean
 # The streams answer this one themselves, as the statement runs.
 _HAS_DATA = "SYSTEM$STREAM_HAS_DATA"
 _FOREIGN_GAP = re.compile(r"//|[^\S\x00-\x7f]|\ufeff")
+_SLASHES = re.compile(r"(?:\s|--[^\n]*|/\*(?s:.*?)\*/)*+(//)")
 _MINUSES = re.compile(r"[ \t]*+--[\w(`@.]|\s*+--[0-9(]")
 
 
@@ -34,6 +35,8 @@ class Sql(Statement):
     calls: tuple[SystemCall, ...] = ()
     #: What follows its last token is a comment to Headrace, and to MySQL a subtraction: `a--1`.
     ends_in_minuses: bool = False
+    #: Where a `//` comment starts within it or at its end. Some databases read a division there.
+    slashes: int | None = None
 
     def filled(self, literals: Sequence[str]) -> str:
         """Return the text with each SYSTEM$ call replaced by its value."""
@@ -58,7 +61,10 @@ def read_sql(cursor: Cursor) -> Sql:
                 )
     cursor.index = len(cursor.tokens)
     minuses = _MINUSES.match(cursor.source.text, cursor.tokens[-1].end)
-    return Sql(_with_plain_gaps(cursor), cursor.tokens, tuple(calls), bool(minuses))
+    before = cursor.tokens if "//" in cursor.text() else cursor.tokens[-1:]
+    gaps = (_SLASHES.match(cursor.source.text, token.end) for token in before)
+    slashes = next((found.start(1) - base for found in gaps if found), None)
+    return Sql(_with_plain_gaps(cursor), cursor.tokens, tuple(calls), bool(minuses), slashes)
 
 
 def _read_arguments(cursor: Cursor, function: Token) -> tuple[str, ...]:
