@@ -190,13 +190,13 @@ class Wire:
     async def unbuffered(self, sql: str) -> AsyncIterator[tuple[TypedColumns, Fetch]]:
         """Start a query, whose rows wait in the server until they are fetched."""
         cursor = self._driver.cursor(_Cursor)
-        await self._finish(cursor.execute(sql))
-        result = self._driver._result
         try:
-            columns = [(each.name, _type_of(each)) for each in result.fields]
+            await self._finish(cursor.execute(sql))
+            columns = [(each.name, _type_of(each)) for each in self._driver._result.fields]
             yield columns, lambda count: self._finish(cursor.fetchmany(count))
         finally:
-            if result.unbuffered_active and not self.is_closed:
+            result = self._driver._result
+            if result and result.unbuffered_active and not self.is_closed:
                 with anyio.CancelScope(shield=True), suppress(WarehouseError):
                     await self.kill_query()
                     await self._finish(self._drain(cursor, lambda row: None))
