@@ -69,9 +69,9 @@ def dialect(request):
 
 @pytest.fixture
 def address(dialect, request, tmp_path):
-    """An empty database: a SQLite path or a server's URL."""
-    if dialect == "sqlite":
-        yield tmp_path / "warehouse.db"
+    """An empty database: a file's path or a server's URL."""
+    if dialect in ("sqlite", "duckdb"):
+        yield tmp_path / ("warehouse.db" if dialect == "sqlite" else "warehouse.duckdb")
         return
     server = request.getfixturevalue("mariadb" if dialect == "mysql" else "postgres")
     yield (url := server.new_database())

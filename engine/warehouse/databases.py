@@ -27,6 +27,7 @@ DATABASES = {
     "postgresql": Database("postgres", "postgresql://user@host/database", ("postgres",), True),
     "mysql": Database("mysql", "mysql://user@host/database", ("mariadb",)),
     "sqlite": Database("sqlite", "sqlite:///file.db", holds_state=True),
+    "duckdb": Database("duckdb", "duckdb:///file.duckdb"),
 }
 
 

@@ -1,0 +1,1 @@
+"""DuckDB, in the service's own process."""
