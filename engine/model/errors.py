@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+LOOK_FIRST = "Look at the warehouse, then use RETRY LAST or FORCE SUCCESS."
 #: The error code of a write that read a stream without consuming it, and could not be undone.
 ROWS_KEPT = "ROWS_KEPT"
 
@@ -122,6 +123,5 @@ class Skipped(HeadraceError):
 def interrupted(cause: str) -> OutcomeUnknown:
     return OutcomeUnknown(
         f"outcome unknown: {cause}. It runs SQL that Headrace cannot see, which may have written "
-        "one of the database's tables that cannot roll back. Look at the warehouse, then use RETRY "
-        "LAST or FORCE SUCCESS."
+        f"one of the database's tables that cannot roll back. {LOOK_FIRST}"
     )

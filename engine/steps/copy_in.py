@@ -6,14 +6,14 @@ from functools import partial
 from engine.catalog.access import usage
 from engine.config.stages import bucket_of
 from engine.language.statements.copy import CopyInto
-from engine.loading.context import LoadContext
+from engine.loading.context import LoadContext, Loaded
 from engine.loading.copy import copy_into
 from engine.model.errors import HeadraceError
 from engine.model.names import Name, quote
 from engine.model.results import Result
 from engine.model.stages import FILE_FORMAT, STAGE, StageDef
 from engine.steps.step import Step, StepContext
-from engine.steps.warehouse_session import usable_stage
+from engine.steps.warehouse_session import despite_conflicts, usable_stage
 
 _LOGGED_FILES = 100
 #: The columns of a load's result that its warnings spell out.
@@ -54,8 +54,13 @@ class CopyInStep(Step[CopyInto]):
         )
         # A load fires the triggers that any insert does.
         insert = f"INSERT INTO {quote(self.statement.table.name)} DEFAULT VALUES"
-        async with session.guarding(insert), connection.transaction():
-            loaded = await copy_into(self.statement, connection, load)
+
+        async def copy() -> Loaded:
+            async with session.guarding(insert), connection.transaction():
+                return await copy_into(self.statement, connection, load)
+
+        repeats = is_alone and connection.executor.is_optimistic
+        loaded = await (despite_conflicts(connection, copy) if repeats else copy())
         if is_alone:
             return await session.purged(loaded.purge, loaded.result)
         session.purge += loaded.purge

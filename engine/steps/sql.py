@@ -7,7 +7,7 @@ from engine.steps.step import Step, StepContext
 from engine.steps.warehouse_session import WarehouseSession
 from engine.streams.references import streams_read
 
-_ONLY_READS = frozenset({"SELECT", "VALUES", "TABLE", "SHOW", "EXPLAIN", "PRAGMA", "FETCH"})
+_ONLY_READS = frozenset({"SELECT", "FROM", "VALUES", "TABLE", "SHOW", "EXPLAIN", "PRAGMA", "FETCH"})
 
 
 class SqlStep(Step[Sql]):

@@ -6,15 +6,14 @@ import time
 
 import pytest
 
-from tests.support.marks import on_postgres
+from tests.support.marks import on_duckdb, on_postgres
 from tests.support.process import ServiceProcess, config_text, wait_until
 
 TASKS = 1000
 KILLS = 20
 
 
-def run_chain_through_kills(service, probe):
-    """Return the run's status, and the steps that were inserted, in their order."""
+def create_chain(service):
     service.sql(
         "CREATE TABLE steps (step integer, earlier integer);"
         + "".join(
@@ -23,6 +22,11 @@ def run_chain_through_kills(service, probe):
             for step in range(TASKS)
         )
     )
+
+
+def run_chain_through_kills(service, probe):
+    """Return the run's status, and the steps that were inserted, in their order."""
+    create_chain(service)
     chance = random.Random(2)
     service.sql("EXECUTE TASK t0")
     done = 0
@@ -49,6 +53,31 @@ def test_twenty_kills_in_a_chain_of_a_thousand_leave_each_row_once(tmp_path, add
         assert (status, len(steps)) == ("SUCCEEDED", TASKS)
         assert steps == [(step, step) for step in range(TASKS)]
         assert len(service.sql("SHOW RUNS")) == 1
+
+
+@on_duckdb
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+def test_twenty_kills_leave_each_row_once_in_a_file_that_only_the_service_can_read(
+    tmp_path, address
+):
+    def count():
+        return service.value("SELECT count(*) FROM steps")
+
+    chance = random.Random(2)
+    with ServiceProcess(tmp_path, config_text(address)) as service:
+        create_chain(service)
+        service.sql("EXECUTE TASK t0")
+        for _ in range(KILLS):
+            goal = count() + chance.randint(1, 10)
+            wait_until(lambda goal=goal: count() >= goal, f"step {goal}", every=0.001)
+            time.sleep(chance.uniform(0, 0.005))
+            service.kill()
+            service.start()
+        assert count() < TASKS, "the chain ended before the last kill"
+        assert service.finished_run("t0", timeout=120)["status"] == "SUCCEEDED"
+        steps = [tuple(row.values()) for row in service.sql("FROM steps ORDER BY 2")]
+        assert steps == [(step, step) for step in range(TASKS)]
 
 
 @pytest.mark.slow

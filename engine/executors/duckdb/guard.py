@@ -21,6 +21,8 @@ _FUNCTIONS = (
     r"|\w+_EXTERNAL_RESOURCE(_TYPE)?|\w+_GRAMMAR_EXTENSION|QUERY|JSON_EXECUTE_SERIALIZED_SQL"
 )
 _MAY_BREAK_OUT = re.compile(rf"\b({_STATEMENTS}|{_FUNCTIONS}|GLOBAL)\b", re.IGNORECASE)
+#: The parser takes these for spaces, and the tokenizer for letters.
+_WIDE_SPACE = re.compile(r"[^\S\x00-\x7f]|[\u200b-\u200f\u2060\ufeff]")
 _WORD = re.compile(r"""(?:\$\w*\$|[eE]?['"])(?P<quoted>\w+)['"$]|\w+|\S""")
 #: A name between one of these and a bracket is a table that is defined or written.
 _BEFORE_A_TABLE = re.compile(r"(INTO|NOT EXISTS|(CREATE|REPLACE|TEMP|TEMPORARY) TABLE)$")
@@ -30,9 +32,14 @@ def check(sql: str) -> None:
     """Raise if a single statement would break out. It is read with DuckDB's own tokenizer."""
     if not _MAY_BREAK_OUT.search(sql):
         return
-    data = sql.encode()
-    starts = [start for start, _ in duckdb.tokenize(sql)]
-    found = [_WORD.match(data[a:b].decode(errors="replace")) for a, b in pairwise([*starts, None])]
+    sql = _WIDE_SPACE.sub(" ", sql)
+    data, tokens = sql.encode(), duckdb.tokenize(sql)
+    ends = [*(start for start, _ in tokens[1:]), None]
+    found = [
+        _WORD.match(data[start:end].decode(errors="replace"))
+        for (start, kind), end in zip(tokens, ends, strict=False)
+        if kind.name != "comment" and data[start : start + 1] != b";"
+    ]
     names = [(each["quoted"] or each[0]).upper() if each else "" for each in found]
     words = [each[0].upper() if each else "" for each in found]
     wraps_another = words[:1] in (["EXPLAIN"], ["PREPARE"])

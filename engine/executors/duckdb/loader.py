@@ -67,7 +67,7 @@ class DuckdbLoader(Loader):
             await connection.call(lambda: connection.session.beside(query, [operands]))
         except WarehouseError as error:
             # Any other error may come of not seeing what the transaction has made.
-            if self.blames_a_row(error) or error.code == "42501":
+            if self.blames_a_row(error):
                 raise
         return await connection.fetch(query, operands)
 

@@ -91,7 +91,6 @@ class Session:
 
     def beside(self, sql: str, args: Sequence[Any]) -> None:
         """Run a query outside the open transaction, which its error therefore leaves whole."""
-        guard.check(sql)
         [(zone,)] = self._cursor.execute("SELECT current_setting('TimeZone')").fetchall()
         own, self._cursor = self._cursor, self.database.root.cursor()  # which `interrupt` reaches
         try:

@@ -20,7 +20,13 @@ from engine.executors.mysql.zones import HOW_TO_LOAD
 from engine.language.body import Body, SetReturnValue
 from engine.language.statements.copy import CopyInto
 from engine.language.syntax.lexer import Source, Token, tokenize
-from engine.model.errors import HeadraceError, OutcomeUnknown, WarehouseError, interrupted
+from engine.model.errors import (
+    LOOK_FIRST,
+    HeadraceError,
+    OutcomeUnknown,
+    WarehouseError,
+    interrupted,
+)
 from engine.model.results import RunWarning
 from engine.model.tasks import TaskDef
 from engine.streams.hidden_reads import Code
@@ -33,7 +39,6 @@ _ANY_WITHOUT_ROLLBACK = f"""
 """
 _WROTE = "wrote a table that cannot roll back, such as a MyISAM or MEMORY table"
 _ADVICE = "Convert the table to InnoDB, or set AUTOCOMMIT = TRUE on the task."
-_LOOK = "Look at the warehouse, then use RETRY LAST or FORCE SUCCESS."
 _INSTANTS = (
     f"SELECT column_name FROM information_schema.columns WHERE {HERE} AND data_type = 'timestamp'"
 )
@@ -83,7 +88,7 @@ class MysqlBodyGuard(BodyGuard):
         if self._wrote:
             return OutcomeUnknown(
                 f"outcome unknown: {cause}. Before that, the body {_WROTE}, so a retry would "
-                f"repeat those writes. {_LOOK} {_ADVICE}"
+                f"repeat those writes. {LOOK_FIRST} {_ADVICE}"
             )
         return interrupted(cause) if self._at_risk and self._was_lost else None
 

@@ -8,7 +8,7 @@ import pytest
 from engine.commands.system.check import check
 from engine.config.load import load_config
 from tests.scheduling.events.test_tables import COPY
-from tests.support.marks import everywhere, on_mysql, on_postgres, on_servers
+from tests.support.marks import on_every_executor, on_mysql, on_postgres, on_servers
 from tests.support.process import config_text
 from tests.support.warehouses import warehouse_at
 from tests.watchers.tables.test_table import HOUR, T, Watched
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.slow
 
 async def watched(warehouse, connection, column="timestamp"):
     orders = Watched(warehouse, connection, column)
-    await connection.execute(f"CREATE TABLE orders (id integer PRIMARY KEY, at {orders.type})")
+    await connection.execute(f"CREATE TABLE orders (id integer PRIMARY KEY, ts {orders.type})")
     return orders
 
 
@@ -85,7 +85,7 @@ async def test_a_very_long_transaction_bounds_the_cursor_and_loses_nothing(
     assert 0 in await orders.given()
 
 
-@everywhere
+@on_every_executor
 @pytest.mark.parametrize("start", ["2026-10-25 02:00", "2026-11-01 01:00"], ids=["Paris", "Boston"])
 async def test_the_hour_that_the_clocks_repeat_is_covered(warehouse, connection, start):
     orders = await watched(warehouse, connection)
@@ -104,7 +104,7 @@ async def test_check_names_the_grant_that_shows_open_transactions(
     database = address.rpartition("/")[2]
     account = f"'in_{database}'@'%'"
     mariadb.sql(f"CREATE USER {account}; GRANT ALL ON {database}.* TO {account}")
-    event = '[events.e]\nkind = "table"\ntable = "orders"\ncolumn = "at"'
+    event = '[events.e]\nkind = "table"\ntable = "orders"\ncolumn = "ts"'
     path = tmp_path / "config.toml"
     path.write_text(config_text(mariadb.url(database, f"in_{database}"), more=event))
     for is_missing in (True, False):
@@ -135,8 +135,8 @@ async def test_bounds_in_the_sessions_repeated_hour_hold_both_passes(warehouse, 
 @on_mysql
 async def test_a_task_in_another_zone_is_given_the_bounds_of_a_timestamp_in_its_own(service):
     await service.sql(
-        "CREATE TABLE orders (id integer, at timestamp(6) NULL); CREATE TABLE got (id integer);"
-        "CREATE EVENT e ON TABLE orders (at) EVERY = '20ms';"
+        "CREATE TABLE orders (id integer, ts timestamp(6) NULL); CREATE TABLE got (id integer);"
+        "CREATE EVENT e ON TABLE orders (ts) EVERY = '20ms';"
         + COPY.replace("EVENT = e", "EVENT = e TIMEZONE = 'Etc/GMT-8'")
         + "; INSERT INTO orders VALUES (1, '2026-03-01 10:00:00.123457')"
     )

@@ -7,7 +7,7 @@ import random
 
 import pytest
 
-from tests.support.marks import everywhere, on_mysql, on_servers
+from tests.support.marks import on_every_executor, on_mysql, on_servers
 from tests.watchers.tables.test_table import (  # noqa: F401 (fixtures)
     HOUR,
     T,
@@ -36,7 +36,7 @@ async def put_text(orders, *rows):
     await orders.connection.execute(f"INSERT INTO orders VALUES {values}")
 
 
-@everywhere
+@on_every_executor
 @pytest.mark.parametrize("column", ["timestamptz", "text", "nanoseconds", "digits"])
 @pytest.mark.slow
 async def test_a_row_far_behind_the_newest_is_found_by_the_next_count(orders):
@@ -89,7 +89,7 @@ async def delete(orders, where):
     await orders.connection.execute(f"DELETE FROM orders WHERE {where}")
 
 
-@everywhere
+@on_every_executor
 @each_column
 @pytest.mark.slow
 async def test_the_counts_go_round_a_large_table_in_steps(orders, column, small_steps, monkeypatch):
@@ -118,7 +118,7 @@ KEYS = {
 }
 
 
-@everywhere
+@on_every_executor
 @pytest.mark.parametrize("key", KEYS)
 @pytest.mark.slow
 async def test_random_changes_give_each_new_row_and_losses_give_none(orders, small_steps, key):
@@ -128,7 +128,7 @@ async def test_random_changes_give_each_new_row_and_losses_give_none(orders, sma
     execute, rows, owed = orders.connection.execute, {}, set()
     await execute("DROP TABLE orders")
     more = "" if key == "number" else ", id integer"
-    await execute(f"CREATE TABLE orders ({KEYS[key]}, at {orders.type}{more})")
+    await execute(f"CREATE TABLE orders ({KEYS[key]}, ts {orders.type}{more})")
 
     async def insert(at):
         rows[n := ids.pop()] = at
@@ -140,8 +140,8 @@ async def test_random_changes_give_each_new_row_and_losses_give_none(orders, sma
         cut, (gone, renewed) = sorted(rows.values())[1], chance.sample(sorted(rows)[2:], 2)
         orders.now += 1
         rows[renewed] = orders.now
-        await execute(f"UPDATE orders SET at = {orders.stamp(orders.now)} WHERE id = {renewed}")
-        await delete(orders, f"at < {orders.stamp(cut)} OR id = {gone}")
+        await execute(f"UPDATE orders SET ts = {orders.stamp(orders.now)} WHERE id = {renewed}")
+        await delete(orders, f"ts < {orders.stamp(cut)} OR id = {gone}")
         for n in [n for n, at in rows.items() if at < cut or n == gone]:
             del rows[n]
         return renewed
@@ -164,7 +164,7 @@ async def test_random_changes_give_each_new_row_and_losses_give_none(orders, sma
     )
 
 
-@everywhere
+@on_every_executor
 async def test_a_range_that_lost_more_rows_than_it_gained_gives_just_the_new(orders):
     await orders.put(*((n, T - DAY - n * 60) for n in range(10, 20)), (20, T))
     await orders.given()
@@ -173,7 +173,7 @@ async def test_a_range_that_lost_more_rows_than_it_gained_gives_just_the_new(ord
     assert await counted(orders) == {1}
 
 
-@everywhere
+@on_every_executor
 @pytest.mark.slow
 async def test_an_old_row_is_given_however_soon_it_follows_the_first_look(orders, small_steps):
     await orders.put(*((n, T - n * DAY) for n in range(1, 40)))
@@ -182,7 +182,7 @@ async def test_an_old_row_is_given_however_soon_it_follows_the_first_look(orders
     assert await a_round(orders) == {0}
 
 
-@everywhere
+@on_every_executor
 @pytest.mark.slow
 @pytest.mark.parametrize(("fails", "then"), [(True, {1, 2}), (False, {2})])
 async def test_a_start_goes_on_after_a_restart_and_notes_nothing_if_it_fails(orders, fails, then):
@@ -211,7 +211,7 @@ async def test_a_new_lookback_gives_the_old_rows_that_no_count_had_reached(order
 @pytest.mark.parametrize("age", [0, DAY])
 async def test_with_no_key_fewer_rows_of_one_time_may_be_other_rows(orders, age):
     await orders.connection.execute("DROP TABLE orders")
-    await orders.connection.execute(f"CREATE TABLE orders (id integer, at {orders.type})")
+    await orders.connection.execute(f"CREATE TABLE orders (id integer, ts {orders.type})")
     add, at = "INSERT INTO orders VALUES ", orders.stamp(T - age)
     await orders.connection.execute(f"{add} (1, {at}), (2, {at}), (3, {orders.stamp(T + 60)})")
     await orders.given()
@@ -229,7 +229,7 @@ async def test_a_range_whose_hashes_do_not_add_up_is_given_whole_once(orders):
     assert [await counted(orders), await counted(orders)] == [{1, 2, 3, 5}, None]
 
 
-@everywhere
+@on_every_executor
 @pytest.mark.slow
 async def test_a_slice_too_large_to_list_fires_in_doubt(orders, small_steps, monkeypatch):
     monkeypatch.setattr(older_rows, "MAX_HASHES", 15)
@@ -287,7 +287,7 @@ async def test_a_new_primary_key_hides_no_row(orders):
     assert 3 in await a_round(orders)
 
 
-@everywhere
+@on_every_executor
 @pytest.mark.parametrize("column", ["timestamptz", "text"])
 @pytest.mark.slow
 async def test_random_old_rows_are_all_given_and_the_cursor_stays_small(orders, small_steps):
@@ -303,7 +303,7 @@ async def test_random_old_rows_are_all_given_and_the_cursor_stays_small(orders, 
     assert await a_round(orders) == set()
 
 
-@everywhere
+@on_every_executor
 @pytest.mark.parametrize("column", ["text"])
 async def test_a_value_that_is_no_time_is_found_wherever_it_sorts(orders, small_steps):
     await orders.put(*((n, T - n * DAY) for n in range(40)))
@@ -328,7 +328,7 @@ async def test_the_count_does_not_repeat_a_long_transactions_rows(orders, wareho
     assert [await counted(orders), await counted(orders)] == [{1}, None]
 
 
-@everywhere
+@on_every_executor
 @pytest.mark.parametrize("column", ["text"])
 async def test_text_in_mixed_forms_and_offsets_is_read_by_its_time(orders):
     await orders.put((1, T))
@@ -353,7 +353,7 @@ def test_bounds_on_mixed_text_hold_it_as_text_and_as_time():
     assert merged(*wide[:2], "2027-01-15T09:00:00", "2027-01-15 10:00:00")[:2] == wide[:2]
 
 
-@everywhere
+@on_every_executor
 @pytest.mark.parametrize("column", ["text"])
 async def test_a_new_value_that_is_no_time_breaks_the_watcher_until_it_is_corrected(orders):
     await put_text(orders, (1, iso(T)), (2, "0000-00-00"), (3, "01/01/2020"))

@@ -6,7 +6,7 @@ import pytest
 
 from engine.model.names import TableName
 from engine.scheduling.events.tables import TableSource
-from tests.support.marks import everywhere, on_postgres, on_sqlite
+from tests.support.marks import everywhere, on_every_executor, on_postgres, on_sqlite
 from watchers.base import SECOND, WatchError, advance
 from watchers.tables import slices
 from watchers.tables.watcher import TableWatcher, is_starting
@@ -38,6 +38,7 @@ IN_MYSQL = {
     "text": ("varchar(40)", COLUMNS["text"][1]),
     "microseconds": ("decimal(30)", COLUMNS["microseconds"][1]),
 }
+OWN_TYPES = {"mysql": IN_MYSQL, "duckdb": {"microseconds": IN_MYSQL["microseconds"]}}
 each_column = pytest.mark.parametrize("column", COLUMNS)
 
 
@@ -55,10 +56,8 @@ class Pages(dict):
 class Watched:
     def __init__(self, warehouse, connection, column):
         self.connection = connection
-        self.type, self.stamp = (COLUMNS | IN_MYSQL if connection.dialect == "mysql" else COLUMNS)[
-            column
-        ]
-        self.source = TableSource(lambda: warehouse, TableName("orders"), "at")
+        self.type, self.stamp = (COLUMNS | OWN_TYPES.get(connection.dialect, {}))[column]
+        self.source = TableSource(lambda: warehouse, TableName("orders"), "ts")
         self.now, self.cursor, self.pages = T + HOUR, {}, Pages()
         self.restart()
 
@@ -69,9 +68,9 @@ class Watched:
 
     async def put(self, *rows, on=None):
         values = ", ".join(f"({n}, {'NULL' if at is None else self.stamp(at)})" for n, at in rows)
-        upsert = "ON CONFLICT (id) DO UPDATE SET at = excluded.at"
+        upsert = "ON CONFLICT (id) DO UPDATE SET ts = excluded.ts"
         if self.connection.dialect == "mysql":
-            upsert = "ON DUPLICATE KEY UPDATE at = VALUES(at)"
+            upsert = "ON DUPLICATE KEY UPDATE ts = VALUES(ts)"
         await (on or self.connection).execute(f"INSERT INTO orders VALUES {values} {upsert}")
 
     async def given(self):
@@ -83,7 +82,7 @@ class Watched:
         if not (span := self.look.change):
             return None
         low, high = (self.connection.literal(bound[1]) for bound in (span.low, span.high))
-        sql = f"SELECT id FROM orders WHERE at BETWEEN {low} AND {high}"
+        sql = f"SELECT id FROM orders WHERE ts BETWEEN {low} AND {high}"
         return {n for (n,) in await self.connection.fetch(sql)}
 
 
@@ -102,18 +101,20 @@ def address(dialect, request, tmp_path):
     """One PostgreSQL database serves the whole module, since making one is slow."""
     if dialect == "mysql":
         return request.getfixturevalue("mariadb").new_database()
-    return tmp_path / "w.db" if dialect == "sqlite" else request.getfixturevalue("shared_database")
+    if dialect == "postgresql":
+        return request.getfixturevalue("shared_database")
+    return tmp_path / f"w.{dialect}"
 
 
 @pytest.fixture
 async def orders(warehouse, connection, column):
     watched = Watched(warehouse, connection, column)
     await connection.execute("DROP TABLE IF EXISTS orders")
-    await connection.execute(f"CREATE TABLE orders (id integer PRIMARY KEY, at {watched.type})")
+    await connection.execute(f"CREATE TABLE orders (id integer PRIMARY KEY, ts {watched.type})")
     return watched
 
 
-@everywhere
+@on_every_executor
 @each_column
 @pytest.mark.slow
 async def test_every_spelling_of_time_shows_the_same_changes(orders):
@@ -140,7 +141,7 @@ async def test_every_spelling_of_time_shows_the_same_changes(orders):
     assert await orders.given() == {10}, "a delete does not hide an insert"
 
 
-@everywhere
+@on_every_executor
 @each_column
 @pytest.mark.slow
 async def test_bounds_reach_earlier_rows_only_when_they_say_so(orders):
@@ -162,7 +163,7 @@ async def test_bounds_reach_earlier_rows_only_when_they_say_so(orders):
     assert await report((10, start + 72), (11, T + 200 * HOUR)) == ({8, 10, 11}, True)
 
 
-@everywhere
+@on_every_executor
 @pytest.mark.parametrize("column", ["nanoseconds"])
 async def test_a_nanosecond_later_is_later(orders):
     await orders.given()
@@ -171,7 +172,7 @@ async def test_a_nanosecond_later_is_later(orders):
         assert (await orders.given(), orders.look.change.again) == ({n}, False)
 
 
-@everywhere
+@on_every_executor
 @pytest.mark.parametrize("column", ["timestamptz", "text", "milliseconds"])
 @pytest.mark.slow
 async def test_the_bounds_hold_every_changed_row(orders):
@@ -182,10 +183,10 @@ async def test_the_bounds_hold_every_changed_row(orders):
             chance.randrange(300): newest + chance.choice([0, 0, 1, chance.randrange(-290, 30)])
             for _ in range(chance.choice([1, 2, 90]))
         }
-        before = dict(await orders.connection.fetch("SELECT id, at FROM orders"))
+        before = dict(await orders.connection.fetch("SELECT id, ts FROM orders"))
         await orders.connection.execute(f"DELETE FROM orders WHERE id = {chance.randrange(300)}")
         await orders.put(*rows.items())
-        after = dict(await orders.connection.fetch("SELECT id, at FROM orders"))
+        after = dict(await orders.connection.fetch("SELECT id, ts FROM orders"))
         changed = {n for n in after if before.get(n) != after[n]}
         given = await orders.given() or set()
         assert changed <= given
@@ -245,7 +246,7 @@ async def test_a_new_lookback_loses_and_repeats_nothing(orders, lookback):
     assert [await orders.given(), await orders.given()] == [{3}, None]
 
 
-@everywhere
+@on_every_executor
 @pytest.mark.parametrize("column", ["text"])
 async def test_text_that_is_no_time_is_told_of(orders):
     await orders.connection.execute("INSERT INTO orders VALUES (1, '31/01/2027'), (2, '')")
@@ -260,7 +261,7 @@ async def test_text_that_is_no_time_is_told_of(orders):
 
 @on_postgres
 async def test_dates_and_infinity(orders):
-    await orders.connection.execute("ALTER TABLE orders ALTER at TYPE date")
+    await orders.connection.execute("ALTER TABLE orders ALTER ts TYPE date")
     await orders.given()
     for n, value in enumerate(["2027-01-15", "infinity", "2027-01-16"]):
         await orders.connection.execute(f"INSERT INTO orders VALUES ({n}, '{value}')")
@@ -268,7 +269,7 @@ async def test_dates_and_infinity(orders):
 
 
 @on_sqlite
-@pytest.mark.parametrize("shape", ["TABLE orders (id text PRIMARY KEY, at) WITHOUT ROWID", "VIEW"])
+@pytest.mark.parametrize("shape", ["TABLE orders (id text PRIMARY KEY, ts) WITHOUT ROWID", "VIEW"])
 async def test_sqlite_tables_with_no_rowid(orders, shape):
     await orders.connection.execute("ALTER TABLE orders RENAME TO base")
     is_view = shape == "VIEW"
@@ -282,15 +283,15 @@ async def test_sqlite_tables_with_no_rowid(orders, shape):
         assert len(await orders.given()) == n
 
 
-@everywhere
+@on_every_executor
 async def test_a_dropped_column_is_an_error_until_it_is_back(orders):
     await orders.put((1, T))
     await orders.given()
-    await orders.connection.execute("ALTER TABLE orders RENAME COLUMN at TO att")
-    with pytest.raises(WatchError, match=r'has no column "at"\. Did you mean "att"'):
+    await orders.connection.execute("ALTER TABLE orders RENAME COLUMN ts TO tss")
+    with pytest.raises(WatchError, match=r'has no column "ts"\. Did you mean "tss"'):
         await orders.given()
     await orders.connection.execute(f"INSERT INTO orders VALUES (2, '{iso(T + 60)}')")
-    await orders.connection.execute("ALTER TABLE orders RENAME COLUMN att TO at")
+    await orders.connection.execute("ALTER TABLE orders RENAME COLUMN tss TO ts")
     assert await orders.given() == {2}
 
 

@@ -32,7 +32,7 @@ def chinese(text):
 
 @pytest.mark.slow
 def test_the_engine_can_still_say_each_entry():
-    source = shapes_under("engine/**/*.py", "sinks/**/*.py", "triggers/*.py", "watchers/*.py")
+    source = shapes_under("engine/**/*.py", "sinks/**/*.py", "triggers/*.py", "watchers/**/*.py")
     # The engine sometimes makes a capital of the first letter.
     source |= {shape[:1].upper() + shape[1:] for shape in source}
     gone = {shape_of(english) for _context, english, _chinese in ENTRIES} - source

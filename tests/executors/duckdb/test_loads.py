@@ -1,0 +1,115 @@
+"""Loads without savepoints: a refused row is found before it can fail the transaction."""
+
+import asyncio
+
+import pytest
+
+COPY = "COPY INTO t FROM @inbox"
+
+
+@pytest.fixture
+async def load(service):
+    (service.folder / "inbox").mkdir()
+    await service.sql("CREATE STAGE inbox URL = 'inbox'")
+
+    async def drop_and_run(text, sql=f"{COPY} ON_ERROR = CONTINUE", name="a.csv"):
+        (service.folder / "inbox" / name).write_text(text)
+        return await service.sql(sql)
+
+    return drop_and_run
+
+
+@pytest.mark.parametrize(
+    ("definition", "bad", "said"),
+    [
+        ("v TINYINT)", "300", "does not fit"),
+        ("v DECIMAL(3, 1))", "1000", "does not fit"),
+        ("v ENUM('1', '2'))", "3", "does not fit"),
+        ("v INTEGER UNIQUE)", "1", "duplicate"),
+        ("v INTEGER, CHECK (v < id + 5))", "9", "CHECK"),
+        ("v INTEGER REFERENCES parent (id))", "3", "foreign key"),
+        ("v INTEGER); CREATE UNIQUE INDEX i ON t ((abs(v)))", "-1", "duplicate"),
+        ("v INTEGER, w INTEGER DEFAULT 0, UNIQUE (v, w))", "1", "duplicate"),
+    ],
+)
+async def test_each_kind_of_constraint_costs_only_its_row(service, load, definition, bad, said):
+    await service.sql(
+        "CREATE TABLE parent (id INTEGER PRIMARY KEY); INSERT INTO parent VALUES (1), (2);"
+        f"CREATE TABLE t (id INTEGER, {definition}"
+    )
+    [file] = await load(f"id,v\n1,1\n2,{bad}\n3,2\n4,\n5,\n")
+    assert (file["rows_loaded"], file["first_error_line"]) == (4, 3)
+    assert said in file["first_error"]
+    assert await service.column("SELECT id FROM t") == [1, 3, 4, 5]
+
+
+async def test_a_transform_that_fails_on_a_row_costs_only_that_row(service, load):
+    await service.sql("CREATE TABLE t (n INTEGER, m DECIMAL(9, 2))")
+    transform = "SELECT CAST(substr($1, 2) AS INTEGER) + 10, $2 * $2 FROM @inbox"
+    await load(
+        "a1,1.5\nbx,1\nc3,0.1234567890123\nd4,2\n",
+        f"COPY INTO t FROM ({transform}) ON_ERROR = CONTINUE",
+    )
+    assert [tuple(row.values()) for row in await service.sql("FROM t")] == [(11, 2.25), (14, 4)]
+
+
+async def test_json_fills_lists_structs_and_bytes(service, load):
+    await service.sql("CREATE TABLE t (a VARCHAR[], s STRUCT(x INTEGER), j JSON, b BLOB)")
+    await load(
+        '{"a": ["x,y", null], "s": {"x": 1}, "j": {"k": [1]}, "b": "00ff"}\n', COPY, "a.json"
+    )
+    [row] = await service.sql("SELECT a, s.x, j ->> '$.k[0]' AS k, b FROM t")
+    assert row == {"a": ["x,y", None], "x": 1, "k": "1", "b": b"\0\xff"}
+
+
+async def test_a_sequence_is_moved_past_the_loaded_keys(service, load):
+    await service.sql(
+        "CREATE SEQUENCE ids;CREATE TABLE t (id INTEGER PRIMARY KEY DEFAULT nextval('ids'), v TEXT)"
+    )
+    await load("id,v\n7,a\n")
+    await load("v\nb\nc\n", name="b.csv")
+    await service.restart()
+    await service.sql("INSERT INTO t (v) VALUES ('d')")
+    found = await service.column("SELECT id FROM t ORDER BY v")
+    assert found[:3] == [7, 8, 9]
+    assert found[3] > 9
+
+
+async def test_loads_at_once_take_each_file_once(service, load):
+    await service.sql("CREATE TABLE t (id INTEGER)")
+    for number in range(3):
+        await load(f"id\n{number}\n", "SELECT 1", f"{number}.csv")
+        await asyncio.gather(*(service.sql(COPY) for _ in range(3)))
+    assert await service.column("FROM t ORDER BY id") == [0, 1, 2]
+
+
+async def test_a_replaced_table_loads_again_only_if_it_is_empty(service, load):
+    await service.sql("CREATE TABLE t (id INTEGER)")
+    await load("id\n1\n2\n")
+    for replacement in ("AS FROM t", "(id INTEGER)"):
+        await service.restart()
+        await service.sql(f"CREATE OR REPLACE TABLE t {replacement}; {COPY}")
+        assert await service.column("FROM t ORDER BY id") == [1, 2]
+
+
+async def test_a_restart_casts_no_doubt_on_a_table_whose_rows_have_gone(service, load):
+    await service.sql("CREATE TABLE t (id INTEGER)")
+    await load("id\n1\n2\n")
+    await service.sql("DELETE FROM t WHERE id = 2")
+    await service.restart()
+    await load("id\n3\n", name="b.csv")
+    assert await service.column("FROM t ORDER BY id") == [1, 3]
+
+
+async def test_a_table_renamed_while_the_service_was_stopped_keeps_its_record(
+    service, load, warehouse
+):
+    await service.sql("CREATE TABLE t (id INTEGER)")
+    await load("id\n1\n2\n")
+    await service.stop()
+    async with warehouse.connect() as connection:
+        await connection.execute("ALTER TABLE t RENAME TO u")
+    await warehouse.close()
+    await service.start()
+    await service.sql("COPY INTO u FROM @inbox")
+    assert await service.column("FROM u ORDER BY id") == [1, 2]
