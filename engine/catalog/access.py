@@ -47,7 +47,7 @@ class Access:
     def of_task(
         cls, catalog: Catalog, task: Member | Entry[TaskDef], since: int | None
     ) -> "Access":
-        """For a run, which pinned its task's owner at `since`. A later namesake is not that one."""
+        """A run pinned the owner at `since`. One created later under that name does not count."""
         owner, current = task.owner, catalog.get(TASK, task.definition.name)
         if since and not (current and current.owner == owner):
             kind: ObjectKind[Any] = ROLE if owner.is_role else USER
@@ -146,7 +146,7 @@ class Access:
         return Forbidden(f'{who} "{self.principal.name}" lacks {lacking}', near=near)
 
     def _hint(self, need: Grant) -> str:
-        """A slip in a name is refused too, so offer a near one among those that may be seen."""
+        """A misspelt name is refused too, so offer a near one among those that may be seen."""
         kind = _HINTED.get(need.kind)
         if kind is None or need.name is None:
             return ""

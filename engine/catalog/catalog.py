@@ -4,26 +4,27 @@ import asyncio
 import re
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
-from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from engine.catalog.declared import agreement
 from engine.catalog.declared.declare import declare
 from engine.catalog.edit import Edit
 from engine.catalog.flow import Flow, Member
 from engine.catalog.forest import Forest, Move
-from engine.catalog.objects import Objects, Visible
+from engine.catalog.handover import pass_on
+from engine.catalog.objects import Objects, Visible, all_visible
 from engine.catalog.plan import Plan
 from engine.catalog.rules.definitions import check_definitions
 from engine.catalog.rules.graph import check_graph, check_nesting
 from engine.catalog.schedules import resolve
-from engine.catalog.succession import pass_on
 from engine.config.config import Config
 from engine.language.body import parse_body
 from engine.model.errors import BadDefinition, HeadraceError, StateConflict
 from engine.model.names import Name
-from engine.model.objects import ADMIN, Entry, Principal
+from engine.model.objects import ADMIN, Entry, ObjectKind, Principal
 from engine.model.schedules import SCHEDULE, Schedule, named_schedule_key, own_schedule_key
 from engine.model.tasks import TASK, TaskDef
 from engine.model.time import Clock
@@ -45,8 +46,13 @@ class Change:
     #: Another node made it, and has stored whatever goes with it.
     remote: bool = False
 
+    def keys(self, kind: ObjectKind[Any]) -> set[str]:
+        return {key for name, key in self.objects if name == kind.name}
+
 
 class Catalog(Objects):
+    """Every definition, with the flows and schedules that follow from them."""
+
     def __init__(
         self,
         store: Store,
@@ -116,11 +122,14 @@ class Catalog(Objects):
             self._flows[root] = Flow([Member.of(entry) for entry in entries])
         return self._flows[root]
 
-    def edit(
-        self, actor: Principal, visible: Visible = lambda kind, entry: True
-    ) -> AbstractAsyncContextManager[Edit]:
+    @asynccontextmanager
+    async def edit(self, actor: Principal, visible: Visible = all_visible) -> AsyncIterator[Edit]:
         """Collect changes in a block. At its end they are checked, stored and put in force."""
-        return self._edit(actor, visible, None)
+        async with self.changing() as commit:
+            edit = Edit(self, self.forest, self.config, actor, visible, self._clock.now())
+            yield edit
+            await commit(plan := await self.prepare(edit))
+        await plan.follow_up()
 
     async def adopt(self, config: Config, *, rejoining: bool = False) -> list[str]:
         """Put a config in force, whole or not at all. Return notices about it.
@@ -128,14 +137,15 @@ class Catalog(Objects):
         A node that is `rejoining` has done so before, and must not undo a later reload elsewhere.
         """
         try:
-            async with self._edit(None, lambda kind, entry: True, config, rejoining) as edit:
+            async with self.changing() as commit:
+                edit = Edit(self, self.forest, config, None, all_visible, self._clock.now())
                 if not rejoining:
                     declare(edit)
                 if self._node and not rejoining:
                     old = self.config if self._adopted else None
-                    edit.extra_writes.append(
-                        await agreement.agree(self._store, self._node, old, config)
-                    )
+                    agreed = await agreement.agree(self._store, self._node, old, config)
+                    edit.extra_writes.append(agreed)
+                await commit(self._check(edit) if rejoining else await self.prepare(edit))
         except BadDefinition as error:
             raise config.place(error) from None
         self._adopted = True
@@ -153,31 +163,16 @@ class Catalog(Objects):
             await self._refresh()
             yield partial(self._commit, held)
 
-    async def prepare(self, edit: Edit, *, rejoining: bool = False) -> Plan:
+    async def prepare(self, edit: Edit) -> Plan:
         """Check an edit whole, and work out all that goes with it. Nothing is stored."""
-        move, calls = self._check(edit)
-        if not rejoining:
-            await pass_on(edit, self._store, self.config)
-        return Plan(edit, move, calls)
+        plan = self._check(edit)
+        await pass_on(edit, self._store, self.config)
+        return plan
 
     def is_current(self, plan: Plan) -> bool:
         return plan.edit.generation == self.generation
 
-    @asynccontextmanager
-    async def _edit(
-        self,
-        actor: Principal | None,
-        visible: Visible,
-        config: Config | None,
-        rejoining: bool = False,
-    ) -> AsyncIterator[Edit]:
-        async with self.changing() as commit:
-            edit = Edit(self, self.forest, config or self.config, actor, visible, self._clock.now())
-            yield edit
-            await commit(plan := await self.prepare(edit, rejoining=rejoining))
-        await plan.follow_up()
-
-    def _check(self, edit: Edit) -> tuple[Move, dict[str, str]]:
+    def _check(self, edit: Edit) -> Plan:
         move = check_graph(edit)
         check_definitions(edit)
         calls = self._check_calls(edit, move)
@@ -186,7 +181,7 @@ class Catalog(Objects):
             for (kind, key), entry in edit.changes.items()
             if entry != self.of(kind).get(key)
         }
-        return move, calls
+        return Plan(edit, move, calls)
 
     async def _commit(self, locks: ExitStack, plan: Plan) -> None:
         if not self.is_current(plan):
@@ -196,7 +191,7 @@ class Catalog(Objects):
             for (kind, key), entry in plan.edit.changes.items()
         ]
         revision = secrets.token_hex(8)
-        if self._node:  # the lock is lost by a node that freezes, and this guard is not
+        if self._node:  # a node that froze may have lost the lock without knowing it
             writes.append(objects.revise(self._revision or "", revision))
         stored = self._store.submit([*writes, *plan.edit.extra_writes])
         held = locks.pop_all()
@@ -208,8 +203,8 @@ class Catalog(Objects):
             with held:
                 await asyncio.wait([stored])
                 if not stored.exception():
-                    self._calls, self._revision = plan.calls, revision
-                    self._apply(plan.edit, plan.move)
+                    self._revision = revision
+                    self._apply(plan)
 
         await asyncio.shield(asyncio.create_task(finish()))
         stored.result()
@@ -222,14 +217,14 @@ class Catalog(Objects):
             return
         # The rows may be newer than the revision, which then only causes one more look.
         rows = await objects.read_all(self._store)
-        edit = Edit(self, self.forest, self.config, ADMIN, lambda kind, entry: True, 0)
+        edit = Edit(self, self.forest, self.config, ADMIN, all_visible, 0)
         edit.changes, self._revision = self.differences(rows), revision
         tasks = edit.changed(TASK)
         links = {key: _links(entry) if entry else None for key, entry in tasks.items()}
-        calls = self._calls | {key: _flow_called(entry) for key, entry in tasks.items()}
-        self._calls = {key: flow for key, flow in calls.items() if flow}
+        changed = {key: _flow_called(entry) for key, entry in tasks.items()}
+        calls = {key: flow for key, flow in (self._calls | changed).items() if flow}
         if edit.changes:
-            self._apply(edit, self.forest.plan(links), remote=True)
+            self._apply(Plan(edit, self.forest.plan(links), calls), remote=True)
 
     def _check_calls(self, edit: Edit, move: Move) -> dict[str, str]:
         changed = {key: _flow_called(entry) for key, entry in edit.changed(TASK).items()}
@@ -240,7 +235,8 @@ class Catalog(Objects):
         check_nesting(edit, move, calls)
         return calls
 
-    def _apply(self, edit: Edit, move: Move, remote: bool = False) -> None:
+    def _apply(self, plan: Plan, remote: bool = False) -> None:
+        edit, move, self._calls = plan.edit, plan.move, plan.calls
         tasks = edit.changed(TASK)
         for key in [*tasks, *move.roots]:
             for root in (*self.forest.roots.get(key, ()), *move.roots.get(key, ())):

@@ -11,12 +11,12 @@ from engine.model.tasks import TASK, TaskDef
 
 
 def drop_task(edit: Edit, name: Name) -> None:
-    """Drop a task and its schedules. Links to it are cut, not bridged."""
+    """Drop a task and its schedules. Its children are not linked to its parents."""
     remember_owner(edit, name)
     edit.drop(TASK, name)
     for key in edit.forest.below(name.key):
         child = edit.by_key(TASK, key)
-        # A child that the config declares is the config's to mend.
+        # A child that the config declares can be changed only there.
         if child and not child.from_config:
             redefine_task(edit, without_links(child.definition, {name.key}))
     for schedule in edit.all(SCHEDULE):

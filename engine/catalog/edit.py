@@ -1,7 +1,7 @@
 """A set of changes to the catalog, which is checked and stored whole or not at all."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from engine.catalog.forest import Forest
@@ -18,24 +18,20 @@ from engine.store.base import Write
 FollowUp = Callable[[], Awaitable[Sequence[str] | None]]
 
 
+@dataclass(eq=False)
 class Edit:
-    def __init__(
-        self,
-        before: Objects,
-        forest: Forest,
-        config: Config,
-        actor: Principal | None,
-        visible: Visible,
-        now: int,
-    ) -> None:
-        self.before = before
-        self.generation = before.generation
-        self.forest = forest
-        self.config = config
-        #: None is the config file, which alone may redefine what it declares.
-        self.actor = actor
-        self.visible = visible
-        self.now = now
+    """The changes that one statement or reload makes. Reads through it see them already."""
+
+    before: Objects
+    forest: Forest
+    config: Config
+    #: None is the config file, which alone may redefine what it declares.
+    actor: Principal | None
+    visible: Visible
+    now: int
+
+    def __post_init__(self) -> None:
+        self.generation = self.before.generation
         #: By kind and key. None is a drop.
         self.changes: dict[tuple[ObjectKind[Any], str], Entry[Any] | None] = {}
         #: Other writes that must commit with these changes.
@@ -115,7 +111,7 @@ class Edit:
         self.put(kind, replace(entry, marks=kept))
 
     def drop(self, kind: ObjectKind[D], name: Name) -> None:
-        """Drop an object, and the grants on it, which a namesake must not inherit."""
+        """Drop an object, and the grants on it, so that a new one of that name gets none."""
         self._changeable(kind, name)
         self.changes[kind, name.key] = None
         for role in self.all(ROLE):

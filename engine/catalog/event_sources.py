@@ -13,7 +13,7 @@ from engine.store.queries.events import digest
 
 
 def source_of(entry: Entry[EventDef], config: Config) -> str:
-    """An event's cursor and backlog are good for as long as this holds."""
+    """Return the key of an event's cursor and backlog. It changes with what is watched."""
     event = entry.definition
     identity = [entry.name.key, entry.created_at, event.kind, *place_of(event, config)]
     return digest(json.dumps(identity))

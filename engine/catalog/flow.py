@@ -24,7 +24,7 @@ class Member:
 
     @classmethod
     def of(cls, entry: Entry[TaskDef]) -> "Member":
-        # One that was created suspended has never had any rows.
+        # A task that was created suspended has never been given rows, so it misses none.
         agreed = "goes_without" in entry.marks or "suspended_at" not in entry.marks
         return cls(entry.definition, entry.owner, entry.active, agreed and not entry.active)
 
@@ -37,6 +37,8 @@ class Member:
 
 
 class Flow:
+    """A root task and all below it, as a graph."""
+
     def __init__(self, members: Sequence[Member]) -> None:
         """`members` has the root first."""
         self.members = {member.definition.name.key: member for member in members}

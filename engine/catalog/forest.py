@@ -1,17 +1,12 @@
 """Which flow each task belongs to. A change costs as much as the tasks that it moves."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
-from graphlib import CycleError, TopologicalSorter
+from graphlib import TopologicalSorter
 
 Links = tuple[str, ...]
-
-
-class Cycle(Exception):
-    def __init__(self, tasks: list[str]) -> None:
-        self.tasks = tasks
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +43,7 @@ class _Roots(Mapping[str, Links]):
 
 
 class Forest:
-    """A task has one root, unless dropping a task has split the graph above it."""
+    """Each task's links and root. It has several only if a drop has split the graph above it."""
 
     def __init__(self) -> None:
         self.links: dict[str, Links] = {}
@@ -71,7 +66,7 @@ class Forest:
 
     def reach(self, tasks: Iterable[str]) -> list[str]:
         """Return `tasks` and everything below them, nearest first."""
-        return list(self._walk(tasks))
+        return list(walk(tasks, self.below))
 
     def roots_after(self, move: Move, task: str) -> Links:
         return move.roots.get(task) or self._inherited(move.heirs, task)
@@ -79,37 +74,26 @@ class Forest:
     def _inherited(self, heirs: Mapping[str, str], task: str) -> Links:
         return tuple(heirs.get(root, root) for root in self.roots.get(task, ()))
 
-    def _walk(self, tasks: Iterable[str]) -> Iterator[str]:
-        found = list(dict.fromkeys(tasks))
-        seen = set(found)
-        for task in found:
-            yield task
-            fresh = [child for child in self.below(task) if child not in seen]
-            seen.update(fresh)
-            found += fresh
-
     def _heirs(self, changed: Mapping[str, Links | None]) -> dict[str, str]:
         """If the change drops a root and no more, choose the child with most tasks below it."""
         root = next((task for task, links in changed.items() if links is None), "")
         if self.links.get(root) != () or changed.keys() != {root, *self.below(root)}:
             return {}
         orphans = (task for task, links in changed.items() if links == ())
-        walks = {task: self._walk([task]) for task in orphans if self.links[task] == (root,)}
+        walks = {task: walk([task], self.below) for task in orphans if self.links[task] == (root,)}
         while len(walks) > 1:  # in step, so that the longest walk is never finished
-            going = {task: walk for task, walk in walks.items() if next(walk, None) is not None}
+            going = {task: rest for task, rest in walks.items() if next(rest, None) is not None}
             walks = going or dict([walks.popitem()])
         return {root: next(iter(walks))} if walks else {}
 
     def plan(self, changes: Mapping[str, Links | None]) -> Move:
+        """Work out a change without making it. A cycle raises graphlib's CycleError."""
         changed = {task: links for task, links in changes.items() if links != self.links.get(task)}
         heirs = self._heirs(changed)
         below = self.reach(task for task in changed if task not in (*heirs, *heirs.values()))
         moved = {task: changed.get(task, self.links.get(task)) for task in below}
         inside = {task: [up for up in links or () if up in moved] for task, links in moved.items()}
-        try:
-            order = list(TopologicalSorter(inside).static_order())
-        except CycleError as error:
-            raise Cycle(error.args[1]) from None
+        order = list(TopologicalSorter(inside).static_order())
         roots: dict[str, Links] = {}
         growth: Counter[str] = Counter()
         for dropped, heir in heirs.items():
@@ -143,3 +127,14 @@ class Forest:
                 self._labels.pop(task, None)
                 self._below.pop(task, None)
         self.sizes.update(move.growth)
+
+
+def walk(tasks: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> Iterator[str]:
+    """Yield `tasks` and all that can be reached from them, breadth first."""
+    found = list(dict.fromkeys(tasks))
+    seen = set(found)
+    for task in found:
+        yield task
+        fresh = [each for each in neighbours(task) if each not in seen]
+        seen.update(fresh)
+        found += fresh

@@ -13,6 +13,10 @@ from engine.store.queries import objects
 Visible = Callable[[str, Entry[Any]], bool]
 
 
+def all_visible(kind: str, entry: Entry[Any]) -> bool:
+    return True
+
+
 class Objects:
     """Every stored object, in memory. A kind is decoded when it is first asked for."""
 
@@ -63,9 +67,8 @@ class Objects:
             now, old, entries = self._rows.get(name, {}), before.get(name, {}), self._entries[name]
             changes |= {(kind, key): None for key in entries.keys() - now.keys()}
             for key, row in now.items():
-                if row != old.get(key) and (entry := objects.to_entry(kind, row)) != entries.get(
-                    key
-                ):
+                entry = None if row == old.get(key) else objects.to_entry(kind, row)
+                if entry and entry != entries.get(key):
                     changes[kind, key] = entry
         return changes
 

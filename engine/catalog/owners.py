@@ -5,19 +5,18 @@ from dataclasses import replace
 from typing import Any
 
 from engine.catalog.edit import Edit
+from engine.catalog.schedules import SCHEDULED_KINDS
 from engine.model.errors import HeadraceError
 from engine.model.events import EVENT
 from engine.model.names import Name
 from engine.model.objects import ADMIN, Entry, ObjectKind, Principal
-from engine.model.schedules import SCHEDULE
 from engine.model.stages import FILE_FORMAT, STAGE
 from engine.model.streams import STREAM
 from engine.model.tasks import TASK
 from engine.model.users import ADMIN_ROLE, DROPPED_TASK, ROLE, TOKEN, USER, DroppedTask, departed
 from engine.store.queries.runs import forget_requests
 
-_NOTIFYING: list[ObjectKind[Any]] = [TASK, SCHEDULE]
-_OWNED: list[ObjectKind[Any]] = [*_NOTIFYING, EVENT, STREAM, STAGE, FILE_FORMAT, DROPPED_TASK]
+_OWNED = [*SCHEDULED_KINDS, EVENT, STREAM, STAGE, FILE_FORMAT, DROPPED_TASK]
 
 
 def is_owner(principal: Principal, entry: Entry[Any]) -> bool:
@@ -47,7 +46,7 @@ def drop_user(edit: Edit, name: Name) -> None:
     for token in edit.all(TOKEN):
         if token.definition.user == name.key:
             edit.drop(TOKEN, token.name)
-    for kind in _NOTIFYING:
+    for kind in SCHEDULED_KINDS:
         for entry in edit.all(kind):
             _stop_notifying(edit, kind, entry, name)
 
@@ -70,7 +69,7 @@ def ownerless_notice(tasks: Sequence[Name]) -> str:
 
 
 def _drop(edit: Edit, kind: ObjectKind[Any], name: Name) -> None:
-    """Its tasks pass to nobody: as the admin's, they could do more than their author could."""
+    """Its tasks are left with no owner. Given to the admin, they would gain privileges."""
     if name.key == ADMIN_ROLE:
         raise HeadraceError(
             f'{kind.name} "admin" is built in, and cannot be dropped.', near=[name.name]

@@ -8,7 +8,7 @@ from engine.catalog.forest import Move
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    """It can be committed only while the catalog is as it was when the plan was prepared."""
+    """A checked edit. It can be committed only if the catalog has not changed since."""
 
     edit: Edit
     move: Move

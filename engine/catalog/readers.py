@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from engine.catalog.flow import Flow
+from engine.catalog.forest import walk
 from engine.model.runs import deep_merge
 from engine.model.tasks import TaskDef
 
@@ -66,13 +67,7 @@ def scope_of(root: TaskDef, config: Mapping[str, Any]) -> str:
 
 def upstream(flow: Flow, tasks: Iterable[str]) -> set[str]:
     """Return `tasks` and all that they come after: what one task reads, it may pass on."""
-    above = list(tasks)
-    seen = set(above)
-    for key in above:
-        fresh = [each for each in flow.graph.parents.get(key, ()) if each not in seen]
-        seen.update(fresh)
-        above += fresh
-    return seen
+    return set(walk(tasks, lambda key: flow.graph.parents.get(key, ())))
 
 
 def _naming(flow: Flow, function: str) -> frozenset[str]:

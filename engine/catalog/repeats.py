@@ -42,7 +42,7 @@ class Verdict(NamedTuple):
     deprived: frozenset[str] = frozenset()
 
 
-class _Work:
+class _Writes:
     """What some tasks of a flow wrote, given all those that `ran` with them."""
 
     def __init__(
@@ -134,22 +134,22 @@ def judge(
     skipped = flow.graph.parents.keys() - ran - missed
     for key in sorted(set(in_doubt) - {flow.finalizer}):
         is_fed = readers & upstream(flow, [key])
-        if is_fed and not (work := _Work(flow, [key], {*ran, key}, hidden)).is_repeatable:
+        if is_fed and not (work := _Writes(flow, [key], {*ran, key}, hidden)).is_repeatable:
             return Verdict(unsettled=key, via=work.via)
     again: set[str] = set()
     last = flow.finalizer
-    if missed and last in ran and _Work(flow, [last], ran, hidden).is_repeatable:
+    if missed and last in ran and _Writes(flow, [last], ran, hidden).is_repeatable:
         again.add(last)
     if above := readers & ran & upstream(flow, missed):
         fed = flow.graph.downstream(above) & ran
-        if (work := _Work(flow, fed, ran, hidden)).is_repeatable:
+        if (work := _Writes(flow, fed, ran, hidden)).is_repeatable:
             again |= fed
         elif not work.keeps_all_for(missed):
             return Verdict(unsettled=min(above), via=work.via)
     off = _with_orphans(flow, skipped.intersection(suspended), skipped)
     if above := readers & ran & upstream(flow, skipped - off):
         below = flow.graph.downstream(above)
-        work = _Work(flow, below & ran, ran, hidden)
+        work = _Writes(flow, below & ran, ran, hidden)
         is_unused = work.only_staged and any(map(work.staged_for, (below & skipped) - off))
         # Tasks that take turns by WHEN would otherwise keep the input from ever moving on.
         if is_unused and not any(map(work.was_declined_by, below - ran)):
@@ -157,7 +157,7 @@ def judge(
     deprived: set[str] = set()
     if above := (readers & ran & upstream(flow, off)) - again:
         below = flow.graph.downstream(above)
-        work = _Work(flow, below & ran, ran, hidden)
+        work = _Writes(flow, below & ran, ran, hidden)
         waiting = set(filter(work.staged_for, below & off))
         if waiting and work.is_repeatable:
             again |= below & ran
@@ -190,7 +190,7 @@ def staging(flow: Flow, ran: Collection[str], waiting: Collection[str]) -> Stagi
     if not (above := readers.intersection(ran) & upstream(flow, waiting)):
         return None
     last = {flow.finalizer} if flow.finalizer else set()
-    work = _Work(flow, flow.graph.downstream(above).intersection(ran), {*ran, *last})
+    work = _Writes(flow, flow.graph.downstream(above).intersection(ran), {*ran, *last})
     needed = {table for task in waiting for table in work.staged_for(task)} - {RETURN_VALUE}
     gone = {table for task in last for table in work.emptied_by(task)} & needed
     first = min(above - flow.graph.downstream(c for a in above for c in flow.graph.children[a]))
@@ -202,7 +202,7 @@ def is_repeatable(
 ) -> bool:
     """Tell whether those that `ran` could be given the input of `readers` again, to no effect."""
     fed = flow.graph.downstream(set(readers) - {flow.finalizer}) | set(readers)
-    return _Work(flow, fed.intersection(ran), ran, hidden).is_repeatable
+    return _Writes(flow, fed.intersection(ran), ran, hidden).is_repeatable
 
 
 def overlap_of(catalog: Catalog, schedule: Schedule, *, unasked: bool = False) -> Overlap:

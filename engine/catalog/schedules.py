@@ -6,9 +6,10 @@ from typing import Any
 from engine.config.settings import ServiceSettings
 from engine.language.syntax.cursor import parse_name
 from engine.language.syntax.timing import parse_timing
-from engine.model.objects import Entry
+from engine.model.objects import Entry, ObjectKind
 from engine.model.options import Settings
 from engine.model.schedules import (
+    SCHEDULE,
     NotifyOn,
     NotifyPolicy,
     Overlap,
@@ -17,9 +18,12 @@ from engine.model.schedules import (
     named_schedule_key,
     own_schedule_key,
 )
-from engine.model.tasks import TaskDef
+from engine.model.tasks import TASK, TaskDef
 from engine.model.time import parse_duration
 from triggers.catchup import Catchup
+
+#: The kinds of object whose options make a schedule.
+SCHEDULED_KINDS: list[ObjectKind[Any]] = [TASK, SCHEDULE]
 
 
 def resolve(

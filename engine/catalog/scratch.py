@@ -5,8 +5,7 @@ from contextlib import asynccontextmanager
 
 from engine.catalog.catalog import Catalog
 from engine.catalog.edit import Edit
-from engine.catalog.objects import Visible
-from engine.config.config import Config
+from engine.catalog.objects import Visible, all_visible
 from engine.model.objects import Principal
 
 
@@ -25,17 +24,10 @@ class ScratchCatalog(Catalog):
         self.total = Edit(original, original.forest, self.config, actor, visible, self._clock.now())
 
     @asynccontextmanager
-    async def _edit(
-        self,
-        actor: Principal | None,
-        visible: Visible,
-        config: Config | None,
-        rejoining: bool = False,
-    ) -> AsyncIterator[Edit]:
+    async def edit(self, actor: Principal, visible: Visible = all_visible) -> AsyncIterator[Edit]:
         edit = Edit(self, self.forest, self.config, actor, visible, self.total.now)
         yield edit
-        move, self._calls = self._check(edit)
-        self._apply(edit, move)
+        self._apply(self._check(edit))
         self.total.changes |= edit.changes
         self.total.extra_writes += edit.extra_writes
         self.total.afterwards += edit.afterwards

@@ -7,7 +7,7 @@ from typing import Any
 
 @dataclass(frozen=True, slots=True)
 class Keepalives:
-    """The defaults give it up after a minute, where the system's take two hours. 0 is those."""
+    """TCP keepalives that give up after a minute. 0 is the system's value, often two hours."""
 
     enabled: bool = True
     idle: int = 30

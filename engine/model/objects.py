@@ -43,7 +43,7 @@ class Entry(Generic[D]):
     modified_at: int
     from_config: bool = False
     active: bool = True
-    #: What operating the object has left on it, such as a breakpoint. A reload keeps these.
+    #: State that is not part of the definition, such as a breakpoint. A reload keeps these.
     marks: Mapping[str, Any] = field(default_factory=dict)
 
     @property

@@ -57,6 +57,8 @@ class RetryType(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Run:
+    """One execution of a flow. A repair is a new run in the same group."""
+
     id: str
     flow: str
     flow_key: str
@@ -67,7 +69,7 @@ class Run:
     executor: str
     scheduled_time: int
     create_time: int
-    #: The id of the first run in its line of repairs.
+    #: The id of the original run, which all its repairs share.
     group_id: str
     overlap: Overlap = Overlap.NONE
     status: Status = Status.SCHEDULED
@@ -115,7 +117,7 @@ class Run:
 
 
 class Attempt(NamedTuple):
-    """Each task makes several copies of one, and a frozen dataclass is slow to copy."""
+    """One try at one task. It is copied often, which would be slow for a frozen dataclass."""
 
     id: str
     run_id: str

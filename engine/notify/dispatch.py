@@ -1,19 +1,28 @@
 """Move what has happened, and what has come due, through storm control into the outbox."""
 
-from collections.abc import Callable, Mapping
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from engine.model.notifications import RUN_WARNED
+from engine.model.notifications import RUN_WARNED, Alert, Audience
+from engine.model.runs import Status
 from engine.model.users import USER
-from engine.notify import backfills, deadlines, storm
+from engine.notify import deadlines, policy, storm
 from engine.notify.recipients import rows_for
-from engine.notify.reports import Redact, Report, run_topic
-from engine.notify.threads import Thread, Threads
-from engine.notify.warned import Warned
+from engine.notify.reports import Redact, Report, error_text, iso, run_topic, warning_data
+from engine.notify.threads import Telling, Thread, Threads
 from engine.runs.environment import Environment
+from engine.store.base import Write
 from engine.store.queries import alerts, failures, outbox
+from engine.store.queries.runs import find_run
+from engine.store.queries.warnings import warnings_of
+from engine.store.store import Store
 from sinks.base import Sink
+
+_MOST_INSTANTS = 50
 
 
 async def dispatch(
@@ -32,7 +41,7 @@ async def dispatch(
     writes = list(map(alerts.take_report, filed))
     reports = await _without_false_recoveries(env, filed)
     for backfill in ended if len(filed) < alerts.BATCH else ():
-        if report := await backfills.summary(env, backfill, now, redact):
+        if report := await _summary(env, backfill, now, redact):
             reports.append(report)
         writes.append(alerts.take_backfill(backfill))
     for run_id, deadline in (await alerts.due_deadlines(store, now)).items():
@@ -43,15 +52,14 @@ async def dispatch(
     topics = await alerts.due_topics(store, now) | {each.topic for each in reports if each.topic}
     stored = [outbox.decode(Thread, text) for text in await alerts.threads(store, topics)]
     threads = Threads(stored, now, gap)
-    warned = Warned(store, now, redact)
     for report in reports:
-        if report.alert.type == RUN_WARNED:
-            await warned.take(report)
-        else:
+        if report.alert.type != RUN_WARNED:
             threads.take(report)
     threads.catch_up()
-    tellings = [*threads.tellings, *warned.tellings]
-    writes += warned.writes
+    warned = (report for report in reports if report.alert.type == RUN_WARNED)
+    warnings, seen = await _new_warnings(store, warned, now, redact)
+    tellings = [*threads.tellings, *warnings]
+    writes += seen
 
     for key, thread in threads.changed.items():
         if thread:
@@ -80,3 +88,57 @@ async def _without_false_recoveries(env: Environment, filed: Mapping[str, Report
         else report
         for key, report in filed.items()
     ]
+
+
+async def _new_warnings(
+    store: Store, warned: Iterable[Report], now: int, redact: Redact
+) -> tuple[list[Telling], list[Write]]:
+    """Tell each audience of a run's warnings, once for each subject."""
+    tellings = []
+    flows: dict[str, str] = {}  # by the digest of each subject in this batch
+    for report in warned:
+        alert, flow = report.alert, report.alert.flow_key or ""
+        warnings = await warnings_of(store, alert.data["run_id"])
+        for audience in report.audiences:
+            digests = [_digest(flow, audience, each.subject) for each in warnings]
+            told = (flows.keys() & digests) | await alerts.already_warned(store, digests)
+            news = [w for w, digest in zip(warnings, digests, strict=True) if digest not in told]
+            flows |= dict.fromkeys(digests, flow)
+            if news:
+                data = {**alert.data, **warning_data(news, redact)}
+                # With no topic, so that a flood of bad files delays no alert of a failure.
+                tellings.append(Telling(replace(alert, data=data), audience, None))
+    return tellings, [alerts.mark_warned(digest, flow, now) for digest, flow in flows.items()]
+
+
+def _digest(flow: str, audience: Audience, subject: str) -> str:
+    whom = [audience.sink, sorted(audience.users), sorted(audience.to)]
+    return hashlib.sha256(json.dumps([flow, whom, subject]).encode()).hexdigest()[:32]
+
+
+async def _summary(env: Environment, backfill: str, now: int, redact: Redact) -> Report | None:
+    """Sum a backfill up. An instant that failed, and has since been repaired, is a success."""
+    rows = await alerts.backfill_runs(env.store, backfill)
+    counts = Counter(
+        Status.SUCCEEDED if row["status"] == Status.FAILED and not row["failing"] else row["status"]
+        for row in rows
+    )
+    failed = [row for row in rows if row["status"] == Status.FAILED and row["failing"]]
+    first = await find_run(env.store, (failed or rows)[0]["id"]) if rows else None
+    if first is None:
+        return None
+    status = next((s for s in (Status.FAILED, Status.CANCELLED) if counts[s]), Status.SUCCEEDED)
+    data = {
+        "flow": first.flow,
+        "schedule": first.title,
+        "backfill_id": backfill,
+        "run_id": first.id,
+        "error": error_text(first.message or "", redact) if failed else None,
+        "first_time": iso(rows[0]["scheduled_time"]),
+        "last_time": iso(rows[-1]["scheduled_time"]),
+        **{each.lower(): counts[each] for each in Status if each.is_final},
+        "failed_times": [iso(row["scheduled_time"]) for row in failed[:_MOST_INSTANTS]],
+    }
+    alert = Alert(f"backfill.{status.lower()}", now, first.flow, data, first.flow_key)
+    audiences = policy.for_run(env, first, status)
+    return Report(alert, None, audiences=audiences)

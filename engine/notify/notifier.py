@@ -1,4 +1,4 @@
-"""The part of the service that hears of runs and incidents, and keeps a courier for each sink."""
+"""The part of the service that hears of runs and incidents, and keeps a sender for each sink."""
 
 import asyncio
 import re
@@ -17,7 +17,7 @@ from engine.model.errors import StateConflict, StateUnavailable
 from engine.model.incidents import Incident, IncidentKind
 from engine.model.runs import Attempt, Run, Status, is_backfilling
 from engine.model.time import SECOND
-from engine.notify import deadlines, dispatch, policy, reports, succession
+from engine.notify import deadlines, dispatch, policy, reports, resending
 from engine.notify.recipients import GONE
 from engine.notify.sender import SinkSender
 from engine.runs.environment import Environment
@@ -33,7 +33,7 @@ log = structlog.get_logger()
 
 
 class Notifier(Part):
-    """Also the service's `Incidents`."""
+    """Files a report for each result and incident, and dispatches them on the leading node."""
 
     def __init__(self, env: Environment) -> None:
         super().__init__(env)
@@ -45,7 +45,7 @@ class Notifier(Part):
         self._dispatching = asyncio.Lock()
         #: When the loop will next look. None while it is looking, or has nothing to wait for.
         self._next: int | None = None
-        #: Incidents as they were last reported, to spare the state every repetition.
+        #: Incidents as they were last reported, so that a repeat is not stored again.
         self._raised: set[str] = set()
         self._cleared: set[str] = set()
         self._reporting: set[str] = set()
@@ -127,11 +127,11 @@ class Notifier(Part):
         if topic in self._raised:
             return
         known = self.env.catalog.schedules
-        hurt = [known[key] for key in incident.schedules if key in known]
-        audiences = policy.for_trouble([s.notify for s in hurt], self.env.config.service.notify)
+        affected = [known[key] for key in incident.schedules if key in known]
+        audiences = policy.for_trouble([s.notify for s in affected], self.env.config.service.notify)
         if incident.kind is IncidentKind.SINK_FAILED:
             audiences = tuple(a for a in audiences if a.sink != incident.subject.casefold())
-        flows = list({each.flow.key: str(each.flow) for each in hurt}.items())
+        flows = list({each.flow.key: str(each.flow) for each in affected}.items())
         report = reports.of_incident(incident, self.env.clock.now(), flows, audiences, self._redact)
         self._raised.add(topic)
         self._cleared.discard(topic)
@@ -187,10 +187,8 @@ class Notifier(Part):
             self._follow_config()
 
     def _dropped(self, schedule: str) -> None:
-        forgotten = [
-            failures.forget(schedule),
-            alerts.forget_warned(schedule.removeprefix("task:")),
-        ]
+        flow = schedule.removeprefix("task:")
+        forgotten = [failures.forget(schedule), alerts.forget_warned(flow)]
         self.env.store.submit(forgotten, retry_until_stored=True)
         if self.env.config.sinks:
             self._file(*reports.of_dropping(schedule, self.env.clock.now()))
@@ -225,7 +223,7 @@ class Notifier(Part):
     async def _pass_on(self) -> None:
         self._orphans = False
         try:
-            left = await succession.pass_on(self.env, self._sink)
+            left = await resending.pass_on(self.env, self._sink)
         except (StateConflict, StateUnavailable):
             self._orphans = True
             raise

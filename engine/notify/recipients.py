@@ -37,10 +37,8 @@ def rows_for(
     alert, audience, topic = telling
 
     def row(recipient: str) -> Notification:
-        name = one_line(recipient)
-        return Notification(
-            new_id(now), audience.sink, name, topic, alert, audience, now, due_time=now
-        )
+        address = (audience.sink, one_line(recipient), topic)
+        return Notification(new_id(now), *address, alert, audience, now, due_time=now)
 
     def failed(recipient: str, code: str, message: str, hint: str | None = None) -> Notification:
         lost = replace(row(recipient), status=Delivery.FAILED)

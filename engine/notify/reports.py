@@ -25,13 +25,13 @@ class Report:
     alert: Alert
     #: Reports on one topic form its episodes. With none, the audiences are simply told.
     topic: str | None
-    #: Equal for failures that are no news to each other. None says that all is well again.
+    #: Equal for repeats of one failure. None for a success.
     cause: str | None = None
-    #: Of good news, these hear in any case. Others hear of it only as a recovery.
+    #: These are told of a success in any case. Others are told only if it ends an episode.
     audiences: tuple[Audience, ...] = ()
-    #: It tells of a state that lasts, so to report it again is no further failure.
+    #: It is about an ongoing condition, so a repeat does not count as another failure.
     lasting: bool = False
-    #: What the topic was about has been dropped, so its episodes end without a word.
+    #: What the topic was about has been dropped, so its episodes end with no notice.
     forget: bool = False
 
 

@@ -17,7 +17,7 @@ from engine.model.notifications import Delivery, Notification
 from engine.model.time import SECOND, format_duration
 from engine.model.users import USER
 from engine.notify import recipients, resending
-from engine.notify.pace import Limiter, backoff
+from engine.notify.rate_limits import Limiter, backoff
 from engine.notify.reports import Redact
 from engine.notify.run_log import run_log
 from engine.notify.storm import LONGEST_GAP
@@ -40,6 +40,8 @@ log = structlog.get_logger()
 
 
 class SinkSender:
+    """Sends one sink's rows of the outbox, with its rate limit and retries."""
+
     def __init__(
         self,
         env: Environment,
@@ -55,14 +57,14 @@ class SinkSender:
         self._env = env
         self._incidents = incidents
         self._redact = redact
-        self._patience = int(definition.settings.give_up_after * SECOND)
+        self._max_age = int(definition.settings.give_up_after * SECOND)
         self._limiter: Limiter | None = None
         self._sending = asyncio.Lock()
         self._outages = 0
         self._held_until = 0
         #: The pending row that has just given its turn to an earlier one.
         self._yielded: str | None = None
-        #: When the last RESEND that this courier has acted on was made.
+        #: When the last RESEND that this sender has acted on was made.
         self._resend_time = 0
         self._stopping = False
         self._scope = anyio.CancelScope(shield=True)
@@ -171,13 +173,13 @@ class SinkSender:
         return min(upcoming, default=None)
 
     async def _handle(self, row: Notification, free_at: int, now: int) -> None:
-        patience = self._patience
-        is_old = row.queued_at < now - patience
+        max_age = self._max_age
+        is_old = row.queued_at < now - max_age
         if is_old and row.status is Delivery.FAILED:
-            await self._write(outbox.stop_waiting(self.key, patience, now))
+            await self._write(outbox.stop_waiting(self.key, max_age, now))
         elif is_old and row.topic is None:
-            said = f"not delivered within {format_duration(patience)}"
-            await self._write(outbox.expire(self.key, said, now - patience))
+            said = f"not delivered within {format_duration(max_age)}"
+            await self._write(outbox.expire(self.key, said, now - max_age))
             await self._report(replace(row, code="expired", message=said))
         elif free_at > now:
             await self._write(outbox.update(replace(row, due_time=free_at)))
@@ -186,11 +188,11 @@ class SinkSender:
             await (self._try_failed(row, now) if row.status is Delivery.FAILED else self._send(row))
 
     async def _first_of_topic(self, row: Notification, now: int) -> Notification:
-        """A refused alert goes ahead of later news. A pending row yields to it once an attempt."""
+        """Retry a refused row of the same topic first, once before each attempt at a later one."""
         yielded, self._yielded = self._yielded, None
         if row.topic is None or row.id == yielded:
             return row
-        earlier = await outbox.waiting_before(self._env.store, row, now - self._patience)
+        earlier = await outbox.waiting_before(self._env.store, row, now - self._max_age)
         if earlier and row.status is Delivery.PENDING:
             self._yielded = row.id
         return earlier or row
@@ -213,7 +215,7 @@ class SinkSender:
         row, now = self._settled(row, outcome), self._env.clock.now()
         writes = [outbox.update(row)]
         if row.status is Delivery.DELIVERED and await self._next_waiting():
-            writes += outbox.after_delivery(row, self._patience, now)
+            writes += outbox.after_delivery(row, self._max_age, now)
         elif outcome.verdict is Verdict.PERMANENT:
             writes += self._put_off(row, now)
         await self._write(*writes)
@@ -229,7 +231,7 @@ class SinkSender:
         return [
             outbox.limit_waiting(self.key),
             outbox.put_off(row, now + gap),
-            outbox.stop_waiting(self.key, self._patience, now),
+            outbox.stop_waiting(self.key, self._max_age, now),
         ]
 
     async def _report(self, row: Notification) -> None:
@@ -269,11 +271,11 @@ class SinkSender:
         if outcome.verdict is Verdict.PERMANENT:
             log.error("alert refused", **about)
             return replace(row, status=Delivery.FAILED)
-        if (row.attempt_time or 0) < row.queued_at + self._patience:
+        if (row.attempt_time or 0) < row.queued_at + self._max_age:
             log.warning("alert not delivered yet", attempts=row.attempts, **about)
             return replace(row, status=Delivery.PENDING)
         log.error("alert failed for good", **about)
-        hint = f"Gave up after {format_duration(self._patience)}. {outcome.hint}"
+        hint = f"Gave up after {format_duration(self._max_age)}. {outcome.hint}"
         return replace(row, status=Delivery.FAILED, due_time=None, hint=hint)
 
     async def _message(self, row: Notification) -> Message:
@@ -291,7 +293,7 @@ class SinkSender:
         return replace(message, mentions=mentions, attachment=attachment)
 
     async def _rates(self) -> Limiter:
-        """The service remembers what was sent before a restart, so the limiter must too."""
+        """The remote rate limit counts what was sent before a restart, so the limiter must too."""
         if self._limiter is None:
             limiter = Limiter(self.sink.rates)
             since = self._env.clock.now() - limiter.memory

@@ -17,7 +17,7 @@ class Notice(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Episode:
-    """A spell of trouble, as one sink knows it. A cause of None means that all is well."""
+    """The failures up to a recovery, as one sink knows them. No cause means that all is well."""
 
     cause: str | None = None
     #: The cause that the sink last heard of.
@@ -45,10 +45,6 @@ def failed(episode: Episode, cause: str, now: int, gap: int) -> Episode:
         news=0 if now - episode.failed_at >= gap else episode.news,
         reminders=0 if fresh else episode.reminders,
     )
-
-
-def recovered(episode: Episode) -> Episode:
-    return replace(episode, cause=None)
 
 
 def due(episode: Episode, gap: int) -> int | None:

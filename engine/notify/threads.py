@@ -11,7 +11,7 @@ from engine.notify.reports import Report, iso
 
 @dataclass(frozen=True, slots=True)
 class Thread:
-    """An episode, with what its next notice would say. Stored as JSON."""
+    """One sink's episode of one topic, with what its next notice would say. Stored as JSON."""
 
     topic: str
     audience: Audience
@@ -21,6 +21,8 @@ class Thread:
 
 
 class Telling(NamedTuple):
+    """An alert that has passed storm control, and who gets it."""
+
     alert: Alert
     audience: Audience
     #: None for routine news.
@@ -76,7 +78,7 @@ class Threads:
                 self.tellings.append(Telling(report.alert, audience, None))
         for thread in threads.values():
             if thread.episode.cause is not None:
-                episode = storm.recovered(thread.episode)
+                episode = replace(thread.episode, cause=None)
                 self._advance(replace(thread, episode=episode, success=report.alert))
 
     def _advance(self, thread: Thread) -> None:

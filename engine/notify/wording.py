@@ -105,16 +105,16 @@ def word(
     zone: tzinfo,
     public_url: str | None,
 ) -> Message:
-    tongue, data = _LANGUAGES.index(language), dict(alert.data)
+    lang, data = _LANGUAGES.index(language), dict(alert.data)
     kind = "run.recovered" if data.get("recovered") else alert.type
     is_mild = kind == RUN_WARNED or kind in RECOVERIES.values()
     if kind == "run.recovered" and data.get("backfill"):
         kind = "backfill.recovered"
     moment = to_datetime(alert.time, zone)
-    variables = _variables(alert, kind, tongue, moment)
-    headline = _HEADLINES[kind][tongue].format(name=alert.name)
+    variables = _variables(alert, kind, lang, moment)
+    headline = _HEADLINES[kind][lang].format(name=alert.name)
     if data.get("reminder"):
-        headline += _TIMES_OVER[tongue].format(count=data["failures"])
+        headline += _TIMES_OVER[lang].format(count=data["failures"])
     title, cause = f"[Headrace] {headline}", data.get("error") or ""
     if audience.subject:
         title = _subject(audience.subject, variables, is_mild)
@@ -128,8 +128,8 @@ def word(
         type=alert.type,
         time=moment,
         title=title,
-        cause=_TEST[tongue] if kind == "sink.test" else cause,
-        facts=list(_facts(shown, kind, tongue, zone)),
+        cause=_TEST[lang] if kind == "sink.test" else cause,
+        facts=list(_facts(shown, kind, lang, zone)),
         note=audience.note or "",
         link=link,
         data=data | {"link": link, "note": audience.note},
@@ -145,13 +145,13 @@ def _subject(pattern: str, variables: Mapping[str, str], is_mild: bool) -> str:
     return subject
 
 
-def _variables(alert: Alert, kind: str, tongue: int, moment: datetime) -> dict[str, str]:
+def _variables(alert: Alert, kind: str, lang: int, moment: datetime) -> dict[str, str]:
     state = kind.partition(".")[2]
     values = {key: str(alert.data.get(key) or "") for key in ("task", "error", "run_id")}
     return values | {
         "name": alert.name,
         "flow": alert.name,
-        "status": (state, _STATES[state])[tongue],
+        "status": (state, _STATES[state])[lang],
         "time": f"{moment:%H:%M}",
         "date": f"{moment:%Y-%m-%d}",
         "count": str(alert.data.get("failures", 1)),
@@ -159,7 +159,7 @@ def _variables(alert: Alert, kind: str, tongue: int, moment: datetime) -> dict[s
 
 
 def _facts(
-    data: Mapping[str, Any], kind: str, tongue: int, zone: tzinfo
+    data: Mapping[str, Any], kind: str, lang: int, zone: tzinfo
 ) -> Iterator[tuple[str, str]]:
     # Elsewhere the headline gives the status.
     shows_status = kind == "run.late" or (kind == RUN_WARNED and data["status"] != "SUCCEEDED")
@@ -177,8 +177,8 @@ def _facts(
         elif key == "failed_times":
             value = _instants(value, data["failed"], zone)
         elif key == "status":
-            value = _STATUSES[value][tongue]
-        yield labels[tongue], ", ".join(value) if isinstance(value, list) else str(value)
+            value = _STATUSES[value][lang]
+        yield labels[lang], ", ".join(value) if isinstance(value, list) else str(value)
 
 
 def _instants(listed: Sequence[str], count: int, zone: tzinfo) -> list[str]:

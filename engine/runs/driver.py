@@ -39,6 +39,8 @@ log = structlog.get_logger()
 
 
 class RunDriver:
+    """Starts a run's attempts as they become ready, and stores each result."""
+
     def __init__(self, runner: RunHost, run: Run) -> None:
         #: The run as the state last had it.
         self.run = run
@@ -84,7 +86,7 @@ class RunDriver:
         return {key: work.attempt for key, work in self.work.items()}
 
     async def drive(self) -> None:
-        """Called again, it goes on from what the state holds."""
+        """Start the run or, if it has started before, go on from what the state holds."""
         run, recovered = self.run, self.run.version is not None
         self.work, self._status, self._last_result = {}, run.status, ()
         self._warnings = RunWarnings(run.id)
@@ -95,7 +97,7 @@ class RunDriver:
         elif refusal := lifecycle.refusal(self._env, replace(run, cancelled_by=self._cancelled_by)):
             await self.end(*refusal)
             return
-        elif reason := await lifecycle.hindrance(self._runner, run):
+        elif reason := await lifecycle.hook_refusal(self._runner, run):
             await self.end(Status.FAILED, reason)
             return
         elif run.continues and (reason := await rules.obstacle(self._runner, run)):
@@ -122,7 +124,9 @@ class RunDriver:
             for work in works:
                 group.create_task(self._follow(group, flow, progress, work))
         status, message = progress.result()
-        if status is Status.SUCCEEDED and (deprived := repetition.deprivation(run, progress)):
+        if status is Status.SUCCEEDED and (
+            deprived := repetition.missed_rows_warning(run, progress)
+        ):
             await self._commit(self._warnings.add(*deprived), self.run)
         if status.is_failure:
             await repetition.ask_warehouses(self._env, run, progress)
@@ -237,7 +241,7 @@ class RunDriver:
         self._writing += 1
         try:
             stored = self._runner.submit(starts, writes, retry_until_stored=True)
-            if run:  # whoever asked may be cancelled meanwhile
+            if run:  # in a callback, since the caller may be cancelled meanwhile
                 stored.add_done_callback(lambda done: self._committed(done, run))
             await stored
         finally:

@@ -13,6 +13,8 @@ from engine.warehouse.slots import Slots
 
 @dataclass
 class Environment:
+    """The clock, state, catalog and warehouses of one service."""
+
     clock: Clock
     store: Store
     catalog: Catalog

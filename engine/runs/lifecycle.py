@@ -40,7 +40,7 @@ def refusal(env: Environment, run: Run) -> tuple[Status, str] | None:
     return None
 
 
-async def hindrance(runner: RunHost, run: Run) -> str | None:
+async def hook_refusal(runner: RunHost, run: Run) -> str | None:
     for hook in runner.hooks:
         if reason := await hook.refusal(run):
             return reason

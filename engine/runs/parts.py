@@ -19,7 +19,7 @@ class Part(RunHook):
     async def run(self, task_status: TaskStatus[None]) -> None:
         """Work until cancelled, calling `task_status.started()` once ready.
 
-        An exception stops the service, so ride out StateUnavailable and warehouses' errors.
+        An exception stops the service, so catch StateUnavailable and warehouses' errors.
         """
         task_status.started()
 

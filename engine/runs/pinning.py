@@ -15,9 +15,8 @@ def pinning_notices(edit: Edit, runner: Runner) -> Iterator[str]:
     for key, new in edit.changed(TASK).items():
         if _behaviour(new) != _behaviour(tasks.get(key)):
             above = [link.key for link in new.definition.links] if new else []
-            roots |= {
-                root: None for each in (key, *above) for root in edit.forest.roots.get(each, ())
-            }
+            for each in (key, *above):
+                roots |= dict.fromkeys(edit.forest.roots.get(each, ()))
     for root in roots:
         if runner.flow_queue(root).started and edit.visible(TASK.name, tasks[root]):
             yield (

@@ -25,7 +25,7 @@ _ENDINGS = {
 
 
 class RunProgress:
-    """Its methods return new attempts, which the caller stores and, if they are open, runs."""
+    """Decides a run's next attempts. The caller stores them, and runs those that are open."""
 
     def __init__(
         self,
@@ -131,7 +131,7 @@ class RunProgress:
         ran = {key for key in self.flow.members if self.status(key) is Status.SUCCEEDED}
         return ran | self._in_doubt
 
-    def take_in(self, hidden: repeats.Hidden, was_answered: bool) -> None:
+    def set_hidden_writes(self, hidden: repeats.Hidden, was_answered: bool) -> None:
         self.hidden, self.was_answered, self._verdict = hidden, was_answered, None
 
     def _was_suspended(self, task: str) -> bool:
@@ -182,7 +182,7 @@ class RunProgress:
         return self._add(key, now, status=Status.FAILED, end_time=now, **fields)
 
     def _wind_up(self, now: int) -> list[Attempt]:
-        """Once nothing is open: retry the graph or, if it is through, run its finalizer."""
+        """Once no attempt is open, retry the graph's failed tasks, or else run its finalizer."""
         held, self._held = self._held, []
         if held and not self.cancelled_by:
             self._round += 1

@@ -36,13 +36,15 @@ log = structlog.get_logger()
 
 
 class ClockLoop(RunnerPart):
+    """Keeps each schedule's next tick in a heap, and queues a run when one is due."""
+
     def __init__(self, env: Environment, runner: Runner) -> None:
         super().__init__(env, runner)
         self._last: dict[str, int] = {}
         self._due: dict[str, int] = {}
         #: When to fire which tick. It may hold ticks that `_due` no longer has.
         self._heap: list[tuple[int, str, int]] = []
-        self._crowded: set[str] = set()
+        self._queue_full: set[str] = set()
         #: Schedules whose flows are made ready while nothing is due, so that no tick waits for it.
         self._unprepared: set[str] = set()
         self._wake = asyncio.Event()
@@ -95,9 +97,9 @@ class ClockLoop(RunnerPart):
         return [f'Its runs need node "{absent}", which is away, so they wait.'] if absent else ()
 
     def ended(self, run: Run) -> None:
-        if self._crowded:
-            crowded, self._crowded = self._crowded, set()
-            self._plan(crowded)
+        if self._queue_full:
+            full, self._queue_full = self._queue_full, set()
+            self._plan(full)
 
     async def _let_runs_end(self) -> None:
         """Hold the rest of a burst back for as long as its earlier runs end quickly.
@@ -118,12 +120,12 @@ class ClockLoop(RunnerPart):
                 continue
             if self._due.get(key) != tick:
                 self._due[key] = tick
-                heapq.heappush(self._heap, (tick + self._deference(key), key, tick))
+                heapq.heappush(self._heap, (tick + self._stagger(key), key, tick))
             self._unprepared.add(key)
             self._wake.set()
 
-    def _deference(self, key: str) -> int:
-        """Every node keeps every schedule, and the state lets one fire. Turns spare it the race."""
+    def _stagger(self, key: str) -> int:
+        """Every node tries to fire each tick, and one wins. Delays keep them from racing."""
         node = self.env.node
         order = sorted(node.members, key=lambda name: zlib.crc32(f"{key} {name}".encode()))
         return order.index(node.id) * _TURN if node.id in order else 0
@@ -138,7 +140,7 @@ class ClockLoop(RunnerPart):
         timing: Timing | None = schedule.timing
         room = MAX_QUEUED_TICKS - len(self.runner.flow_queue(schedule.flow.key).waiting)
         if timing is None or (schedule.catchup is Catchup.ALL and room <= 0):
-            self._crowded.add(schedule.key)
+            self._queue_full.add(schedule.key)
             return
         plan = catch_up(timing, due, now, schedule.catchup, room)
         last = plan.run[-1] if plan.run else plan.missed.last if plan.missed else due

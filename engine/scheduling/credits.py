@@ -23,8 +23,7 @@ class CreditTotals(RunnerPart):
         return [usage.add_credits(run)] if run.version else ()
 
     def _forget_dropped(self, change: Change) -> None:
-        tasks = self.env.catalog.of(TASK)
-        dropped = (key for kind, key in change.objects if kind == TASK.name and key not in tasks)
+        dropped = change.keys(TASK).difference(self.env.catalog.of(TASK))
         if writes := [write for key in dropped for write in self.runner.sizes.forget(key)]:
             self.env.store.submit(writes, retry_until_stored=True)
 

@@ -24,7 +24,7 @@ class FlowBlocks(RunnerPart):
         reads_input = bool(readers_of(flow).tasks)
         if (reads_input or self._may_keep_stream_rows()) and (block := await self._block_on(run)):
             return block.refusal
-        if reads_input and (reason := await forgotten_runs.take_in(self.env, run, flow)):
+        if reads_input and (reason := await forgotten_runs.catch_up(self.env, run, flow)):
             return reason
         return await forgotten_runs.may_have_run(self.env, run, flow)
 

@@ -27,7 +27,7 @@ _SECONDS = 10
 _RESTORED = "the state was restored from a backup"
 
 
-async def take_in(env: Environment, run: Run, flow: Flow) -> str | None:
+async def catch_up(env: Environment, run: Run, flow: Flow) -> str | None:
     """Move windows past the forgotten runs. Say why the flow must stop, if that is not enough."""
     if is_backfilling(run) or not (forgotten := await _forgotten(env, run, flow)):
         return None
@@ -74,7 +74,7 @@ async def may_have_run(env: Environment, run: Run, flow: Flow) -> str | None:
     if run.tick is None or run.tick >= env.began or _has_receipts(env, run.tick, flow):
         return None
     known = await last_attempt_id(env.store, before=env.began)
-    # No key is later than its attempt's id, so a later one is of an attempt that is forgotten.
+    # No receipt's key is later than its attempt's id, so a later one is of a lost attempt.
     after = max(run.tick, time_of(known) + 1) if known else run.tick
     if not any(await _ask(env, flow, after, limit=1)):
         return None
@@ -88,11 +88,9 @@ def _has_receipts(env: Environment, tick: int, flow: Flow) -> bool:
     with suppress(HeadraceError):  # a task with no warehouse fails, and says so
         for key in flow.members:
             task = flow.task(key)
-            warehouse = env.warehouse(task.warehouse)
-            commits = task.autocommit or implicit_commit(
-                task, flow.body(key), warehouse.definition.executor
-            )
-            if commits or not warehouse.definition.receipts:
+            warehouse = env.warehouse(task.warehouse).definition
+            commits = task.autocommit or implicit_commit(task, flow.body(key), warehouse.executor)
+            if commits or not warehouse.receipts:
                 return False
     return not is_pruned(id_floor(tick), env.config, env.clock.now())
 

@@ -5,8 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from anyio.abc import TaskStatus
-
 from engine.catalog.catalog import Change
 from engine.model.runs import Attempt, Run, Status, Trigger
 from engine.model.tasks import TASK
@@ -50,10 +48,7 @@ class Counts(Part):
         self.duration = Timings()
         self.lateness = Timings()
         self._ending: dict[str, Sequence[Attempt]] = {}
-
-    async def run(self, task_status: TaskStatus[None]) -> None:
-        self.env.catalog.subscribe(self._forget_dropped)
-        task_status.started()
+        env.catalog.subscribe(self._forget_dropped)
 
     def skipped(self, run: Run) -> Sequence[Write]:
         self.flows[run.flow_key].skipped_ticks += run.missed or 1
@@ -82,6 +77,5 @@ class Counts(Part):
             timings.add(run.end_time - run.start_time)
 
     def _forget_dropped(self, change: Change) -> None:
-        for kind, key in change.objects:
-            if kind == TASK.name and key not in self.env.catalog.of(TASK):
-                self.flows.pop(key, None)
+        for key in change.keys(TASK).difference(self.env.catalog.of(TASK)):
+            self.flows.pop(key, None)

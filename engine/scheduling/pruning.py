@@ -44,12 +44,12 @@ class Pruner(Part):
             for part in (*self._parts, self):
                 await part.prune(cutoff)
 
-        await self._watched("history", history)
+        await self._reporting("history", history)
         cutoff = max(cutoff, self.env.clock.now() - receipt_retention(self.env.config))
         for warehouse in self.env.config.warehouses.values():
             if warehouse.receipts:
                 subject = f"receipts in {warehouse.name}"
-                await self._watched(subject, partial(self._prune_receipts, warehouse, cutoff))
+                await self._reporting(subject, partial(self._prune_receipts, warehouse, cutoff))
 
     async def prune(self, cutoff: int) -> None:
         await prune_runs(self.env.store, cutoff)
@@ -64,7 +64,7 @@ class Pruner(Part):
             async with self.env.warehouses.get(definition).connect() as connection:
                 await connection.receipts.prune(f"{store.id}:{id_floor(0)}", f"{store.id}:{bound}")
 
-    async def _watched(self, subject: str, work: Callable[[], Awaitable[None]]) -> None:
+    async def _reporting(self, subject: str, work: Callable[[], Awaitable[None]]) -> None:
         incidents = self.incidents
         with suppress(HeadraceError):  # if the state itself is failing, the log is all there is
             try:

@@ -18,7 +18,7 @@ class Write(NamedTuple):
     expect_row: bool = False
 
 
-#: For a unit that other nodes race for. Commits that hold one go in turn, and so cannot deadlock.
+#: An advisory lock for a unit that other nodes race for, so that their commits cannot deadlock.
 IN_TURN = Write(f"SELECT pg_advisory_xact_lock({0x686561647475726E})")  # "headturn"
 
 

@@ -44,7 +44,10 @@ log = structlog.get_logger()
 
 
 class SharedNode(Node):
-    """`home` lasts as long as the data folder, whose lock shows that its last holder is dead."""
+    """Holds a lease, and removes the nodes whose leases have run out.
+
+    `home` identifies the data folder. We hold its lock, so a node with the same one is dead.
+    """
 
     shared = True
 
@@ -77,7 +80,7 @@ class SharedNode(Node):
 
     async def join(self) -> None:
         await self._backend.limit_idling(self._lease // 3)
-        await self._make_way()
+        await self._remove_dead()
         own, began = self.members[self.id], time.monotonic()
         row = (own.id, self._backend.epoch, self._home, own.host, own.pid, own.version, own.url)
         try:
@@ -127,8 +130,8 @@ class SharedNode(Node):
             await self._store.write(*self._removal(self._backend.epoch))
             await self._store.read(_DISCONNECT, self._backend.name_of(self._backend.epoch))
 
-    async def _make_way(self) -> None:
-        """Remove the dead. One with this name but another data folder has a lease to run out."""
+    async def _remove_dead(self) -> None:
+        """Remove dead nodes, and wait for the lease of one with our name to run out."""
         first_seen = None
         while True:
             rows = await self._store.read(f"SELECT *, expires_at < {_NOW} AS dead FROM nodes")
@@ -159,16 +162,14 @@ class SharedNode(Node):
             except StateUnavailable:
                 pass
             else:
-                lapsed, self._valid_until = (
-                    self._valid_until < time.monotonic(),
-                    began + self._lease / SECOND,
-                )
-                if lapsed:  # duties that it had dropped meanwhile are its own again
+                lapsed = self._valid_until < time.monotonic()
+                self._valid_until = began + self._lease / SECOND
+                if lapsed:  # take up again the duties that it dropped meanwhile
                     self.channel.mark("nodes")
             await asyncio.sleep(self._beat)
 
     async def _watch_peers(self) -> None:
-        patient_until = 0.0
+        grace_until = 0.0
         while True:
             await asyncio.sleep(self._beat)
             try:
@@ -180,7 +181,7 @@ class SharedNode(Node):
                     raise StateUnavailable("")
                 dead = f"SELECT id, epoch FROM nodes WHERE expires_at < {_NOW} AND epoch <> ?"
                 for row in await self._store.read(dead, self._backend.epoch):
-                    if time.monotonic() > patient_until:
+                    if time.monotonic() > grace_until:
                         log.warning("node is dead; its runs are taken over", node=row["id"])
                         await self._remove(row["epoch"])
                 # A run may have been given to a node in the moment that it left.
@@ -188,7 +189,7 @@ class SharedNode(Node):
                     await self._store.write(IN_TURN, Write(_DISOWN))
             except (StateUnavailable, StateConflict):
                 # The others were probably cut off too, and need a moment to renew.
-                patient_until = time.monotonic() + self._lease / SECOND
+                grace_until = time.monotonic() + self._lease / SECOND
 
     async def _remove(self, epoch: str) -> None:
         await self._store.read(_DISCONNECT, self._backend.name_of(epoch))

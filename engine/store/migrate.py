@@ -32,17 +32,12 @@ async def migrate(backend: Backend) -> str:
         # Looking first spares a role that owns the schema but may not create one.
         if not await backend.read("SELECT 1 FROM pg_namespace WHERE nspname = ?", [SCHEMA]):
             prepare = [Write(f"CREATE SCHEMA IF NOT EXISTS {SCHEMA}")]
-    await backend.commit(
-        [
-            *lock,
-            *prepare,
-            Write("CREATE TABLE IF NOT EXISTS migrations (number INTEGER PRIMARY KEY)"),
-            Write("CREATE TABLE IF NOT EXISTS meta (key TEXT PRIMARY KEY, value TEXT NOT NULL)"),
-            Write(
-                "INSERT INTO meta VALUES ('id', ?) ON CONFLICT DO NOTHING", [secrets.token_hex(4)]
-            ),
-        ]
-    )
+    prepare += [
+        Write("CREATE TABLE IF NOT EXISTS migrations (number INTEGER PRIMARY KEY)"),
+        Write("CREATE TABLE IF NOT EXISTS meta (key TEXT PRIMARY KEY, value TEXT NOT NULL)"),
+        Write("INSERT INTO meta VALUES ('id', ?) ON CONFLICT DO NOTHING", [secrets.token_hex(4)]),
+    ]
+    await backend.commit([*lock, *prepare])
     known = migrations()
     applied = await _applied(backend)
     if lock and applied and known.keys() - applied:

@@ -34,6 +34,8 @@ class LeaseLost(HeadraceError):
 
 
 class Node:
+    """The only node on a state. `SharedNode` overrides the methods that do nothing here."""
+
     shared = False
 
     def __init__(self, name: str, url: str, now: int) -> None:
@@ -80,11 +82,11 @@ class Node:
         """Take in all that other nodes had committed before this call."""
 
     def slot(self, warehouse: str, limit: int) -> AbstractAsyncContextManager[None]:
-        """Hold one of a warehouse's places among all the nodes."""
+        """Hold one of a warehouse's slots among all the nodes."""
         return nullcontext()
 
     async def slots_taken(self, warehouse: str) -> int:
-        """Count the places in a warehouse that `slot` holds on all the nodes."""
+        """Count the slots in a warehouse that `slot` holds on all the nodes."""
         return 0
 
     async def announce(self, *, config: str | None = None, draining: bool = False) -> None:

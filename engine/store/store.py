@@ -24,14 +24,14 @@ class _Unit(NamedTuple):
 
 
 class Store:
-    """A unit of writes commits whole or not at all, and units commit in the order given."""
+    """The way to the state. A unit of writes commits whole or not at all, in the order given."""
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
         self.dialect = backend.dialect
         #: Tells this state's receipts from another's in a shared warehouse.
         self.id = ""
-        #: Goes first in every commit, to stop a node whose lease has been taken.
+        #: Renews the lease at the start of every commit, which fails if the lease is lost.
         self.fence: Sequence[Write] = ()
         #: Why the last commit failed, until one succeeds.
         self.trouble: str | None = None
@@ -44,7 +44,7 @@ class Store:
     ) -> asyncio.Future[None]:
         """Queue a unit now. It commits even if its caller stops waiting.
 
-        While the state is unavailable a patient unit is tried again and again; any other fails.
+        While the state is unavailable it fails, unless `retry_until_stored` is set.
         """
         done = asyncio.get_running_loop().create_future()
         done.add_done_callback(lambda future: future.cancelled() or future.exception())
@@ -90,7 +90,7 @@ class Store:
             batch = [self._units.popleft() for _ in range(min(len(self._units), _BATCH_UNITS))]
             if await self._commit(batch):
                 continue
-            # One unit's fault must not be another's.
+            # Commit them one by one, so that a bad unit fails alone.
             for index, unit in enumerate(batch):
                 if not await self._commit([unit]):
                     await self._hold_back(batch[index:])
@@ -101,11 +101,11 @@ class Store:
         self._wake.set()
 
     async def _commit(self, units: Sequence[_Unit]) -> bool:
-        """Return whether the units are settled, for better or worse."""
+        """Return False if the units must be tried again."""
         failure = None
         writes = [*self.fence, *(write for unit in units for write in unit.writes)]
         if any(write is IN_TURN for write in writes):
-            # Ahead of the fence too, whose row a node that has its turn may be about to delete.
+            # Before the lease is renewed: the lock's holder may be about to delete that row.
             first = [IN_TURN] if self.dialect == "postgresql" else []
             writes = [*first, *(write for write in writes if write is not IN_TURN)]
         try:

@@ -17,8 +17,8 @@ log = structlog.get_logger()
 
 
 @contextmanager
-def attended() -> Iterator[None]:
-    """Send heartbeats, by which word of a cancel arrives too, and keep our faults to ourselves.
+def heartbeating() -> Iterator[None]:
+    """Send heartbeats, which also fetch cancellations, and hide internal errors from Temporal.
 
     Temporal Cloud bills each, so the gap doubles up to a third of the timeout.
     A process that was frozen for the whole timeout has lost the activity, and gives it up.

@@ -16,8 +16,8 @@ from engine.model.time import SECOND
 from engine.runs.attempts.body_run import BodyRun, unanswered, unknown
 from engine.runs.attempts.runner import MAX_MESSAGE_CHARACTERS, timed_out
 from engine.runs.attempts.sql import SETTLE_SECONDS
-from engine.temporal.activities import attended
-from engine.temporal.job_reader import bind
+from engine.temporal.activities import heartbeating
+from engine.temporal.jobs import bind
 from engine.temporal.messages import ATTEMPT, SETTLE, Answer, Job
 from engine.temporal.served import Served
 from engine.temporal.wire import Problem, TooLarge, pack, unpack
@@ -40,9 +40,9 @@ class Attempts:
         return await self._answer(raw, self._settle)
 
     async def _answer(self, raw: RawValue, work: Callable[[Job], Awaitable[Answer]]) -> RawValue:
-        """A task's failure is an answer. Only a worker's own makes Temporal deliver it again."""
+        """A task's failure is an answer. Temporal retries only if the worker itself fails."""
         try:
-            with attended():
+            with heartbeating():
                 answer = await work(unpack(Job, raw))
         except HeadraceError as error:
             answer = Answer(problem=Problem.of(error))
@@ -90,9 +90,8 @@ class Attempts:
             result = replace(result, notes=[note, *result.notes])
         where = {"task": str(task.name), "run_id": job.run.id, "delivery": delivery}
         log.info("attempt ended", **where, error=failure and failure.message)
-        return _answer_of(
-            failure, result, (time.perf_counter_ns() - began) // 1_000 if began else 0
-        )
+        duration = (time.perf_counter_ns() - began) // 1_000 if began else 0
+        return _answer_of(failure, result, duration)
 
     async def _settle(self, job: Job) -> Answer:
         warehouse, body_run = self._prepare(job)
@@ -108,8 +107,8 @@ class Attempts:
                 f'the service and worker {self._served.worker} disagree about "receipts" on '
                 f'warehouse "{warehouse.name}". Set it alike in both configs.'
             )
-        script = bind(job, self._served.config)
-        return warehouse, BodyRun(script, warehouse, job.receipt, SETTLE_SECONDS)
+        bound = bind(job, self._served.config)
+        return warehouse, BodyRun(bound, warehouse, job.receipt, SETTLE_SECONDS)
 
 
 async def _look_for_receipt(warehouse: Warehouse, job: Job, body_run: BodyRun) -> None:

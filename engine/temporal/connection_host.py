@@ -10,8 +10,8 @@ from temporalio import activity
 from temporalio.common import RawValue
 
 from engine.model.errors import ConnectionLost, HeadraceError
-from engine.temporal.activities import attended
-from engine.temporal.job_reader import is_allowed
+from engine.temporal.activities import heartbeating
+from engine.temporal.jobs import is_allowed
 from engine.temporal.messages import CALL, HELLO, INTERRUPT, PING, RELEASE, Call, Reply
 from engine.temporal.served import Served
 from engine.temporal.wire import Problem, TooLarge, pack, tagged, unpack, untagged
@@ -33,6 +33,8 @@ class _Loan:
 
 
 class ConnectionHost:
+    """Runs the service's calls on this worker's connections, and holds them between calls."""
+
     def __init__(self, served: Served) -> None:
         #: Only this process polls it.
         self.queue = f"headrace:{served.worker}:{uuid.uuid4().hex[:8]}"
@@ -45,7 +47,7 @@ class ConnectionHost:
     @activity.defn(name=CALL)
     async def call(self, raw: RawValue) -> RawValue:
         try:
-            with attended():
+            with heartbeating():
                 reply = await self._reply(unpack(Call, raw))
         except HeadraceError as error:
             reply = Reply(Problem.of(error))

@@ -8,11 +8,7 @@ from datetime import timedelta
 from typing import Any
 
 from temporalio.client import ActivityFailureError, ActivityHandle, Client, PendingActivityState
-from temporalio.common import (
-    ActivityIDConflictPolicy,
-    ActivityIDReusePolicy,
-    RawValue,
-)
+from temporalio.common import ActivityIDConflictPolicy, ActivityIDReusePolicy, RawValue
 from temporalio.exceptions import ActivityAlreadyStartedError, TerminatedError
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -26,15 +22,15 @@ from engine.runs.attempts.receipt_keys import may_be_used
 from engine.runs.attempts.runner import Outcome
 from engine.runs.attempts.sql import SETTLE_SECONDS, STARTED, SqlAttemptRunner
 from engine.store.queries.runs import update
-from engine.temporal import job_writer
-from engine.temporal.link import Forgotten, overlook
+from engine.temporal import jobs
+from engine.temporal.link import Forgotten, ignore_error
 from engine.temporal.messages import ATTEMPT, SETTLE, Answer, Job, side_queue
 from engine.temporal.proxy import ask, retries
 from engine.temporal.warehouses import QueuedWarehouse
 from engine.temporal.wire import pack, unpack
 from engine.warehouse.pool import Warehouse
 
-#: A body that kills its worker must not go round them for ever.
+#: A body that kills its worker must not be sent to one after another for ever.
 MAX_DELIVERIES = 10
 
 #: The gaps between looks at whether a worker has taken it. A quick task needs none.
@@ -75,7 +71,7 @@ class RoutedAttemptRunner(SqlAttemptRunner):
         bound.access.require(usage("warehouse", warehouse.name))
         job = self._job(bound, warehouse)
         if self._admits:
-            job = replace(job, unsettled=await job_writer.unsettled_files(bound))
+            job = replace(job, unsettled=await jobs.unsettled_files(bound))
         if not is_guarded(bound, warehouse.definition):
             await self._mark_unguarded()
         while self._answer is None:
@@ -114,8 +110,8 @@ class RoutedAttemptRunner(SqlAttemptRunner):
             again=attempt.unguarded or attempt.status is Status.EXECUTING,
             project=service.project,
             zone=service.timezone.key,
-            **job_writer.run_facts(bound, self._values),
-            **job_writer.definitions(bound),
+            **jobs.run_facts(bound, self._values),
+            **jobs.definitions(bound),
         )
 
     async def _send(self, job: Job, warehouse: QueuedWarehouse) -> None:
@@ -141,7 +137,7 @@ class RoutedAttemptRunner(SqlAttemptRunner):
         def shielded(client: Client) -> asyncio.Future[None]:
             """A CANCEL must not overtake the request, and find nothing there to cancel."""
             self._sending = asyncio.ensure_future(start(client))
-            self._sending.add_done_callback(overlook)
+            self._sending.add_done_callback(ignore_error)
             return asyncio.shield(self._sending)
 
         before, self._out = self._out, warehouse
@@ -167,7 +163,7 @@ class RoutedAttemptRunner(SqlAttemptRunner):
             return await result
         finally:
             result.cancel()
-            result.add_done_callback(overlook)
+            result.add_done_callback(ignore_error)
 
     async def _result(self, warehouse: QueuedWarehouse) -> Answer:
         return unpack(Answer, await warehouse.link.patiently(lambda c: self._handle(c).result()))
@@ -198,7 +194,7 @@ class RoutedAttemptRunner(SqlAttemptRunner):
     async def _settle(
         self, warehouse: QueuedWarehouse, failure: HeadraceError
     ) -> Answer | HeadraceError:
-        """Its worker has said nothing, so have another look for the receipt."""
+        """Its worker gave no answer, so ask any worker to look for the receipt."""
         cause = failure.message.rstrip(".")
         if self._task.autocommit or not warehouse.definition.receipts:
             return unknown(self._task, cause)

@@ -45,7 +45,7 @@ class Forgotten(ConnectionLost):
 
 
 class Link:
-    """Connects on demand, so a service starts while Temporal is down."""
+    """A client that connects on demand, so a service starts while Temporal is down."""
 
     def __init__(self, settings: TemporalSettings) -> None:
         self.settings = settings
@@ -59,7 +59,7 @@ class Link:
         if self._client is None:
             if self._connecting is None or self._connecting.done():
                 self._connecting = asyncio.ensure_future(self._connect())
-                self._connecting.add_done_callback(overlook)
+                self._connecting.add_done_callback(ignore_error)
             return await asyncio.shield(self._connecting)
         return self._client
 
@@ -131,7 +131,7 @@ class Link:
         return " ".join((text.replace(key, "***") if key else text).split())[:500].rstrip(".")
 
 
-def overlook(done: asyncio.Future[Any]) -> None:
+def ignore_error(done: asyncio.Future[Any]) -> None:
     """For a future whose waiter may have left, so that asyncio does not log its error."""
     if not done.cancelled():
         done.exception()

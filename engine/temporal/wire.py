@@ -73,9 +73,8 @@ class Problem:
     @classmethod
     def of(cls, error: HeadraceError) -> Self:
         kind = next((kind.__name__ for kind in _ERRORS if isinstance(error, kind)), "")
-        return cls(
-            kind, error.message, getattr(error, "code", None), getattr(error, "offset", None)
-        )
+        code, offset = getattr(error, "code", None), getattr(error, "offset", None)
+        return cls(kind, error.message, code, offset)
 
     def error(self) -> HeadraceError:
         kind = next((kind for kind in _ERRORS if kind.__name__ == self.kind), HeadraceError)

@@ -34,7 +34,7 @@ class Pollers:
         self.queues = served.limits()
         self.lender = lender = ConnectionHost(served)
         attempts = Attempts(served)
-        self._patience = timedelta(microseconds=served.config.service.drain_timeout)
+        self._drain_timeout = timedelta(microseconds=served.config.service.drain_timeout)
 
         def worker(queue: str, activities: Sequence[Callable[..., Any]], room: int) -> Worker:
             return Worker(
@@ -45,7 +45,7 @@ class Pollers:
                 max_concurrent_activities=room,
                 activity_task_poller_behavior=PollerBehaviorSimpleMaximum(min(room, POLLS)),
                 max_heartbeat_throttle_interval=timedelta(seconds=FIRST_BEAT_SECONDS / 4),
-                graceful_shutdown_timeout=self._patience,
+                graceful_shutdown_timeout=self._drain_timeout,
             )
 
         sides = map(side_queue, self.queues)
@@ -57,7 +57,7 @@ class Pollers:
 
     async def drain(self) -> None:
         """Take nothing more. What has not ended after `drain_timeout` goes to another worker."""
-        with anyio.move_on_after(self._patience.total_seconds() + 2 * CLEANUP_SECONDS):
+        with anyio.move_on_after(self._drain_timeout.total_seconds() + 2 * CLEANUP_SECONDS):
             await asyncio.gather(*(worker.shutdown() for worker in self.workers))
 
 

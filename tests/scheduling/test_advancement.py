@@ -1,11 +1,13 @@
 """A flow's advancement, against a plain reading of the rule, with restarts at any point."""
 
+from graphlib import CycleError
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from engine.catalog.flow import Flow, Member
-from engine.catalog.forest import Cycle, Forest
+from engine.catalog.forest import Forest
 from engine.model.names import Name
 from engine.model.objects import ADMIN
 from engine.model.runs import Run, Status, Trigger
@@ -92,7 +94,7 @@ def test_roots_kept_step_by_step_equal_roots_worked_out_afresh(edits):
         try:
             known = tuple(str(link) for link in links if str(link) in forest.links)
             forest.apply(forest.plan({str(task): known}))
-        except Cycle:
+        except CycleError:
             continue
 
     def roots(task):

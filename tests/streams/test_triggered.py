@@ -7,7 +7,7 @@ import pytest
 from engine.model.names import Name
 from engine.model.time import SECOND
 from engine.scheduling.streams import triggers
-from engine.scheduling.streams.pace import LastRun, next_run
+from engine.scheduling.streams.triggers import LastRun, next_run
 from engine.streams import signals
 from engine.streams.registry import capture_of
 from engine.streams.status import Mark, has_data, mark, status

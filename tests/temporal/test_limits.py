@@ -8,7 +8,7 @@ import pytest
 from temporalio.converter import DataConverter
 from temporalio.testing import ActivityEnvironment
 
-from engine.temporal.activities import attended
+from engine.temporal.activities import heartbeating
 from engine.temporal.dispatch import summary
 
 
@@ -32,7 +32,7 @@ async def test_an_hour_s_heartbeats_follow_the_timeout(monkeypatch, timeout, bea
     async def work_for_an_hour():
         with monkeypatch.context() as patch:
             patch.setattr(asyncio.get_running_loop(), "call_later", call_later)
-            with attended():
+            with heartbeating():
                 while sum(timer[0] for timer in timers) <= 3600:
                     _, beat, last = timers[-1]
                     beat(last)

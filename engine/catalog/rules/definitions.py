@@ -1,11 +1,12 @@
-"""What a new or changed task or schedule must satisfy, apart from the shape of its flow."""
+"""What a new or changed task, schedule or event must satisfy, apart from its flow's shape."""
 
 from collections.abc import Callable, Mapping
+from operator import attrgetter
 from typing import Any
 
 from engine.catalog.edit import Edit
-from engine.catalog.rules.events import check_events
-from engine.catalog.schedules import sinks_named
+from engine.catalog.schedules import SCHEDULED_KINDS, sinks_named
+from engine.config.watched import names_a_stage, stage_at
 from engine.language.body import parse_body
 from engine.language.body_rules import refuse_our_statements
 from engine.language.conditions.reader import parse_condition
@@ -13,11 +14,10 @@ from engine.language.options.tasks import ROOT_OPTIONS
 from engine.language.syntax.cursor import parse_name
 from engine.language.syntax.timing import parse_timing
 from engine.model.errors import BadDefinition, HeadraceError
-from engine.model.events import EVENT
+from engine.model.events import EVENT, EventDef, EventKind
 from engine.model.names import Name
-from engine.model.objects import ObjectKind
+from engine.model.objects import Entry, ObjectKind
 from engine.model.options import Settings
-from engine.model.schedules import SCHEDULE
 from engine.model.streams import STREAM
 from engine.model.tasks import TASK, TaskDef
 from engine.model.users import USER
@@ -27,21 +27,24 @@ from triggers.interval import Interval
 
 def check_definitions(edit: Edit) -> None:
     """A reload checks all that the file declares, since the rest of the file may have changed."""
-    check_events(edit)
-    kinds: list[ObjectKind[Any]] = [TASK, SCHEDULE]
-    for kind in kinds:
+    for kind in (EVENT, *SCHEDULED_KINDS):
         for key, entry in edit.changed(kind).items():
-            old = edit.before.of(kind).get(key)
-            if entry is None or (edit.actor and old and old.definition == entry.definition):
+            was = edit.before.of(kind).get(key)
+            old = was.definition if was else None
+            if entry and edit.actor and old == entry.definition:
                 continue
             try:
-                check_schedule(
-                    edit, entry.definition.options, old.definition.options if old else {}
-                )
-                if kind is TASK:
-                    _check_task(edit, entry.definition, old.definition if old else None)
+                if kind is EVENT and entry:
+                    _check_event(edit, entry)
+                elif kind is EVENT:
+                    _check_unbound(edit, key)
+                elif entry:
+                    check_schedule(edit, entry.definition.options, old.options if old else {})
+                    if kind is TASK:
+                        _check_task(edit, entry.definition, old)
             except HeadraceError as error:
-                message = f'{kind.name} "{entry.name}": {error.message}'
+                name = (entry or edit.before.of(kind)[key]).name
+                message = f'{kind.name} "{name}": {error.message}'
                 raise BadDefinition(message, (kind.name, key), *error.near) from None
 
 
@@ -55,16 +58,8 @@ def _check_task(edit: Edit, task: TaskDef, old: TaskDef | None) -> None:
             near=[option],
         )
     # Cutting a link must work even if the task names something that is gone.
-    if (
-        edit.actor
-        and old
-        and (old.body, old.condition, old.options)
-        == (
-            task.body,
-            task.condition,
-            task.options,
-        )
-    ):
+    content = attrgetter("body", "condition", "options")
+    if edit.actor and old and content(old) == content(task):
         return
     compatibility = edit.config.service.compatibility
     warehouse = _within("WAREHOUSE", lambda: edit.config.warehouse(task.warehouse))
@@ -113,9 +108,8 @@ def check_schedule(edit: Edit, options: Mapping[str, Any], old: Mapping[str, Any
             problem = f"'{text}' will never fire."
         if problem:
             # In a statement, the option comes after any SCHEDULE that names the kind of object.
-            raise HeadraceError(
-                problem, near=["FOR", "SET", "SCHEDULE"] if edit.actor else ["SCHEDULE"]
-            )
+            near = ["FOR", "SET", "SCHEDULE"] if edit.actor else ["SCHEDULE"]
+            raise HeadraceError(problem, near=near)
     if (event := new.event) is not None:
         _within("EVENT", lambda: edit.require(EVENT, parse_name(event, service.project)))
     for option, name in sinks_named(given):
@@ -132,15 +126,14 @@ def check_schedule(edit: Edit, options: Mapping[str, Any], old: Mapping[str, Any
 
 
 def _find(edit: Edit, kind: ObjectKind[Any], name: Name, clause: str) -> Any:
-    """Only a running service can create a stream or a user, so a config may name one to come."""
+    """Only a running service can create a stream or a user, so a config may name a missing one."""
     if edit.actor is None and not edit.get(kind, name):
         edit.notices.append(f'The config names {kind.name} "{name}", which does not exist yet.')
         return None
     entry = _within(clause, lambda: edit.require(kind, name))
     if kind is STREAM and not edit.visible(kind.name, entry):
-        raise HeadraceError(
-            edit.before.not_found(kind, name, edit.visible).message, near=[clause, name.name]
-        )
+        message = edit.before.not_found(kind, name, edit.visible).message
+        raise HeadraceError(message, near=[clause, name.name])
     return entry.definition
 
 
@@ -149,3 +142,26 @@ def _within(clause: str, find: Callable[[], Any]) -> Any:
         return find()
     except HeadraceError as error:
         raise HeadraceError(error.message, near=[clause, *error.near]) from None
+
+
+def _check_event(edit: Edit, entry: Entry[EventDef]) -> None:
+    event = entry.definition
+    if event.table:
+        _within("WAREHOUSE", lambda: edit.config.warehouse(event.warehouse))
+    elif names_a_stage(event.path):
+        if not stage_at(edit.config, event.path)[1] and event.kind is EventKind.FILE:
+            raise HeadraceError("its path names no file. To watch a stage, use a folder event.")
+    elif not entry.from_config:
+        edit.config.check_folder(event.path)
+
+
+def _check_unbound(edit: Edit, key: str) -> None:
+    for kind in SCHEDULED_KINDS:
+        for entry in edit.all(kind):
+            named = entry.definition.settings.event
+            if named and parse_name(named).key == key:
+                unset = f"ALTER {kind.name.upper()} {entry.name} UNSET EVENT"
+                fix = "take it out of the config" if entry.from_config else f"run {unset}"
+                raise HeadraceError(
+                    f'it cannot be dropped while it starts {kind.name} "{entry.name}". First {fix}.'
+                )

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
 
 from engine.catalog.edit import Edit
-from engine.catalog.forest import Cycle, Move
+from engine.catalog.forest import Move
 from engine.model.errors import BadDefinition, did_you_mean
 from engine.model.names import Name
 from engine.model.schedules import SCHEDULE
@@ -26,9 +26,9 @@ def check_graph(edit: Edit) -> Move:
     links = {key: tuple(link.key for link in task.links) for key, task in tasks.items()}
     try:
         move = edit.forest.plan(dict.fromkeys(changed) | links)
-    except Cycle as cycle:
-        blamed = next(key for key in cycle.tasks if key in tasks)
-        path = _path([_shown(edit, key) for key in cycle.tasks])
+    except CycleError as error:
+        blamed = next(key for key in error.args[1] if key in tasks)
+        path = _path([_shown(edit, key) for key in error.args[1]])
         raise _fault(tasks[blamed], f"would make a cycle: {path}.", "AFTER") from None
     for child in (child for key in reshaped for child in edit.forest.below(key)):
         if entry := edit.by_key(TASK, child):

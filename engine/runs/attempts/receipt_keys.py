@@ -23,7 +23,7 @@ ReceiptKeys = Callable[[str, int], str | None]
 
 
 class WindowMark(NamedTuple):
-    """The end of a key in a flow that reads its input, which tells how far that task has come."""
+    """A suffix for the keys of a flow that reads a window or an event: the work that was done."""
 
     flow: str
     task: str

@@ -13,6 +13,8 @@ ACCOUNTING = "Credits are accounting, worked out from run time and configured ra
 
 
 class Sizes:
+    """Learns each serverless task's size from how long its successes take."""
+
     def __init__(self, learnt: dict[str, TaskSize] | None = None) -> None:
         self._learnt = learnt or {}
 

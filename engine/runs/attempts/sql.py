@@ -1,6 +1,8 @@
 """An attempt that runs SQL in a warehouse: its turn, its marks in the state, and its result."""
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -16,14 +18,13 @@ from engine.runs.attempts.body_run import BodyRun, BoundTask, unknown
 from engine.runs.attempts.receipt_keys import may_be_used
 from engine.runs.attempts.runner import AttemptRunner, Outcome
 from engine.runs.attempts.sizing import Sizes
-from engine.runs.attempts.turns import turn
 from engine.runs.attempts.values import RunValues
 from engine.runs.environment import Environment
 from engine.store.queries.runs import update
 from engine.warehouse.pool import Warehouse
 from watchers.objects import Admits
 
-#: With a receipt, nothing depends on the EXECUTING mark, so a quick task never writes it.
+#: EXECUTING is stored after this long. Recovery goes by the receipt, so a quick task skips it.
 MARK_AFTER_SECONDS = 0.02
 #: How long a warehouse has to come back and say whether an unanswered commit happened.
 SETTLE_SECONDS = 30
@@ -67,7 +68,7 @@ class SqlAttemptRunner(AttemptRunner):
         return has_committed
 
     async def _do(self) -> None:
-        async with turn(self._env, self._task.warehouse) as warehouse:
+        async with _slot_in(self._env, self._task.warehouse) as warehouse:
             await self._run_on(warehouse)
 
     async def _run_on(self, warehouse: Warehouse) -> None:
@@ -151,3 +152,23 @@ class SqlAttemptRunner(AttemptRunner):
 def _may_start(catalog: Catalog, access: Access, flow: Name) -> None:
     access.require(on_task(Privilege.OPERATE, flow))
     catalog.require_root(flow, access.sees)
+
+
+@asynccontextmanager
+async def _slot_in(env: Environment, name: str | None) -> AsyncIterator[Warehouse]:
+    """Hold a slot in a warehouse, among all the nodes and, unless workers run it, in this process.
+
+    A reload may come during the wait, so this yields the warehouse as the config now has it.
+    """
+    while True:
+        awaited = env.warehouse(name)
+        queue = awaited.definition.task_queue
+        async with (
+            awaited.slot(),
+            nullcontext() if queue else env.slots,
+            env.node.slot(awaited.name.casefold(), awaited.limit),
+        ):
+            current = env.warehouse(name)
+            if current.slots is awaited.slots and current.definition.task_queue == queue:
+                yield current
+                return

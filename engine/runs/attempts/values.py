@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from zoneinfo import ZoneInfo
 
 from engine.catalog.flow import Flow
+from engine.catalog.forest import walk
 from engine.language.syntax.cursor import parse_name
 from engine.model.errors import HeadraceError, did_you_mean
 from engine.model.runs import Run
@@ -25,6 +26,8 @@ class Returns(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class RunValues:
+    """Answers the SYSTEM$ functions for one task of one run."""
+
     run: Run
     flow: Flow
     task: TaskDef
@@ -56,13 +59,8 @@ class RunValues:
         """Yield the keys of the tasks whose return values it may ask for, the nearest first."""
         members = self.flow.members
         above = list(members) if self.task.finalize else [p.key for p in self.task.after]
-        seen = set(above)
-        for key in above:
-            if key in members:
-                yield key
-                fresh = [p.key for p in self.flow.task(key).after if p.key not in seen]
-                seen.update(fresh)
-                above += fresh
+        reached = walk(above, lambda key: self.flow.graph.parents.get(key, ()))
+        return (key for key in reached if key in members)
 
     def _event(self) -> dict[str, Any]:
         event = {**_NO_EVENT, **self.given.event}
@@ -102,9 +100,8 @@ class RunValues:
         value: Any = dict(self.run.config) or None
         for quoted, index, word in _PATH_STEP.findall(path.removeprefix("$")):
             if index:
-                value = (
-                    value[int(index)] if isinstance(value, list) and value[int(index) :] else None
-                )
+                rest = value[int(index) :] if isinstance(value, list) else []
+                value = rest[0] if rest else None
             else:
                 value = value.get(quoted or word) if isinstance(value, dict) else None
         return value

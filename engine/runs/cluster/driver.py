@@ -115,7 +115,7 @@ class SharedRunDriver(RunDriver):
             with suppress(HeadraceError):
                 async with limit:
                     warehouse = env.warehouse(flow.task(task).warehouse)
-                    if not warehouse.definition.task_queue:  # its worker is alive and well
+                    if not warehouse.definition.task_queue:  # a worker outlives the node
                         await evict(warehouse, f"{env.store.id}:{receipt}")
 
         at_work = [a for a in attempts if a.status in (Status.SCHEDULED, Status.EXECUTING)]

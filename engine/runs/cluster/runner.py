@@ -1,7 +1,7 @@
 """The runner of one node among several.
 
-Every node mirrors all unfinished runs, so lanes and waiting work anywhere. The node that queued a
-run gives it to the least busy one when its turn comes, by a write that checks the lane again.
+Every node mirrors all unfinished runs, so overlap rules and waits work anywhere. The node that
+queued a run gives it to the least busy one in its turn, by a write that checks for overlap again.
 """
 
 import asyncio

@@ -13,6 +13,7 @@ from engine.language.syntax.lexer import Source, Token, tokenize
 from engine.language.writes import ANY_TABLE, Effect, Write, functions_in, names_in, writes_in_code
 from engine.model.errors import HeadraceError
 from engine.runs.environment import Environment
+from engine.store.base import batches
 from engine.warehouse.connection import Connection
 
 _SECONDS = 10
@@ -51,10 +52,10 @@ async def find(env: Environment, flow: Flow, tasks: Iterable[str]) -> tuple[Hidd
     for name, causes_of in by_warehouse.items():
         with anyio.move_on_after(_SECONDS), suppress(HeadraceError):
             async with env.warehouse(name).connect() as connection:
-                reach = _Reach(connection, deleted_from(flow))
-                await reach.look_up([cause for each in causes_of.values() for cause in each])
+                tracer = _Tracer(connection, deleted_from(flow))
+                await tracer.look_up([cause for each in causes_of.values() for cause in each])
                 for key, causes in causes_of.items():
-                    found[key] = await reach.follow(causes)
+                    found[key] = await tracer.follow(causes)
     unanswered = {key for each in by_warehouse.values() for key in each} - found.keys()
     worst = [Write(Effect.APPENDS, ANY_TABLE, via="any trigger that it fires")]
     return found | dict.fromkeys(unanswered, worst), not unanswered
@@ -70,7 +71,9 @@ def _causes(writes: Iterable[Write], *, is_once: bool = False) -> list[_Cause]:
     return causes
 
 
-class _Reach:
+class _Tracer:
+    """Follows writes and calls through the triggers, views and functions of one warehouse."""
+
     def __init__(self, connection: Connection, thinned: Collection[str]) -> None:
         self._connection = connection
         #: The tables from which the flow deletes.
@@ -90,8 +93,7 @@ class _Reach:
 
     async def look_up(self, causes: Iterable[_Cause]) -> None:
         wanted = sorted({(c.is_call, c.write.table) for c in causes} - self._codes.keys())
-        for start in range(0, len(wanted), _MOST_AT_ONCE):
-            some = wanted[start : start + _MOST_AT_ONCE]
+        for some in batches(wanted, _MOST_AT_ONCE):
             codes: dict[tuple[bool, str], list[_Code]] = {each: [] for each in some}
             for kind, schema, name, is_found, own, when, text in await self._fetch(some):
                 is_home = self._connection.introspection.code_has_own_schema and not is_found

@@ -12,7 +12,6 @@ from typing import Any
 from engine.catalog.flow import Flow
 from engine.catalog.readers import scope_of
 from engine.model.errors import HeadraceError, NotFound, did_you_mean
-from engine.model.ids import new_id
 from engine.model.names import Name
 from engine.model.objects import Principal
 from engine.model.runs import (
@@ -27,6 +26,7 @@ from engine.model.runs import (
 )
 from engine.model.tasks import TASK
 from engine.runs.host import RunHost
+from engine.runs.lifecycle import never_ran
 from engine.runs.progress import ROWS_STAGED, SUSPENDED
 from engine.runs.repair.rules import obstacle
 from engine.runs.windows import with_present_window
@@ -91,22 +91,15 @@ async def force(
     stays_off = "deprived" in states[task.key] and not flow.members[task.key].active
     below = set() if task.key == flow.finalizer or stays_off else flow.graph.downstream([task.key])
     kept = {k for k in flow.graph.parents if k not in below or _status(states, k) == "SUCCEEDED"}
-    # The row below says the same, but `obstacle` has only the run to go by.
+    # The attempt below says the same, but `obstacle` is given only the run.
     carried = _carry(flow, states, kept) | {task.key: {"forced": True, "stays_off": stays_off}}
     run = await _continue(runner, old, flow, executor, RetryType.FORCE_SUCCESS, carried)
-    now = run.create_time
-    forced = Attempt(
-        id=(attempt_id := new_id(now)),
-        run_id=run.id,
-        flow_key=run.flow_key,
+    forced = never_ran(run)._replace(
         task=str(flow.task(task.key).name),
         task_key=task.key,
         attempt=1,
         status=Status.SUCCEEDED,
-        scheduled_time=run.scheduled_time,
-        create_time=now,
-        receipt=attempt_id,
-        end_time=now,
+        end_time=run.create_time,
         message=f"forced to succeed by {executor}" + (f": {comment}" if comment else ""),
         forced_by=executor,
     )

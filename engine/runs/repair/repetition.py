@@ -24,7 +24,7 @@ async def ask_warehouses(env: Environment, run: Run, progress: RunProgress) -> N
         return
     readers, tasks = readers_of(progress.flow).tasks, progress.may_have_committed()
     if readers & tasks and not progress.verdict().unsettled:
-        progress.take_in(*await hidden_writes.find(env, progress.flow, tasks))
+        progress.set_hidden_writes(*await hidden_writes.find(env, progress.flow, tasks))
 
 
 def unsettled(run: Run, progress: RunProgress) -> str | None:
@@ -96,7 +96,7 @@ def _order(value: str | float) -> tuple[bool, str | float]:
     return isinstance(value, str), value
 
 
-def deprivation(run: Run, progress: RunProgress) -> tuple[Attempt, list[RunWarning]] | None:
+def missed_rows_warning(run: Run, progress: RunProgress) -> tuple[Attempt, list[RunWarning]] | None:
     """Warn of a suspended task for which the flow does not stop."""
     deprived = () if is_backfilling(run) else progress.verdict().deprived & progress.latest.keys()
     if not (key := min(deprived, default=None)):

@@ -36,6 +36,8 @@ class Given(NamedTuple):
 
 
 class Backlog:
+    """Stores changes for each schedule, and queues the runs that will take them."""
+
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
         self._store = runner.env.store

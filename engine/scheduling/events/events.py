@@ -11,7 +11,7 @@ from anyio.abc import TaskGroup, TaskStatus
 
 from engine.catalog.catalog import Change
 from engine.catalog.event_sources import source_of
-from engine.catalog.succession import label
+from engine.catalog.handover import label
 from engine.model.errors import HeadraceError
 from engine.model.events import EVENT, Health
 from engine.model.incidents import IncidentKind, Incidents
@@ -39,6 +39,8 @@ FIRST_LOOK_SECONDS = 10
 
 
 class Events(RunnerPart):
+    """Runs the listeners, and gives each starting run the changes that wait for it."""
+
     def __init__(self, env: Environment, runner: Runner, incidents: Incidents) -> None:
         super().__init__(env, runner)
         self.incidents = incidents
@@ -46,12 +48,13 @@ class Events(RunnerPart):
         self.listeners: dict[str, Listener] = {}
         self._backlog = Backlog(runner)
         self._notifier = Notifier()
-        self._scans = Turns(SCAN_TURN_SECONDS)
+        scans = Turns(SCAN_TURN_SECONDS)
+        self._new_listener = partial(Listener, env, incidents, self._backlog, self._notifier, scans)
         self._group: TaskGroup | None = None
         #: The key of each bound schedule's event, and the other way round.
         self._event_of: dict[str, str] = {}
         self._bound: dict[str, set[str]] = {}
-        #: Events that may have changes with no run, and the signal that there are some.
+        #: Events that may have changes for which no run is queued.
         self._due: set[str] = set()
         self._wake = asyncio.Event()
         #: By a run's group, the event whose changes go to an heir once that run has ended.
@@ -123,13 +126,13 @@ class Events(RunnerPart):
     def ended(self, run: Run) -> None:
         self._cursors.pop(run.id, None)
         if event := self._awaited.pop(run.group_id, None):
-            self._look_into([event])
+            self._mark_due([event])
         if run.continues:  # its flow's changes may have waited for this repair
             keys = (each.key for each in self.env.catalog.schedules_of(run.flow_key))
-            self._look_into(self._event_of[key] for key in keys if key in self._event_of)
+            self._mark_due(self._event_of[key] for key in keys if key in self._event_of)
         if run.status is not Status.SUCCEEDED and run.schedule in self._event_of:
             # It may have been resumed already, or a file of the run's may have been deleted.
-            self._look_into([self._event_of[run.schedule]])
+            self._mark_due([self._event_of[run.schedule]])
 
     def admits(self, run: Run) -> Admits | None:
         cursor, run = self._cursors.get(run.id), self._outermost(run)
@@ -210,7 +213,7 @@ class Events(RunnerPart):
         return run
 
     def _changed(self, change: Change) -> None:
-        keys = {key for kind, key in change.objects if kind == EVENT.name}
+        keys = change.keys(EVENT)
         keys |= self.listeners.keys() if change.reloaded else set()
         if (obsolete := self._follow(keys, change.schedules)) and not change.remote:
             self.env.store.submit(obsolete, retry_until_stored=True)
@@ -218,15 +221,15 @@ class Events(RunnerPart):
     def _nodes_changed(self) -> None:
         for listener in self.listeners.values():
             listener.nodes_changed()
-        self._look_into(self.listeners)
+        self._mark_due(self.listeners)
 
     async def _backlog_changed(self, schedules: set[str] | None) -> None:
         if schedules is None or events.NOBODY in schedules:
-            self._look_into(self.listeners)
+            self._mark_due(self.listeners)
         else:
-            self._look_into(self._event_of[key] for key in schedules & self._event_of.keys())
+            self._mark_due(self._event_of[key] for key in schedules & self._event_of.keys())
 
-    def _look_into(self, event_keys: Iterable[str]) -> None:
+    def _mark_due(self, event_keys: Iterable[str]) -> None:
         self._due.update(event_keys)
         if self._due:
             self._wake.set()
@@ -238,7 +241,7 @@ class Events(RunnerPart):
         writes: list[Write] = []
         for key in event_keys:
             writes += self._follow_event(self._group, key)
-            self._look_into([key])
+            self._mark_due([key])
         for key in schedule_keys:
             schedule = self.env.catalog.schedules.get(key)
             old, new = self._event_of.get(key), schedule and schedule.event and schedule.event.key
@@ -247,7 +250,7 @@ class Events(RunnerPart):
             if new:
                 self._event_of[key] = new
                 self._bound.setdefault(new, set()).add(key)
-                self._look_into([new])
+                self._mark_due([new])
         return writes
 
     def _follow_event(self, group: TaskGroup, key: str) -> list[Write]:
@@ -258,17 +261,8 @@ class Events(RunnerPart):
         if old:
             self.listeners.pop(key).stop()
         if entry:
-            bound, recheck = partial(self.schedules_of, key), partial(self._look_into, [key])
-            self.listeners[key] = Listener(
-                self.env,
-                self.incidents,
-                entry,
-                self._backlog,
-                self._notifier,
-                self._scans,
-                bound,
-                recheck,
-            )
+            bound, recheck = partial(self.schedules_of, key), partial(self._mark_due, [key])
+            self.listeners[key] = self._new_listener(entry, bound, recheck)
             group.start_soon(self.listeners[key].run)
         elif old:
             group.start_soon(self._close_incident, str(old.entry.name))

@@ -38,19 +38,19 @@ log = structlog.get_logger()
 
 
 class Listener:
-    """Every node has one for each event, and only the one on duty looks.
+    """Polls one event's watcher. Every node has one, and only that of the node on duty polls.
 
-    Windows follow the service's clock. Pauses are measured, so no step of it disturbs them.
+    Pauses use the monotonic clock, so a step of the service's clock moves only the windows.
     """
 
     def __init__(
         self,
         env: Environment,
         incidents: Incidents,
-        entry: Entry[EventDef],
         backlog: Backlog,
         notifier: Notifier,
         scans: Turns,
+        entry: Entry[EventDef],
         schedules: Callable[[], Sequence[Schedule]],
         on_quiet_change: Callable[[], None],
     ) -> None:
@@ -81,8 +81,8 @@ class Listener:
         #: The version of `cursor`, or None if it must be read again.
         self._version: int | None = None
         self._shared: Report | None = None
-        #: Whether it was last told to be broken. An incident may be open from before a restart.
-        self._told: bool | None = None
+        #: Whether it was last reported broken. None at first: an older incident may be open.
+        self._was_broken: bool | None = None
 
     @property
     def node(self) -> str | None:
@@ -148,7 +148,7 @@ class Listener:
                 self._notifier.subscribe(self._wake.set, {})
 
     async def _stand_by(self) -> None:
-        self.cursor, self._version, self._shared, self._told = {}, None, None, None
+        self.cursor, self._version, self._shared, self._was_broken = {}, None, None, None
         self._notifier.subscribe(self._wake.set, {})
         self.loaded.set()
         self.ready.set()
@@ -175,7 +175,7 @@ class Listener:
             if self._is_starting() and watcher is self._watcher:
                 await self._look()
             took = time.monotonic() - began
-            await self._tell()
+            await self._report_health()
             if watcher is not self._watcher:
                 return
             self.ready.set()
@@ -234,24 +234,24 @@ class Listener:
         self.looked_at, self._error = self._env.clock.now(), error
         self._failures = self._failures + 1 if error else 0
 
-    async def _tell(self) -> None:
+    async def _report_health(self) -> None:
         """Record and announce that the watcher has broken, or that it has recovered."""
         broken = self._failures >= PATIENCE
-        if broken == self._told or (self._failures and not broken) or not self.looked_at:
+        if broken == self._was_broken or (self._failures and not broken) or not self.looked_at:
             return
         name, incidents = self.entry.name, self._incidents
-        if broken or self._told:
+        if broken or self._was_broken:
             now, summary = self._env.clock.now(), self._error or "watching again"
             kind = "BROKEN" if broken else "RECOVERED"
             await self._env.store.write(events.log_entry(new_id(now), name, now, kind, summary, {}))
         if broken:
             log.warning("watcher broken", watcher=str(name), error=self._error)
-            hurt = tuple(schedule.key for schedule in self._schedules())
-            incident = Incident(IncidentKind.WATCHER_BROKEN, str(name), self._error or "", hurt)
+            affected = tuple(schedule.key for schedule in self._schedules())
+            incident = Incident(IncidentKind.WATCHER_BROKEN, str(name), self._error or "", affected)
             await incidents.raised(incident)
         else:
             await incidents.cleared(IncidentKind.WATCHER_BROKEN, str(name))
-        self._told = broken
+        self._was_broken = broken
 
     async def _rest(self, every: int, took: float) -> None:
         """Return when the next look is due, the kernel wakes it, or its window ends."""
@@ -259,9 +259,8 @@ class Listener:
         # Events of one period look together, which wakes the process once for them all.
         due = now + period - now % period
         if self._error:
-            due = min(
-                due, now + min(_FIRST_RETRY * 2 ** min(self._failures - 1, 9), _SLOWEST_RETRY)
-            )
+            retry = min(_FIRST_RETRY * 2 ** min(self._failures - 1, 9), _SLOWEST_RETRY)
+            due = min(due, now + retry)
         elif self._last.again_in is not None:
             due = min(due, now + self._last.again_in / SECOND)
         # A file that is being written wakes its watcher all the time.

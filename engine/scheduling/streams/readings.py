@@ -30,9 +30,7 @@ class StreamReadings(Part):
     def __init__(self, env: Environment) -> None:
         super().__init__(env)
         self._readers: set[asyncio.Task[None]] = set()
-        self._slots: dict[str, asyncio.Semaphore] = defaultdict(
-            lambda: asyncio.Semaphore(_CONNECTIONS)
-        )
+        self._slots = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(_CONNECTIONS))
 
     async def run(self, task_status: TaskStatus[None]) -> None:
         task_status.started()

@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import anyio
@@ -18,13 +18,12 @@ from engine.model.runs import Run, Status, Trigger
 from engine.model.schedules import Schedule
 from engine.model.streams import STREAM, StreamDef
 from engine.model.tasks import TASK, TaskDef
-from engine.model.time import SECOND
+from engine.model.time import MINUTE, SECOND
 from engine.runs.environment import Environment
 from engine.runs.parts import RunnerPart
 from engine.runs.runner import Runner
-from engine.scheduling.streams.pace import LastRun, next_run
 from engine.streams.signals import Signals
-from engine.streams.status import has_data, mark
+from engine.streams.status import Mark, has_data, mark
 from engine.warehouse.connection import Connection
 
 RECONNECT_SECONDS = 1
@@ -33,6 +32,27 @@ RECONNECT_SECONDS = 1
 _REST_SECONDS_PER_IMAGE = 20e-6
 
 log = structlog.get_logger()
+#: After a run that consumed nothing, new changes wait this long at first, and at most.
+PAUSE = (SECOND, MINUTE)
+#: Likewise for the same changes again, after a run that failed or was skipped.
+RETRY = (30 * SECOND, 5 * MINUTE)
+
+
+@dataclass(frozen=True, slots=True)
+class LastRun:
+    #: Each stream's mark as the run was started.
+    marks: Mapping[str, Mark]
+    started: int
+    ended: int
+    succeeded: bool = False
+    #: How many runs in a row before it had consumed nothing.
+    idle_runs: int = 0
+
+    def consumed(self, marks: Mapping[str, Mark]) -> bool:
+        return any(
+            key not in self.marks or mark.consumed_at != self.marks[key].consumed_at
+            for key, mark in marks.items()
+        )
 
 
 @dataclass(slots=True)
@@ -64,6 +84,8 @@ def trigger_of(catalog: Catalog, root: str) -> Condition | None:
 
 
 class StreamTriggers(RunnerPart):
+    """Holds a connection to each warehouse concerned, on which it waits for changes."""
+
     def __init__(self, env: Environment, runner: Runner) -> None:
         super().__init__(env, runner)
         self._watches: dict[str, _Watch] = {}
@@ -112,11 +134,9 @@ class StreamTriggers(RunnerPart):
 
     def _changed(self, change: Change) -> None:
         catalog = self.env.catalog
-        roots = {key for kind, key in change.objects if kind == TASK.name}
-        roots |= {
-            catalog.schedules[key].flow.key for key in change.schedules & catalog.schedules.keys()
-        }
-        if streams := {key for kind, key in change.objects if kind == STREAM.name}:
+        changed = (catalog.schedules[key] for key in change.schedules & catalog.schedules.keys())
+        roots = change.keys(TASK) | {schedule.flow.key for schedule in changed}
+        if streams := change.keys(STREAM):
             for key in catalog.of(TASK):
                 condition = trigger_of(catalog, key)
                 if condition and not streams.isdisjoint(name.key for name in condition.streams):
@@ -136,12 +156,9 @@ class StreamTriggers(RunnerPart):
             if not (schedule.active and streams):
                 continue
             task = catalog.of(TASK)[key].definition
-            # Mending or resuming a task ends its wait. A reload or a count of failures must not.
-            if old and (old.task, old.streams, old.schedule.since) == (
-                task,
-                streams,
-                schedule.since,
-            ):
+            # Changing or resuming a task ends its backoff. Other edits must not.
+            is_same = old and old.task == task and old.streams == streams
+            if old and is_same and old.schedule.since == schedule.since:
                 old.schedule, watch = schedule, old
             else:
                 watch = _Watch(task, schedule, condition, streams, streams[0].warehouse.casefold())
@@ -255,3 +272,19 @@ class StreamTriggers(RunnerPart):
             if watch.problem != problem:
                 log.error("internal error", flow=flow, exc_info=error)
         watch.problem = problem
+
+
+def next_run(
+    last: LastRun | None, marks: Mapping[str, Mark], holding: Collection[str], interval: int
+) -> int | None:
+    """Give the earliest instant for a run, or None if it takes new changes to cause one."""
+    if last is None:
+        return 0
+    news = any(marks[key] != last.marks.get(key) for key in holding)
+    if news and last.consumed(marks):
+        return last.started + interval
+    if last.succeeded and not news:
+        return None
+    first, longest = PAUSE if news else RETRY
+    pause = min(first << min(last.idle_runs, 16), longest)
+    return max(last.started + interval, last.ended + pause)

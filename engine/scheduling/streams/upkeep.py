@@ -43,7 +43,7 @@ _LONGEST_REST = 60
 #: An idle stream is examined this often all the same, for changes to types, policies or its view.
 _IDLE_SECONDS = 1_800
 _WORTH_TIDYING = 2**20
-_PASSING = (LOCK_TIMED_OUT, *CONFLICTS)
+_TRANSIENT = (LOCK_TIMED_OUT, *CONFLICTS)
 
 log = structlog.get_logger()
 
@@ -117,7 +117,7 @@ class StreamUpkeep(Part):
                     for duty in ("upkeep", "folders", "buckets") if stream.stage else ("upkeep",):
                         if (round_ := (stream.warehouse.casefold(), duty)) not in self._served:
                             self._served.add(round_)
-                            self._group.start_soon(self._go_round, *round_)
+                            self._group.start_soon(self._run_rounds, *round_)
                 for key in self._stale.keys() - streams.keys():
                     self.problems.pop(key, None)
                     self._listings.pop(key, None)
@@ -128,20 +128,20 @@ class StreamUpkeep(Part):
                 await self._changed.wait()
 
     def _notice(self, change: Change) -> None:
-        if any(kind == STREAM.name for kind, _ in change.objects):
+        if change.keys(STREAM):
             self._changed.set()
 
     async def _look_after(self, stream: StreamDef) -> None:
         if is_housed(self.env, stream):
             await self._judge(stream)
-        elif not await self._rehouse(stream):
+        elif not await self._relocate(stream):
             await self._report(
                 stream,
                 f'warehouse "{stream.warehouse}" is no longer in the config. Run its CREATE OR '
                 "REPLACE STREAM in the warehouse that has its database",
             )
 
-    async def _rehouse(self, stream: StreamDef) -> bool:
+    async def _relocate(self, stream: StreamDef) -> bool:
         """Follow a warehouse that was renamed in the config, if just one holds the stream."""
         homes = []
         for warehouse in map(self.env.warehouse, self.env.config.warehouses):
@@ -164,20 +164,20 @@ class StreamUpkeep(Part):
         self._sound_at.pop(key, None)
         async with self.env.warehouse(stream.warehouse).connect() as connection:
             try:
-                is_at_rest = await self._mend(stream, connection)
+                is_at_rest = await self._maintain(stream, connection)
                 reason = (await status(stream, connection, self.env.clock.now())).stale_reason
                 if is_at_rest and not reason:
                     self._sound_at[key] = version
             except ConnectionLost:
                 raise
             except HeadraceError as error:
-                if isinstance(error, WarehouseError) and error.code in _PASSING:
+                if isinstance(error, WarehouseError) and error.code in _TRANSIENT:
                     return
                 reason = self.problems[key] = error.message
         await self._report(stream, reason or self.problems.get(key))
 
     def _version_of(self, stream: StreamDef) -> object:
-        """Give what stays equal while a stream is idle, or None. Each has its own time to lapse."""
+        """Give a value that stays equal while a stream is idle, and expires at staggered times."""
         version = self._versions[stream.warehouse.casefold()].get(stream_id(stream.name))
         seconds = self.env.clock.now() // SECOND + zlib.crc32(stream.name.key.encode())
         return (stream, version, seconds // _IDLE_SECONDS) if version else None
@@ -191,7 +191,7 @@ class StreamUpkeep(Part):
             log.warning("stream is stale", stream=name, reason=reason)
             message = f'Stream "{name}" is stale: {reason.rstrip(".")}.'
             await incidents.raised(
-                Incident(IncidentKind.STREAM_STALE, name, message, self._hurt(stream))
+                Incident(IncidentKind.STREAM_STALE, name, message, self._affected(stream))
             )
         elif not reason and self._stale.get(key, name):
             await incidents.cleared(IncidentKind.STREAM_STALE, name)
@@ -209,8 +209,8 @@ class StreamUpkeep(Part):
         async with self.env.warehouse(stream.warehouse).connect() as connection:
             await directory.refresh(registry.capture_of(connection, stream.name), files)
 
-    async def _mend(self, stream: StreamDef, connection: Connection) -> bool:
-        """Say whether it is sure that nothing is left to do."""
+    async def _maintain(self, stream: StreamDef, connection: Connection) -> bool:
+        """Follow schema changes and free space. Return True if nothing is left to do."""
         entry = await registry.entry_of(connection, stream.name)
         if ownership.is_foreign(entry.layout, self.env.store.id):
             raise HeadraceError(
@@ -272,13 +272,13 @@ class StreamUpkeep(Part):
             try:
                 await self._store(stream, judged)
             except WarehouseError as error:
-                if not isinstance(error, ConnectionLost) and error.code not in _PASSING:
+                if not isinstance(error, ConnectionLost) and error.code not in _TRANSIENT:
                     self.problems[key] = f"its list of files cannot be stored: {error.message}"
                 raise
         self.problems.pop(key, None)
         self._listings[key] = (stream, files, is_atomic or files <= before)
 
-    async def _go_round(self, warehouse: str, duty: str) -> None:
+    async def _run_rounds(self, warehouse: str, duty: str) -> None:
         loop = asyncio.get_running_loop()
         step, seconds, rest = (
             (self._look_after, ROUND_SECONDS, 3 * _REST_FACTOR)
@@ -311,7 +311,7 @@ class StreamUpkeep(Part):
             async with self.env.warehouse(warehouse).connect() as connection:
                 self._versions[warehouse] = await connection.streams.begin_round()
 
-    def _hurt(self, stream: StreamDef) -> tuple[str, ...]:
+    def _affected(self, stream: StreamDef) -> tuple[str, ...]:
         catalog = self.env.catalog
         roots = {catalog.root_of(task).name.key for task in gated_on(self.env, stream.name)}
         return tuple(sorted(each.key for root in roots for each in catalog.schedules_of(root)))

@@ -20,7 +20,7 @@ from engine.model.errors import (
 )
 from engine.model.time import MILLISECOND
 from engine.store.base import SCHEMA, Row, Write
-from engine.store.postgres.connecting import Driver, connect, own_session
+from engine.store.postgres.connecting import SERVER_ERRORS, Driver, connect, own_session
 
 _READERS = 3
 _SECONDS = 60
@@ -69,10 +69,7 @@ class PostgresBackend:
                 self._readers = [idle for idle in self._readers if not idle.is_closed()]
                 reader = self._readers.pop() if self._readers else await self.connect()
                 try:
-                    return [
-                        dict(row)
-                        for row in await reader.fetch(_numbered(sql), *self.storable(args))
-                    ]
+                    return list(map(dict, await reader.fetch(_numbered(sql), *self.storable(args))))
                 finally:
                     self._readers.append(reader)
 
@@ -94,11 +91,11 @@ class PostgresBackend:
         self._idle_ms = max(duration // MILLISECOND, 1)
         await self.commit([Write(f"SET idle_in_transaction_session_timeout = {self._idle_ms}")])
 
-    async def connect(self, *, retry_until_stored: bool = False) -> Driver:
+    async def connect(self, *, no_timeouts: bool = False) -> Driver:
         settings = {
             "search_path": SCHEMA,
             "application_name": self.name_of(self.epoch),
-            "idle_in_transaction_session_timeout": str(0 if retry_until_stored else self._idle_ms),
+            "idle_in_transaction_session_timeout": str(0 if no_timeouts else self._idle_ms),
             # Partial indexes and skewed statuses need a plan for the values at hand.
             "plan_cache_mode": "force_custom_plan",
         }
@@ -106,7 +103,7 @@ class PostgresBackend:
             if not self._is_direct:
                 await self._refuse_pooler()
             driver = await connect(
-                self._url, settings, command_timeout=None if retry_until_stored else _SECONDS
+                self._url, settings, command_timeout=None if no_timeouts else _SECONDS
             )
         except ConnectionLost as error:
             if "unsupported startup parameter" in error.message:
@@ -147,12 +144,7 @@ def translated() -> Iterator[None]:
         raise StateConflict(str(error)) from None
     except (asyncpg.DataError, asyncpg.ProgramLimitExceededError) as error:  # no retry would help
         raise HeadraceError(f"the state cannot hold this: {error}") from None
-    except (
-        OSError,
-        asyncpg.PostgresError,
-        asyncpg.InterfaceError,
-        asyncpg.InternalClientError,
-    ) as error:
+    except SERVER_ERRORS as error:
         # On a lost connection the rollback fails too, and would hide why it was lost.
         cause = error.__context__ if isinstance(error, asyncpg.InterfaceError) else None
         said = str(cause if isinstance(cause, asyncpg.PostgresError) else error) or "no answer"

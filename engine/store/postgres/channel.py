@@ -37,7 +37,7 @@ _FUNCTION = f"""
         RETURN NULL;
     END $$
 """
-# The server may not know that a connection was lost, and would keep the slots that it held.
+# The server may not know that a connection was lost, and would keep its advisory locks.
 _END_LOST = """
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE pid = $1
     AND pid <> pg_backend_pid() AND application_name = current_setting('application_name')

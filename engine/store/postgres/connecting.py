@@ -15,10 +15,8 @@ if TYPE_CHECKING:
 else:
     Driver = asyncpg.Connection
 
-_DRIVER_ERRORS = (
-    *(OSError, RuntimeError, asyncpg.PostgresError, asyncpg.InterfaceError),
-    asyncpg.InternalClientError,
-)
+SERVER_ERRORS = OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError
+_DRIVER_ERRORS = (*SERVER_ERRORS, RuntimeError)
 _PID = "SELECT pg_catalog.pg_backend_pid()"
 _PROBE_SECONDS = 10
 
@@ -54,7 +52,7 @@ async def own_session(driver: Driver, url: str) -> int | None:
     """Return the server's process id, or None if a pooler shares it out between transactions.
 
     A pooler gives its clients a process id of its own making, but so does a proxy that shares
-    nothing. Only through the first do two clients reach one process, or one client two.
+    nothing. Only a pooler gives two clients one process, or one client two.
     """
     try:
         pid: int = await driver.fetchval(_PID)

@@ -51,7 +51,7 @@ async def copy_to_postgres(state: Path, url: str) -> dict[str, int]:
         assert isinstance(target.backend, PostgresBackend)
         tables = [row["name"] for row in await source.read(_TABLES)]
         with translated(), closing(sqlite3.connect(state)) as rows:
-            connection = await target.backend.connect(retry_until_stored=True)
+            connection = await target.backend.connect(no_timeouts=True)
             try:
                 async with connection.transaction():
                     await connection.execute(f"LOCK TABLE nodes, {', '.join(tables)}")

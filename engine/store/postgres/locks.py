@@ -1,4 +1,4 @@
-"""What holds across nodes, as advisory locks in a PostgreSQL state."""
+"""Locks and limits across nodes, as advisory locks in a PostgreSQL state."""
 
 import asyncio
 import random
@@ -25,12 +25,12 @@ _TAKEN = """
     AND datname = current_database()
 """
 _POLL_SECONDS = 0.01
-#: A node leaves a place that it has given up to the others for this long, or they could starve.
-_COURTESY_SECONDS = 0.025
+#: A node does not retake a slot for this long after releasing it, or others could starve.
+_YIELD_SECONDS = 0.025
 
 
 class CatalogLock(asyncio.Lock):
-    """One edit at a time among all the nodes. The database frees it from a frozen one."""
+    """An advisory lock for one edit at a time. A node that freezes loses it by a timeout."""
 
     def __init__(self, backend: PostgresBackend, lease: int) -> None:
         super().__init__()
@@ -74,13 +74,13 @@ class CatalogLock(asyncio.Lock):
 
 
 class Slots:
-    """A warehouse's limit is that many locks. They go with the connection of a node that dies."""
+    """Enforces each warehouse's limit, with an advisory lock for each running task."""
 
     def __init__(self, channel: Channel, has_peers: Callable[[], bool]) -> None:
         self._channel = channel
         self._has_peers = has_peers
         self._queues: dict[str, asyncio.Lock] = {}
-        #: Until when this node will not take each place. One that it holds has infinity.
+        #: Until when this node will not take each slot. One that it holds has infinity.
         self._busy: dict[tuple[str, int], float] = {}
         self._requests: asyncio.Queue[
             tuple[str, int] | tuple[str, int, asyncio.Future[int | None]]
@@ -90,34 +90,34 @@ class Slots:
     async def hold(
         self, warehouse: str, limit: int, may_start: Callable[[], bool]
     ) -> AsyncIterator[None]:
-        place = None
+        slot = None
         async with self._queues.setdefault(warehouse, asyncio.Lock()):
-            while place is None:
+            while slot is None:
                 if may_start():
                     answer: asyncio.Future[int | None] = asyncio.get_running_loop().create_future()
                     self._requests.put_nowait((warehouse, limit, answer))
                     try:
-                        place = await answer
+                        slot = await answer
                     except asyncio.CancelledError:
                         if not answer.cancelled() and (taken := answer.result()) is not None:
                             self._requests.put_nowait((warehouse, taken))
                         raise
-                if place is None:
+                if slot is None:
                     await asyncio.sleep(_POLL_SECONDS * (0.5 + random.random()))
         try:
             yield
         finally:
-            self._requests.put_nowait((warehouse, place))
+            self._requests.put_nowait((warehouse, slot))
 
     async def taken(self, warehouse: str) -> int:
         return int(await self._channel.ask(_TAKEN, warehouse))
 
     async def run(self) -> None:
-        """Take and give places in one task, which no task's cancellation can interrupt."""
+        """Take and release slots in one task, which no task's cancellation can interrupt."""
         while True:
             match await self._requests.get():
-                case warehouse, place:
-                    await self._give(warehouse, place)
+                case warehouse, slot:
+                    await self._give(warehouse, slot)
                 case warehouse, limit, answer:
                     taken = await self._take(warehouse, limit)
                     if not answer.cancelled():
@@ -129,14 +129,14 @@ class Slots:
         now = time.monotonic()
         free = [n for n in range(limit) if self._busy.get((warehouse, n), 0) <= now]
         with suppress(StateUnavailable):
-            if free and (place := await self._channel.ask(_TAKE, warehouse, free)) is not None:
-                self._busy[warehouse, place] = float("inf")
-                return int(place)
+            if free and (slot := await self._channel.ask(_TAKE, warehouse, free)) is not None:
+                self._busy[warehouse, slot] = float("inf")
+                return int(slot)
         return None
 
-    async def _give(self, warehouse: str, place: int) -> None:
+    async def _give(self, warehouse: str, slot: int) -> None:
         try:
-            await self._channel.ask(_GIVE, warehouse, place)
+            await self._channel.ask(_GIVE, warehouse, slot)
         except StateUnavailable:
             self._channel.close()  # which frees it for sure
-        self._busy[warehouse, place] = time.monotonic() + _COURTESY_SECONDS * self._has_peers()
+        self._busy[warehouse, slot] = time.monotonic() + _YIELD_SECONDS * self._has_peers()

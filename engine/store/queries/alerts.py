@@ -31,7 +31,7 @@ _BACKFILL_RUNS = """
         AND f.scheduled_time = runs.scheduled_time
     ) AS failing FROM runs WHERE backfill = ? ORDER BY scheduled_time
 """
-# A repair, a run by hand or the schedule's next run does the work of one that failed or was missed.
+# A repair, a manual run or the schedule's next run does the work of one that failed or was missed.
 _MADE_GOOD = """
     SELECT 1 FROM runs WHERE flow_key = ? AND id > ? AND end_time <= ? AND scheduled_time >= ?
     AND (status = 'SUCCEEDED' OR (status = 'SKIPPED' AND version IS NOT NULL))

@@ -70,10 +70,8 @@ async def read_source(store: Store, source: str) -> tuple[int, Report]:
 
 
 def share_report(source: str, report: Report) -> Write:
-    sql = (
-        "UPDATE event_sources SET defined = ?, error = ?, notice = ?, pending = ? WHERE source = ?"
-    )
-    return Write(sql, (*astuple(report), source))
+    sql = "UPDATE event_sources SET defined = ?, error = ?, notice = ?, pending = ?"
+    return Write(f"{sql} WHERE source = ?", (*astuple(report), source))
 
 
 def move_cursor(source: str, version: int, moves: Mapping[str, str | None]) -> Iterator[Write]:
@@ -172,11 +170,9 @@ def release_backlog(schedule: str, holder: str) -> Write:
 
 def release_refused(run: Run) -> Write:
     """Free the changes of the runs that failed without starting, as they waited for a repair."""
-    refused = "flow_key = ? AND id > ? AND status = 'FAILED' AND version IS NULL"
-    held = f"holder IN (SELECT id FROM runs WHERE {refused})"
-    return Write(
-        f"UPDATE event_backlog SET holder = NULL WHERE {held}", (run.flow_key, run.group_id)
-    )
+    refused = "WHERE flow_key = ? AND id > ? AND status = 'FAILED' AND version IS NULL"
+    sql = f"UPDATE event_backlog SET holder = NULL WHERE holder IN (SELECT id FROM runs {refused})"
+    return Write(sql, (run.flow_key, run.group_id))
 
 
 def settle_backlog(schedule: str, holder: str) -> Write:
@@ -189,7 +185,7 @@ async def read_log(
     """Return entries, newest first, and each one's runs. None is every event, past and present."""
     where = ""
     if keys is not None:
-        # A dropped event's entries are not its namesake's.
+        # Leave out the entries of a dropped event that had the same name.
         born = "SELECT created_at FROM objects WHERE kind = 'event' AND key = event_key"
         where = f"WHERE event_key IN ({marks(keys) or 'NULL'}) AND time >= ({born})"
     sql = f"SELECT * FROM event_log {where} ORDER BY id DESC LIMIT ? OFFSET ?"
@@ -206,12 +202,8 @@ async def read_log(
 
 
 async def last_change(store: Store, key: str, since: int) -> int | None:
-    rows = await store.read(
-        "SELECT time FROM event_log WHERE event_key = ? AND id >= ? AND type = 'CHANGED' "
-        "ORDER BY id DESC LIMIT 1",
-        *(key, id_floor(since)),
-    )
-    return rows[0]["time"] if rows else None
+    sql = "SELECT time FROM event_log WHERE event_key = ? AND id >= ? AND type = 'CHANGED'"
+    return await store.value(f"{sql} ORDER BY id DESC LIMIT 1", key, id_floor(since))
 
 
 async def prune(store: Store, cutoff: int) -> None:

@@ -1,4 +1,4 @@
-"""The failed runs that nothing has made good. A flow is failing while it has one."""
+"""The failed runs whose work no later run has done. A flow is failing while it has one."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from engine.model.ids import new_id
 from engine.model.runs import Run, Status
 from engine.model.schedules import own_schedule_key
-from engine.store.base import Row, Write
+from engine.store.base import Row, Write, marks
 from engine.store.store import Store
 
 _BY_FLOW = """
@@ -26,7 +26,7 @@ _BY_FLOW = """
     ), failures.run_id)
     ORDER BY failures.id DESC
 """
-# It had this run's CONFIG, or someone tried the flow by hand, and may never do so again.
+# The failed run had this run's CONFIG, or was a manual one, which may never be repeated.
 _SAME_WORK = """EXISTS (
     SELECT 1 FROM runs failed WHERE failed.id = failures.run_id AND (
         failed.config = (SELECT config FROM runs WHERE id = ?)
@@ -53,13 +53,11 @@ def record(run: Run, backfilling: bool) -> list[Write]:
     args = [run.flow_key, *args]
     if run.status is Status.FAILED:
         kind = (run.schedule, int(backfilling))
-        row = (new_id(run.end_time or 0), run.id, run.group_id, run.flow_key, run.schedule)
+        ids = (new_id(run.end_time or 0), run.id, run.group_id)
+        row = (*ids, run.flow_key, run.schedule, run.scheduled_time, int(backfilling))
         return [
             Write(f"{delete} AND schedule = ? AND backfilling = ?", (*args, *kind)),
-            Write(
-                "INSERT INTO failures VALUES (?, ?, ?, ?, ?, ?, ?)",
-                (*row, run.scheduled_time, int(backfilling)),
-            ),
+            Write(f"INSERT INTO failures VALUES ({marks(row)})", row),
         ]
     own = own_schedule_key(run.flow_key)
     # Two named schedules may give one flow different work, so neither makes up for the other.

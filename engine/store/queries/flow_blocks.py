@@ -6,7 +6,7 @@ from engine.model.runs import Run
 from engine.store.base import Write
 from engine.store.store import Store
 
-# Once a run from that line on has succeeded, the input is dealt with whatever a REDO does.
+# Once a run of that group or a later one has succeeded, a failed REDO blocks nothing.
 _BLOCK = """
     INSERT INTO flow_blocks SELECT ?, ?, ?, 0, ? WHERE NOT EXISTS (
         SELECT 1 FROM runs WHERE flow_key = ? AND id >= ? AND status = 'SUCCEEDED'
@@ -27,7 +27,7 @@ _STANDING = """
 
 class Block(NamedTuple):
     group_id: str
-    #: The latest run of that line, from which a repair starts.
+    #: The latest run of that group, from which a repair starts.
     run_id: str
     reason: str
     #: A warehouse could not be asked. Its answer may lift the block with no repair.

@@ -33,12 +33,15 @@ def adapter(kind: Any) -> TypeAdapter[Any]:
     return TypeAdapter(kind)
 
 
+def to_json(kind: ObjectKind[D], entry: Entry[D]) -> str:
+    return adapter(kind.type).dump_json(entry.definition).decode()
+
+
 def put(kind: ObjectKind[D], entry: Entry[D]) -> Write:
-    definition = adapter(kind.type).dump_json(entry.definition).decode()
     owner = (entry.owner.name, int(entry.owner.is_role))
     times = (entry.created_at, entry.modified_at)
     flags = (int(entry.from_config), int(entry.active), json.dumps(entry.marks))
-    return Write(_PUT, (kind.name, entry.name.key, definition, *owner, *times, *flags))
+    return Write(_PUT, (kind.name, entry.name.key, to_json(kind, entry), *owner, *times, *flags))
 
 
 def delete(kind: ObjectKind[Any], key: str) -> Write:

@@ -30,7 +30,7 @@ WAITING = "status || '' = 'FAILED' AND due_time IS NOT NULL"
 NEXT_WAITING = f"""
     WHERE {WAITING} AND sink = ? ORDER BY due_time, coalesce(attempt_time, 0), id LIMIT 1
 """
-#: Whoever sent a test has seen it fail.
+#: Tests are left out, since their sender has seen them fail.
 FAILED_ALERT = f"""status = 'FAILED' AND alert NOT LIKE '{{"type":"{SINK_TEST}"%'"""
 #: An alert that has failed, and either waits or was last tried after the instant given.
 UNDELIVERED = f"""
@@ -42,7 +42,7 @@ WAITING_BEFORE = f"""
     WHERE {WAITING} AND sink = ? AND recipient = ? AND topic = ? AND id < ?
     AND {_QUEUED_AT} >= ? ORDER BY id LIMIT 1
 """
-#: A message that is itself the trouble would otherwise be tried after every other one.
+#: A message that the sink always refuses would otherwise be retried after every delivery.
 _MOST_REVIVALS = 3
 _QUICK_ATTEMPTS = 3
 #: Storm control does not limit routine news, and each refusal rewrites the rows that wait.
@@ -127,13 +127,13 @@ def put_off(row: Notification, until: int) -> Write:
     return Write(f"{_SET_DUE} AND recipient = ?", (until, row.sink, row.recipient))
 
 
-def stop_waiting(sink: str, patience: int, now: int) -> Write:
+def stop_waiting(sink: str, max_age: int, now: int) -> Write:
     """Give up on the waiting rows whose next attempt would come too late."""
     sql = f"""
         UPDATE outbox SET due_time = NULL WHERE {WAITING} AND sink = ?
         AND (due_time > {_QUEUED_AT} + ? OR {_QUEUED_AT} < ?)
     """
-    return Write(sql, (sink, patience, now - patience))
+    return Write(sql, (sink, max_age, now - max_age))
 
 
 def limit_waiting(sink: str) -> Write:
@@ -143,7 +143,7 @@ def limit_waiting(sink: str) -> Write:
     return Write(sql, (sink, sink, MOST_ROUTINE_WAITING))
 
 
-def after_delivery(row: Notification, patience: int, now: int) -> list[Write]:
+def after_delivery(row: Notification, max_age: int, now: int) -> list[Write]:
     """The sink works, so queue what waits for this recipient, and give the others' one more try.
 
     An earlier row of its topic is out of date: a failure must not arrive after its recovery.
@@ -156,7 +156,7 @@ def after_delivery(row: Notification, patience: int, now: int) -> list[Write]:
     """
     others = f"{_SET_DUE} AND attempts = 1 AND create_time < ?"
     return [
-        stop_waiting(row.sink, patience, now),
+        stop_waiting(row.sink, max_age, now),
         Write(outdate, (*whose, row.topic, row.id)),
         Write(revive, (now, *whose)),
         Write(others, (now, row.sink, row.create_time)),

@@ -26,7 +26,5 @@ def insert(run_id: str, position: int, warning: TaskWarning) -> Write:
 
 async def warnings_of(store: Store, run_id: str) -> list[TaskWarning]:
     """Return a run's warnings, oldest first."""
-    sql = (
-        f"SELECT {', '.join(TaskWarning._fields)} FROM warnings WHERE run_id = ? ORDER BY position"
-    )
+    sql = "SELECT task, task_key, subject, message FROM warnings WHERE run_id = ? ORDER BY position"
     return [TaskWarning(**row) for row in await store.read(sql, run_id)]

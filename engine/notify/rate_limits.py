@@ -31,8 +31,7 @@ class Limiter:
 
     def record(self, recipient: str, now: int) -> None:
         for rate in self._rates:
-            key = (rate, recipient if rate.per_recipient else "")
-            self._windows.setdefault(key, deque(maxlen=rate.count)).append(now)
+            self._window(rate, recipient).append(now)
 
     def free_at(self, recipient: str | None, now: int) -> int:
         """Return when a message may next go to `recipient`. None asks about the sink as a whole."""
@@ -40,10 +39,12 @@ class Limiter:
         for rate in self._rates:
             if rate.per_recipient and recipient is None:
                 continue
-            window = self._windows.get(
-                (rate, recipient or "" if rate.per_recipient else ""), deque()
-            )
+            window = self._window(rate, recipient or "")
             if len(window) == rate.count:
                 window[0] = min(window[0], now)  # the clock may have been set back
                 moment = max(moment, window[0] + int(rate.seconds * SECOND))
         return moment
+
+    def _window(self, rate: Rate, recipient: str) -> deque[int]:
+        key = (rate, recipient if rate.per_recipient else "")
+        return self._windows.setdefault(key, deque(maxlen=rate.count))

@@ -3,21 +3,22 @@
 The writes commit with the edit, so no crash comes between a rename and what goes with it.
 """
 
-from collections.abc import Mapping
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from engine.catalog.edit import Edit
 from engine.catalog.event_sources import place_of, source_of
 from engine.catalog.readers import reads_window, scope_of
-from engine.catalog.renames import pair, renamed_schedules, renamed_tasks
 from engine.config.config import Config
 from engine.language.syntax.cursor import parse_name
 from engine.model.errors import HeadraceError
 from engine.model.events import EVENT, EventDef
 from engine.model.names import Name
-from engine.model.objects import Entry, ObjectKind
+from engine.model.objects import D, Entry, ObjectKind
 from engine.model.schedules import SCHEDULE, named_schedule_key, own_schedule_key
 from engine.model.tasks import TASK, TaskDef
 from engine.model.time import to_datetime
@@ -25,10 +26,10 @@ from engine.store.queries import event_handover, events, objects, task_windows
 from engine.store.store import Store
 from watchers.changes import summarize
 
-_BINDERS: list[tuple[ObjectKind[Any], Any]] = [
-    (TASK, own_schedule_key),
-    (SCHEDULE, named_schedule_key),
-]
+_KEYS: dict[ObjectKind[Any], Any] = {TASK: own_schedule_key, SCHEDULE: named_schedule_key}
+T = TypeVar("T")
+
+_TARGET = re.compile(r'\bINTO\s+([\w."`]+)', re.IGNORECASE)
 
 
 class _Watched(NamedTuple):
@@ -43,15 +44,14 @@ class _Binding(NamedTuple):
 
 
 async def pass_on(edit: Edit, store: Store, old_config: Config) -> None:
-    tasks = renamed_tasks(edit)
+    tasks = _renamed_tasks(edit)
     await _pass_windows(edit, store, tasks)
     _pass_scopes(edit, tasks)
     if edit.actor is None:
         old_config = await _with_former_default(edit, store, old_config)
     if edit.before.of(EVENT):
         await _pass_gaps(edit, store, tasks)
-        moved = await _pass_sources(edit, store, old_config)
-        await _pass_backlogs(edit, store, old_config, moved, renamed_schedules(edit, tasks))
+        await _pass_backlogs(edit, store, old_config, _renamed_schedules(edit, tasks))
 
 
 async def _with_former_default(edit: Edit, store: Store, old_config: Config) -> Config:
@@ -138,18 +138,15 @@ async def _pass_sources(edit: Edit, store: Store, old_config: Config) -> dict[st
     new = _by_source(edit.all(EVENT), edit.config)
     gone = {source: each for source, each in old.items() if source not in new}
     come = {source: each for source, each in new.items() if source not in old}
-    moved = pair(
+    moved = _pair(
         gone,
         come,
         lambda each: (each.place, replace(each.event, name=Name(""))),
         lambda each: (each.place, each.event.kind, each.event.pattern),
     )
-    moved |= pair(
-        {
-            s: e
-            for s, e in gone.items()
-            if e.event.table and e.place[0] not in edit.config.warehouses
-        },
+    tables = {source: each for source, each in gone.items() if each.event.table}
+    moved |= _pair(
+        {s: e for s, e in tables.items() if e.place[0] not in edit.config.warehouses},
         {s: e for s, e in come.items() if s not in moved.values()},
         lambda each: (each.event.name.key, each.place[1:]),
     )
@@ -175,12 +172,9 @@ def _by_source(entries: list[Entry[EventDef]], config: Config) -> dict[str, _Wat
 
 
 async def _pass_backlogs(
-    edit: Edit,
-    store: Store,
-    old_config: Config,
-    moved: Mapping[str, str],
-    renamed: Mapping[str, str],
+    edit: Edit, store: Store, old_config: Config, renamed: Mapping[str, str]
 ) -> None:
+    moved = await _pass_sources(edit, store, old_config)
     old, new = _changed_bindings(edit, old_config)
     stored_as = {successor: source for source, successor in moved.items()}
     old = {each._replace(source=moved.get(each.source, each.source)) for each in old}
@@ -221,7 +215,7 @@ def label(schedule: str) -> str:
 
 def _changed_bindings(edit: Edit, old_config: Config) -> tuple[set[_Binding], set[_Binding]]:
     old, new = set(), set()
-    for kind, schedule_key in _BINDERS:
+    for kind, schedule_key in _KEYS.items():
         for key, entry in edit.changed(kind).items():
             if was := edit.before.of(EVENT).get(_event_of(edit.before.of(kind).get(key))):
                 with suppress(HeadraceError):
@@ -235,10 +229,62 @@ def _binds(edit: Edit, schedule: str, event: str) -> bool:
     key = schedule.partition(":")[2]
     return any(
         schedule == schedule_key(key) and _event_of(edit.by_key(kind, key)) == event
-        for kind, schedule_key in _BINDERS
+        for kind, schedule_key in _KEYS.items()
     )
 
 
 def _event_of(entry: Entry[Any] | None) -> str:
     named = entry and entry.definition.settings.event
     return parse_name(named).key if named else ""
+
+
+def _pair(
+    gone: Mapping[str, T], come: Mapping[str, T], *traits: Callable[[T], Hashable]
+) -> dict[str, str]:
+    """Match keys by each trait in turn, where just one on either side has its value."""
+    pairs: dict[str, str] = {}
+    for trait in traits:
+        alike: defaultdict[Hashable, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
+        for key in gone.keys() - pairs.keys():
+            alike[trait(gone[key])][0].append(key)
+        for key in come.keys() - pairs.values():
+            alike[trait(come[key])][1].append(key)
+        pairs |= {old[0]: new[0] for old, new in alike.values() if len(old) == len(new) == 1}
+    return pairs
+
+
+def _renamed_tasks(edit: Edit) -> dict[str, str]:
+    """Return each new key by the old."""
+    return _pair(
+        *_gone_and_come(edit, TASK),
+        lambda task: (task.body, task.condition, repr(sorted(task.options.items()))),
+        lambda task: task.body,
+        _window_targets,
+    )
+
+
+def _window_targets(task: TaskDef) -> Hashable:
+    """A task that fills the same tables by a window is the same task, whatever else changed."""
+    targets = frozenset(map(str.casefold, _TARGET.findall(task.body)))
+    return targets if targets and reads_window(task) else task.name.key
+
+
+def _renamed_schedules(edit: Edit, tasks: Mapping[str, str]) -> dict[str, str]:
+    """As `_renamed_tasks`, for named schedules and for the roots' own."""
+    named = _pair(
+        *_gone_and_come(edit, SCHEDULE),
+        lambda each: (tasks.get(each.flow.key, each.flow.key), repr(sorted(each.options.items()))),
+        lambda each: tasks.get(each.flow.key, each.flow.key),
+    )
+    return {
+        **{own_schedule_key(old): own_schedule_key(new) for old, new in tasks.items()},
+        **{named_schedule_key(old): named_schedule_key(new) for old, new in named.items()},
+    }
+
+
+def _gone_and_come(edit: Edit, kind: ObjectKind[D]) -> tuple[dict[str, D], dict[str, D]]:
+    before, changed = edit.before.of(kind), edit.changed(kind)
+    return (
+        {key: before[key].definition for key, e in changed.items() if not e and key in before},
+        {key: e.definition for key, e in changed.items() if e and key not in before},
+    )
