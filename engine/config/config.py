@@ -86,9 +86,16 @@ class Config:
         return resolved
 
     def is_private(self, resolved: Path) -> bool:
-        """Say whether a resolved path is the config or in `data_dir`. Nothing may read those."""
-        data_dir = self.service.data_dir.resolve()
-        return resolved == self.path.resolve() or resolved.is_relative_to(data_dir)
+        """Say whether a resolved path is the config, the state or the like. Nothing may read it."""
+        hidden = (
+            each for each in self.warehouses.values() if each.executor and each.executor.hides_files
+        )
+        private = [
+            self.path.resolve(),
+            self.service.data_dir.resolve(),
+            *(f for w in hidden for f in w.files),
+        ]
+        return any(map(resolved.is_relative_to, private))
 
     def place(self, error: BadDefinition) -> HeadraceError:
         """Point an error about a declared object at its table in the file."""

@@ -45,3 +45,11 @@ class WarehouseDef:
     def possible_executors(self) -> list["Executor"]:
         """A warehouse that only workers can reach may be of any kind."""
         return [self.executor] if self.executor else list(map(executor_of, DATABASES))
+
+    @property
+    def files(self) -> list[Path]:
+        """The resolved paths of a database that is kept in files."""
+        if not isinstance(self.address, Path):
+            return []
+        suffixes = ("", *executor_of(self.dialect).side_files)
+        return [Path(f"{self.address.resolve()}{suffix}") for suffix in suffixes]

@@ -27,6 +27,8 @@ EXECUTOR = Executor(
         "a DuckDB warehouse cannot have streams, since it has no trigger for each updated row. "
         "To start a task when a table gets rows, use CREATE EVENT .. ON TABLE."
     ),
+    side_files=(".wal", ".tmp", ".wal.checkpoint", ".wal.recovery"),
+    hides_files=True,
     interrupt_codes=("57014",),
     is_optimistic=True,
 )

@@ -24,5 +24,6 @@ EXECUTOR = Executor(
     records=SqliteRecords,
     stamps=SqliteStamps,
     streams=SqliteStreams,
+    side_files=("-wal", "-shm", "-journal"),
     interrupt_codes=("SQLITE_INTERRUPT", "SQLITE_BUSY"),
 )

@@ -82,3 +82,11 @@ async def test_without_the_extra_the_error_says_how_to_install_it(warehouse, mon
     monkeypatch.setitem(sys.modules, "engine.executors.duckdb.session", None)
     with pytest.raises(HeadraceError, match=r"needs an extra.*duckdb"):
         await warehouse.open()
+
+
+async def test_no_stage_or_event_opens_the_warehouses_own_files(serve, address):
+    service = await serve(more='[stages.here]\nurl = "."\n[events.e]\nkind = "folder"\npath = "."')
+    await service.sql("CREATE TABLE t (i INTEGER); COPY INTO t FROM @here ON_ERROR = CONTINUE")
+    with another_process(address) as holds:
+        assert not holds
+    assert address.name not in str(await service.sql("LIST @here"))
