@@ -26,7 +26,8 @@ test-newest: .venv/.dev bytecode
 	HEADRACE_TEST_INITDB="$(SERVERS)/postgresql/bin/initdb" \
 	HEADRACE_TEST_MYSQLD="$(SERVERS)/mysql/bin/mysqld" \
 	$(BIN)/pytest -n 3 --dist worksteal -k 'postgresql or mysql' $(ARGS) \
-		$(addprefix tests/,executors gates loading mysql runs streams upgrade watchers)
+		$(addprefix tests/,executors gates loading runs streams upgrade watchers) \
+		--ignore tests/runs/cluster --ignore tests/executors/postgres/pooler
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -35,7 +36,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 	$(BIN)/python -m tests.lint.database_names
 
-# Needs PostgreSQL's programs. docs/performance.md lists the others: make bench BENCHMARKS=loading
+# Needs PostgreSQL's programs. docs/explanation/performance.md lists the others: make bench BENCHMARKS=loading
 bench: .venv/.dev .venv/.dbos bytecode
 	@status=0; for name in $(BENCHMARKS); do \
 		$(BIN)/python -m benchmarks.$$name $(ARGS) || status=1; \

@@ -1,1 +1,1 @@
-"""Run real services under injected faults, and check what they leave behind. See docs/faults.md."""
+"""Run real services under injected faults, and check them. See docs/explanation/faults.md."""

@@ -60,7 +60,7 @@ _QUERIES = (
 
 
 def _examples(language: str) -> Iterator[str]:
-    for page in sorted((_CHECKOUT / "docs").glob("*.md")):
+    for page in sorted((_CHECKOUT / "docs").glob("*/*.md")):
         yield from re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.S | re.M)
 
 

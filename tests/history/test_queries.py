@@ -284,7 +284,7 @@ async def test_a_slip_anywhere_in_a_query_is_answered_or_refused_in_words(past):
 
 
 async def test_the_manuals_examples_run_and_it_lists_every_column(past):
-    docs = ROOT / "docs"
+    docs = ROOT / "docs" / "reference"
     manual = (docs / "history.md").read_text(encoding="utf-8")
     text = manual + (docs / "sizes.md").read_text(encoding="utf-8")
     examples = re.findall(r"^SELECT .*?;", text.replace("'load'", "'gather'"), re.M | re.S)

@@ -20,4 +20,6 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert set(re.findall(r"\(docs/([\w-]+)\.md", text_of("README"))) == PAGES.keys() - {"README"}
+    assert set(re.findall(r"\(docs/\w+/([\w-]+)\.md", text_of("README"))) == PAGES.keys() - {
+        "README"
+    }

@@ -9,7 +9,7 @@ from tests.notify.alerting import BOTH_STATES
 from tests.sinks import chat_services as chat
 from tests.sinks.samples import message
 
-MANUAL = (ROOT / "docs/alerts.md").read_text(encoding="utf-8")
+MANUAL = (ROOT / "docs/guides/alerts.md").read_text(encoding="utf-8")
 
 
 @BOTH_STATES

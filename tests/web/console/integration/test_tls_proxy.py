@@ -19,7 +19,7 @@ from tests.web.console.visitor import Visitor
 
 pytestmark = pytest.mark.slow
 
-MANUAL = ROOT / "docs" / "deploy.md"
+MANUAL = ROOT / "docs" / "guides" / "deploy.md"
 #: nginx's default is a minute. The manual's block has to lift either, and this is quicker to pass.
 IMPATIENT = "proxy_read_timeout 1s;"
 
