@@ -22,7 +22,7 @@ from engine.config.config import Config
 from engine.config.load import load_config
 from engine.model.errors import HeadraceError, StateConflict, StateUnavailable, leaves
 from engine.model.objects import ADMIN, Principal
-from engine.model.results import Finding, Result
+from engine.model.results import Result
 from engine.model.time import SECOND, Clock
 from engine.notify.notifier import Notifier
 from engine.runs.cluster.runner import SharedRunner
@@ -49,7 +49,7 @@ from engine.warehouse.slots import Slots
 from engine.web.app import create_app
 from engine.web.server import listening, local_url, serve
 
-__all__ = ["Finding", "Service", "check", "open_service"]
+__all__ = ["Service", "check", "open_service"]
 
 _FIXED_AT_START = ("data_dir", "state", "lease", "node")
 
@@ -99,7 +99,7 @@ class Service:
                 raise HeadraceError(f"{new.path}: a change of {key} needs a restart.")
         if old.temporal != new.temporal:
             raise HeadraceError(f"{new.path}: a change of [temporal] needs a restart.")
-        _tell(await self.env.catalog.adopt(new))
+        _log_notices(await self.env.catalog.adopt(new))
         if (old.service.host, old.service.port) != (new.service.host, new.service.port):
             log.warning("a change of listen takes effect at the next start")
         self.env.slots.resize(new.service.max_concurrency)
@@ -114,9 +114,20 @@ class Service:
 @asynccontextmanager
 async def open_service(config: Config, clock: Clock | None = None) -> AsyncIterator[Service]:
     """Run a service for the length of the block, which begins once it is ready."""
+    folder = config.service.data_dir
     try:
         async with AsyncExitStack() as stack:
-            yield await _start(stack, config, clock or Clock())
+            stack.enter_context(locked(folder / "service.lock"))
+            listener = stack.enter_context(listening(config.service.host, config.service.port))
+            token = _read_or_create(folder / "admin.token", f"hr_{secrets.token_urlsafe(32)}")
+            group = await stack.enter_async_context(anyio.create_task_group())
+            stack.callback(group.cancel_scope.cancel)
+            service: Service = await group.start(
+                _run_node, config, listener, token, clock or Clock()
+            )
+            _write_private(folder / "service.url", service.url)
+            stack.callback((folder / "service.url").unlink, missing_ok=True)
+            yield service
     except BaseExceptionGroup as group:
         first, *others = leaves(group)
         # Several parts may meet one outage. Anything else keeps all its tracebacks.
@@ -125,20 +136,7 @@ async def open_service(config: Config, clock: Clock | None = None) -> AsyncItera
         raise first from first.__cause__
 
 
-async def _start(stack: AsyncExitStack, config: Config, clock: Clock) -> Service:
-    settings, folder = config.service, config.service.data_dir
-    stack.enter_context(locked(folder / "service.lock"))
-    listener = stack.enter_context(listening(settings.host, settings.port))
-    token = _kept(folder / "admin.token", f"hr_{secrets.token_urlsafe(32)}")
-    group = await stack.enter_async_context(anyio.create_task_group())
-    stack.callback(group.cancel_scope.cancel)
-    service: Service = await group.start(_live, config, listener, token, clock)
-    _write_private(folder / "service.url", service.url)
-    stack.callback((folder / "service.url").unlink, missing_ok=True)
-    return service
-
-
-async def _live(
+async def _run_node(
     config: Config,
     listener: socket.socket,
     token: str,
@@ -150,13 +148,11 @@ async def _live(
     while True:
         try:
             async with AsyncExitStack() as stack:
+                config = service.config if service else config
+                sessions = await _build(stack, config, listener, token, clock, bool(service))
                 if service:
-                    config = service.config
-                    service.sessions = await _build(
-                        stack, config, listener, token, clock, again=True
-                    )
+                    service.sessions = sessions
                 else:
-                    sessions = await _build(stack, config, listener, token, clock)
                     task_status.started(service := Service(sessions, local_url(listener), token))
                 await anyio.sleep_forever()
         except* (LeaseLost, StateUnavailable, StateConflict) as errors:
@@ -173,15 +169,14 @@ async def _build(
     listener: socket.socket,
     token: str,
     clock: Clock,
-    *,
-    again: bool = False,
+    rejoining: bool,
 ) -> OpenSessions:
     settings, folder, url = config.service, config.service.data_dir, local_url(listener)
 
     # Importing blocks the loop, which must not happen while there is a lease to renew.
     _ = [each.possible_executors for each in config.warehouses.values()]
     store = await stack.enter_async_context(open_store(settings.state or folder / "state.db"))
-    home = _kept(folder / "node.id", secrets.token_hex(4))
+    home = _read_or_create(folder / "node.id", secrets.token_hex(4))
     name = settings.node or f"{socket.gethostname()}-{home}"
     node = Node(name, url, clock.now())
     if isinstance(settings.state, str):
@@ -193,7 +188,7 @@ async def _build(
     stack.callback(group.cancel_scope.cancel)
     await group.start(node.run)
     catalog = await Catalog.load(store, clock, config, node)
-    _tell(await catalog.adopt(config, rejoining=again))
+    _log_notices(await catalog.adopt(config, rejoining=rejoining))
     slots = Slots(settings.max_concurrency)
     env = Environment(clock, store, catalog, warehouses, node, slots, url)
     parts = _parts(env)
@@ -237,7 +232,7 @@ async def _leave(node: Node, warehouses: Warehouses) -> None:
         await node.leave()
 
 
-def _kept(path: Path, fresh: str) -> str:
+def _read_or_create(path: Path, fresh: str) -> str:
     """Return what a file holds, having written `fresh` to it if it held nothing."""
     text = path.read_text(encoding="utf-8").strip() if path.exists() else ""
     if not text:
@@ -254,6 +249,6 @@ def _write_private(path: Path, text: str) -> None:
     draft.replace(path)
 
 
-def _tell(notices: Sequence[str]) -> None:
+def _log_notices(notices: Sequence[str]) -> None:
     for notice in notices:
         log.warning(notice)

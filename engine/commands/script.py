@@ -7,15 +7,15 @@ from typing import Any
 
 from anyio.to_thread import run_sync
 
-from engine.commands.access import audit, grants, roles, show_grants, tokens, users
-from engine.commands.access.audit_text import without_secrets
-from engine.commands.data import conditions, show_streams, stages, steps, streams
+from engine.commands.access import audit, grants, tokens, users
+from engine.commands.access.audit import without_secrets
+from engine.commands.data import conditions, stages, steps, streams
 from engine.commands.error_places import place_of
 from engine.commands.handler import Handler
-from engine.commands.runs import backfills, history, history_sql, logs, repairs, start
+from engine.commands.runs import backfills, history, history_sql, repairs, start
 from engine.commands.sessions.session import Session
-from engine.commands.system import nodes, notifications, resend, settings
-from engine.commands.tasks import define, events, explain, schedules, show, show_events
+from engine.commands.system import nodes, notifications, settings
+from engine.commands.tasks import define, events, explain, schedules, show
 from engine.language.grammar import lookalike_hint, misspelling_hint, parse
 from engine.language.sql import Sql
 from engine.language.statements.copy import CopyInto
@@ -37,32 +37,26 @@ _NOT_IN_THE_TRANSACTION = (
 
 _COMMANDS = (
     audit,
-    backfills,
-    conditions,
-    events,
-    explain,
     grants,
-    history,
-    history_sql,
-    logs,
-    nodes,
-    notifications,
-    repairs,
-    resend,
-    roles,
-    start,
-    schedules,
-    settings,
-    show_events,
-    show_grants,
-    show_streams,
-    show,
-    stages,
-    streams,
-    define,
     tokens,
     users,
+    conditions,
+    stages,
     steps,
+    streams,
+    backfills,
+    history,
+    history_sql,
+    repairs,
+    start,
+    nodes,
+    notifications,
+    settings,
+    define,
+    events,
+    explain,
+    schedules,
+    show,
 )
 HANDLERS: dict[type, Handler[Any]] = {
     handler.statement: handler for module in _COMMANDS for handler in module.HANDLERS

@@ -10,7 +10,6 @@ from starlette.routing import Route
 from engine.commands.sessions.open_sessions import OpenSessions
 from engine.model.errors import HeadraceError
 from engine.web import flows_api, metrics, sql_api
-from engine.web.auth import Authenticator
 from engine.web.console import routes as console
 from engine.web.console.auth.logins import Logins
 from engine.web.console.worksheet.sessions import Worksheets
@@ -19,8 +18,7 @@ from engine.web.gate import Gate, refusal
 
 
 def create_app(sessions: OpenSessions, admin_token: str) -> Starlette:
-    authenticator = Authenticator(sessions.env, admin_token)
-    logins = Logins(sessions.env, authenticator, admin_token, sessions.look_again)
+    logins = Logins(sessions, admin_token)
     app = Starlette(
         routes=[
             Route("/healthz", _health),
@@ -34,8 +32,7 @@ def create_app(sessions: OpenSessions, admin_token: str) -> Starlette:
     )
     app.state.sessions = sessions
     app.state.parts = sessions.parts
-    app.state.runner = sessions.parts.runner
-    app.state.authenticator = authenticator
+
     app.state.logins = logins
 
     app.state.worksheets = Worksheets(sessions)
@@ -43,6 +40,6 @@ def create_app(sessions: OpenSessions, admin_token: str) -> Starlette:
 
 
 async def _health(request: Request) -> Response:
-    env = request.app.state.runner.env
+    env = request.app.state.sessions.env
     problem = "stopping" if env.draining else "state unavailable" if env.store.trouble else None
     return json_response({"status": problem or "ok"}, 503 if problem else 200)

@@ -38,24 +38,22 @@ class Authenticator:
         """A wrong name, a wrong password and a user who has none all look the same."""
         user = self._env.catalog.get(USER, Name(name.strip()))
         principal = Principal(user.name.name) if user else None
-        before = principal and self.stamp(principal)
+        before = principal and password_stamp(principal, self._env)
         matches = await is_password(password, user.definition.password_hash if user else None)
         # The password may have been changed while it was being checked.
-        return principal if principal and matches and self.stamp(principal) == before else None
-
-    def stamp(self, principal: Principal) -> str | None:
-        return stamp_of(principal, self._env)
+        is_same = principal and password_stamp(principal, self._env) == before
+        return principal if matches and is_same else None
 
     def watch(self, request: HTTPConnection) -> Callable[[], bool]:
         """Return what says whether a request's token, or else its user's password, still holds."""
         user: Principal = request.user
-        token, stamp = _bearer(request), self.stamp(user)
+        token, stamp = _bearer(request), password_stamp(user, self._env)
         if token is None:
-            return lambda: self.stamp(user) == stamp
+            return lambda: password_stamp(user, self._env) == stamp
         return lambda: self.holder_of(token) == user
 
 
-def stamp_of(principal: Principal, env: Environment) -> str | None:
+def password_stamp(principal: Principal, env: Environment) -> str | None:
     """Return what changes with a user's password. One who does not exist has none."""
     user = env.catalog.get(USER, Name(principal.name))
     return digest(f"{user.created_at} {user.definition.password_hash}") if user else None

@@ -8,6 +8,7 @@ from decimal import Decimal
 from typing import Any
 
 import simplejson
+import structlog
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
@@ -103,6 +104,12 @@ def _long_row(columns: Sequence[str], row: Row) -> Iterator[bytes]:
 def error_json(error: HeadraceError) -> dict[str, Any]:
     where = error.where
     return {"message": str(error), "line": where and where.line, "column": where and where.column}
+
+
+def internal_error(error: Exception) -> HeadraceError:
+    """Log the traceback of the bug that is being handled, and return what its user is told."""
+    structlog.get_logger().exception("internal error")
+    return HeadraceError(f"internal error: {error!r}. The service's log has more.")
 
 
 def status_of(error: HeadraceError) -> int:

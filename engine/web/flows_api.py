@@ -1,5 +1,8 @@
 """Routes for programs that start a flow and follow its run."""
 
+import hashlib
+import json
+from collections.abc import Mapping
 from importlib.resources import files
 from typing import Any
 
@@ -8,13 +11,18 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from engine.catalog.access import on_task
 from engine.commands.runs.history import attempt_record, require_run, run_record
-from engine.commands.runs.idempotency import KeyReused, start_once
+from engine.commands.runs.start import start
 from engine.commands.sessions.session import Session
 from engine.language.options.tasks import json_object
 from engine.language.syntax.cursor import parse_name
-from engine.model.errors import HeadraceError, NotFound
-from engine.model.runs import Run
+from engine.model.errors import HeadraceError, NotFound, StateConflict
+from engine.model.names import Name
+from engine.model.runs import Run, Trigger
+from engine.model.users import Privilege
+from engine.store.queries import audit
+from engine.store.queries.logins import add_request, find_request
 from engine.store.queries.runs import attempts_of
 from engine.store.queries.warnings import warnings_of
 from engine.web.encoding import json_response, plain, read_json
@@ -39,9 +47,9 @@ async def _start(request: Request) -> Response:
         raise HTTPException(400, f"config: {error.message}") from None
     flow = parse_name(request.path_params["flow"], session.env.config.service.project)
     try:
-        run, is_new = await start_once(session, flow, config, key)
-    except (NotFound, KeyReused) as error:
-        raise HTTPException(404 if isinstance(error, NotFound) else 409, error.message) from None
+        run, is_new = await _start_once(session, flow, config, key)
+    except NotFound as error:
+        raise HTTPException(404, error.message) from None
     response = json_response(await _describe(run, session), 201 if is_new else 200)
     response.headers["Location"] = f"/api/v1/runs/{run.id}"
     return response
@@ -67,6 +75,32 @@ async def _describe(run: Run, session: Session) -> Any:
 async def _description(request: Request) -> Response:
     text = (files("engine.web") / "openapi.json").read_bytes()
     return Response(text, media_type="application/json")
+
+
+async def _start_once(
+    session: Session, flow: Name, config: Mapping[str, Any], key: str | None
+) -> tuple[Run, bool]:
+    """Start at most one run for each idempotency key. Return it, and whether it is new."""
+    session.access.require(on_task(Privilege.OPERATE, flow))
+    env, user = session.env, session.user.name
+    root = session.catalog.require_root(flow, session.access.sees)
+    schedule = session.catalog.own_schedule(root.name)
+    run = session.runner.new_run(schedule, Trigger.MANUAL, user, config=config)
+    asked = json.dumps([root.name.key, config], sort_keys=True)
+    fingerprint = hashlib.sha256(asked.encode()).hexdigest()
+    writes = [audit.record(run.create_time, user, "EXECUTE TASK", f"EXECUTE TASK {root.name.sql}")]
+    if key:
+        writes.append(add_request(user, key, fingerprint, run.id))
+    try:
+        await start(run, session, wait=False, extra_writes=writes)
+    except StateConflict:
+        if not (found := key and await find_request(env.store, user, key)):
+            raise
+        if found["fingerprint"] != fingerprint:
+            message = "this Idempotency-Key was used with another flow or config."
+            raise HTTPException(409, message) from None
+        return await require_run(found["run_id"], session), False
+    return await require_run(run.id, session), True
 
 
 ROUTES = [

@@ -7,7 +7,6 @@ from functools import partial
 from itertools import chain, islice
 from typing import Any
 
-import structlog
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
@@ -21,12 +20,10 @@ from engine.model.objects import Principal
 from engine.model.results import Result
 from engine.model.spool import IN_MEMORY_BYTES, Spool
 from engine.model.time import SECOND
-from engine.web.encoding import error_json, read_json, status_of, to_json
+from engine.web.encoding import error_json, internal_error, read_json, status_of, to_json
 from engine.web.streaming import ClientStalled, Outlet, write_result
 
 NDJSON = "application/x-ndjson"
-
-log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,8 +62,7 @@ class _Script:
             keep = False
             raise
         except Exception as error:
-            log.exception("internal error")
-            return HeadraceError(f"internal error: {error!r}. The service's log has more.")
+            return internal_error(error)
         finally:
             if not keep:
                 await self.sessions.end(self.key)

@@ -1,18 +1,19 @@
-"""GRANT and REVOKE."""
+"""GRANT, REVOKE and SHOW GRANTS."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import anyio
 
-from engine.catalog.access import OWNED, Access, usage
+from engine.catalog.access import OWNED, Access, on_task, usage
 from engine.catalog.edit import Edit
 from engine.catalog.owners import hand_over, is_owner, ownerless_notice
+from engine.commands.access.users import self_or_admin
 from engine.commands.handler import Handler, admin
 from engine.commands.sessions.session import Session
-from engine.language.statements.grants import GrantPrivilege, GrantRole
+from engine.language.statements.grants import GrantPrivilege, GrantRole, ShowGrants
 from engine.model.errors import HeadraceError
 from engine.model.events import EVENT
 from engine.model.names import Name
@@ -25,9 +26,12 @@ from engine.store.base import SCHEMA
 
 _KINDS: dict[str | None, ObjectKind[Any]] = {**OWNED, "event": EVENT, "stage": STAGE}
 _LOOK_SECONDS = 2
+_COLUMNS = ("privilege", "granted_on", "name", "granted_to", "grantee_name")
+
+_Row = tuple[str, str | None, str | None, str, str]
 
 
-def spelled(kind: str, name: Name, session: Session) -> Name:
+def _stored_name(kind: str, name: Name, session: Session) -> Name:
     """Return an object's name as its creator wrote it. It must exist."""
     if kind in _KINDS:
         return session.require(_KINDS[kind], name).name
@@ -81,10 +85,10 @@ async def _grant_privilege(statement: GrantPrivilege, session: Session) -> Resul
                     absent = _existing(grant, session)
                     edit.notices.append(f'Role "{role.name}" did not have {absent}.')
             edit.redefine(ROLE, replace(role, grants=tuple(held.values())))
-    notices = [*edit.notices, *_afterthoughts(statement, session)]
+    notices = [*edit.notices, *_effect_notices(statement, session)]
     for grant in statement.grants:
         if statement.giving and grant.kind == "warehouse" and grant.name:
-            notices += await _overreach(grant.name.name, session)
+            notices += await _login_notices(grant.name.name, session)
     return Result(message="Granted." if statement.giving else "Revoked.", notices=notices)
 
 
@@ -104,11 +108,11 @@ def _change_owner(
 
 def _existing(grant: Grant, session: Session) -> Grant:
     if grant.kind and grant.name:
-        return replace(grant, name=spelled(grant.kind, grant.name, session))
+        return replace(grant, name=_stored_name(grant.kind, grant.name, session))
     return grant
 
 
-def _afterthoughts(statement: GrantPrivilege, session: Session) -> Iterator[str]:
+def _effect_notices(statement: GrantPrivilege, session: Session) -> Iterator[str]:
     """Tell where the change has not had the effect that its author will expect."""
     catalog = session.catalog
     for role in statement.roles:
@@ -122,15 +126,16 @@ def _afterthoughts(statement: GrantPrivilege, session: Session) -> Iterator[str]
                 and grant.name
             ):
                 task = catalog.of(TASK)[grant.name.key].definition
-                warehouse = task.warehouse or _default_warehouse(session)
-                if warehouse and not access.may(usage("warehouse", warehouse)):
-                    yield (
-                        f'Task "{task.name}" will fail until: '
-                        f"GRANT USAGE ON WAREHOUSE {warehouse} TO ROLE {role}"
-                    )
+                with suppress(HeadraceError):  # there may be no default warehouse
+                    warehouse = task.warehouse or session.env.config.warehouse(None).name
+                    if not access.may(usage("warehouse", warehouse)):
+                        yield (
+                            f'Task "{task.name}" will fail until: '
+                            f"GRANT USAGE ON WAREHOUSE {warehouse} TO ROLE {role}"
+                        )
 
 
-async def _overreach(name: str, session: Session) -> list[str]:
+async def _login_notices(name: str, session: Session) -> list[str]:
     """USAGE lends the warehouse's own login, with all that the database lets it do."""
     is_superuser = reaches_state = False
     with anyio.move_on_after(_LOOK_SECONDS), suppress(HeadraceError):
@@ -147,14 +152,87 @@ async def _overreach(name: str, session: Session) -> list[str]:
     ]
 
 
-def _default_warehouse(session: Session) -> str | None:
-    try:
-        return session.env.config.warehouse(None).name
-    except HeadraceError:
-        return None
+def _to_show(statement: ShowGrants, session: Session) -> Iterable[Grant]:
+    if statement.on:
+        kind, name = statement.on
+        if kind == TASK.name:
+            return [on_task(Privilege.MONITOR, name)]
+        return [] if kind in OWNED else [usage(kind, name)]  # one that is hidden is not found
+    if statement.role and (statement.members or statement.role.key not in session.access.roles):
+        return admin(statement, session)
+    return self_or_admin(statement.user, session)
+
+
+async def _show(statement: ShowGrants, session: Session) -> Result:
+    if statement.on:
+        rows = _on(*statement.on, session)
+    elif statement.role is None:
+        rows = _of_user(statement.user or Name(session.user.name), session)
+    elif statement.members:
+        role = session.require(ROLE, statement.role).name
+        users = (user for user in session.visible(USER) if role.key in user.definition.roles)
+        rows = (_membership(role, user.name) for user in users)
+    else:
+        rows = _of_role(statement.role, session)
+    return Result(_COLUMNS, list(rows))
+
+
+def _on(kind: str, name: Name, session: Session) -> Iterator[_Row]:
+    """A task's owner sees every role's grants on it. Others see those of their own roles."""
+    name = _stored_name(kind, name, session)
+    roles = session.visible(ROLE)
+    if kind in OWNED:
+        entry = session.require(OWNED[kind], name)
+        yield _row(Grant(Privilege.OWNERSHIP, kind, name), entry.owner)
+        if session.access.owns(entry):
+            roles = [role for _, role in sorted(session.catalog.of(ROLE).items())]
+    for role in roles:
+        for grant in role.definition.grants:
+            if grant.subject == (kind, name.key):
+                yield _row(grant, Principal(role.name.name, is_role=True))
+
+
+def _of_user(name: Name, session: Session) -> Iterator[_Row]:
+    user = session.require(USER, name).definition
+    roles = [session.catalog.of(ROLE)[key].name for key in user.roles]
+    yield from (_membership(role, user.name) for role in roles)
+    yield from _owned(Principal(user.name.name), session)
+    for role in roles:
+        yield from _of_role(role, session)
+
+
+def _of_role(name: Name, session: Session) -> Iterator[_Row]:
+    role = session.require(ROLE, name).definition
+    principal = Principal(role.name.name, is_role=True)
+    if name.key == ADMIN_ROLE:
+        yield _row(Grant(Privilege.ADMIN), principal)
+    yield from (_row(grant, principal) for grant in role.grants)
+    yield from _owned(principal, session)
+
+
+def _owned(owner: Principal, session: Session) -> Iterator[_Row]:
+    for kind in OWNED.values():
+        for _, entry in sorted(session.catalog.of(kind).items()):
+            if is_owner(owner, entry):
+                yield _row(Grant(Privilege.OWNERSHIP, kind.name, entry.name), owner)
+
+
+def _membership(role: Name, user: Name) -> _Row:
+    return "USAGE", "ROLE", role.name, "USER", user.name
+
+
+def _row(grant: Grant, holder: Principal) -> _Row:
+    return (
+        grant.privilege.value,
+        grant.kind and grant.kind.upper(),
+        str(grant.name) if grant.name else None,
+        "ROLE" if holder.is_role else "USER",
+        holder.name,
+    )
 
 
 HANDLERS = [
     Handler(GrantRole, _grant_role, admin, audited=True),
     Handler(GrantPrivilege, _grant_privilege, _to_grant, audited=True),
+    Handler(ShowGrants, _show, _to_show),
 ]

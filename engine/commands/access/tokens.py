@@ -16,7 +16,7 @@ _COLUMNS = ("token_id", "user", "status", "comment", "create_time", "expire_time
 
 
 def _for_the_user(statement: ShowTokens | RevokeTokens, session: Session) -> Iterable[Grant]:
-    return self_or_admin(statement.user, session) if statement.user else []
+    return self_or_admin(statement.user, session)
 
 
 def _for_the_holder(statement: RevokeToken, session: Session) -> Iterable[Grant]:

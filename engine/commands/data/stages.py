@@ -9,8 +9,16 @@ from anyio import to_thread
 
 from engine.catalog.access import usage
 from engine.commands.data.steps import uses_warehouse
-from engine.commands.handler import Handler, admin, anyone, is_like, missing
-from engine.commands.objects import provenance, to_change
+from engine.commands.handler import (
+    Handler,
+    admin,
+    anyone,
+    describe,
+    missing,
+    provenance,
+    show,
+    to_change,
+)
 from engine.commands.sessions.session import Session
 from engine.config.config import Config
 from engine.config.stages import bucket_of
@@ -37,7 +45,7 @@ _STAGE_COLUMNS = ("name", "url", "folder", "file_format", "copy_options", *_SHAR
 _FORMAT_COLUMNS = ("name", "type", "options", *_SHARED_COLUMNS)
 
 
-def format_of(stage: StageDef) -> Name | None:
+def _format_of(stage: StageDef) -> Name | None:
     name = stage.file_format.get("format_name")
     return parse_name(name) if name else None
 
@@ -48,7 +56,7 @@ def _inert(*options: Mapping[str, Any]) -> list[str]:
 
 async def _prepare(stage: StageDef, session: Session) -> None:
     """Check what a stage names, and make its folder."""
-    if name := format_of(stage):
+    if name := _format_of(stage):
         session.require(FILE_FORMAT, name)
 
     def make() -> None:
@@ -122,7 +130,7 @@ async def _drop_format(statement: stages.DropFileFormat, session: Session) -> Re
     notices = [
         f'Stage "{entry.name}" names it, and cannot be loaded from until that is mended.'
         for entry in session.visible(STAGE)
-        if (name := format_of(entry.definition)) and name.key == statement.name.key
+        if (name := _format_of(entry.definition)) and name.key == statement.name.key
     ]
     return Result(message=f'File format "{statement.name}" dropped.', notices=notices)
 
@@ -131,7 +139,7 @@ def _row(entry: Entry[Any], session: Session, *own: Any) -> list[Any]:
     return [str(entry.name), *own, entry.definition.comment, *provenance(entry, session).values()]
 
 
-def _stages(entries: Iterable[Entry[StageDef]], session: Session) -> Result:
+async def _stages(entries: Iterable[Entry[StageDef]], session: Session) -> Result:
     rows = []
     for entry in entries:
         stage = entry.definition
@@ -140,30 +148,12 @@ def _stages(entries: Iterable[Entry[StageDef]], session: Session) -> Result:
     return Result(_STAGE_COLUMNS, rows)
 
 
-def _formats(entries: Iterable[Entry[FileFormatDef]], session: Session) -> Result:
+async def _formats(entries: Iterable[Entry[FileFormatDef]], session: Session) -> Result:
     rows = [
         _row(entry, session, entry.definition.options.get("type", "AUTO"), entry.definition.options)
         for entry in entries
     ]
     return Result(_FORMAT_COLUMNS, rows)
-
-
-async def _show_stages(statement: stages.ShowStages, session: Session) -> Result:
-    entries = session.visible(STAGE)
-    return _stages((e for e in entries if is_like(e.name.name, statement.like)), session)
-
-
-async def _show_formats(statement: stages.ShowFileFormats, session: Session) -> Result:
-    entries = (entry for _, entry in sorted(session.catalog.of(FILE_FORMAT).items()))
-    return _formats((e for e in entries if is_like(e.name.name, statement.like)), session)
-
-
-async def _describe_stage(statement: stages.DescribeStage, session: Session) -> Result:
-    return _stages([session.require(STAGE, statement.name)], session)
-
-
-async def _describe_format(statement: stages.DescribeFileFormat, session: Session) -> Result:
-    return _formats([session.require(FILE_FORMAT, statement.name)], session)
 
 
 async def _list(statement: stages.ListStage, session: Session) -> Result:
@@ -192,10 +182,10 @@ def _to_create_format(statement: stages.CreateFileFormat, session: Session) -> I
     name = statement.file_format.name
     yield from to_change(FILE_FORMAT, name, session, statement.on_existing)
     if not (session.access.is_admin or session.catalog.get(FILE_FORMAT, name)):
-        _refuse_awaited(name, session)
+        _refuse_if_referenced(name, session)
 
 
-def _refuse_awaited(name: Name, session: Session) -> None:
+def _refuse_if_referenced(name: Name, session: Session) -> None:
     """Whoever makes a missing format that another's load names would decide what that loads."""
     options = [entry.definition.file_format for entry in session.catalog.of(STAGE).values()]
     for task in session.catalog.of(TASK).values():
@@ -221,14 +211,14 @@ HANDLERS = [
     Handler(stages.CreateStage, _create_stage, admin, audited=True),
     Handler(stages.AlterStage, _alter_stage, admin, audited=True),
     Handler(stages.DropStage, _drop_stage, admin, audited=True),
-    Handler(stages.ShowStages, _show_stages, anyone),
-    Handler(stages.DescribeStage, _describe_stage, _uses_stage),
+    Handler(stages.ShowStages, partial(show, STAGE, _stages), anyone),
+    Handler(stages.DescribeStage, partial(describe, STAGE, _stages), _uses_stage),
     Handler(stages.ListStage, _list, _uses_stage),
     Handler(stages.CreateFileFormat, _create_format, _to_create_format, audited=True),
     Handler(stages.AlterFileFormat, _alter_format, _to_change_format, audited=True),
     Handler(stages.DropFileFormat, _drop_format, _to_change_format, audited=True),
-    Handler(stages.ShowFileFormats, _show_formats, uses_warehouse),
-    Handler(stages.DescribeFileFormat, _describe_format, uses_warehouse),
+    Handler(stages.ShowFileFormats, partial(show, FILE_FORMAT, _formats), uses_warehouse),
+    Handler(stages.DescribeFileFormat, partial(describe, FILE_FORMAT, _formats), uses_warehouse),
 ]
 
 
@@ -255,5 +245,5 @@ async def check_stages(config: Config, warehouses: Warehouses) -> AsyncIterator[
             yield Finding(subject, "error", f"{folder} is not a folder that can be read")
         else:
             yield Finding(subject, "ok", str(folder))
-        if (name := format_of(stage)) and (FILE_FORMAT.name, name.key) not in config.objects:
+        if (name := _format_of(stage)) and (FILE_FORMAT.name, name.key) not in config.objects:
             yield Finding(subject, "warning", f'the config declares no file format "{name}"')

@@ -1,23 +1,31 @@
-"""CREATE, ALTER and DROP STREAM.
+"""Statements about streams.
 
-The warehouse is changed first and the catalog second. After a crash between the two, the same
-statement finishes the job.
+A change is made in the warehouse first and in the catalog second. After a crash between the two,
+running the statement again finishes the job.
 """
 
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from typing import Any
 
 from engine.catalog.access import usage
-from engine.commands.handler import Handler, missing
-from engine.commands.objects import to_change
+from engine.commands.handler import Handler, anyone, is_like, missing, provenance, to_change
 from engine.commands.sessions.session import Session
 from engine.gates.evaluate import value_of
 from engine.gates.values import adopt, to_moment, to_number, to_whole
-from engine.language.statements.streams import AlterStream, CreateStream, DropStream, StartClause
+from engine.language.statements.streams import (
+    AlterStream,
+    CreateStream,
+    DescribeStream,
+    DropStream,
+    ShowStreams,
+    StartClause,
+)
 from engine.language.syntax.statement import OnExisting
-from engine.model.errors import HeadraceError
+from engine.model.errors import ConnectionLost, HeadraceError
 from engine.model.names import Name
+from engine.model.objects import Entry
 from engine.model.results import Result
 from engine.model.stages import STAGE
 from engine.model.streams import STREAM, StreamDef, StreamMode
@@ -28,6 +36,32 @@ from engine.scheduling.streams.upkeep import gated_on, is_housed, list_stage
 from engine.steps.warehouse_session import WarehouseSession
 from engine.streams import lifecycle, ownership, registry
 from engine.streams.starting import Start
+from engine.streams.status import Status, status
+from engine.streams.view import META_COLUMNS
+
+#: How long SHOW STREAMS waits for a warehouse to answer about another of its streams.
+SILENCE_SECONDS = 10
+
+_COLUMNS = (
+    "name",
+    "table_name",
+    "mode",
+    "backlog_size",
+    "backlog_age",
+    "stale",
+    "stale_reason",
+    "last_consumed_time",
+    "oldest_change_time",
+    "stale_after",
+    "stale_after_rows",
+    "source_type",
+    "warehouse",
+    "owner",
+    "comment",
+    "create_time",
+    "last_modified_time",
+    "key",
+)
 
 
 def _warehouse_for(statement: CreateStream, session: Session) -> str:
@@ -39,7 +73,7 @@ def _warehouse_for(statement: CreateStream, session: Session) -> str:
 
 def _to_create(statement: CreateStream, session: Session) -> Iterable[Grant]:
     if statement.clone:
-        yield from in_its_warehouse(statement.clone, session)
+        yield from _in_its_warehouse(statement.clone, session)
     else:  # asked by name first: an unknown one is answered with near names
         yield usage("warehouse", statement.warehouse or session.warehouse.name)
     if statement.stage:
@@ -48,11 +82,11 @@ def _to_create(statement: CreateStream, session: Session) -> Iterable[Grant]:
 
 
 def _to_change(statement: AlterStream | DropStream, session: Session) -> Iterable[Grant]:
-    yield from in_its_warehouse(statement.name, session)
+    yield from _in_its_warehouse(statement.name, session)
     yield from to_change(STREAM, statement.name, session)
 
 
-def in_its_warehouse(name: Name, session: Session) -> Iterable[Grant]:
+def _in_its_warehouse(name: Name, session: Session) -> Iterable[Grant]:
     """The refusal names no warehouse. One who may create streams may learn that a name is free."""
     entry, access = session.catalog.get(STREAM, name), session.access
     homes = [entry.definition.warehouse] if entry else session.env.config.warehouses
@@ -262,8 +296,77 @@ async def _drop(statement: DropStream, session: Session) -> Result:
     return Result(message=f'Stream "{stream.name}" dropped.', notices=notices)
 
 
+def stream_row(
+    entry: Entry[StreamDef], found: Status | HeadraceError, session: Session
+) -> dict[str, Any]:
+    stream, now = entry.definition, session.env.clock.now()
+    row: dict[str, Any] = dict.fromkeys((*_COLUMNS, "columns")) | {
+        "name": str(stream.name),
+        "table_name": str(stream.stage or stream.table),
+        "mode": stream.mode.name,
+        "stale_after": stream.stale_after // SECOND,
+        "stale_after_rows": stream.stale_after_rows,
+        "source_type": "Stage" if stream.stage else "Table",
+        "warehouse": stream.warehouse,
+        "comment": stream.comment,
+        **provenance(entry, session),
+    }
+    if isinstance(found, HeadraceError):
+        stale = None if isinstance(found, ConnectionLost) else True
+        return row | {"stale": stale, "stale_reason": found.message}
+    shape, oldest = found.layout.shape, found.backlog.oldest
+    if stream.table and shape.table.name.lower() != stream.table.name.lower():
+        row["table_name"] = str(shape.table)
+    reason = found.stale_reason or session.parts.stream_upkeep.problems.get(stream.name.key)
+    return row | {
+        "backlog_size": found.backlog.size,
+        "backlog_age": None if oldest is None else round(max(now - oldest, 0) / SECOND, 3),
+        "stale": reason is not None,
+        "stale_reason": reason,
+        "last_consumed_time": session.time(found.consumed_at),
+        "oldest_change_time": session.time(oldest),
+        "key": ", ".join(each.name for each in found.layout.key_fields) or None,
+        "columns": [*(each.name for each in shape.fields), *META_COLUMNS[stream.mode]],
+    }
+
+
+async def _read_in_session(stream: StreamDef, session: Session) -> Status | HeadraceError:
+    """Read on the session's own connection, for as long as that takes."""
+    try:
+        async with session.in_warehouse(stream.warehouse) as warehouse_session:
+            return await status(stream, warehouse_session.connection, session.env.clock.now())
+    except HeadraceError as error:
+        return error
+
+
+async def _show(statement: ShowStreams, session: Session) -> Result:
+    entries = [
+        entry
+        for entry in session.visible(STREAM)
+        if is_like(entry.name.name, statement.like)
+        and entry.name.name.casefold().startswith(statement.starts_with.casefold())
+        and (statement.schema or entry.name.schema).casefold() == entry.name.schema.casefold()
+    ][: statement.limit]
+    # Only the session's connection sees its open transaction, which a cancellation would abort.
+    own = session.warehouse.name.casefold() if session.in_transaction else None
+    others = (e.definition for e in entries if e.definition.warehouse.casefold() != own)
+    found = await session.parts.stream_readings.read(others, SILENCE_SECONDS)
+    for entry in entries:
+        if entry.name.key not in found:
+            found[entry.name.key] = await _read_in_session(entry.definition, session)
+    return Result.of(_COLUMNS, [stream_row(e, found[e.name.key], session) for e in entries])
+
+
+async def _describe(statement: DescribeStream, session: Session) -> Result:
+    entry = session.require(STREAM, statement.name)
+    row = stream_row(entry, await _read_in_session(entry.definition, session), session)
+    return Result.of((*_COLUMNS, "columns"), [row])
+
+
 HANDLERS = [
     Handler(CreateStream, _create, _to_create, audited=True),
     Handler(AlterStream, _alter, _to_change, audited=True),
     Handler(DropStream, _drop, _to_change, audited=True),
+    Handler(ShowStreams, _show, anyone),
+    Handler(DescribeStream, _describe, lambda s, session: _in_its_warehouse(s.name, session)),
 ]

@@ -9,8 +9,7 @@ from engine.commands.handler import Handler
 from engine.commands.runs.history import if_named, monitored_flows
 from engine.commands.runs.start import refuse_to_wait_in_transaction
 from engine.commands.sessions.session import Session
-from engine.commands.tasks.define import holding
-from engine.commands.tasks.schedules import on_its_flow
+from engine.commands.tasks.needs import on_its_flow, on_its_task
 from engine.language.statements.runs import Backfill, ShowBackfills
 from engine.language.syntax.timing import parse_end, parse_time
 from engine.model.errors import HeadraceError, StateConflict
@@ -31,9 +30,8 @@ _TRIES = 5
 
 
 def _needs(statement: Backfill, session: Session) -> Iterable[Grant]:
-    return (on_its_flow if statement.of_schedule else holding)(Privilege.OPERATE)(
-        statement, session
-    )
+    on_it = on_its_flow if statement.of_schedule else on_its_task
+    return on_it(Privilege.OPERATE)(statement, session)
 
 
 async def _backfill(statement: Backfill, session: Session) -> Result:
@@ -131,13 +129,13 @@ def timed_schedule(name: Name, of_schedule: bool, session: Session) -> tuple[Sch
     return timed[0]
 
 
-def zone_of(timing: Timing, session: Session) -> ZoneInfo:
+def backfill_zone(timing: Timing, session: Session) -> ZoneInfo:
     """Return the zone in which a backfill's FROM and TO are read. An interval has none itself."""
     return getattr(timing, "zone", session.env.config.service.timezone)
 
 
 def _instants(timing: Timing, statement: Backfill, session: Session) -> list[int]:
-    zone = zone_of(timing, session)
+    zone = backfill_zone(timing, session)
     start, end = parse_time(statement.start, zone), parse_end(statement.end, zone)
     if start > end:
         raise HeadraceError("FROM is later than TO.", near=["FROM"])

@@ -1,5 +1,6 @@
-"""SHOW HISTORY, SHOW RUNS and DESC RUN."""
+"""What runs and their attempts did: SHOW HISTORY, SHOW RUNS, DESC RUN, SHOW LOG and WAIT."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
@@ -7,32 +8,40 @@ from typing import Any
 
 from engine.catalog.access import on_task
 from engine.commands.handler import Handler, anyone
-from engine.commands.paging import limit_and_offset, page_of
+from engine.commands.runs.start import answer
 from engine.commands.sessions.session import Session
-from engine.commands.tasks.define import holding
-from engine.language.statements.runs import DescribeRun, ShowHistory, ShowRuns
-from engine.model.errors import NotFound
+from engine.commands.tasks.needs import on_its_task
+from engine.language.statements.runs import DescribeRun, ShowHistory, ShowLog, ShowRuns, Wait
+from engine.language.syntax.statement import Page
+from engine.model.errors import HeadraceError, NotFound
 from engine.model.names import Name
-from engine.model.results import Result
-from engine.model.runs import Attempt, Run
+from engine.model.results import MAX_ROWS, Result
+from engine.model.runs import Attempt, Run, Status
 from engine.model.schedules import Schedule
 from engine.model.tasks import TASK
 from engine.model.time import SECOND
 from engine.model.users import Grant, Privilege
 from engine.runs.schedule_runs import first_id
 from engine.store.queries import run_history
+from engine.store.queries.run_history import attempts_by_id
 from engine.store.queries.runs import attempts_of
 from engine.store.queries.warnings import warnings_of
 
-ATTEMPT_COLUMNS = (
+_ATTEMPT_COLUMNS = (
     *("instance_id", "run_id", "task", "status", "attempt", "scheduled_time", "create_time"),
     *("start_time", "end_time", "rows_affected", "return_value", "message", "forced_by"),
     "warnings",
 )
-RUN_COLUMNS = (
+_RUN_COLUMNS = (
     *("run_id", "flow", "status", "trigger", "executor", "scheduled_time", "start_time"),
     *("end_time", "duration", "message", "schedule", "create_time", "redo_count", "retry_type"),
     *("continues", "parent_run_id", "backfill_id", "missed", "config", "warnings", "comment"),
+)
+#: Without a LIMIT, a history shows its newest so many rows.
+DEFAULT_LIMIT = 10_000
+_LOG_COLUMNS = (
+    *("task", "instance_id", "statement", "start_time", "duration", "rows", "notices", "error"),
+    *("warnings", "rolled_back"),
 )
 
 
@@ -96,7 +105,7 @@ def monitored_flows(session: Session, task: Name | None = None) -> run_history.F
     """Return the flows that the user may monitor or, of those, the one that has this task."""
     if task:
         key = session.catalog.forest.roots.get(task.key, (task.key,))[0]
-        return [key] if session.access.may_on_task(Privilege.MONITOR, key) else []
+        return [key] if session.may_monitor(key) else []
     if session.access.is_admin:
         return None
     return [entry.name.key for entry in session.visible(TASK) if entry.definition.is_root]
@@ -109,7 +118,7 @@ def schedule_runs(schedule: Schedule, session: Session) -> run_history.ScheduleR
 
 async def visible_run(run_id: str, session: Session) -> Run | None:
     run = await session.runner.find(run_id)
-    return run if run and session.access.may_on_task(Privilege.MONITOR, run.flow_key) else None
+    return run if run and session.may_monitor(run.flow_key) else None
 
 
 async def require_run(run_id: str, session: Session) -> Run:
@@ -125,7 +134,7 @@ async def _show_history(statement: ShowHistory, session: Session) -> Result:
     if not attempts:  # a dropped task's history can still be read
         session.require(TASK, statement.name)
     return page_of(
-        ATTEMPT_COLUMNS, [attempt_record(each, session) for each in attempts], statement.page
+        _ATTEMPT_COLUMNS, [attempt_record(each, session) for each in attempts], statement.page
     )
 
 
@@ -134,7 +143,7 @@ async def _show_runs(statement: ShowRuns, session: Session) -> Result:
     runs = await run_history.newest_runs(session.env.store, flows, *page)
     if statement.name and not runs:
         session.require(TASK, statement.name)
-    return page_of(RUN_COLUMNS, [run_record(run, session) for run in runs], statement.page)
+    return page_of(_RUN_COLUMNS, [run_record(run, session) for run in runs], statement.page)
 
 
 async def _describe_run(statement: DescribeRun, session: Session) -> Result:
@@ -142,7 +151,7 @@ async def _describe_run(statement: DescribeRun, session: Session) -> Result:
     warnings = await warnings_of(session.env.store, run.id) if run.warnings else []
     counts = Counter(each.task_key for each in warnings)
     records = [
-        dict.fromkeys(ATTEMPT_COLUMNS)
+        dict.fromkeys(_ATTEMPT_COLUMNS)
         | {key: state.get(key) for key in ("run_id", "status", "return_value", "forced_by")}
         | {"task": task, "message": "carried over", "warnings": counts[task]}
         for task, state in run.carried.items()
@@ -150,7 +159,7 @@ async def _describe_run(statement: DescribeRun, session: Session) -> Result:
     ]
     attempts = await attempts_of(session.env.store, run.id, logs=False)
     records += [attempt_record(each, session) for each in sorted(attempts, key=lambda a: a.id)]
-    result = Result.of(ATTEMPT_COLUMNS, records, f'Run {run.id} of "{run.flow}" is {run.status}.')
+    result = Result.of(_ATTEMPT_COLUMNS, records, f'Run {run.id} of "{run.flow}" is {run.status}.')
     return replace(result, warnings=[each.with_task() for each in warnings])
 
 
@@ -163,8 +172,82 @@ def unknown(what: str, session: Session, listing: str) -> NotFound:
     return NotFound(f"{what[:100]} does not exist. {hint}")
 
 
+def limit_and_offset(page: Page) -> tuple[int, int]:
+    if page.limit and page.limit > MAX_ROWS:
+        raise HeadraceError(f"LIMIT is at most {MAX_ROWS:,}. Page with OFFSET.", near=["LIMIT"])
+    return page.limit or DEFAULT_LIMIT, page.offset
+
+
+def page_of(columns: tuple[str, ...], records: list[dict[str, Any]], page: Page) -> Result:
+    cut = page.limit is None and len(records) == DEFAULT_LIMIT
+    message = f"These are the newest {DEFAULT_LIMIT:,}. LIMIT and OFFSET reach the rest."
+    return Result.of(columns, records, message if cut else None)
+
+
+def _log_records(attempt: Attempt, session: Session) -> list[dict[str, Any]]:
+    return [
+        {
+            "task": attempt.task,
+            "instance_id": attempt.id,
+            "statement": entry["sql"],
+            "start_time": session.time(entry["start"]),
+            "duration": entry.get("duration", 0) / SECOND,
+            "rows": entry.get("rows"),
+            "notices": entry.get("notices", []),
+            "error": entry.get("error"),
+            "warnings": entry.get("warnings", []),
+            "rolled_back": entry.get("rolled_back", False),
+        }
+        for entry in attempt.log
+    ]
+
+
+async def _wait(statement: Wait, session: Session) -> Result:
+    if run := await visible_run(statement.instance_id, session):
+        return await answer(run, session, wait=True, may_fail=True)
+    attempt = await _require_attempt(statement.instance_id, session)
+    while attempt.status in (Status.SCHEDULED, Status.EXECUTING) and not session.env.draining:
+        await asyncio.sleep(0.1)
+        attempt = await _require_attempt(attempt.id, session)
+    base = session.env.config.service.public_url or session.env.url
+    record = attempt_record(attempt, session) | {
+        "url": f"{base}/runs/{attempt.run_id}",
+        "log": "\n".join(map(_as_text, _log_records(attempt, session))),
+    }
+    return Result.of((*_ATTEMPT_COLUMNS, "url", "log"), [record])
+
+
+async def _show_log(statement: ShowLog, session: Session) -> Result:
+    if run := await visible_run(statement.instance_id, session):
+        attempts = await attempts_of(session.env.store, run.id)
+    else:
+        attempts = [await _require_attempt(statement.instance_id, session)]
+    attempts.sort(key=lambda attempt: attempt.id)
+    return Result.of(_LOG_COLUMNS, [r for each in attempts for r in _log_records(each, session)])
+
+
+async def _require_attempt(attempt_id: str, session: Session) -> Attempt:
+    for attempt in await attempts_by_id(session.env.store, attempt_id):
+        keys = (attempt.task_key, attempt.flow_key)
+        if any(session.may_monitor(key) for key in keys):
+            return attempt
+    raise unknown(f"instance {attempt_id}", session, "SHOW HISTORY FOR TASK")
+
+
+def _as_text(record: dict[str, Any]) -> str:
+    rows = "" if record["rows"] is None else f", {record['rows']:,} row(s)"
+    rows += ", rolled back" * record["rolled_back"]
+    lines = [record["statement"], *record["notices"]]
+    lines += (f"WARNING: {warning}" for warning in record["warnings"])
+    if record["error"]:
+        lines.append(f"ERROR: {record['error']}")
+    return "\n-- ".join([*lines, f"{record['duration']:.3f} s{rows}"])
+
+
 HANDLERS = [
-    Handler(ShowHistory, _show_history, holding(Privilege.MONITOR)),
+    Handler(ShowHistory, _show_history, on_its_task(Privilege.MONITOR)),
     Handler(ShowRuns, _show_runs, if_named),
     Handler(DescribeRun, _describe_run, anyone),
+    Handler(Wait, _wait, anyone),
+    Handler(ShowLog, _show_log, anyone),
 ]

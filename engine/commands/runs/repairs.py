@@ -8,7 +8,7 @@ from engine.commands.handler import Handler, anyone
 from engine.commands.runs.history import require_run
 from engine.commands.runs.start import answer, refuse_to_wait_in_transaction, start
 from engine.commands.sessions.session import Session
-from engine.commands.tasks.define import holding
+from engine.commands.tasks.needs import on_its_task
 from engine.language.statements.runs import AlterRun, CancelTaskRuns, RetryTask
 from engine.language.syntax.cursor import parse_name
 from engine.model.errors import HeadraceError, StateConflict
@@ -100,7 +100,7 @@ async def _continue(run: Run, statement: AlterRun, session: Session) -> Result:
 def _is_named(attempt: Attempt, named: Sequence[Name | str], session: Session) -> bool:
     """A task that the user may not see is named only by its id, so its name cannot be guessed."""
     keys = {each.key for each in named if isinstance(each, Name)}
-    is_seen = session.access.may_on_task(Privilege.MONITOR, attempt.flow_key)
+    is_seen = session.may_monitor(attempt.flow_key)
     return attempt.id in named or (is_seen and attempt.task_key in keys)
 
 
@@ -126,7 +126,7 @@ async def _cancel(run: Run, statement: AlterRun, session: Session) -> Result:
 
 def _notices(effects: Sequence[Effect], session: Session) -> Iterator[str]:
     for effect in (effect for effect in effects if effect.fate in _NOTICES):
-        is_seen = session.access.may_on_task(Privilege.MONITOR, effect.flow_key)
+        is_seen = session.may_monitor(effect.flow_key)
         subject = f'Task "{effect.task}"' if is_seen else "Another task"
         yield _NOTICES[effect.fate].format(subject=subject)
 
@@ -138,8 +138,8 @@ async def _cancel_all(statement: CancelTaskRuns, session: Session) -> Result:
 
 
 HANDLERS = [
-    Handler(RetryTask, _retry, holding(Privilege.OPERATE), audited=True),
+    Handler(RetryTask, _retry, on_its_task(Privilege.OPERATE), audited=True),
     # It takes OPERATE on the run's flow, which is known only once the run has been read.
     Handler(AlterRun, _alter, anyone, audited=True),
-    Handler(CancelTaskRuns, _cancel_all, holding(Privilege.OPERATE), audited=True),
+    Handler(CancelTaskRuns, _cancel_all, on_its_task(Privilege.OPERATE), audited=True),
 ]

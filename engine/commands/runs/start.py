@@ -8,8 +8,7 @@ import anyio
 
 from engine.commands.handler import Handler
 from engine.commands.sessions.session import Session
-from engine.commands.tasks.define import holding
-from engine.commands.tasks.schedules import on_its_flow
+from engine.commands.tasks.needs import on_its_flow, on_its_task
 from engine.language.statements.runs import ExecuteFlow, ExecuteSchedule, ExecuteTask
 from engine.model.errors import HeadraceError, StateUnavailable
 from engine.model.results import Result
@@ -77,29 +76,20 @@ async def _await(run: Run, session: Session) -> Run:
                 session.progress(f"run {run.id}: {doing or f'waiting for {awaited}'}")
 
 
-async def _execute(statement: ExecuteTask, session: Session) -> Result:
-    root = session.catalog.require_root(statement.name, session.access.sees)
-    schedule = session.catalog.own_schedule(root.name)
-    run = session.runner.new_run(
-        schedule, Trigger.MANUAL, session.user.name, config=statement.config
-    )
-    return await start(run, session, statement.wait)
-
-
-async def _execute_flow(statement: ExecuteFlow, session: Session) -> Result:
-    return await _execute(ExecuteTask(statement.name, statement.config, wait=True), session)
-
-
-async def _execute_schedule(statement: ExecuteSchedule, session: Session) -> Result:
-    schedule = session.catalog.named_schedule(session.require(SCHEDULE, statement.name).name)
-    run = session.runner.new_run(
-        schedule, Trigger.MANUAL, session.user.name, config=statement.config
-    )
-    return await start(run, session, statement.wait)
+async def _execute(
+    statement: ExecuteTask | ExecuteFlow | ExecuteSchedule, session: Session
+) -> Result:
+    catalog, name, user = session.catalog, statement.name, session.user.name
+    if isinstance(statement, ExecuteSchedule):
+        schedule = catalog.named_schedule(session.require(SCHEDULE, name).name)
+    else:
+        schedule = catalog.own_schedule(catalog.require_root(name, session.access.sees).name)
+    run = session.runner.new_run(schedule, Trigger.MANUAL, user, config=statement.config)
+    return await start(run, session, isinstance(statement, ExecuteFlow) or statement.wait)
 
 
 HANDLERS = [
-    Handler(ExecuteTask, _execute, holding(Privilege.OPERATE), audited=True),
-    Handler(ExecuteFlow, _execute_flow, holding(Privilege.OPERATE), audited=True),
-    Handler(ExecuteSchedule, _execute_schedule, on_its_flow(Privilege.OPERATE), audited=True),
+    Handler(ExecuteTask, _execute, on_its_task(Privilege.OPERATE), audited=True),
+    Handler(ExecuteFlow, _execute, on_its_task(Privilege.OPERATE), audited=True),
+    Handler(ExecuteSchedule, _execute, on_its_flow(Privilege.OPERATE), audited=True),
 ]

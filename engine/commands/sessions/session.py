@@ -17,7 +17,7 @@ from engine.model.errors import ConnectionLost, Forbidden, HeadraceError
 from engine.model.names import Name
 from engine.model.objects import D, Entry, ObjectKind, Principal
 from engine.model.time import maybe_datetime
-from engine.model.users import USER, Grant
+from engine.model.users import USER, Grant, Privilege
 from engine.runs.pinning import pinning_notices
 from engine.steps.warehouse_session import WarehouseSession, outside_a_run
 from engine.store.base import Write
@@ -128,6 +128,9 @@ class Session:
         """Return the entries of a kind that the user may see, by name."""
         entries = sorted(self.catalog.of(kind).items())
         return [entry for _, entry in entries if self.access.sees(kind.name, entry)]
+
+    def may_monitor(self, task: str) -> bool:
+        return self.access.may_on_task(Privilege.MONITOR, task)
 
     def usable_warehouses(self) -> list[str]:
         names = (each.name for each in self.env.config.warehouses.values())

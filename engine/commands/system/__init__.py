@@ -1,1 +1,1 @@
-"""The service itself: checks, metrics, nodes, sinks and settings."""
+"""The service itself: checks, nodes, sinks and settings."""

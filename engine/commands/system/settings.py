@@ -3,7 +3,7 @@
 import asyncio
 
 from engine.catalog.access import usage
-from engine.commands.access.roles import use_role
+from engine.commands.access.users import use_role
 from engine.commands.handler import Handler, anyone, is_like
 from engine.commands.sessions.session import Session
 from engine.language.statements.sessions import SetFlag, ShowWarehouses, UseNamespace, UseWarehouse

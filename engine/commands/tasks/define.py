@@ -1,21 +1,20 @@
 """CREATE, ALTER and DROP TASK."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
-from engine.catalog.access import on_task
 from engine.catalog.dropping import drop_task, redefine_task, without_links
 from engine.catalog.edit import Edit
-from engine.commands.handler import Handler, missing
-from engine.commands.objects import dropping
+from engine.commands.handler import Handler, dropping, missing
 from engine.commands.sessions.session import Session
 from engine.commands.tasks import needs as task_needs
-from engine.commands.tasks.name_reuse import take_name
-from engine.commands.tasks.notices import definition_notices
+from engine.commands.tasks.needs import on_its_task
+from engine.language.body import parse_body
 from engine.language.compatibility import PERIODIC_TASK_FLAG
+from engine.language.conditions.reader import parse_condition
 from engine.language.options.tasks import inert_notices, merge_options
+from engine.language.sql import Sql
 from engine.language.statements.tasks import (
     AlterTask,
     CloneTask,
@@ -31,17 +30,12 @@ from engine.model.incidents import IncidentKind
 from engine.model.names import Name
 from engine.model.results import Result
 from engine.model.tasks import TASK, TaskDef
-from engine.model.users import Grant, Privilege
-
-
-def holding(privilege: Privilege) -> Callable[[Any, Session], Iterable[Grant]]:
-    """The need of a statement that names one task."""
-
-    def needs(statement: Any, session: Session) -> Iterable[Grant]:
-        spared = task_needs.is_spared(TASK, statement, session)
-        return [] if spared else [on_task(privilege, statement.name)]
-
-    return needs
+from engine.model.users import DROPPED_TASK, Privilege
+from engine.runs.attempts.implicit_commits import implicit_commit
+from engine.steps.kinds import step_for
+from engine.steps.warehouse_session import streams_in
+from engine.store.queries.run_history import set_aside
+from engine.streams.references import streams_read
 
 
 async def _create(statement: CreateTask, session: Session) -> Result:
@@ -50,7 +44,7 @@ async def _create(statement: CreateTask, session: Session) -> Result:
     async with session.edit() as edit:
         old = edit.get(TASK, task.name)
         if old is None:
-            take_name(edit, task.name, session)
+            _take_name(edit, task.name, session)
         message = edit.create(TASK, task, statement.mode, active=compatibility.starts_active)
         if old and statement.mode is OnExisting.KEEP:
             return Result(message=message)
@@ -58,7 +52,7 @@ async def _create(statement: CreateTask, session: Session) -> Result:
             edit.notices.append(f"It is SUSPENDED until: ALTER TASK {task.name} RESUME")
         elif old and (statement.mode is OnExisting.REPLACE or old.definition != task):
             _after_altering(edit, task.name)
-    notices = [*edit.notices, *inert_notices(task.options), *definition_notices(task, session)]
+    notices = [*edit.notices, *inert_notices(task.options), *_definition_notices(task, session)]
     return Result(message=message, notices=notices)
 
 
@@ -79,7 +73,7 @@ async def _alter(statement: AlterTask, session: Session) -> Result:
         _after_altering(edit, task.name)
     notices = [*edit.notices, *inert_notices(statement.options)]
     if statement.body or statement.condition:
-        notices += definition_notices(task, session)
+        notices += _definition_notices(task, session)
     return Result(message=f'Task "{task.name}" altered.', notices=notices)
 
 
@@ -162,11 +156,64 @@ def _require_flag(session: Session) -> None:
         )
 
 
+def _take_name(edit: Edit, name: Name, session: Session) -> None:
+    """History is found by name, so hide that of another owner's dropped task from the new one."""
+    former = edit.get(DROPPED_TASK, name)
+    if former:
+        edit.drop(DROPPED_TASK, name)
+    if session.access.is_admin or (former and session.access.owns(former)):
+        return
+    if session.runner.flow_queue(name.key):
+        raise HeadraceError(
+            f'a dropped task named "{name}" is still running. Wait, or choose another name.',
+            near=[name.name],
+        )
+    edit.extra_writes += set_aside(name.key)
+
+
+def _definition_notices(task: TaskDef, session: Session) -> Iterator[str]:
+    """Warn of what is valid, but probably not what the task's author meant."""
+    body = parse_body(task.body, task.autocommit)
+    if commit := implicit_commit(task, body, session.env.config.warehouse(task.warehouse).executor):
+        yield commit.notice
+    statements = [step.statement for step in body.steps]
+    for statement in statements:
+        if isinstance(statement, Sql) and not task.autocommit and _refuses_transaction(statement):
+            yield (
+                f"this {statement.tokens[0].word} cannot run in a transaction, and a body is one. "
+                "Set AUTOCOMMIT = TRUE, or the task will fail."
+            )
+        for name in step_for(statement).flows:
+            if not session.catalog.schedules_of(name.key):
+                yield f'"{name}" is not the root of a flow. Until it is, this task fails.'
+    if not task.condition:
+        return
+    streams = streams_in(session.env, session.env.warehouse(task.warehouse).name)
+    consumed = set()
+    for key in session.catalog.forest.reach([task.name.key]):
+        member = session.catalog.of(TASK)[key].definition
+        consumed |= {parse_name(name).key for name in member.settings.consumes}
+        for step in parse_body(member.body, member.autocommit).steps:
+            if isinstance(step.statement, Sql):
+                consumed |= {s.name.key for s in streams_read(step.statement.tokens, streams)}
+    for name in parse_condition(task.condition).streams:
+        if name.key not in consumed:
+            yield (
+                f'WHEN names stream "{name}", which nothing in this flow consumes yet, so it will '
+                f"stay true. Read it in a statement that writes, or set CONSUMES = ({name})."
+            )
+
+
+def _refuses_transaction(sql: Sql) -> bool:
+    verb, *rest = (token.word for token in sql.tokens[:5])
+    return verb == "VACUUM" or (verb in ("CREATE", "DROP", "REINDEX") and "CONCURRENTLY" in rest)
+
+
 HANDLERS = [
     Handler(CreateTask, _create, task_needs.to_create, audited=True),
     Handler(CloneTask, _clone, task_needs.to_clone, audited=True),
     Handler(AlterTask, _alter, task_needs.to_alter, audited=True),
     Handler(SwitchTask, _switch, task_needs.to_switch, audited=True),
-    Handler(SetBreakpoint, _breakpoint, holding(Privilege.OPERATE), audited=True),
-    Handler(DropTask, _drop, holding(Privilege.OWNERSHIP), audited=True),
+    Handler(SetBreakpoint, _breakpoint, on_its_task(Privilege.OPERATE), audited=True),
+    Handler(DropTask, _drop, on_its_task(Privilege.OWNERSHIP), audited=True),
 ]

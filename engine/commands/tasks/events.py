@@ -1,29 +1,64 @@
-"""CREATE, ALTER and DROP EVENT, and what `headrace check` says of events."""
+"""Statements about events, and what `headrace check` says of them."""
 
-from collections.abc import AsyncIterator, Callable
+import json
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import anyio
 
-from engine.commands.handler import Handler, admin, missing
-from engine.commands.objects import dropping, switch
+from engine.catalog.access import usage
+from engine.commands.handler import (
+    Handler,
+    admin,
+    anyone,
+    describe,
+    dropping,
+    missing,
+    provenance,
+    show,
+    switch,
+)
 from engine.commands.sessions.session import Session
 from engine.config.config import Config
-from engine.language.options.events import with_options
-from engine.language.statements.events import AlterEvent, CreateEvent, DropEvent, SwitchEvent
+from engine.language.options.events import KEYS_OF, with_options
+from engine.language.statements.events import (
+    AlterEvent,
+    CreateEvent,
+    DescribeEvent,
+    DropEvent,
+    ShowEventHistory,
+    ShowEvents,
+    SwitchEvent,
+)
 from engine.language.syntax.statement import OnExisting
 from engine.model.errors import HeadraceError
 from engine.model.events import EVENT, EventDef, Health
 from engine.model.names import Name, TableName
-from engine.model.results import Finding, Result
+from engine.model.objects import Entry
+from engine.model.results import MAX_ROWS, Finding, Result
+from engine.model.time import format_duration
+from engine.model.users import Grant
 from engine.scheduling.events.events import FIRST_LOOK_SECONDS
+from engine.scheduling.events.listener import Listener
 from engine.scheduling.events.tables import TableSource
 from engine.scheduling.events.watchers import selection_of
+from engine.store.base import Row
+from engine.store.queries import events
 from engine.warehouse.pool import Warehouse, Warehouses
 from watchers.base import Unwatchable, WatchError
 from watchers.tables.watcher import inspect
+
+DEFAULT_ENTRIES = 100
+
+_COLUMNS = (
+    *("name", "kind", "target", "status", "health", "error", "schedules", "last_change_time"),
+    *("last_look_time", "pending_files", "notice", "every", "windows", "options", "comment"),
+    *("watched_by", "owner", "create_time", "last_modified_time", "source"),
+)
+_HISTORY = ("event", "time", "type", "summary", "message", "runs", "details")
 
 
 async def _create(statement: CreateEvent, session: Session) -> Result:
@@ -31,7 +66,7 @@ async def _create(statement: CreateEvent, session: Session) -> Result:
     notices: list[str] = []
     kept = statement.mode is OnExisting.KEEP and session.catalog.get(EVENT, event.name)
     if not kept:
-        event, notices = await _tried(event, session)
+        event, notices = await _validated(event, session)
     async with session.edit() as edit:
         message = edit.create(EVENT, event, statement.mode)
         edit.afterwards.append(partial(_first_look, event.name, session))
@@ -45,7 +80,7 @@ async def _alter(statement: AlterEvent, session: Session) -> Result:
     event = with_options(session.require(EVENT, statement.name).definition, changes)
     notices: list[str] = []
     if changes.keys() & {"warehouse", "table", "column"}:
-        event, notices = await _tried(event, session)
+        event, notices = await _validated(event, session)
         changes["warehouse"] = event.warehouse
     async with session.edit() as edit:
         edit.redefine(EVENT, with_options(edit.require(EVENT, event.name).definition, changes))
@@ -57,7 +92,7 @@ async def _switch(statement: SwitchEvent, session: Session) -> Result:
     return await switch(EVENT, statement, session, partial(_first_look, statement.name, session))
 
 
-async def _tried(event: EventDef, session: Session) -> tuple[EventDef, list[str]]:
+async def _validated(event: EventDef, session: Session) -> tuple[EventDef, list[str]]:
     """Fix a table event's warehouse, and refuse a wrong column. One that is down may come back."""
     if event.table is None:
         return event, []
@@ -120,9 +155,106 @@ async def _warning(event: EventDef, config: Config, warehouses: Warehouses) -> s
     return await _try_table(lambda: warehouses.get(definition), event.table, event.column)
 
 
+def _its_usage(statement: DescribeEvent | ShowEventHistory, session: Session) -> Iterable[Grant]:
+    return [usage(EVENT.name, statement.name)] if statement.name else []
+
+
+async def _listed(entries: Sequence[Entry[EventDef]], session: Session) -> Result:
+    listeners = [session.parts.events.listeners[entry.name.key] for entry in entries]
+    return Result.of(_COLUMNS, [await _record(listener, session) for listener in listeners])
+
+
+async def _record(listener: Listener, session: Session) -> dict[str, Any]:
+    entry, event, part = listener.entry, listener.entry.definition, session.parts.events
+    health, report = await listener.status()
+    changed = await events.last_change(session.env.store, entry.name.key, entry.created_at)
+    return {
+        "name": str(entry.name),
+        "kind": event.kind.value,
+        "target": event.target,
+        "status": entry.status,
+        "health": health.value,
+        "error": report.error,
+        "schedules": [
+            str(schedule.name)
+            for schedule in part.schedules_of(entry.name.key)
+            if session.may_monitor(schedule.flow.key)
+        ],
+        "last_change_time": session.time(changed),
+        "last_look_time": session.time(listener.looked_at if listener.on_duty else None),
+        "watched_by": listener.node,
+        "pending_files": None if event.table else report.pending,
+        "notice": " ".join(filter(None, [report.notice, await part.unclaimed(listener)])) or None,
+        "every": format_duration(event.period),
+        "windows": list(map(str, event.windows)),
+        "options": {
+            key: _shown(value)
+            for key in KEYS_OF[event.kind]
+            if key not in _COLUMNS and (value := getattr(event, key)) is not None
+        },
+        "comment": event.comment,
+        **provenance(entry, session),
+    }
+
+
+def _shown(value: object) -> object:
+    """Spell an option's value as a statement would give it."""
+    match value:
+        case bool():
+            return value
+        case int():
+            return format_duration(value)
+        case tuple():
+            return list(value)
+    return str(value)
+
+
+async def _history(statement: ShowEventHistory, session: Session) -> Result:
+    keys = None
+    if statement.name:
+        keys = [session.require(EVENT, statement.name).name.key]
+    elif not session.access.is_admin:
+        keys = [entry.name.key for entry in session.visible(EVENT)]
+    limit = min(statement.page.limit or DEFAULT_ENTRIES, MAX_ROWS)
+    entries, runs = await events.read_log(session.env.store, keys, limit, statement.page.offset)
+    records = []
+    for entry in entries:
+        meant = runs[entry["id"]]
+        seen = [r for r in meant if session.may_monitor(r["flow_key"])]
+        unbound = entry["type"] == "CHANGED" and not meant
+        message = "no run: no schedule binds this event" if unbound else _outcomes(seen, session)
+        records.append(
+            {
+                **entry,
+                "time": session.time(entry["time"]),
+                "message": message,
+                "runs": [row["run_id"] for row in seen if row["run_id"]],
+                "details": json.loads(entry["details"]),
+            }
+        )
+    cut = statement.page.limit is None and len(entries) == limit
+    more = f"These are the newest {limit}. Add LIMIT n for more." if cut else None
+    return Result.of(_HISTORY, records, more)
+
+
+def _outcomes(rows: Sequence[Row], session: Session) -> str | None:
+    def outcome(row: Row) -> str:
+        if row["run_id"]:
+            return row["status"] or "its run has left the history"
+        schedule = session.catalog.schedules.get(row["schedule"])
+        if schedule and schedule.event and not schedule.active:
+            return "no run while it is suspended"
+        return "no run: it was unbound first, and left this to its successor"
+
+    return "; ".join(f"{row['title']}: {outcome(row)}" for row in rows) or None
+
+
 HANDLERS = [
     Handler(CreateEvent, _create, admin, audited=True),
     Handler(AlterEvent, _alter, admin, audited=True),
     Handler(SwitchEvent, _switch, admin, audited=True),
     Handler(DropEvent, dropping(EVENT), admin, audited=True),
+    Handler(ShowEvents, partial(show, EVENT, _listed), anyone),
+    Handler(DescribeEvent, partial(describe, EVENT, _listed), _its_usage),
+    Handler(ShowEventHistory, _history, _its_usage),
 ]

@@ -10,7 +10,7 @@ from engine.catalog.readers import readers_of, reads_window, scope_of
 from engine.catalog.repeats import overlap_of
 from engine.commands.handler import Handler
 from engine.commands.sessions.session import Session
-from engine.commands.tasks.define import holding
+from engine.commands.tasks.needs import on_its_task
 from engine.language.conditions.reader import parse_condition
 from engine.language.statements.tasks import ExplainTask
 from engine.model.errors import HeadraceError, Skipped
@@ -40,14 +40,15 @@ _SUSPENSIONS = {
 async def _explain(statement: ExplainTask, session: Session) -> Result:
     entry = session.require(TASK, statement.name)
     root = session.catalog.root_of(entry.name.key)
+    sees_flow = session.access.sees(TASK.name, root)
     rows = [("graph", line) for line in _graph(entry.definition, session)]
-    if session.access.sees(TASK.name, root):
+    if sees_flow:
         schedules = session.catalog.schedules_of(root.name.key)
         rows += [("starts", line) async for line in _starts(root.definition, schedules, session)]
     blocks = list(_suspensions(entry, session))
     blocks += [line async for line in _under_way(entry.definition, root, session)]
     blocks += [line async for line in _probe(entry, session)]
-    if session.access.sees(TASK.name, root):
+    if sees_flow:
         blocks += [line async for line in _waiting(entry.definition, root, session)]
     rows += [("now", line) for line in blocks or ["Nothing holds it back."]]
     if last := await last_ended_attempt(session.env.store, entry.name.key):
@@ -56,7 +57,7 @@ async def _explain(statement: ExplainTask, session: Session) -> Result:
         if last.warnings:
             said = f"It had {counted(last.warnings, 'warning')}. See: DESC RUN '{last.run_id}'"
             rows.append(("last", said))
-    if session.access.sees(TASK.name, root):
+    if sees_flow:
         for failed in await failures.of_flow(session.env.store, root.name.key, _MOST_FAILURES):
             planned = _time(failed["scheduled_time"], session)
             said = f"Run {failed['run_id']}, planned for {planned}, is still to be repaired."
@@ -244,4 +245,4 @@ def _time(instant: int | None, session: Session) -> str:
     return moment.isoformat(timespec="seconds") if moment else ""
 
 
-HANDLERS = [Handler(ExplainTask, _explain, holding(Privilege.MONITOR))]
+HANDLERS = [Handler(ExplainTask, _explain, on_its_task(Privilege.MONITOR))]

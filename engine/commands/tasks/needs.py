@@ -1,7 +1,7 @@
-"""The grants that it takes to define a task or a schedule."""
+"""The grants that statements about a task or a schedule take."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from engine.catalog.access import Access, on_task, usage
@@ -9,13 +9,22 @@ from engine.catalog.catalog import Catalog
 from engine.catalog.schedules import sinks_named
 from engine.commands.sessions.session import Session
 from engine.language.body import parse_body
-from engine.language.statements.tasks import AlterTask, CloneTask, CreateTask, SwitchTask
+from engine.language.statements.schedules import (
+    AlterSchedule,
+)
+from engine.language.statements.tasks import (
+    AlterTask,
+    CloneTask,
+    CreateTask,
+    SwitchTask,
+)
 from engine.language.syntax.cursor import parse_name
 from engine.language.syntax.statement import OnExisting
 from engine.model.errors import HeadraceError
 from engine.model.names import Name
 from engine.model.objects import Entry, ObjectKind
 from engine.model.options import Settings
+from engine.model.schedules import SCHEDULE
 from engine.model.tasks import TASK, TaskDef
 from engine.model.users import Grant, Privilege
 from engine.steps.kinds import steps_of
@@ -25,7 +34,7 @@ _ADDRESSING = ("notify_users", "notify_to", "notify_subject", "notify_note")
 _NAMES_OBJECTS = re.compile("EXECUTE|COPY", re.IGNORECASE)
 
 
-def is_spared(kind: ObjectKind[Any], statement: Any, session: Session) -> bool:
+def _may_skip_missing(kind: ObjectKind[Any], statement: Any, session: Session) -> bool:
     """IF EXISTS on what does not. One who may create could learn that by trying the name."""
     return (
         getattr(statement, "if_exists", False)
@@ -47,7 +56,7 @@ def to_clone(statement: CloneTask, session: Session) -> Iterator[Grant]:
 
 
 def to_alter(statement: AlterTask, session: Session) -> Iterator[Grant]:
-    if session.access.is_admin or is_spared(TASK, statement, session):
+    if session.access.is_admin or _may_skip_missing(TASK, statement, session):
         return
     old = _owned(statement.name, session)
     options, unset = statement.options, statement.unset
@@ -63,7 +72,7 @@ def to_alter(statement: AlterTask, session: Session) -> Iterator[Grant]:
 
 
 def to_switch(statement: SwitchTask, session: Session) -> Iterable[Grant]:
-    if not is_spared(TASK, statement, session):
+    if not _may_skip_missing(TASK, statement, session):
         session.access.require(on_task(Privilege.OPERATE, statement.name))
     if statement.with_dependents:
         _require_below(statement.name, session)
@@ -132,3 +141,28 @@ def _to_run_in(warehouse: str | None, session: Session) -> Grant:
 
 def _to_run(body: str) -> list[Grant]:
     return [grant for step in steps_of(parse_body(body, autocommit=True)) for grant in step.grants]
+
+
+def on_its_task(privilege: Privilege) -> Callable[[Any, Session], Iterable[Grant]]:
+    """The need of a statement that names one task."""
+
+    def needs(statement: Any, session: Session) -> Iterable[Grant]:
+        spared = _may_skip_missing(TASK, statement, session)
+        return [] if spared else [on_task(privilege, statement.name)]
+
+    return needs
+
+
+def on_its_flow(privilege: Privilege) -> Callable[[Any, Session], Iterable[Grant]]:
+    """The need of a statement that names a schedule: a privilege on the schedule's flow."""
+
+    def needs(statement: Any, session: Session) -> Iterator[Grant]:
+        entry = session.catalog.get(SCHEDULE, statement.name)
+        if entry and session.access.sees(SCHEDULE.name, entry):
+            yield on_task(privilege, entry.definition.flow)
+            if isinstance(statement, AlterSchedule):
+                yield from to_schedule(statement.options, entry.definition.options, statement.unset)
+        elif not (session.access.is_admin or _may_skip_missing(SCHEDULE, statement, session)):
+            raise session.access.refusal(f'{privilege} on the flow of schedule "{statement.name}".')
+
+    return needs

@@ -1,16 +1,23 @@
 """CREATE, ALTER, DROP and SHOW SCHEDULE."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from engine.catalog.access import on_task
-from engine.commands.handler import Handler, anyone, is_like, missing
-from engine.commands.objects import dropping, provenance, switch
+from engine.commands.handler import (
+    Handler,
+    anyone,
+    describe,
+    dropping,
+    is_like,
+    missing,
+    provenance,
+    switch,
+)
 from engine.commands.runs.history import schedule_runs
 from engine.commands.sessions.session import Session
-from engine.commands.tasks.needs import is_spared, to_schedule
+from engine.commands.tasks.needs import on_its_flow, to_schedule
 from engine.language.options.tasks import merge_options
 from engine.language.statements.schedules import (
     AlterSchedule,
@@ -32,21 +39,6 @@ _COLUMNS = (
     *("catchup", "overlap_policy", "notify_on", "notify", "comment", "options", "owner"),
     *("create_time", "last_modified_time", "source"),
 )
-
-
-def on_its_flow(privilege: Privilege) -> Callable[[Any, Session], Iterable[Grant]]:
-    """The need of a statement that names a schedule: a privilege on the schedule's flow."""
-
-    def needs(statement: Any, session: Session) -> Iterator[Grant]:
-        entry = session.catalog.get(SCHEDULE, statement.name)
-        if entry and session.access.sees(SCHEDULE.name, entry):
-            yield on_task(privilege, entry.definition.flow)
-            if isinstance(statement, AlterSchedule):
-                yield from to_schedule(statement.options, entry.definition.options, statement.unset)
-        elif not (session.access.is_admin or is_spared(SCHEDULE, statement, session)):
-            raise session.access.refusal(f'{privilege} on the flow of schedule "{statement.name}".')
-
-    return needs
 
 
 def _to_create(statement: CreateSchedule, session: Session) -> Iterator[Grant]:
@@ -79,24 +71,14 @@ async def _alter(statement: AlterSchedule, session: Session) -> Result:
 
 
 async def _show(statement: ShowSchedules, session: Session) -> Result:
-    flow = (
-        statement.flow
-        and session.catalog.root_of(session.require(TASK, statement.flow).name.key).name
-    )
-    entries = [
-        entry
-        for entry in session.visible(SCHEDULE)
-        if is_like(entry.name.name, statement.like)
-        and (flow is None or flow.key == entry.definition.flow.key)
-    ]
+    entries = [e for e in session.visible(SCHEDULE) if is_like(e.name.name, statement.like)]
+    if statement.flow:
+        root = session.catalog.root_of(session.require(TASK, statement.flow).name.key)
+        entries = [entry for entry in entries if entry.definition.flow.key == root.name.key]
     return await _listed(entries, session)
 
 
-async def _describe(statement: DescribeSchedule, session: Session) -> Result:
-    return await _listed([session.require(SCHEDULE, statement.name)], session)
-
-
-async def _listed(entries: list[Entry[ScheduleDef]], session: Session) -> Result:
+async def _listed(entries: Sequence[Entry[ScheduleDef]], session: Session) -> Result:
     records = []
     for entry, schedule in [(e, session.catalog.named_schedule(e.name)) for e in entries]:
         last = await last_run(session.env.store, schedule_runs(schedule, session))
@@ -130,5 +112,5 @@ HANDLERS = [
     ),
     Handler(DropSchedule, dropping(SCHEDULE), on_its_flow(Privilege.OWNERSHIP), audited=True),
     Handler(ShowSchedules, _show, anyone),
-    Handler(DescribeSchedule, _describe, on_its_flow(Privilege.MONITOR)),
+    Handler(DescribeSchedule, partial(describe, SCHEDULE, _listed), on_its_flow(Privilege.MONITOR)),
 ]

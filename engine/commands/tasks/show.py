@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from engine.commands.handler import Handler, anyone, is_like
-from engine.commands.objects import provenance
+from engine.commands.handler import Handler, anyone, is_like, provenance
 from engine.commands.sessions.session import Session
-from engine.commands.tasks.define import holding
+from engine.commands.tasks.needs import on_its_task
 from engine.language.options.tasks import TASK_OPTIONS
 from engine.language.statements.tasks import DescribeTask, ShowTasks
 from engine.model.objects import Entry
@@ -38,7 +37,7 @@ def next_run(session: Session, key: str) -> int | None:
     return min(filter(None, ticks), default=None)
 
 
-def task_record(entry: Entry[TaskDef], session: Session, last_status: str | None) -> dict[str, Any]:
+def _record(entry: Entry[TaskDef], session: Session, last_status: str | None) -> dict[str, Any]:
     task, options = entry.definition, entry.definition.options
     return {
         "name": str(task.name),
@@ -74,7 +73,7 @@ async def _show(statement: ShowTasks, session: Session) -> Result:
         and (entry.definition.is_root or not statement.roots_only)
         and (statement.after is None or entry.name.key > statement.after.casefold())
     ][statement.page.offset :][: statement.page.limit]
-    records = [task_record(entry, session, statuses.get(entry.name.key)) for entry in entries]
+    records = [_record(entry, session, statuses.get(entry.name.key)) for entry in entries]
     return Result.of(_TERSE if statement.terse else _COLUMNS, records)
 
 
@@ -84,12 +83,12 @@ async def _describe(statement: DescribeTask, session: Session) -> Result:
     entry = session.require(TASK, statement.name)
     task = entry.definition
     own = next(iter(session.catalog.schedules_of(key)), None)
-    record = task_record(entry, session, statuses.get(key)) | {
+    record = _record(entry, session, statuses.get(key)) | {
         "project": session.env.config.service.project,
         "children": [
             _as_created(session, child)
             for child in session.catalog.forest.below(key)
-            if session.access.may_on_task(Privilege.MONITOR, child)
+            if session.may_monitor(child)
         ],
         "retries": task.retries,
         "retry_delay": task.settings.retry_delay,
@@ -109,5 +108,5 @@ def _as_created(session: Session, key: str) -> str:
 
 HANDLERS = [
     Handler(ShowTasks, _show, anyone),
-    Handler(DescribeTask, _describe, holding(Privilege.MONITOR)),
+    Handler(DescribeTask, _describe, on_its_task(Privilege.MONITOR)),
 ]

@@ -5,8 +5,8 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from engine.web.console import formats, language, messages, values
-from engine.web.console.labels import attempt_outcome, label, outcome
+from engine.web.console import formats, language, values
+from engine.web.console.formats import attempt_outcome, label, outcome
 from triggers.cron import zone_name
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ def templates() -> "Environment":
         iso_time=formats.iso_time,
         # A plain filter of a constant is worked out once, in the first viewer's language.
         label=pass_context(lambda context, word: label(word)),
-        message=pass_context(lambda context, *given: messages.translate(*given)),
+        message=pass_context(lambda context, *given: language.translate(*given)),
         number=formats.number,
         relative=formats.relative,
         task_url=formats.task_url,

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from starlette.exceptions import HTTPException
 
 from engine.model.errors import HeadraceError, Location
-from engine.web.console import messages
+from engine.web.console import language
 from engine.web.console.language import _, later
 
 MAX_FIELDS = 20_000
@@ -150,7 +150,7 @@ class Form:
         if self.mistake is None or self.mistake.field != name:
             return None
         line = _("Line {n}: ", n=self.mistake.where.line) if self.mistake.where else ""
-        return line + messages.translate(self.mistake.message)
+        return line + language.translate(self.mistake.message)
 
     def fail(self, error: HeadraceError) -> None:
         self.mistake = error if isinstance(error, Mistake) else Mistake(error.message)

@@ -1,8 +1,15 @@
-"""The console's two languages. Text is written in English, which is its key in the catalogue."""
+"""The console's two languages. Text is written in English, which is its key in the catalogue.
+
+The engine writes English too, and the state keeps it, so its messages are translated when shown.
+"""
 
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
+
+import anyio
+
+from engine.web.console.phrasebook import SENTENCE, Phrasebook
 
 LANGUAGES = {"en": "English", "zh": "简体中文"}
 #: The catalogues of the console's own text, and of the engine's sentences.
@@ -41,3 +48,25 @@ def read_catalogue(path: Path) -> list[tuple[str | None, str, str]]:
 @cache
 def chinese() -> dict[str, str]:
     return {english: text for _context, english, text in read_catalogue(CONSOLE)}
+
+
+def translate(text: str | None, context: str = SENTENCE) -> str:
+    """Translate a message of the engine. What a database or a user wrote in it stays as it is.
+
+    `context` names a msgctxt, for a text as plain as "added x", which elsewhere could be theirs.
+    """
+    if not text or current.get() != "zh":
+        return text or ""
+    return phrasebook().translate(text, context)
+
+
+@cache
+def phrasebook() -> Phrasebook:
+    return Phrasebook(read_catalogue(MESSAGES))
+
+
+async def load() -> None:
+    """Read the viewer's catalogues in a thread, so that the scheduler does not wait for them."""
+    if current.get() == "zh" and not phrasebook.cache_info().currsize:
+        await anyio.to_thread.run_sync(chinese)
+        await anyio.to_thread.run_sync(phrasebook)

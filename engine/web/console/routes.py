@@ -4,7 +4,6 @@ from engine.web.console.pages import (
     actions,
     audit,
     event_editor,
-    event_windows,
     events,
     live,
     login,
@@ -21,6 +20,7 @@ from engine.web.console.pages import (
     wizard,
     worksheet,
 )
+from engine.web.console.pages import event_editor as event_windows
 
 _PAGES = (
     actions,

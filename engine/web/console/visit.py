@@ -25,10 +25,11 @@ from engine.model.errors import Forbidden, HeadraceError, NotFound
 from engine.model.names import Name
 from engine.model.objects import D, Entry, ObjectKind, Principal
 from engine.model.results import Result
+from engine.model.schedules import Schedule
 from engine.model.time import SECOND
 from engine.model.users import USER, Grant, Privilege, digest
 from engine.store.queries import run_history
-from engine.web.console import formats, language, messages
+from engine.web.console import formats, language
 from engine.web.console.assets import templates
 from engine.web.console.auth.logins import Logins
 from engine.web.console.forms import Form
@@ -121,6 +122,13 @@ class Visit:
             message = _("The config file owns “{name}”. Change it there, and reload.", name=text)
             raise Forbidden(message)
         return entry
+
+    def schedule(self, key: str) -> Schedule | None:
+        found = self.catalog.schedules.get(key)
+        return found if found and self.may("MONITOR", found.flow.key) else None
+
+    def schedules(self) -> list[Schedule]:
+        return [s for s in self.catalog.schedules.values() if self.may("MONITOR", s.flow.key)]
 
     def here(self, **changes: object) -> str:
         """This page's address, with some of its query changed."""
@@ -223,7 +231,7 @@ def refusal_status(error: HeadraceError | None) -> int:
 def route(path: str, answer: Callable[[Visit], Awaitable[Response]], *methods: str) -> Route:
     async def endpoint(request: Request) -> Response:
         visit = Visit(request)
-        await messages.load()
+        await language.load()
         try:
             if "%00" in (request.scope["raw_path"] + request.scope["query_string"]).decode(
                 "latin1"

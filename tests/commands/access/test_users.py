@@ -4,7 +4,7 @@ import pytest
 
 from engine.model.errors import HeadraceError, WarehouseError
 from engine.model.objects import ADMIN, Principal
-from engine.web.auth import Authenticator
+from engine.web.auth import Authenticator, password_stamp
 from tests.commands.access.people import CREATOR, Api, enrol, names, notices, refusal
 from tests.support.service import ManualClock
 
@@ -58,11 +58,11 @@ async def test_a_stamp_follows_the_password_and_the_user(service):
         "CREATE USER ann",
     ):
         await service.sql(sql)
-        stamps.append(door(service).stamp(Principal("ann")))
+        stamps.append(password_stamp(Principal("ann"), service.env))
     assert len(set(stamps)) == 5
     assert stamps[3] is None
     await service.sql("ALTER USER ann SET EMAIL = 'ann@example.com'")
-    assert door(service).stamp(Principal("ann")) == stamps[4]
+    assert password_stamp(Principal("ann"), service.env) == stamps[4]
 
 
 async def test_users_change_their_own_password_and_nothing_else(service):

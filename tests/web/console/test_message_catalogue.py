@@ -7,7 +7,7 @@ from string import Formatter
 import pytest
 from babel.messages.mofile import read_mo
 
-from engine.web.console import language, messages, phrasebook
+from engine.web.console import language, phrasebook
 from tests.web.console.engine_sentences import is_prose, shape_of, shapes_under
 
 ENTRIES = language.read_catalogue(language.MESSAGES)
@@ -27,7 +27,7 @@ def blanks(text):
 
 
 def chinese(text):
-    return messages.phrasebook().translate(text)
+    return language.phrasebook().translate(text)
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ from functools import cache
 import pytest
 
 from engine.model.errors import HeadraceError
-from engine.web.console import language, messages
+from engine.web.console import language
 from tests.sinks.chat_services import WebhookReceiver
 from tests.support.service import ManualClock, eventually
 from tests.support.skipping import COPY, with_a_bad_file
@@ -16,7 +16,7 @@ SLOW = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT c
 
 
 def chinese(text, *context):
-    return messages.phrasebook().translate(text, *context)
+    return language.phrasebook().translate(text, *context)
 
 
 @pytest.fixture
@@ -58,14 +58,14 @@ async def test_the_catalogues_are_read_in_a_thread_and_only_for_chinese(monkeypa
     monkeypatch.setattr(
         language, "read_catalogue", lambda path: threads.append(threading.current_thread()) or []
     )
-    for module, name in ((language, "chinese"), (messages, "phrasebook")):
-        monkeypatch.setattr(module, name, cache(getattr(module, name).__wrapped__))
+    for name in ("chinese", "phrasebook"):
+        monkeypatch.setattr(language, name, cache(getattr(language, name).__wrapped__))
     language.current.set("en")
-    await messages.load()
+    await language.load()
     assert threads == []
     language.current.set("zh")
-    await messages.load()
-    assert (language._("Save"), messages.translate("It is empty.")) == ("Save", "It is empty.")
+    await language.load()
+    assert (language._("Save"), language.translate("It is empty.")) == ("Save", "It is empty.")
     assert len(threads) > 1
     assert threading.current_thread() not in threads
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from engine.web.console.runs.monitors import COLUMNS, MONITORS
+from engine.web.console.pages.monitors import COLUMNS, MONITORS
 from tests.support.service import ManualClock, eventually
 
 FLOWS = """

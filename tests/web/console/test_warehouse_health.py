@@ -142,7 +142,7 @@ async def test_every_page_loads_while_a_warehouse_hangs(two, admin, proxy):
 @on_postgres
 @pytest.mark.slow
 async def test_show_streams_gives_a_hanging_warehouse_up(two, proxy, monkeypatch):
-    monkeypatch.setattr("engine.commands.data.show_streams.SILENCE_SECONDS", 2)
+    monkeypatch.setattr("engine.commands.data.streams.SILENCE_SECONDS", 2)
     proxy.flowing.clear()
     rows = await two.sql("SHOW STREAMS")
     assert [row["stale"] for row in rows] == [None, None, False]

@@ -7,7 +7,7 @@ from engine.model.names import Name
 from engine.model.tasks import TASK
 from engine.model.users import ROLE
 from engine.web.console.actions.action import Action, saying
-from engine.web.console.actions.effects import effects
+from engine.web.console.actions.objects import effects
 from engine.web.console.auth import passwords
 from engine.web.console.forms import Mistake
 from engine.web.console.language import _, later

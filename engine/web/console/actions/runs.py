@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from engine.commands.runs.backfills import timed_schedule, zone_of
+from engine.commands.runs.backfills import backfill_zone, timed_schedule
 from engine.commands.runs.history import require_run
 from engine.model.results import Result
 from engine.runs.cancelling import cancelled_with, foresee
@@ -29,10 +29,10 @@ def _backfill(visit: Visit) -> Draft:
     return draft.add("CONCURRENCY = {}", form["concurrency"] or 1, field="concurrency")
 
 
-async def _backfill_zone(visit: Visit) -> Mapping[str, Any]:
+async def _backfill_facts(visit: Visit) -> Mapping[str, Any]:
     kind, name = target(visit)
     _schedule, timing = timed_schedule(name, kind == "SCHEDULE", visit.session)
-    return {"zone": zone_name(zone_of(timing, visit.session))}
+    return {"zone": zone_name(backfill_zone(timing, visit.session))}
 
 
 def _continue(visit: Visit) -> Draft:
@@ -85,7 +85,7 @@ ACTIONS = {
     "run": Action(_execute),
     "run_with": Action(_execute, dialog="runs"),
     "backfill": Action(
-        _backfill, saying(later("The backfill of “{name}” is queued.")), "runs", _backfill_zone
+        _backfill, saying(later("The backfill of “{name}” is queued.")), "runs", _backfill_facts
     ),
     "resume": Action(_on_run("RETRY")),
     "redo": Action(_on_run("REDO {}"), dialog="runs"),

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
+from engine.commands.sessions.open_sessions import OpenSessions
 from engine.model.errors import StateConflict
 from engine.model.objects import ADMIN, Principal
 from engine.model.time import DAY, HOUR
@@ -12,7 +13,7 @@ from engine.model.users import TOKEN, digest
 from engine.runs.environment import Environment
 from engine.store.base import Row
 from engine.store.queries.logins import add_login, end_login, find_login, login_digests
-from engine.web.auth import Authenticator, stamp_of
+from engine.web.auth import Authenticator, password_stamp
 from engine.web.console.auth.throttle import Throttle
 
 LOGIN_LIFETIME = 7 * DAY
@@ -45,22 +46,18 @@ def csrf_token(secret: str) -> str:
 
 
 class Logins:
-    def __init__(
-        self,
-        env: Environment,
-        authenticator: Authenticator,
-        admin_token: str,
-        on_end: Callable[[], None],
-    ) -> None:
-        """`on_end` is called when a login that is in use has been ended, on any node."""
+    """Issues, finds and ends the console's logins, which all nodes share through the state."""
+
+    def __init__(self, sessions: OpenSessions, admin_token: str) -> None:
+        env = sessions.env
         #: Cookies ignore ports, so each service on a host needs a name of its own.
         self.cookie = f"headrace_login_{env.store.id}"
         self.throttle = Throttle()
-        self.authenticator = authenticator
+        self.authenticator = Authenticator(env, admin_token)
         self._env = env
         self._admin_digest = digest(admin_token)
         self._unread: dict[str, Sequence[str]] = {}
-        self._on_end = on_end
+        self._sessions = sessions
         #: By digest, for as long as a request or a session keeps the login's `holds`.
         self._watches: WeakValueDictionary[str, _Watch] = WeakValueDictionary()
         env.node.follow("logins", self._ended)
@@ -111,12 +108,12 @@ class Logins:
             digests = watched and watched - await login_digests(self._env.store)
         for watch in filter(None, map(self._watches.get, digests)):
             watch.has_ended = True
-            self._on_end()
+            self._sessions.look_again()
 
     def _holds(self, row: Row) -> bool:
         return bool(
             row["expires_at"] > self._env.clock.now()
-            and row["stamp"] == self.authenticator.stamp(Principal(row["user_name"]))
+            and row["stamp"] == password_stamp(Principal(row["user_name"]), self._env)
             and self._still_vouches(row["token_digest"])
         )
 
@@ -131,6 +128,6 @@ class Logins:
 async def _issue(
     env: Environment, kind: str, user: Principal, token: str | None, lifetime: int
 ) -> str:
-    secret, stamp, now = secrets.token_urlsafe(24), stamp_of(user, env) or "", env.clock.now()
+    secret, stamp, now = secrets.token_urlsafe(24), password_stamp(user, env) or "", env.clock.now()
     await env.store.write(*add_login(digest(secret), kind, user.name, stamp, token, now, lifetime))
     return secret

@@ -91,7 +91,7 @@ async def _make_link(request: Request) -> Response:
         raise Forbidden("a login link is made with a token, in the header Authorization.")
     token = request.headers["authorization"].partition(" ")[2].strip()
     return json_response(
-        {"url": await login_link(request.app.state.runner.env, request.user, token)}
+        {"url": await login_link(request.app.state.sessions.env, request.user, token)}
     )
 
 

@@ -1,8 +1,8 @@
 """The first page: what is wrong, what is running and what is due."""
 
 import heapq
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from starlette.responses import Response
 
@@ -15,15 +15,22 @@ from engine.notify.deadlines import due_time
 from engine.runs.schedule_runs import schedule_of
 from engine.store.queries import failures, reports, run_history
 from engine.web.console.language import _
+from engine.web.console.pages.warehouses import troubles
 from engine.web.console.runs.waiting import breakpoints_of, why_queued
 from engine.web.console.visit import Visit, route
-from engine.web.console.warehouse_health import troubles
 
 #: A tick this far overdue is late.
 _GRACE = MINUTE
 _DUE_NEXT = _FINISHED = 8
 #: How many rows each list shows.
 _MOST = 20
+
+
+class _Late(NamedTuple):
+    flow: str
+    run_id: str | None
+    planned: int
+    why: str
 
 
 async def _overview(visit: Visit) -> Response:
@@ -33,12 +40,9 @@ async def _overview(visit: Visit) -> Response:
     going = (run for run in runs if run.status is not Status.PAUSED)
     running = sorted(going, key=lambda run: run.status is Status.SCHEDULED)
     paused = [run for run in runs if run.status is Status.PAUSED]
-    due = [
-        (tick, schedule)
-        for key, tick in visit.session.parts.clock.due.items()
-        if (schedule := catalog.schedules.get(key)) and visit.may("MONITOR", schedule.flow.key)
-    ]
-    late = list(_late(visit, runs, due))
+    ticks = visit.session.parts.clock.due
+    due = [(tick, schedule) for key, tick in ticks.items() if (schedule := visit.schedule(key))]
+    late = _late(visit, runs, due)
     store, flows = visit.env.store, monitored_flows(visit.session)
     alerts = await reports.delivery_troubles(store, flows, visit.now - DAY)
     return await visit.page(
@@ -73,24 +77,18 @@ async def _failing(visit: Visit, busy: set[str]) -> list[dict[str, Any]]:
     return found
 
 
-def _late(
-    visit: Visit, runs: Sequence[Run], due: Sequence[tuple[int, Schedule]]
-) -> Iterator[dict[str, Any]]:
-    """Yield each late flow once, with the reason."""
-    seen = set()
+def _late(visit: Visit, runs: Sequence[Run], due: Sequence[tuple[int, Schedule]]) -> list[_Late]:
+    """Return each late flow once."""
+    late: dict[str, _Late] = {}
     for run in runs:
-        if run.flow_key not in seen and (reason := _lateness(visit, run)):
-            seen.add(run.flow_key)
-            yield {"flow": run.flow, "run_id": run.id, "planned": run.scheduled_time, "why": reason}
+        if run.flow_key not in late and (reason := _lateness(visit, run)):
+            late[run.flow_key] = _Late(run.flow, run.id, run.scheduled_time, reason)
     for tick, schedule in due:
-        if tick + _GRACE < visit.now and schedule.flow.key not in seen:
-            seen.add(schedule.flow.key)
-            yield {
-                "flow": schedule.flow,
-                "run_id": None,
-                "planned": tick,
-                "why": _("It has not started."),
-            }
+        if tick + _GRACE < visit.now and schedule.flow.key not in late:
+            late[schedule.flow.key] = _Late(
+                str(schedule.flow), None, tick, _("It has not started.")
+            )
+    return list(late.values())
 
 
 def _lateness(visit: Visit, run: Run) -> str | None:

@@ -8,13 +8,11 @@ from engine.model.errors import NotFound
 from engine.model.runs import Attempt
 from engine.store.queries.run_history import attempts_by_id
 from engine.store.queries.runs import attempts_of
-from engine.web.console.formats import duration, elapsed, url
-from engine.web.console.labels import label
+from engine.web.console.formats import duration, elapsed, label, url
 from engine.web.console.language import _
 from engine.web.console.paging import Pager
 from engine.web.console.runs.family import family_of, outer_of
-from engine.web.console.runs.flows import Graph, Node, graph_of
-from engine.web.console.runs.outdated import added
+from engine.web.console.runs.flows import Graph, Node, added, graph_of
 from engine.web.console.runs.view import RunView, TaskState, read_run
 from engine.web.console.runs.waiting import breakpoints_of, why_queued
 from engine.web.console.visit import Visit, route

@@ -15,12 +15,7 @@ from engine.web.console.visit import Visit, route
 
 async def _list(visit: Visit) -> Response:
     live, words = await visit.live(), visit.query["q"].casefold().split()
-    visible = [
-        schedule
-        for schedule in visit.catalog.schedules.values()
-        if (schedule.timing or schedule.event or not schedule.is_own)
-        and visit.may("MONITOR", schedule.flow.key)
-    ]
+    visible = [each for each in visit.schedules() if each.timing or each.event or not each.is_own]
     found = [
         schedule
         for schedule in visible

@@ -4,14 +4,14 @@ import asyncio
 
 from starlette.responses import Response
 
-from engine.commands.data.show_streams import stream_row
+from engine.commands.data.streams import stream_row
 from engine.model.names import Name
 from engine.model.streams import STREAM
 from engine.scheduling.streams.upkeep import is_housed
 from engine.web.console.formats import url
+from engine.web.console.pages.warehouses import troubles
 from engine.web.console.statements import spell
 from engine.web.console.visit import Visit, route
-from engine.web.console.warehouse_health import troubles
 
 #: How long the page waits for a warehouse's next answer, and for all its answers.
 _SILENCE_SECONDS, _LIMIT_SECONDS = 3, 8

@@ -8,8 +8,7 @@ from engine.commands.tasks.show import next_run
 from engine.model.objects import Entry
 from engine.model.tasks import TASK, TaskDef
 from engine.store.queries import run_history
-from engine.web.console.formats import task_url, url
-from engine.web.console.labels import label
+from engine.web.console.formats import label, task_url, url
 from engine.web.console.meaning import starts
 from engine.web.console.paging import Pager
 from engine.web.console.runs.flows import Graph, Node, entry_of, graph_of, task_type

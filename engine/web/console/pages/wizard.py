@@ -1,27 +1,53 @@
 """The schedule wizard, which also edits a schedule."""
 
+from collections.abc import Iterator
+from itertools import count
 from typing import Any
 
 from starlette.responses import Response
 
-from engine.catalog.access import usage
+from engine.catalog.access import on_task, usage
+from engine.language.syntax.cursor import MAX_NAME_LENGTH
 from engine.language.syntax.timing import parse_timing
+from engine.model.errors import NotFound
 from engine.model.events import EVENT
+from engine.model.names import Name
+from engine.model.notifications import Audience
+from engine.model.objects import ObjectKind
+from engine.model.schedules import SCHEDULE, NotifyOn, Schedule
 from engine.model.tasks import TASK
 from engine.model.time import to_datetime
-from engine.model.users import USER
-from engine.web.console.editing import schedule_form
+from engine.model.users import USER, Privilege
+from engine.notify.recipients import people
 from engine.web.console.editing.editor import Editor, routes
-from engine.web.console.editing.timing import FIELDS, PERIODS, schedule_of
+from engine.web.console.editing.timing import FIELDS, PERIODS, fields_of, schedule_of
 from engine.web.console.forms import Conflict, Form, Mistake
 from engine.web.console.language import _
 from engine.web.console.meaning import MONTHS, WEEKDAYS, describe
-from engine.web.console.statements import Draft, script
+from engine.web.console.runs.flows import entry_of
+from engine.web.console.statements import Draft, alterations, script, switch
 from engine.web.console.visit import Visit, route
-from triggers.cron import Cron
+from sinks.message import Person
+from sinks.registry import create_sink
+from triggers.cron import Cron, zone_name
 
 _INSTANTS = 5
 _STATEMENTS_SHOWN = 50
+_INTEGRATIONS = ("error_integration", "success_integration")
+_AS_TYPED = ("event", "notify_subject", "notify_note", "deadline", "overlap_policy", *_INTEGRATIONS)
+#: The page hides these while nothing is to be sent.
+_ADDRESSING = ("notify_users", "notify_to", "notify_subject", "notify_note", "attach_log")
+_NEW = {
+    "enabled": True,
+    "period": "daily",
+    "time": "08:00",
+    "weekdays": ["1"],
+    "day": 1,
+    "month": 1,
+    "every": "15 minutes",
+    "notify_on": NotifyOn.NEVER,
+    "catchup": "LATEST",
+}
 
 
 class _Wizard(Editor):
@@ -31,24 +57,48 @@ class _Wizard(Editor):
 
     def __init__(self, visit: Visit) -> None:
         super().__init__(visit)
-        self._old = schedule_form.edited(visit, visit.query.raw("key") or visit.form.raw("key"))
+        key = visit.query.raw("key") or visit.form.raw("key")
+        self._old = old = visit.schedule(key)
+        if old:
+            visit.access.require(on_task(Privilege.OWNERSHIP, old.flow))
+            kind: ObjectKind[Any] = TASK if old.is_own else SCHEDULE
+            visit.editable(kind, str(old.name))
+        elif key:
+            raise NotFound(_("“{name}” does not exist, or you may not see it.", name=key[:200]))
+        self._is_enabled = bool(old and entry_of(visit, old).active)
 
     def current(self) -> Form | None:
-        return schedule_form.filled(self.visit, self._old) if self._old else None
+        if (schedule := self._old) is None:
+            return None
+        policy = schedule.notify
+        fields = {
+            "key": schedule.key,
+            "title": schedule.title,
+            "enabled": self._is_enabled,
+            "catchup": schedule.catchup,
+            "notify_on": policy.on,
+            "notify": policy.sinks,
+            "notify_users": policy.users,
+            "notify_to": ", ".join(policy.to),
+            "attach_log": policy.attach_log,
+        }
+        typed = {name: schedule.options.get(name) for name in _AS_TYPED}
+        return Form.of(_NEW | typed | fields | fields_of(schedule))
 
     def blank(self) -> Form:
-        return schedule_form.filled(self.visit, None)
+        zone, flows = self.visit.env.config.service.timezone, self.visit.query.all("flow")
+        return Form.of(_NEW | {"zone": zone_name(zone), "default_timing": True, "flows": flows})
 
     def drafts(self, form: Form) -> list[Draft]:
-        form = schedule_form.as_shown(form)
+        form = _as_shown(form)
         if self._old and form.opened:
-            return schedule_form.to_alter(self.visit, form, form.opened, self._old)
-        return schedule_form.to_create(self.visit, form)
+            return _to_alter(self.visit, form, form.opened, self._old, self._is_enabled)
+        return _to_create(self.visit, form)
 
     def saved(self, form: Form) -> tuple[str, ...]:
         message = _("Schedules created: {n}.", n=len(form.all("flows")))
         if self._old:
-            message = _("“{name}” is saved.", name=form["title"] or self._old.schedule.name)
+            message = _("“{name}” is saved.", name=form["title"] or self._old.name)
         return self.visit.back("/schedules"), message
 
     async def context(self, form: Form) -> dict[str, Any]:
@@ -56,7 +106,7 @@ class _Wizard(Editor):
         if form.mistake and form.mistake.field == "schedule":
             form.mistake.field = "every" if form["period"] == "interval" else "period"
         if self._old and isinstance(form.mistake, Conflict) and form.mistake.field == "period":
-            timing = self._old.schedule.timing
+            timing = self._old.timing
             form.mistake = Conflict("period", describe(timing) if timing else _("No timer"))
         roots = (entry for entry in session.visible(TASK) if entry.definition.is_root)
         sinks = (sink for _key, sink in sorted(visit.env.config.sinks.items()))
@@ -109,6 +159,105 @@ async def _test(visit: Visit) -> Response:
         weekdays=WEEKDAYS,
         elsewhere=own.key != visit.zone.key,
     )
+
+
+def _to_create(visit: Visit, form: Form) -> list[Draft]:
+    if not form.all("flows"):
+        raise Mistake(_("Choose at least one flow."), "flows")
+    options, taken, drafts = _options(visit, form), set(visit.catalog.of(SCHEDULE)), []
+    _check_audience(visit, form, Form())
+    for flow in form.all("flows"):
+        root = visit.name(TASK, flow)
+        title = f"{form.raw('prefix')}{form['title'] or root}{form.raw('suffix')}".strip()
+        name = next(name for name in _names(title) if name.key not in taken)
+        taken.add(name.key)
+        draft = Draft("CREATE SCHEDULE {}", name).add("  FOR {}", root, field="flows")
+        drafts.append(draft.add_options({"title": title != str(name) and title} | options))
+        if not form["enabled"]:
+            drafts.append(switch("SCHEDULE", name, False))
+    return drafts
+
+
+def _to_alter(
+    visit: Visit, form: Form, opened: Form, old: Schedule, is_active: bool
+) -> list[Draft]:
+    """Only what the user changed is touched, so that a timing keeps its spelling and its ticks."""
+    before, now = (_options(visit, each) | {"title": each["title"]} for each in (opened, form))
+    _check_audience(visit, form, opened)
+    if any(before[name] != now[name] for name in ("notify", "notify_on")):
+        before["notify_on"] = old.settings.notify_on  # unset, it follows the sinks
+    kind, compatibility = (
+        "TASK" if old.is_own else "SCHEDULE",
+        visit.env.config.service.compatibility,
+    )
+    drafts = alterations(kind, old.name, before, now)
+    # Where altering a task suspends it, it is suspended first and resumed if the box is ticked.
+    if drafts and is_active and old.is_own and compatibility.altering_suspends:
+        drafts, is_active = [switch("TASK", old.name, False), *drafts], False
+    if bool(form["enabled"]) != is_active:
+        drafts.append(switch(kind, old.name, not is_active))
+    return drafts
+
+
+def _as_shown(form: Form) -> Form:
+    """Return the form without what was typed into fields that a later choice has hidden."""
+    if form["notify_on"] != NotifyOn.NEVER:
+        return form
+    opened = form.opened or Form()
+    hidden = ["notify", *([] if any(opened[name] for name in _INTEGRATIONS) else _ADDRESSING)]
+    shown = Form.of(form.values | {name: opened.all(name) for name in hidden})
+    shown.opened = form.opened
+    return shown
+
+
+def _options(visit: Visit, form: Form) -> dict[str, Any]:
+    timing = schedule_of(form, visit.env.config.service.timezone)
+    on, sinks = form.choice("notify_on", NotifyOn.__members__), form.all("notify")
+    typed = {name: form[name] for name in _AS_TYPED}
+    return {
+        "schedule": timing,
+        "event": typed.pop("event"),
+        "catchup": form["catchup"] != "LATEST" and form["catchup"],
+        "notify_on": (bool(sinks) or on != NotifyOn.NEVER) and on,
+        "notify": sinks,
+        "notify_users": form.all("notify_users"),
+        "notify_to": form.split("notify_to"),
+        "attach_log": bool(form["attach_log"]),
+    } | typed
+
+
+def _check_audience(visit: Visit, form: Form, opened: Form) -> None:
+    """Refuse a change after which an alert would go nowhere, or miss somebody who is named."""
+    chosen = ("notify_on", "notify", *_INTEGRATIONS)
+    changed = any(form.all(name) != opened.all(name) for name in chosen)
+    notifies = form["notify_on"] != NotifyOn.NEVER
+    if changed and notifies and not form.all("notify"):
+        raise Mistake(_("Choose where to send it."), "notify")
+    names = [name for field in chosen[1 if notifies else 2 :] for name in form.all(field)]
+    usable = (name for name in names if visit.access.may(usage("sink", name)))
+    declared = (visit.env.config.sinks.get(name.casefold()) for name in usable)
+    sinks = {each.name: create_sink(each.settings) for each in declared if each}
+    before, now = _recipients(visit, opened), _recipients(visit, form)
+    for person in now if sinks else ():
+        if (changed or person not in before) and not any(s.reaches(person) for s in sinks.values()):
+            message = _("None of the chosen sinks can reach “{name}”.", name=person.name[:80])
+            is_address = person.name in form.split("notify_to")
+            raise Mistake(message, "notify_to" if is_address else "notify_users")
+    for name, sink in sinks.items() if changed or now != before else ():
+        if sink.contact and not (sink.recipients or any(map(sink.reaches, now))):
+            message = _("“{name}” has nobody to send to. Choose a recipient.", name=name)
+            raise Mistake(message, "notify_users")
+
+
+def _recipients(visit: Visit, form: Form) -> list[Person]:
+    audience = Audience("", tuple(form.all("notify_users")), tuple(form.split("notify_to")))
+    return people(audience, visit.catalog.of(USER))
+
+
+def _names(title: str) -> Iterator[Name]:
+    """A title may repeat, and a name may not."""
+    stem = title[: MAX_NAME_LENGTH - 8]
+    return (Name(stem if number == 1 else f"{stem} {number}") for number in count(1))
 
 
 ROUTES = [

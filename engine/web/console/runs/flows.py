@@ -1,17 +1,16 @@
-"""Flows as pages show them: their graphs, their versions and their latest results."""
+"""Flows as pages show them: their graphs, and the versions that runs have pinned."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from engine.catalog.flow import Flow
+from engine.catalog.flow import Flow, Member
 from engine.language.statements.copy import CopyInto
 from engine.model.errors import NotFound
 from engine.model.objects import Entry
 from engine.model.schedules import SCHEDULE, Schedule
 from engine.model.tasks import TASK
-from engine.web.console.runs import node_text
-from engine.web.console.runs.layout import Layout, lay_out
+from engine.web.console.runs.layout import Layout, box_width, caption, lay_out, short_names
 from engine.web.console.visit import Visit
 
 _KEPT_VERSIONS = 64
@@ -44,10 +43,10 @@ def graph_of(flow: Flow, nodes: Mapping[str, Node]) -> Graph:
     links = {key: tuple(above) for key, above in flow.graph.parents.items() if key in nodes}
     if flow.finalizer and flow.finalizer in nodes:
         links[flow.finalizer] = tuple(key for key in links if not flow.graph.children[key])
-    names = node_text.short_names([node.name for node in nodes.values()])
-    width = node_text.node_width(names)
+    names = short_names([node.name for node in nodes.values()])
+    width = box_width(names)
     texts = {
-        key: (names[node.name], node_text.caption(node.caption, node.detail, width))
+        key: (names[node.name], caption(node.caption, node.detail, width))
         for key, node in nodes.items()
     }
     return Graph(lay_out(tuple(links.items()), width), nodes, texts)
@@ -76,3 +75,21 @@ async def pinned_flow(visit: Visit, version: str | None) -> Flow | None:
         if len(_versions) > _KEPT_VERSIONS:
             del _versions[next(iter(_versions))]
     return _versions.get(version or "")
+
+
+def outdated(visit: Visit, flow: Flow, keys: Iterable[str]) -> list[str]:
+    """Return those of a pinned flow's tasks that have been changed, switched or dropped since."""
+    tasks = visit.catalog.of(TASK)
+    return [
+        key
+        for key in keys
+        if key in flow.members
+        and (key not in tasks or Member.of(tasks[key]).behaviour != flow.members[key].behaviour)
+    ]
+
+
+def added(visit: Visit, flow: Flow) -> list[str]:
+    """Return the names of the tasks that have joined a pinned flow since."""
+    tasks, root = visit.catalog.of(TASK), flow.root.name.key
+    keys = visit.catalog.forest.reach([root]) if root in tasks else ()
+    return [str(tasks[k].name) for k in keys if k not in flow.members and visit.may("MONITOR", k)]

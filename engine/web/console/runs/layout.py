@@ -1,10 +1,14 @@
-"""Place a flow's tasks in columns from left to right, and route its edges between them."""
+"""Place a flow's tasks in columns from left to right, route its edges, and fit text into its boxes.
 
-from collections.abc import Mapping, Sequence
+SVG cannot fit text itself. It is measured in monospace columns, two for a Chinese character.
+"""
+
+import unicodedata
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from graphlib import TopologicalSorter
-from itertools import pairwise
+from itertools import accumulate, pairwise, takewhile
 from statistics import fmean
 
 #: A task's box. It is wider in a graph with long names.
@@ -19,6 +23,13 @@ Links = tuple[tuple[str, tuple[str, ...]], ...]
 #: A task, or the place where the edges from a task cross a column.
 _Spot = str | tuple[str, int]
 _Neighbours = Mapping[_Spot, Sequence[_Spot]]
+MOST_COLUMNS = 36
+#: Pixels for a column of a name and of a caption, at the sizes in runs.css.
+_NAME_COLUMN, _CAPTION_COLUMN = 7.6, 6.2
+#: Pixels for the icon and the margins.
+_PADDING = 45
+#: How many characters are kept before the first in which two long names differ.
+_CONTEXT = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,3 +116,42 @@ def _path(points: Sequence[tuple[int, int]], width: int) -> str:
         half = (left + width + x1) // 2
         pieces.append(f"{f'H{left + width}' if index else ''}C{half} {y0} {half} {y1} {x1} {y1}")
     return "".join(pieces) + "m-6-4 6 4-6 4"  # the arrow's head
+
+
+def box_width(names: Collection[str]) -> int:
+    widest = min(max((sum(_widths(name)) for name in names), default=0), MOST_COLUMNS)
+    return max(WIDTH, _PADDING + round(widest * _NAME_COLUMN))
+
+
+def short_names(names: Collection[str], start: int = 0) -> dict[str, str]:
+    """Shorten long names. Those that would then read the same show where they differ instead."""
+    alike: dict[str, list[str]] = {}
+    for name in names:
+        alike.setdefault(_shorten("…" * bool(start) + name[start:]), []).append(name)
+    short: dict[str, str] = {}
+    for text, group in alike.items():
+        shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*group, strict=False))
+        later = len(list(shared)) - _CONTEXT
+        is_ambiguous = len(group) > 1 and later > start
+        short |= short_names(group, later) if is_ambiguous else dict.fromkeys(group, text)
+    return short
+
+
+def caption(status: str, detail: str, width: int) -> str:
+    """Return both if they fit in a box of this width, and otherwise the status."""
+    both = f"{status} · {detail}"
+    return both if detail and sum(_widths(both)) * _CAPTION_COLUMN <= width - _PADDING else status
+
+
+def _shorten(text: str) -> str:
+    """Leave the middle out, since names tend to differ at one end or the other."""
+    widths = _widths(text)
+    if sum(widths) <= MOST_COLUMNS:
+        return text
+    half = (MOST_COLUMNS - 1) // 2
+    head, tail = (sum(n <= half for n in accumulate(each)) for each in (widths, widths[::-1]))
+    return f"{text[:head]}…{text[-tail:]}"
+
+
+def _widths(text: str) -> list[int]:
+    return [2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in text]

@@ -9,8 +9,7 @@ from engine.model.schedules import Schedule
 from engine.runs.breakpoints import paused_in
 from engine.store.queries.runs import attempts_of
 from engine.web.console.language import _, later
-from engine.web.console.runs.flows import pinned_flow
-from engine.web.console.runs.outdated import added, outdated
+from engine.web.console.runs.flows import added, outdated, pinned_flow
 from engine.web.console.visit import Visit
 
 _DEAF = {

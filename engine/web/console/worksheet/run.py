@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 import anyio
-import structlog
 
 from engine.commands.script import run_script
 from engine.commands.sessions.session import Session
@@ -18,6 +17,7 @@ from engine.store.queries.audit import Outcome
 from engine.warehouse.connection import CLEANUP_SECONDS
 from engine.warehouse.databases import DATABASES, executor_of
 from engine.web.console.values import cell
+from engine.web.encoding import internal_error
 
 ROWS_SHOWN = 1_000
 RESULTS_SHOWN = 20
@@ -27,8 +27,6 @@ SOURCE = "worksheet"
 _LOOK_SECONDS = 0.25
 #: How long a statement of Headrace's own, such as WAIT, has to finish before it is cancelled.
 _GRACE_SECONDS = 1
-
-log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,10 +93,7 @@ class ScriptRun:
             except HeadraceError as error:
                 self.error = error
             except Exception as error:
-                log.exception("internal error")
-                self.error = HeadraceError(
-                    f"internal error: {error!r}. The service's log has more."
-                )
+                self.error = internal_error(error)
             group.cancel_scope.cancel()
         # On MySQL without autocommit, even a statement that fails opens one.
         self.transaction = self.transaction or self._session.open_transaction

@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Self
 
 from engine.catalog.access import Access, usage
-from engine.commands.access.roles import use_role
+from engine.commands.access.users import use_role
 from engine.commands.sessions.open_sessions import OpenSessions, SessionExpired
 from engine.commands.sessions.transactions import Transaction
 from engine.model.errors import HeadraceError
