@@ -84,7 +84,7 @@ class Service:
     async def execute(self, sql: str, user: Principal = ADMIN) -> list[Result]:
         """Run a script in a session of its own."""
         await self.env.node.catch_up()
-        session = Session(self.parts, user, lasts=True)
+        session = Session(self.parts, user, keeps_connections=True)
         try:
             async with session.lock:
                 return [result async for result in run_script(session, sql)]
@@ -143,7 +143,7 @@ async def _run_node(
     clock: Clock,
     task_status: TaskStatus[Service],
 ) -> None:
-    """A node that was taken for dead starts afresh, exactly as after a restart."""
+    """Run the parts. A node that loses its lease builds them all again, as after a restart."""
     service = None
     while True:
         try:

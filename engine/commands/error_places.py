@@ -22,7 +22,7 @@ _UNKNOWN_NAME = re.compile(
 
 
 def place_of(error: HeadraceError, cursor: Cursor) -> Location:
-    """With nothing to go by, it is the statement's beginning."""
+    """If the error names nothing in the statement, its place is the statement's beginning."""
     tokens = cursor.tokens
     if isinstance(error, WarehouseError) and error.offset is not None:
         return cursor.source.locate(min(tokens[0].start + error.offset, tokens[-1].end))

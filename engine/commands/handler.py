@@ -23,9 +23,11 @@ Listing = Callable[[Sequence[Entry[D]], Session], Awaitable[Result]]
 
 @dataclass(frozen=True, slots=True)
 class Handler(Generic[_S]):
+    """How one type of statement is run. Each module lists its own in HANDLERS."""
+
     statement: type[_S]
     run: Callable[[_S, Session], Awaitable[Result]]
-    #: The grants that it takes. They are checked before `run` is called.
+    #: The grants that it requires. They are checked before `run` is called.
     needs: Callable[[_S, Session], Iterable[Grant]]
     #: It changes or starts something, so it goes into the audit log.
     audited: bool = False
@@ -66,7 +68,7 @@ def to_change(
 def dropping(
     kind: ObjectKind[Any], drop: Callable[[Edit, Name], None] | None = None
 ) -> Callable[[Targeted, Session], Awaitable[Result]]:
-    """Make the handler of a DROP. Give `drop` for a kind with which other things go."""
+    """Make the handler of a DROP. Give `drop` if other objects must be dropped or changed too."""
 
     async def run(statement: Targeted, session: Session) -> Result:
         name = statement.name

@@ -41,8 +41,8 @@ class Prepared:
         return list(dict.fromkeys([*own, *self.plan.edit.notices]))
 
 
-class _Trial(Session):
-    """Its statements change only its own copy of the catalog."""
+class _DryRun(Session):
+    """A session whose statements change only a private copy of the catalog."""
 
     catalog: ScratchCatalog
 
@@ -57,8 +57,8 @@ class _Trial(Session):
         return []
 
 
-def first_other(session: Session, source: Source) -> Cursor | None:
-    """Return the first statement that is not a definition. One that cannot be read raises."""
+def first_non_definition(session: Session, source: Source) -> Cursor | None:
+    """A statement that cannot be parsed raises."""
     project = session.env.config.service.project
     cursors = (Cursor(source, tokens, project) for tokens in split(source))
     return next((each for each in cursors if not isinstance(parse(each), _DEFINITIONS)), None)
@@ -67,17 +67,17 @@ def first_other(session: Session, source: Source) -> Cursor | None:
 async def prepare(session: Session, sources: Sequence[Source]) -> Prepared:
     """Try statements in order with the user's grants, and return the change that they make."""
     for source in sources:
-        if other := first_other(session, source):
+        if other := first_non_definition(session, source):
             raise other.error("only a definition can be part of a change.", other.tokens[0])
-    trial = _Trial(session)
-    results = [result for s in sources async for result in run_script(trial, s.text, s.name)]
-    return Prepared(await session.catalog.prepare(trial.catalog.total), results, trial.catalog)
+    dry_run = _DryRun(session)
+    results = [result for s in sources async for result in run_script(dry_run, s.text, s.name)]
+    return Prepared(await session.catalog.prepare(dry_run.catalog.total), results, dry_run.catalog)
 
 
 async def commit(session: Session, sources: Sequence[Source]) -> Prepared:
     """Prepare a change and commit it. The caller then follows its plan up."""
     await session.catalog.refresh()
-    # Preparing may wait for a warehouse, so it holds other changes up only if one overtook it.
+    # Preparing may wait for a warehouse, so it is done under the lock only after a lost race.
     prepared = await prepare(session, sources)
     async with session.catalog.changing() as store:
         if not session.catalog.is_current(prepared.plan):

@@ -1,4 +1,4 @@
-"""Run a script, statement by statement. Every way in ends here, and grants are checked here."""
+"""Run a script, statement by statement. Every entry point ends here, where grants are checked."""
 
 import asyncio
 from collections.abc import AsyncGenerator
@@ -75,7 +75,7 @@ async def run_script(
     except UnicodeEncodeError as error:
         raise HeadraceError("this is not valid Unicode.", source.locate(error.start)) from None
     statements = split(source)
-    # Reading megabytes of SQL takes seconds, for which no tick or lease may wait.
+    # Reading megabytes of SQL takes seconds, which must not delay ticks or the lease's renewal.
     is_long = len(text) > _LONG_SCRIPT
     while tokens := (await run_sync(next, statements, []) if is_long else next(statements, [])):
         cursor = Cursor(source, tokens, session.env.config.service.project)
@@ -114,7 +114,7 @@ async def _run(session: Session, cursor: Cursor) -> Result:
     if handler.audited and session.in_transaction and not isinstance(statement, Sql | CopyInto):
         result = replace(result, notices=[*result.notices, _NOT_IN_THE_TRANSACTION])
     if writes := session.take_audit():
-        # What was done stays done, so a state that is down must not turn it into a failure.
+        # The statement has taken effect, so it must not fail because the state is down.
         stored = session.env.store.submit(writes, retry_until_stored=True)
         if not isinstance(statement, Sql) and not session.env.store.trouble:
             await asyncio.wait([stored], timeout=1)

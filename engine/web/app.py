@@ -14,7 +14,7 @@ from engine.web.console import routes as console
 from engine.web.console.auth.logins import Logins
 from engine.web.console.worksheet.sessions import Worksheets
 from engine.web.encoding import json_response
-from engine.web.gate import Gate, refusal
+from engine.web.middleware import AuthMiddleware, refusal
 
 
 def create_app(sessions: OpenSessions, admin_token: str) -> Starlette:
@@ -27,7 +27,7 @@ def create_app(sessions: OpenSessions, admin_token: str) -> Starlette:
             *metrics.ROUTES,
             *sql_api.ROUTES,
         ],
-        middleware=[Middleware(Gate, logins)],
+        middleware=[Middleware(AuthMiddleware, logins)],
         exception_handlers={HTTPException: refusal, HeadraceError: refusal},
     )
     app.state.sessions = sessions

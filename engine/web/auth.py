@@ -1,7 +1,6 @@
-"""Who is asking."""
+"""Authenticate a user by a token or by a password."""
 
 import hmac
-from collections.abc import Callable
 
 from starlette.requests import HTTPConnection
 
@@ -13,19 +12,15 @@ from engine.runs.environment import Environment
 
 
 class Authenticator:
-    """Answers from the catalog as it is now, so what is revoked stops working at once."""
+    """Checks against the catalog as it is now, so what is revoked stops working at once."""
 
     def __init__(self, env: Environment, admin_token: str) -> None:
         self._env = env
-        self._admin_digest = digest(admin_token)
-
-    def identify(self, request: HTTPConnection) -> Principal | None:
-        token = _bearer(request)
-        return None if token is None else self.holder_of(token)
+        self.admin_digest = digest(admin_token)
 
     def holder_of(self, token: str) -> Principal | None:
         given = digest(token)
-        if hmac.compare_digest(given, self._admin_digest):
+        if hmac.compare_digest(given, self.admin_digest):
             return ADMIN
         entry = self._env.catalog.of(TOKEN).get(id_of(token) or "")
         if entry is None or not hmac.compare_digest(given, entry.definition.digest):
@@ -44,21 +39,13 @@ class Authenticator:
         is_same = principal and password_stamp(principal, self._env) == before
         return principal if matches and is_same else None
 
-    def watch(self, request: HTTPConnection) -> Callable[[], bool]:
-        """Return what says whether a request's token, or else its user's password, still holds."""
-        user: Principal = request.user
-        token, stamp = _bearer(request), password_stamp(user, self._env)
-        if token is None:
-            return lambda: password_stamp(user, self._env) == stamp
-        return lambda: self.holder_of(token) == user
-
 
 def password_stamp(principal: Principal, env: Environment) -> str | None:
-    """Return what changes with a user's password. One who does not exist has none."""
+    """Return a digest that changes when the user's password does, or None for no such user."""
     user = env.catalog.get(USER, Name(principal.name))
     return digest(f"{user.created_at} {user.definition.password_hash}") if user else None
 
 
-def _bearer(request: HTTPConnection) -> str | None:
+def bearer_token(request: HTTPConnection) -> str | None:
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     return token.strip() if scheme.lower() == "bearer" else None

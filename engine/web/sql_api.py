@@ -21,13 +21,15 @@ from engine.model.results import Result
 from engine.model.spool import IN_MEMORY_BYTES, Spool
 from engine.model.time import SECOND
 from engine.web.encoding import error_json, internal_error, read_json, status_of, to_json
-from engine.web.streaming import ClientStalled, Outlet, write_result
+from engine.web.streaming import ClientStalled, ReplyQueue, write_result
 
 NDJSON = "application/x-ndjson"
 
 
 @dataclass(frozen=True, slots=True)
 class _Script:
+    """One request's SQL, and the session that it runs in."""
+
     sessions: OpenSessions
     user: Principal
     key: str
@@ -54,7 +56,7 @@ class _Script:
                         await on_result(result)
                 except BaseException:
                     if self.keep is None:  # nobody may come back to release its locks
-                        await session.let_go()
+                        await session.release_connections()
                     raise
         except HeadraceError as error:
             return error
@@ -84,27 +86,27 @@ async def _post(request: Request) -> Response:
     keep = bool(body["keep_session"]) if "keep_session" in body else True if key else None
     key = key or sessions.open(request.user)
     script = _Script(sessions, request.user, key, text, source, keep, request.scope["logged_in"])
-    outlet = Outlet(sessions.env.config.service.transaction_timeout / SECOND)
+    reply = ReplyQueue(sessions.env.config.service.transaction_timeout / SECOND)
     if NDJSON in request.headers.get("accept", ""):
-        lines = outlet.stream(partial(_write_lines, script, outlet))
+        lines = reply.stream(partial(_write_lines, script, reply))
         return StreamingResponse(lines, media_type=NDJSON)
-    return await _whole_reply(script, outlet)
+    return await _whole_reply(script, reply)
 
 
-async def _write_lines(script: _Script, outlet: Outlet) -> None:
+async def _write_lines(script: _Script, reply: ReplyQueue) -> None:
     def line(kind: str, item: Any) -> bytes:
         return to_json({kind: item}) + b"\n"
 
-    await outlet.write(line("session", script.key))
+    await reply.write(line("session", script.key))
     failure = await script.run(
-        lambda result: write_result(result, outlet.write, b'{"result": ', b"}\n"),
-        lambda text: outlet.offer(line("progress", text)),
+        lambda result: write_result(result, reply.write, b'{"result": ', b"}\n"),
+        lambda text: reply.offer(line("progress", text)),
     )
     if failure:
-        await outlet.write(line("error", error_json(failure)))
+        await reply.write(line("error", error_json(failure)))
 
 
-async def _whole_reply(script: _Script, outlet: Outlet) -> Response:
+async def _whole_reply(script: _Script, reply: ReplyQueue) -> Response:
     """The status comes first and depends on the last statement, so the results wait for it."""
     spool, pieces, whole = Spool(), 0, 0
 
@@ -132,9 +134,9 @@ async def _whole_reply(script: _Script, outlet: Outlet) -> Response:
     async def send() -> None:
         with closing(spool):
             for piece in body:
-                await outlet.write(piece)
+                await reply.write(piece)
 
-    return StreamingResponse(outlet.stream(send), status, media_type="application/json")
+    return StreamingResponse(reply.stream(send), status, media_type="application/json")
 
 
 async def _delete(request: Request) -> Response:

@@ -20,11 +20,11 @@ class ClientStalled(Exception):
     """The client has read nothing for too long."""
 
 
-class Outlet:
-    """Takes the pieces of a reply, and makes their writer wait for the client."""
+class ReplyQueue:
+    """A bounded queue of a reply's pieces: its writer waits while the client is behind."""
 
-    def __init__(self, patience: float) -> None:
-        self._patience = patience
+    def __init__(self, timeout: float) -> None:
+        self._timeout = timeout
         self._pieces: asyncio.Queue[bytes] = asyncio.Queue()
         self._taken = asyncio.Event()
 
@@ -32,7 +32,7 @@ class Outlet:
         while self._pieces.qsize() >= _QUEUED_PIECES:
             self._taken.clear()
             try:
-                async with asyncio.timeout(self._patience):
+                async with asyncio.timeout(self._timeout):
                     await self._taken.wait()
             except TimeoutError:
                 raise ClientStalled from None

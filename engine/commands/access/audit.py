@@ -38,7 +38,7 @@ async def _show(statement: ShowAuditLog, session: Session) -> Result:
     user = statement.user and session.catalog.get(USER, statement.user)
     actor = (user.name if user else statement.user).name if statement.user else None
     store, offset = session.env.store, statement.page.offset
-    # The entry of a warehouse's statement is queued, and its session does not wait for it.
+    # Wait for queued writes, since a warehouse's statement does not wait for its own entry.
     if not store.trouble:
         await asyncio.wait([store.submit([])], timeout=1)
     found = await audit_entries(store, actor, statement.before, statement.like, limit + 1, offset)

@@ -136,7 +136,7 @@ def _effect_notices(statement: GrantPrivilege, session: Session) -> Iterator[str
 
 
 async def _login_notices(name: str, session: Session) -> list[str]:
-    """USAGE lends the warehouse's own login, with all that the database lets it do."""
+    """Warn of a login that is too powerful, since whoever has USAGE runs SQL as that login."""
     is_superuser = reaches_state = False
     with anyio.move_on_after(_LOOK_SECONDS), suppress(HeadraceError):
         warehouse = session.env.warehouse(name)

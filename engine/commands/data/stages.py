@@ -186,7 +186,7 @@ def _to_create_format(statement: stages.CreateFileFormat, session: Session) -> I
 
 
 def _refuse_if_referenced(name: Name, session: Session) -> None:
-    """Whoever makes a missing format that another's load names would decide what that loads."""
+    """Whoever creates a missing format that another user's load names would control that load."""
     options = [entry.definition.file_format for entry in session.catalog.of(STAGE).values()]
     for task in session.catalog.of(TASK).values():
         if "FORMAT" in task.definition.body.upper() and not session.access.owns(task):

@@ -74,7 +74,7 @@ def _warehouse_for(statement: CreateStream, session: Session) -> str:
 def _to_create(statement: CreateStream, session: Session) -> Iterable[Grant]:
     if statement.clone:
         yield from _in_its_warehouse(statement.clone, session)
-    else:  # asked by name first: an unknown one is answered with near names
+    else:  # checked before it is looked up, since the error for an unknown one suggests others
         yield usage("warehouse", statement.warehouse or session.warehouse.name)
     if statement.stage:
         yield usage(STAGE.name, statement.stage)
@@ -87,7 +87,7 @@ def _to_change(statement: AlterStream | DropStream, session: Session) -> Iterabl
 
 
 def _in_its_warehouse(name: Name, session: Session) -> Iterable[Grant]:
-    """The refusal names no warehouse. One who may create streams may learn that a name is free."""
+    """Require USAGE on the stream's warehouse, unnamed, or on any if there is no such stream."""
     entry, access = session.catalog.get(STREAM, name), session.access
     homes = [entry.definition.warehouse] if entry else session.env.config.warehouses
     if not (access.is_admin or any(access.may(usage("warehouse", each)) for each in homes)):
@@ -96,9 +96,7 @@ def _in_its_warehouse(name: Name, session: Session) -> Iterable[Grant]:
 
 
 @asynccontextmanager
-async def _between_transactions(
-    session: Session, warehouse: str
-) -> AsyncIterator[WarehouseSession]:
+async def _outside_transaction(session: Session, warehouse: str) -> AsyncIterator[WarehouseSession]:
     async with session.in_warehouse(warehouse) as warehouse_session:
         if warehouse_session.connection.in_transaction:
             raise HeadraceError(
@@ -116,7 +114,7 @@ async def _create(statement: CreateStream, session: Session) -> Result:
         async with session.edit() as edit:
             return Result(message=edit.create(STREAM, entry.definition, on_existing))
     old = entry.definition if entry else None
-    async with _between_transactions(session, warehouse) as warehouse_session:
+    async with _outside_transaction(session, warehouse) as warehouse_session:
         moves = old and old.warehouse.casefold() != warehouse.casefold()
         if old and moves and is_housed(session.env, old):
             raise HeadraceError(
@@ -155,7 +153,9 @@ async def _definition(
     )
     if statement.clone:
         original = session.require(STREAM, statement.clone).definition
-        stream = replace(await _as_it_stands(original, warehouse_session), name=statement.name)
+        stream = replace(
+            await _with_current_names(original, warehouse_session), name=statement.name
+        )
         clause = StartClause(f"CLONE {statement.clone.key}", "STREAM", statement.clone)
     if stream.stage and clause:
         raise HeadraceError(
@@ -165,7 +165,7 @@ async def _definition(
     return replace(stream, view=statement.view, start=clause.text if clause else None), clause
 
 
-async def _as_it_stands(stream: StreamDef, warehouse_session: WarehouseSession) -> StreamDef:
+async def _with_current_names(stream: StreamDef, warehouse_session: WarehouseSession) -> StreamDef:
     """Its table, or a column of its KEY, may have been renamed since it was defined."""
     entry = await registry.get(
         registry.capture_of(warehouse_session.connection, stream.name), stream.name
@@ -244,7 +244,7 @@ async def _alter(statement: AlterStream, session: Session) -> Result:
     notices: list[str] = []
     rekeyed = "key" in (*statement.settings, *statement.unset)
     if statement.restart or statement.resume or rekeyed or stream.mode is not old.mode:
-        async with _between_transactions(session, old.warehouse) as warehouse_session:
+        async with _outside_transaction(session, old.warehouse) as warehouse_session:
             if statement.resume:
                 await ownership.claim(
                     stream, warehouse_session.connection, session.env.store.id, is_new=False
@@ -257,7 +257,7 @@ async def _alter(statement: AlterStream, session: Session) -> Result:
                     stream, clause, warehouse_session, session, keep=False
                 )
             else:
-                current = await _as_it_stands(stream, warehouse_session)
+                current = await _with_current_names(stream, warehouse_session)
                 current = replace(current, key=stream.key) if rekeyed else current
                 _, notices = await _install(
                     current, _from_itself(name), warehouse_session, session, keep=True
@@ -274,7 +274,7 @@ async def _drop(statement: DropStream, session: Session) -> Result:
     stream = session.require(STREAM, name).definition
     notices = []
     if is_housed(session.env, stream):
-        async with _between_transactions(session, stream.warehouse) as warehouse_session:
+        async with _outside_transaction(session, stream.warehouse) as warehouse_session:
             connection = warehouse_session.connection
             entry = await registry.find(registry.capture_of(connection, name))
             if entry and ownership.is_foreign(entry.layout, session.env.store.id):

@@ -64,7 +64,7 @@ async def _backfill(statement: Backfill, session: Session) -> Result:
 
 
 async def _queue(runs: list[Run], session: Session) -> None:
-    """Refuse instants that are on their way already, on this node or on another."""
+    """Submit the runs, unless a backfill on any node has one of their instants queued."""
     first, audit = runs[0], session.take_audit()
     instants = {run.scheduled_time for run in runs}
     base = session.catalog.of(TASK)[first.flow_key].definition.settings.config

@@ -48,7 +48,7 @@ _LOG_COLUMNS = (
 def attempt_record(attempt: Attempt, session: Session) -> dict[str, Any]:
     driver = session.runner.drivers.get(attempt.run_id)
     work = driver.work.get(attempt.task_key) if driver and not attempt.status.is_final else None
-    if work and work.attempt.id == attempt.id:  # the state hears of a start a moment later
+    if work and work.attempt.id == attempt.id:  # its start may not be stored yet
         attempt = work.attempt
     return {
         "instance_id": attempt.id,

@@ -35,6 +35,7 @@ def _answer(text: str, viewer: Viewer, preview_rows: int | None) -> Result:
 
 
 async def _is_the_warehouses(statement: HistoryQuery, session: Session) -> bool:
+    """Say whether the warehouse has a table of its own with a name that the query uses."""
     config = session.env.config
     chosen = session.warehouse_name or config.service.default_warehouse
     if not chosen and len(config.warehouses) != 1:

@@ -31,12 +31,14 @@ class SessionExpired(HeadraceError):
 
 
 class OpenSessions(Part):
+    """Holds the sessions by key between requests, and ends those that expire or are revoked."""
+
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts.runner.env)
         self.parts = parts
-        #: In the order of their last use, which is the second item.
+        #: Each with the time of its last use, and in that order.
         self._sessions: dict[str, tuple[Session, int]] = {}
-        self._holding: dict[str, None] = {}
+        self._with_connection: dict[str, None] = {}
         self._wake = asyncio.Event()
 
     async def run(self, task_status: TaskStatus[None]) -> None:
@@ -45,11 +47,13 @@ class OpenSessions(Part):
         try:
             while True:
                 self._wake.clear()
-                for key in list(self._holding):
-                    if key in self._holding and self._is_idle(key):
-                        await self._look_at(key)
-                looks = [self._next_look(key) for key in self._holding if self._is_idle(key)]
-                await self.env.clock.sleep_until(min(looks, default=None), self._wake)
+                for key in list(self._with_connection):
+                    if key in self._with_connection and self._is_idle(key):
+                        await self._check_idle(key)
+                checks = [
+                    self._next_check(key) for key in self._with_connection if self._is_idle(key)
+                ]
+                await self.env.clock.sleep_until(min(checks, default=None), self._wake)
         finally:
             for key in list(self._sessions):
                 await self.end(key)
@@ -63,13 +67,16 @@ class OpenSessions(Part):
     def __len__(self) -> int:
         return len(self._sessions)
 
-    def look_again(self) -> None:
+    def wake(self) -> None:
         """Say that a login has ended, so that its sessions roll back now."""
         self._wake.set()
 
     def open(self, user: Principal) -> str:
         key = secrets.token_urlsafe(18)
-        self._sessions[key] = Session(self.parts, user, lasts=True), self.env.clock.now()
+        self._sessions[key] = (
+            Session(self.parts, user, keeps_connections=True),
+            self.env.clock.now(),
+        )
         return key
 
     def is_open(self, key: str) -> bool:
@@ -83,7 +90,7 @@ class OpenSessions(Part):
     async def use(self, key: str, user: Principal) -> AsyncIterator[Session]:
         """Lend a session, once any request that is still using it has ended."""
         self.check(key, user)
-        session = self._sessions[key][0]
+        session = self[key]
         try:
             async with session.lock:
                 if key not in self._sessions:  # it was ended while this request waited
@@ -92,16 +99,16 @@ class OpenSessions(Part):
         finally:
             if self._sessions.pop(key, None):
                 self._sessions[key] = session, self.env.clock.now()
-                self._holding.pop(key, None)
+                self._with_connection.pop(key, None)
                 if session.holds_connection:
-                    self._holding[key] = None
+                    self._with_connection[key] = None
                     self._wake.set()
                 await self.make_room()
             else:
                 await session.close()
 
     async def end(self, key: str) -> None:
-        self._holding.pop(key, None)
+        self._with_connection.pop(key, None)
         session, _ = self._sessions.pop(key, (None, 0))
         if session and not session.lock.locked():
             await session.close()
@@ -112,32 +119,32 @@ class OpenSessions(Part):
 
     async def make_room(self) -> None:
         if len(self._sessions) > MAX_SESSIONS:
-            without_connection = (key for key in self._sessions if key not in self._holding)
-            keys = chain(without_connection, self._holding)
+            without_connection = (key for key in self._sessions if key not in self._with_connection)
+            keys = chain(without_connection, self._with_connection)
             await self.end(next(filter(self._is_idle, keys), ""))
 
-    async def _look_at(self, key: str) -> None:
+    async def _check_idle(self, key: str) -> None:
         session = self[key]
         if session.transaction:
             session.transaction.note_lost_connection()
         if self._expired(key):
             await self.end(key)
         elif not session.holds_connection:
-            del self._holding[key]
+            del self._with_connection[key]
 
-    def _next_look(self, key: str) -> int:
-        """Nothing announces a lost connection, or a login that runs out."""
+    def _next_check(self, key: str) -> int:
+        """Poll an open transaction, as nothing reports a lost connection or an expired login."""
         if self[key].open_transaction:
             return min(self._expiry(key), self.env.clock.now() + SECOND)
         return self._expiry(key)
 
     def _is_idle(self, key: str) -> bool:
-        return not self._sessions[key][0].lock.locked()
+        return not self[key].lock.locked()
 
     def _expired(self, key: str) -> bool:
         if not self._is_idle(key):
             return False
-        session = self._sessions[key][0]
+        session = self[key]
         is_over = self._expiry(key) <= self.env.clock.now()
         return is_over or session.is_revoked or session.has_lost_state
 

@@ -1,7 +1,7 @@
 """Share out the connections that sessions may hold to each warehouse.
 
 A session keeps its connection between statements, since any of them may leave something there
-that the next needs. When all are held, a newcomer waits, or is given an idle session's.
+that the next needs. When all are held, another session waits, or is given an idle one's.
 """
 
 import asyncio
@@ -36,15 +36,17 @@ class Borrower(Protocol):
 
 @dataclass(eq=False, slots=True)
 class Loan:
+    """A connection that a session holds."""
+
     warehouse: Warehouse
     connection: Connection
     borrower: Borrower
     #: The connection is known to hold a setting, a lock, a temporary table or the like.
     has_state: bool = False
     is_returned: bool = False
-    #: The last that the borrower opened on it.
+    #: The last transaction that the borrower opened on it.
     transaction: Transaction | None = None
-    #: Held by whoever is looking at the connection in the borrower's absence.
+    #: Held while the pool queries or resets the connection, so that the borrower waits.
     inspecting: asyncio.Lock = field(default_factory=asyncio.Lock)
     _uses: int = 0
     _used: float = field(default_factory=time.monotonic)
@@ -69,7 +71,7 @@ class Loan:
         return not (self._uses or in_script)
 
     async def inspect(self) -> None:
-        """Find out whether its session would miss this very connection."""
+        """Set `has_state` by asking the connection."""
         async with self.inspecting:
             if not (self.has_state or self.is_returned):
                 found = True  # unless it says otherwise
@@ -88,6 +90,8 @@ class _Queue:
 
 
 class SessionPool(Part):
+    """Keeps sessions within each warehouse's `max_session_connections`."""
+
     def __init__(self, env: Environment) -> None:
         super().__init__(env)
         self._queues: dict[str, _Queue] = defaultdict(_Queue)
@@ -120,7 +124,7 @@ class SessionPool(Part):
 
     @asynccontextmanager
     async def lend(self, name: str, borrower: Borrower) -> AsyncIterator[Connection]:
-        """Lend one that has nothing of the borrower's own, for the length of a block."""
+        """Lend a connection other than the borrower's own, for the length of a block."""
         loan = await self.borrow(name, borrower)
         try:
             async with loan.used():
@@ -149,7 +153,7 @@ class SessionPool(Part):
             queue.in_transit -= 1
 
     async def _make_room(self, queue: _Queue, limit: int) -> bool:
-        """Take back the connection that will be missed least, if any may be taken."""
+        """Take an idle session's connection back, if possible one that holds no state."""
         idle = [loan for loan in queue.loans if loan.is_idle]
         idle.sort(key=lambda loan: (loan.borrower.is_claimed, -loan.idle_seconds))
         for loan in idle:
@@ -158,7 +162,7 @@ class SessionPool(Part):
                 if loan.is_idle and not loan.has_state:
                     await self.give_back(loan)
                     return True
-        # A crowd of statements takes nothing from sessions that leave it half of the connections.
+        # A connection with state is taken only if idle sessions hold more than half of all.
         idle = [loan for loan in idle if loan.is_idle and not loan.is_returned]
         if len(idle) * 2 <= limit:
             return False

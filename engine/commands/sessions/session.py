@@ -1,4 +1,4 @@
-"""One user's conversation with the service: its settings and its warehouse connections."""
+"""A user's session with the service."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
@@ -25,8 +25,10 @@ from engine.warehouse.pool import Warehouse
 
 
 class Session:
-    def __init__(self, parts: Parts, user: Principal, *, lasts: bool = False) -> None:
-        """A session that `lasts` is closed by whoever made it, so it may keep connections."""
+    """What statements run in: a user, their settings and their warehouse connections."""
+
+    def __init__(self, parts: Parts, user: Principal, *, keeps_connections: bool = False) -> None:
+        """With `keeps_connections`, whoever makes the session must also `close` it."""
         self.parts = parts
         self.runner = runner = parts.runner
         self.env = runner.env
@@ -36,7 +38,7 @@ class Session:
         self.access = Access(self.catalog, user)
         #: Says whether the token or login that the session last came with still holds.
         self.logged_in: Callable[[], bool] = lambda: True
-        #: Gives the grants that the running statement takes.
+        #: Gives the grants that the running statement requires.
         self.needs: Callable[[], Iterable[Grant]] = tuple
         #: What USE WAREHOUSE chose. None is the default warehouse.
         self.warehouse_name: str | None = None
@@ -47,24 +49,24 @@ class Session:
         self.flags: dict[str, str] = {}
         #: Tells the client how a long statement is going.
         self.progress: Callable[[str], None] = lambda text: None
-        #: The running statement's row for the audit log, until some commit takes it along.
+        #: The running statement's audit entry, until `take_audit` hands it to a commit.
         self.audit: list[Write] = []
         self.lock = asyncio.Lock()
         #: Its client has asked to keep it, or has come back to it.
         self.is_claimed = False
-        #: For the result of its next statement in a warehouse.
+        #: Notices to add to the result of its next statement in a warehouse.
         self.notices: list[str] = []
-        #: If set, a result keeps so many rows and counts the others, and is for people to read.
+        #: If set, a result is a preview for people: it keeps this many rows, and counts the rest.
         self.preview_rows: int | None = None
-        #: How the running statement begins, or the last: INSERT, COMMIT, COMMIT PREPARED.
+        #: The first keyword of the running or the last statement, such as INSERT or COMMIT.
         self.verb = ""
         #: Set when a statement fails outside a transaction, and may have left changes behind.
         self.is_in_doubt = False
         #: While a statement is in a warehouse, this asks the warehouse to stop it.
         self.interrupt: Callable[[], Awaitable[None]] | None = None
-        #: The last that it opened, which may have ended.
+        #: The last transaction that it opened, which may have ended.
         self.transaction: Transaction | None = None
-        self._lasts = lasts
+        self._keeps_connections = keeps_connections
         self._loans: dict[str, tuple[Loan, WarehouseSession]] = {}
         self._pinned: set[str] = set()
         self._held_as_admin = False
@@ -97,7 +99,7 @@ class Session:
 
     @property
     def is_revoked(self) -> bool:
-        """Its login no longer holds, or it has a connection that its user could not now get."""
+        """Its login is no longer valid, or it has a connection that its user could not now get."""
         if not self.logged_in() or self._user_created() != self._user_since:
             return True
         if not self._held:
@@ -155,8 +157,8 @@ class Session:
     ) -> AsyncIterator[WarehouseSession]:
         """Lend the session's connection to a warehouse, by default the one in use.
 
-        The session keeps it while a transaction is open. With `pin`, one that lasts keeps it until
-        it ends, or until it is told that it has lost it. `sql` is the user's own statement, if
+        The session keeps it while a transaction is open. With `pin`, a session that keeps
+        connections does so until it ends or loses this one. `sql` is the user's own statement, if
         that is what will be run.
         """
         name = self.env.warehouse(warehouse_name or self.warehouse_name).name
@@ -176,7 +178,7 @@ class Session:
                 connection = warehouse_session.connection
                 connection.may_open = self.access.may_open
                 self._held_as_admin = self.access.is_admin
-                if pin and self._lasts:
+                if pin and self._keeps_connections:
                     self._pinned.add(name)
                 try:
                     async with self._following_transaction(loan, sql):
@@ -197,8 +199,8 @@ class Session:
         """Note that a statement leaves something in the connection that a later one may need."""
         self._loans[warehouse_name][0].has_state = True
 
-    async def let_go(self) -> None:
-        """Give the connections back. If one will be missed, the session can go no further."""
+    async def release_connections(self) -> None:
+        """Give the connections back. If one held session state, the session expires."""
         with anyio.CancelScope(shield=True):
             for loan, _ in list(self._loans.values()):
                 await loan.inspect()
@@ -229,7 +231,7 @@ class Session:
                     begun.after_success(sql)
 
     async def _is_gone(self, name: str, loan: Loan) -> bool:
-        """Drop a connection that can no longer be used. Raise if the session would miss it."""
+        """Drop a connection that can no longer be used. Raise if it held session state."""
         connection = loan.connection
         has_moved = loan.warehouse.definition.address != self.env.warehouse(name).definition.address
         if loan.is_returned:

@@ -145,7 +145,7 @@ def _refusal(name: str, refused: list[Notification], tried: int, total: int) -> 
 
 
 async def _caught_up(session: Session) -> Notifier:
-    """Make sure that a run which has just ended has its rows."""
+    """Make sure that the notifications of a run which has just ended are in the outbox."""
     notifier = session.parts.notifier
     with suppress(StateUnavailable):  # a state that takes no writes can still be read
         await notifier.catch_up()

@@ -93,7 +93,7 @@ async def _switch(statement: SwitchEvent, session: Session) -> Result:
 
 
 async def _validated(event: EventDef, session: Session) -> tuple[EventDef, list[str]]:
-    """Fix a table event's warehouse, and refuse a wrong column. One that is down may come back."""
+    """Pin a table event's warehouse, and refuse a wrong column. The warehouse may be down."""
     if event.table is None:
         return event, []
     warehouse = session.env.warehouse(event.warehouse or session.warehouse_name)
@@ -105,7 +105,7 @@ async def _validated(event: EventDef, session: Session) -> tuple[EventDef, list[
             column = [event.column] if "column" in str(error) else []
             raise HeadraceError(str(error), near=[event.table.name, *column]) from None
         except WatchError:
-            pass  # the first look will say it
+            pass  # `_first_look` reports it
     return replace(event, warehouse=warehouse.name), [warning] if warning else []
 
 
@@ -119,7 +119,7 @@ async def _try_table(
 
 
 async def _first_look(name: Name, session: Session) -> list[str]:
-    """Answer after the first look, so that whatever the user changes next is a change."""
+    """Wait for the watcher's first scan, so that whatever the user changes next is detected."""
     if not (listener := session.parts.events.listeners.get(name.key)):
         return []
     # Until a table's older rows have all been read, a backdated one would pass for one of them.

@@ -1,4 +1,4 @@
-"""The grants that statements about a task or a schedule take."""
+"""The grants that statements about a task or a schedule require."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -35,7 +35,7 @@ _NAMES_OBJECTS = re.compile("EXECUTE|COPY", re.IGNORECASE)
 
 
 def _may_skip_missing(kind: ObjectKind[Any], statement: Any, session: Session) -> bool:
-    """IF EXISTS on what does not. One who may create could learn that by trying the name."""
+    """IF EXISTS on a missing name needs no grant from a user who could try to create it."""
     return (
         getattr(statement, "if_exists", False)
         and not session.catalog.get(kind, statement.name)
@@ -108,7 +108,7 @@ def can_run(catalog: Catalog, entry: Entry[TaskDef]) -> bool:
 
 
 def _to_define(name: Name, task: TaskDef, mode: OnExisting, session: Session) -> Iterator[Grant]:
-    if session.access.is_admin:  # which spares reading the body again
+    if session.access.is_admin:  # this saves parsing the body again
         return
     session.access.require(Grant(Privilege.CREATE_TASK))
     had: set[str] = set()
@@ -128,7 +128,7 @@ def _owned(name: Name, session: Session) -> TaskDef:
 
 
 def _require_below(name: Name, session: Session) -> None:
-    """Tasks go where their predecessor goes, and the owner of their new root may operate them."""
+    """Moving a task moves those below it, which their new root's owner may then operate."""
     access = session.access
     below = session.catalog.forest.reach([name.key])
     if not all(access.may_on_task(Privilege.OPERATE, key) for key in below):
@@ -144,17 +144,17 @@ def _to_run(body: str) -> list[Grant]:
 
 
 def on_its_task(privilege: Privilege) -> Callable[[Any, Session], Iterable[Grant]]:
-    """The need of a statement that names one task."""
+    """Require a privilege on the task that a statement names."""
 
     def needs(statement: Any, session: Session) -> Iterable[Grant]:
-        spared = _may_skip_missing(TASK, statement, session)
-        return [] if spared else [on_task(privilege, statement.name)]
+        is_missing = _may_skip_missing(TASK, statement, session)
+        return [] if is_missing else [on_task(privilege, statement.name)]
 
     return needs
 
 
 def on_its_flow(privilege: Privilege) -> Callable[[Any, Session], Iterable[Grant]]:
-    """The need of a statement that names a schedule: a privilege on the schedule's flow."""
+    """Require a privilege on the flow of the schedule that a statement names."""
 
     def needs(statement: Any, session: Session) -> Iterator[Grant]:
         entry = session.catalog.get(SCHEDULE, statement.name)

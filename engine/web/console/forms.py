@@ -45,6 +45,8 @@ class Conflict(Mistake):
 
 
 class Form:
+    """The fields of a form or a query string, each with a list of values, and their error."""
+
     def __init__(self, pairs: Iterable[tuple[str, str]] = ()) -> None:
         self.values: dict[str, list[str]] = {}
         for name, value in pairs:
@@ -128,7 +130,7 @@ class Form:
     def rebase(self, current: "Form", lists: Collection[str], together: Sequence[str]) -> None:
         """Keep the fields that the user changed, and take all others from the object as it is now.
 
-        A field that somebody else has changed too is a mistake, once.
+        A field that somebody else has changed too is an error once. The next save overwrites it.
         """
         opened = self.as_opened() or current
         self.opened = Form.of(current.values)

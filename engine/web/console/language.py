@@ -26,7 +26,7 @@ def _(text: str, /, **values: object) -> str:
 
 
 def later(text: str) -> str:
-    """Mark text for the catalogue. It is translated where it is shown."""
+    """Mark text for the catalogue, as gettext_noop does. It is translated where it is shown."""
     return text
 
 

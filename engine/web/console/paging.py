@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
+from engine.web.console.statements import Value
 from engine.web.console.visit import Visit
 
 _T = TypeVar("_T")
@@ -22,7 +23,7 @@ class Pager:
     def __init__(self, visit: Visit, size: int = 50) -> None:
         asked = visit.query["page"]
         self._number = max(int(asked), 1) if asked.isdecimal() and len(asked) < 8 else 1
-        self._size = size
+        self._visit, self._size = visit, size
         self.limit = size + 1
         self.offset = (self._number - 1) * size
 
@@ -33,3 +34,8 @@ class Pager:
     def cut(self, rows: Sequence[_T]) -> Paged[_T]:
         """`rows` are the whole list."""
         return self.of(rows[self.offset : self.offset + self.limit])
+
+    async def read(self, words: str, *values: Value) -> Paged[dict[str, Any]]:
+        """Run a statement for this page's rows."""
+        paged = f"{words} LIMIT {{}} OFFSET {{}}"
+        return self.of(await self._visit.rows(paged, *values, self.limit, self.offset))

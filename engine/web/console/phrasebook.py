@@ -74,6 +74,8 @@ class Entry:
 
 
 class Phrasebook:
+    """A catalogue's entries, indexed by their context and their first letters."""
+
     def __init__(self, entries: Iterable[tuple[str | None, str, str]]) -> None:
         self._by_start: dict[tuple[str, str], list[Entry]] = defaultdict(list)
         for context, english, translation in entries:
@@ -85,7 +87,7 @@ class Phrasebook:
     def translate(self, text: str, context: str = SENTENCE) -> str:
         """A text that is not recognised comes back as it is."""
         try:
-            return _Reading(self).fill(context, text) or text
+            return _Matcher(self).fill(context, text) or text
         except _TooMuchWork:
             return text
 
@@ -106,7 +108,7 @@ class _TooMuchWork(Exception):
     pass
 
 
-class _Reading:
+class _Matcher:
     """The search through one text. Its methods return None for what they do not recognise."""
 
     def __init__(self, book: Phrasebook) -> None:

@@ -1,4 +1,4 @@
-"""One request to the console: who asks, in what language, and how it is answered."""
+"""One request to the console."""
 
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
@@ -51,6 +51,8 @@ _NOBODY = Principal("", is_role=True)
 
 
 class Visit:
+    """What a page is handed: the request, the viewer's session, and the ways to answer."""
+
     def __init__(self, request: Request) -> None:
         self.request = request
         self.user: Principal | None = request.scope.get("user")
@@ -136,7 +138,7 @@ class Visit:
         return formats.url(path, **(self.query.values | changes))
 
     async def live(self, run_id: str | None = None) -> dict[str, str]:
-        """Ask before reading what a page shows, so that no change can fall between the two."""
+        """Call this before reading what a page shows, so that no change falls between the two."""
         return {"stream": formats.url("/live", run=run_id), "version": await self.version(run_id)}
 
     async def version(self, run_id: str | None) -> str:
@@ -168,7 +170,7 @@ class Visit:
     async def run(self, draft: Draft) -> Result:
         """Run a button's statement as the user."""
         with blamed([draft]) as [source]:
-            if plans.first_other(self.session, source):
+            if plans.first_non_definition(self.session, source):
                 [result] = [r async for r in run_script(self.session, source.text, source.name)]
                 return result
         return Result(notices=await self.save([draft]))
@@ -194,7 +196,7 @@ class Visit:
 
     def go(self, address: str, *messages: str) -> Response:
         """Send the browser to a page, which will show the messages."""
-        self.logins.tell(self.csrf, messages)
+        self.logins.flash(self.csrf, messages)
         if self.is_htmx:
             return Response(headers={"HX-Redirect": address})
         return RedirectResponse(address, 303)

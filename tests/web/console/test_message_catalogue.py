@@ -16,7 +16,8 @@ ENTRIES = language.read_catalogue(language.MESSAGES)
 RUN_MACHINERY = (
     "engine/runs/*.py",
     "engine/scheduling/*.py",
-    *(f"engine/commands/{name}.py" for name in ("backfills", "explain", "repairs", "runs")),
+    "engine/commands/tasks/explain.py",
+    *(f"engine/commands/runs/{name}.py" for name in ("backfills", "repairs", "start")),
 )
 #: Strings there that no page shows: a key, and a subject for the service's log.
 NOT_MESSAGES = {"EXECUTE TASK {} in", "receipts in"}

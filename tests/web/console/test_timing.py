@@ -8,7 +8,7 @@ from engine.model.time import SECOND, to_instant
 from engine.web.console import language
 from engine.web.console.editing.timing import schedule_of
 from engine.web.console.forms import Form
-from engine.web.console.meaning import describe
+from engine.web.console.schedule_text import describe
 
 ZONE = ZoneInfo("UTC")
 DAYS = [date(2027, 1, 1) + timedelta(n) for n in range(731)]

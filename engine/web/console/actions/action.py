@@ -21,6 +21,8 @@ Done = Callable[[Visit, Result], Sequence[str]]
 
 @dataclass(frozen=True, slots=True)
 class Action:
+    """What a button does: the statement that it drafts, and its dialog and messages."""
+
     draft: Callable[[Visit], Draft]
     #: What to say afterwards. With None, it starts a run and opens that instead.
     done: Done | None = None
@@ -30,7 +32,7 @@ class Action:
     facts: Callable[[Visit], Awaitable[Mapping[str, Any]]] | None = None
     #: Where to go when the page that it was asked from is gone.
     then: str | None = None
-    #: Refuses what its statement would not.
+    #: A further check, before the statement runs.
     check: Callable[[Visit], Awaitable[None]] | None = None
 
 

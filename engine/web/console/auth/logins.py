@@ -25,11 +25,11 @@ _MOST_UNREAD = 1_000
 class Login(NamedTuple):
     user: Principal
     #: False once it has ended or run out, its user's password has changed, or its token has gone.
-    holds: Callable[[], bool]
+    is_valid: Callable[[], bool]
 
 
 class _Watch:
-    """Tells what still runs under a login that it has been ended."""
+    """A flag that tells the requests and sessions which use a login that it has been ended."""
 
     has_ended = False
 
@@ -41,7 +41,7 @@ async def login_link(env: Environment, user: Principal = ADMIN, token: str | Non
 
 
 def csrf_token(secret: str) -> str:
-    """Only a page that was served to the cookie's holder can know this."""
+    """It is derived from the cookie, so only a page served to the cookie's holder has it."""
     return digest(f"csrf {secret}")
 
 
@@ -55,10 +55,10 @@ class Logins:
         self.throttle = Throttle()
         self.authenticator = Authenticator(env, admin_token)
         self._env = env
-        self._admin_digest = digest(admin_token)
+
         self._unread: dict[str, Sequence[str]] = {}
         self._sessions = sessions
-        #: By digest, for as long as a request or a session keeps the login's `holds`.
+        #: By digest, for as long as a request or a session keeps the login's `is_valid`.
         self._watches: WeakValueDictionary[str, _Watch] = WeakValueDictionary()
         env.node.follow("logins", self._ended)
 
@@ -69,19 +69,21 @@ class Logins:
     async def redeem(self, link: str) -> str | None:
         """Trade a link's secret for a cookie's. Of two browsers that race, one gets it."""
         row = await find_login(self._env.store, "link", digest(link))
-        if row is None or not await self.end(link) or not self._holds(row):
+        if row is None or not await self.end(link) or not self._is_valid(row):
             return None
         return await self.start(Principal(row["user_name"]), row["token_digest"])
 
     async def find(self, secret: str) -> Login | None:
         """Return the login that a cookie stands for."""
-        # The watch comes first, so that it hears of an end that overtakes the read.
+        # The watch is made before the read, so that a logout during the read is not missed.
         watch = self._watches.setdefault(digest(secret), _Watch())
         row = await find_login(self._env.store, "cookie", digest(secret))
         if row is None:
             return None
-        login = Login(Principal(row["user_name"]), lambda: not watch.has_ended and self._holds(row))
-        return login if login.holds() else None
+        login = Login(
+            Principal(row["user_name"]), lambda: not watch.has_ended and self._is_valid(row)
+        )
+        return login if login.is_valid() else None
 
     async def end(self, secret: str) -> bool:
         try:
@@ -91,7 +93,7 @@ class Logins:
         await self._ended({digest(secret)})
         return True
 
-    def tell(self, csrf: str, messages: Sequence[str]) -> None:
+    def flash(self, csrf: str, messages: Sequence[str]) -> None:
         """Keep messages for the next page that a login opens."""
         if csrf and messages:
             self._unread[csrf] = messages
@@ -102,23 +104,23 @@ class Logins:
         return self._unread.pop(csrf, ())
 
     async def _ended(self, digests: set[str] | None) -> None:
-        """None says that another node may have ended any."""
+        """Mark these logins as ended. With None, ask the state which ones are gone."""
         if digests is None:
             watched = set(self._watches)
             digests = watched and watched - await login_digests(self._env.store)
         for watch in filter(None, map(self._watches.get, digests)):
             watch.has_ended = True
-            self._sessions.look_again()
+            self._sessions.wake()
 
-    def _holds(self, row: Row) -> bool:
+    def _is_valid(self, row: Row) -> bool:
         return bool(
             row["expires_at"] > self._env.clock.now()
             and row["stamp"] == password_stamp(Principal(row["user_name"]), self._env)
-            and self._still_vouches(row["token_digest"])
+            and self._token_is_valid(row["token_digest"])
         )
 
-    def _still_vouches(self, token_digest: str | None) -> bool:
-        if token_digest in (None, self._admin_digest):
+    def _token_is_valid(self, token_digest: str | None) -> bool:
+        if token_digest in (None, self.authenticator.admin_digest):
             return True
         tokens = (entry.definition for entry in self._env.catalog.of(TOKEN).values())
         now = self._env.clock.now()

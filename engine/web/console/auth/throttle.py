@@ -1,4 +1,4 @@
-"""Limit how fast passwords can be guessed."""
+"""The rate limit on password guesses."""
 
 from engine.model.time import MINUTE
 
@@ -11,6 +11,8 @@ _Key = tuple[str | None, str | None]
 
 
 class Throttle:
+    """Counts password attempts in fixed windows, by user name and by client address."""
+
     def __init__(self) -> None:
         #: When each window began and the tries in it, oldest first.
         self._windows: dict[_Key, tuple[int, int]] = {}
@@ -30,7 +32,7 @@ class Throttle:
         return 0
 
     def forgive(self, name: str, address: str) -> None:
-        """The password was right."""
+        """Take back the try, since the password was right."""
         own, *wide = _limits(name, address)
         self._windows.pop(own, None)
         for key in self._windows.keys() & wide:

@@ -16,7 +16,7 @@ from engine.web.console.visit import Visit, route
 
 
 class Editor(ABC):
-    """One is made for each request, and refuses a user who may not make the change."""
+    """A form for one request. A subclass's constructor refuses a user who lacks the grant."""
 
     template: ClassVar[str]
     #: Fields of which several values are ticked, each of which is a change of its own.
@@ -48,7 +48,7 @@ class Editor(ABC):
         """Return where to go afterwards, and what to say there."""
 
     async def check(self, form: Form) -> None:  # noqa: B027 (few forms have such a check)
-        """Refuse what no statement would."""
+        """Make any check that the statements themselves do not."""
 
     def form(self) -> Form:
         """Return the object as it is now, with what the user has changed since opening it."""

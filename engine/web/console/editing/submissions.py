@@ -75,6 +75,6 @@ async def _claim(visit: Visit, key: str) -> Response | None:
 
 
 def _release(visit: Visit, key: str, error: HeadraceError) -> None:
-    """A commit during which the state went away may have been made, so its claim stays."""
+    """Let the form be sent again, unless the state went down: its commit may have been made."""
     if not isinstance(error.__cause__ or error, StateUnavailable):
         visit.env.store.submit([release_submission(key)], retry_until_stored=True)

@@ -18,12 +18,13 @@ async def _list(visit: Visit) -> Response:
 
 
 async def _log(visit: Visit) -> Response:
-    live, pager, chosen = await visit.live(), Pager(visit), visit.query.raw("event")
+    live, chosen = await visit.live(), visit.query.raw("event")
     names = [visit.find(EVENT, chosen).name] if chosen else []
-    statement = f"SHOW EVENT HISTORY {'FOR EVENT {}' if chosen else ''} LIMIT {{}} OFFSET {{}}"
-    rows = await visit.rows(statement, *names, pager.limit, pager.offset)
+    paged = await Pager(visit).read(
+        f"SHOW EVENT HISTORY {'FOR EVENT {}' if chosen else ''}", *names
+    )
     events = [str(entry.name) for entry in visit.session.visible(EVENT)]
-    return await visit.page("event_log.html", live=live, paged=pager.of(rows), events=events)
+    return await visit.page("event_log.html", live=live, paged=paged, events=events)
 
 
 ROUTES = [route("/events", _list), route("/events/log", _log)]

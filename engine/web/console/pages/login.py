@@ -13,6 +13,7 @@ from starlette.routing import Route
 from engine.model.errors import Forbidden
 from engine.model.time import SECOND
 from engine.model.users import digest
+from engine.web.auth import bearer_token
 from engine.web.console.assets import static_files
 from engine.web.console.auth import passwords
 from engine.web.console.auth.logins import LOGIN_LIFETIME, login_link
@@ -89,10 +90,8 @@ def _with_cookie(
 async def _make_link(request: Request) -> Response:
     if request.scope.get("csrf"):  # or a login could prolong itself for ever
         raise Forbidden("a login link is made with a token, in the header Authorization.")
-    token = request.headers["authorization"].partition(" ")[2].strip()
-    return json_response(
-        {"url": await login_link(request.app.state.sessions.env, request.user, token)}
-    )
+    link = await login_link(request.app.state.sessions.env, request.user, bearer_token(request))
+    return json_response({"url": link})
 
 
 async def _static(request: Request) -> Response:

@@ -67,7 +67,7 @@ async def _overview(visit: Visit) -> Response:
 
 
 async def _failing(visit: Visit, busy: set[str]) -> list[dict[str, Any]]:
-    """Flows with a failure that nothing has made good. A cancelled run mends nothing."""
+    """Flows with a failure that no later success has cleared. A cancelled run clears none."""
     found = []
     for row in await failures.by_flow(visit.env.store):
         root = visit.catalog.of(TASK).get(key := row["flow_key"])

@@ -6,10 +6,10 @@ from engine.commands.runs.history import schedule_runs
 from engine.model.schedules import Schedule
 from engine.model.tasks import TASK
 from engine.store.queries.run_history import recent_of_schedules
-from engine.web.console.meaning import starts
 from engine.web.console.paging import Pager
 from engine.web.console.runs.flows import entry_of
-from engine.web.console.runs.waiting import why_deaf
+from engine.web.console.runs.waiting import event_troubles
+from engine.web.console.schedule_text import starts
 from engine.web.console.visit import Visit, route
 
 
@@ -26,7 +26,7 @@ async def _list(visit: Visit) -> Response:
     clock = visit.session.parts.clock
     shown = [schedule_runs(schedule, visit.session) for schedule in paged.rows]
     recent = await recent_of_schedules(visit.env.store, shown)
-    deaf = await why_deaf(visit, paged.rows)
+    troubles = await event_troubles(visit, paged.rows)
     rows = [
         {
             "schedule": schedule,
@@ -34,7 +34,7 @@ async def _list(visit: Visit) -> Response:
             "starts": starts(schedule),
             "next_run": clock.next_tick(schedule),
             "recent": results,
-            "deaf": deaf.get(schedule.key),
+            "event_trouble": troubles.get(schedule.key),
         }
         for schedule, results in zip(paged.rows, recent, strict=True)
         if schedule.key in visit.catalog.schedules  # it may have been dropped meanwhile

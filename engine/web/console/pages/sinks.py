@@ -14,13 +14,11 @@ _REFRESH_SECONDS = 2
 
 
 async def _sinks(visit: Visit) -> Response:
-    live, pager, query = await visit.live(), Pager(visit), visit.query
+    live, query = await visit.live(), visit.query
     status = query.choice("status", list(Delivery)) if query["status"] else ""
     chosen = [Name(query["sink"])] if query["sink"] else []
-    statement = (
-        f"SHOW {status} NOTIFICATIONS {'FOR SINK {}' if chosen else ''} LIMIT {{}} OFFSET {{}}"
-    )
-    deliveries = await visit.rows(statement, *chosen, pager.limit, pager.offset)
+    statement = f"SHOW {status} NOTIFICATIONS {'FOR SINK {}' if chosen else ''}"
+    deliveries = await Pager(visit).read(statement, *chosen)
     rows = await visit.rows("SHOW SINKS")
     senders = visit.session.parts.notifier.senders
     failed = await sinks_with_failed_alerts(visit.env.store, monitored_flows(visit.session))
@@ -35,7 +33,7 @@ async def _sinks(visit: Visit) -> Response:
         refresh=_REFRESH_SECONDS if any(row["pending"] for row in rows) else 0,
         rows=rows,
         usable={row["name"] for row in rows},
-        paged=pager.of(deliveries),
+        paged=deliveries,
     )
 
 

@@ -9,10 +9,10 @@ from engine.model.objects import Entry
 from engine.model.tasks import TASK, TaskDef
 from engine.store.queries import run_history
 from engine.web.console.formats import label, task_url, url
-from engine.web.console.meaning import starts
 from engine.web.console.paging import Pager
 from engine.web.console.runs.flows import Graph, Node, entry_of, graph_of, task_type
-from engine.web.console.runs.waiting import why_deaf, why_queued
+from engine.web.console.runs.waiting import event_troubles, why_queued
+from engine.web.console.schedule_text import starts
 from engine.web.console.visit import Visit, route
 
 _HISTORY_PAGE = 30
@@ -35,9 +35,9 @@ async def _list(visit: Visit) -> Response:
     is_root = {entry.name.key: entry.definition.is_root for entry in paged.rows}
     recent = await run_history.recent_of_tasks(visit.env.store, is_root)
     rows = [row | {"recent": results} for row, results in zip(rows, recent, strict=True)]
-    deaf = await why_deaf(visit, (each for row in rows for each, *_ in row["schedules"]))
+    troubles = await event_troubles(visit, (each for row in rows for each, *_ in row["schedules"]))
     return await visit.page(
-        "tasks.html", live=live, paged=paged, rows=rows, deaf=deaf, any=bool(visible)
+        "tasks.html", live=live, paged=paged, rows=rows, event_troubles=troubles, any=bool(visible)
     )
 
 
@@ -87,7 +87,7 @@ async def _task(visit: Visit) -> Response:
         history=pager.of(history),
         queued=why_queued(visit, [first_queued, *(row["run_id"] for row in history)]),
         first_queued=first_queued,
-        deaf=await why_deaf(visit, visit.catalog.schedules_of(key)),
+        event_troubles=await event_troubles(visit, visit.catalog.schedules_of(key)),
         parents=[
             visit.catalog.of(TASK).get(up.key) for up in task.links if visit.may("MONITOR", up.key)
         ],

@@ -23,8 +23,8 @@ from engine.web.console.editing.editor import Editor, routes
 from engine.web.console.editing.timing import FIELDS, PERIODS, fields_of, schedule_of
 from engine.web.console.forms import Conflict, Form, Mistake
 from engine.web.console.language import _
-from engine.web.console.meaning import MONTHS, WEEKDAYS, describe
 from engine.web.console.runs.flows import entry_of
+from engine.web.console.schedule_text import MONTHS, WEEKDAYS, describe
 from engine.web.console.statements import Draft, alterations, script, switch
 from engine.web.console.visit import Visit, route
 from sinks.message import Person

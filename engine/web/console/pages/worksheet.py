@@ -8,18 +8,18 @@ from starlette.responses import Response
 
 from engine.web.console.visit import Visit, refusal_status, route
 from engine.web.console.worksheet.run import SOURCE, ScriptRun
-from engine.web.console.worksheet.sessions import Shown, Worksheet, Worksheets
+from engine.web.console.worksheet.sessions import PageState, Worksheet, Worksheets
 
 #: The page sends the request again, which a load balancer may hand to the right node.
 _WRONG_NODE = {"X-Wrong-Node": "1"}
 
 
 class _Request:
-    """One from an open page, which says what it shows."""
+    """A request from an open worksheet, with the state that its page shows."""
 
     def __init__(self, visit: Visit) -> None:
         self.visit = visit
-        self.page = Shown.read(visit.form)
+        self.page = PageState.read(visit.form)
         self.worksheets: Worksheets = visit.request.app.state.worksheets
         self.worksheet = self.worksheets.find(self.page.session, visit.session.user)
         node = visit.env.node

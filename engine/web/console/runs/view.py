@@ -20,6 +20,8 @@ _DONE = ("SUCCEEDED", "FORCED", "SKIPPED")
 
 @dataclass(slots=True)
 class TaskState:
+    """One task of a run, as the run's page shows it."""
+
     key: str
     name: str
     #: A run's statuses, with WAITING, NOT_RUN, RETRYING and FORCED.
@@ -57,7 +59,7 @@ class RunView:
     run: Run
     flow: Flow | None
     tasks: dict[str, TaskState]
-    #: Its line of repairs, by id, less the runs that have been pruned.
+    #: It and the runs in its chain of repairs, by id, less the runs that have been pruned.
     line: dict[str, Row]
     #: Who has cancelled it, while it is still stopping.
     cancelling: str | None
@@ -103,7 +105,7 @@ async def read_run(visit: Visit, run_id: str) -> RunView:
     driver = visit.session.runner.drivers.get(run.id)
     live = {work.attempt.id: work.attempt for work in driver.work.values()} if driver else {}
     for stored in attempts:
-        # The state hears of a start a moment later.
+        # A running attempt's start may not be stored yet.
         attempt = stored if stored.status.is_final else live.get(stored.id, stored)
         task = tasks.setdefault(attempt.task_key, TaskState(attempt.task_key, attempt.task, absent))
         task.attempts.append(attempt)
@@ -124,12 +126,14 @@ async def read_run(visit: Visit, run_id: str) -> RunView:
     may_repair = may_operate and run.status.is_final and is_last and current is not None
     for task in tasks.values():
         task.may_continue = may_operate and task.status == "PAUSED"
-        _offer(visit, task, tasks, current if may_repair else None)
+        _set_actions(visit, task, tasks, current if may_repair else None)
     cancelling = driver.cancelled_by if driver and not run.status.is_final else None
     return RunView(run, flow, tasks, line, cancelling, may_operate, may_repair, warnings)
 
 
-def _offer(visit: Visit, task: TaskState, tasks: dict[str, TaskState], flow: Flow | None) -> None:
+def _set_actions(
+    visit: Visit, task: TaskState, tasks: dict[str, TaskState], flow: Flow | None
+) -> None:
     """`flow` is the one that a repair would run, if the viewer may make one."""
     if (entry := visit.catalog.of(TASK).get(task.key)) and visit.may("MONITOR", task.key):
         task.exists, task.breakpoint = True, bool(entry.marks.get("breakpoint"))

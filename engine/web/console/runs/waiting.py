@@ -76,7 +76,7 @@ def _why_queued(visit: Visit, run_id: str) -> Reason | None:
     return Reason(_("It waits for node “{name}”, which is away.", name=node)) if node else None
 
 
-async def why_deaf(visit: Visit, schedules: Iterable[Schedule]) -> dict[str, Reason]:
+async def event_troubles(visit: Visit, schedules: Iterable[Schedule]) -> dict[str, Reason]:
     """Return a reason, by the schedule's key, for each whose event cannot start it now."""
     bound = {schedule.key: schedule.event for schedule in schedules if schedule.event}
     listeners, reasons = visit.session.parts.events.listeners, {}

@@ -56,6 +56,8 @@ class Finished:
 
 
 class ScriptRun:
+    """Runs a worksheet's text, can be stopped, and keeps what the page then shows."""
+
     def __init__(self, session: Session, text: str) -> None:
         self.text_hash = hash(text)
         self.finished: deque[Finished] = deque(maxlen=RESULTS_SHOWN)
@@ -124,7 +126,7 @@ class ScriptRun:
                     had_nothing_to_end=session.verb in COMMITS | ROLLS_BACK and not before,
                 )
                 self.finished.append(finished)
-                # Whatever follows a COMMIT counts on it.
+                # The statements after a COMMIT assume that it succeeded.
                 if self._stop.is_set() or finished.failed_to_commit:
                     return
 

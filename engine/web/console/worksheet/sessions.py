@@ -23,7 +23,7 @@ _MOST_ENDED = 1_000
 
 
 @dataclass(frozen=True, slots=True)
-class Shown:
+class PageState:
     """What a page knows of its session. Each is a hidden field of its form."""
 
     session: str = ""
@@ -32,7 +32,7 @@ class Shown:
     turn: str = ""
     warehouse: str = ""
     role: str = ""
-    #: The id of the open one.
+    #: The id of the open transaction.
     transaction: str = ""
     #: Not empty if the session has settings or the like, which a new one would lack.
     has_state: str = ""
@@ -45,11 +45,13 @@ class Shown:
     def place(self) -> tuple[str, str]:
         return self.warehouse, self.role
 
-    def moved_to(self, other: "Shown") -> Self:
+    def moved_to(self, other: "PageState") -> Self:
         return replace(self, warehouse=other.warehouse, role=other.role)
 
 
 class Worksheet:
+    """One open worksheet's session, and its last run."""
+
     def __init__(self, sessions: OpenSessions, user: Principal) -> None:
         self.key = sessions.open(user)
         self.session = sessions[self.key]
@@ -61,9 +63,9 @@ class Worksheet:
         self._sessions = sessions
 
     @property
-    def shown(self) -> Shown:
+    def shown(self) -> PageState:
         session, transaction = self.session, self.session.open_transaction
-        return Shown(
+        return PageState(
             self.key,
             session.env.node.id,
             str(self.turn),
@@ -73,20 +75,20 @@ class Worksheet:
             "yes" if session.has_state else "",
         )
 
-    def transaction_of(self, page: Shown) -> Transaction | None:
-        """Return the one that a page shows as open, or that a run unknown to it has opened."""
+    def transaction_of(self, page: PageState) -> Transaction | None:
+        """Return the transaction that a page shows, or one opened by a run it has not seen."""
         last = self.session.transaction
         return (
             last if last and (last.id == page.transaction or page.turn != str(self.turn)) else None
         )
 
-    def unanswered(self, page: Shown) -> ScriptRun | None:
+    def unanswered(self, page: PageState) -> ScriptRun | None:
         """Return the run that a page has asked for, if it does not have the results yet."""
         if page.turn == str(self.turn):
             self.last = None
         return self.last if page.turn == str(self.turn - 1) else None
 
-    def has_ended(self, page: Shown) -> bool:
+    def has_ended(self, page: PageState) -> bool:
         """A session whose transaction went while it was idle has lost its connection."""
         if self.session.transaction and not self.session.lock.locked():
             self.session.transaction.note_lost_connection()
@@ -94,7 +96,7 @@ class Worksheet:
         is_lost = is_current and page.transaction and not self.session.open_transaction
         return bool(is_lost) or not self._sessions.is_open(self.key)
 
-    def is_as_shown(self, page: Shown) -> bool:
+    def is_as_shown(self, page: PageState) -> bool:
         now = self.shown
         return now == replace(page, has_state=now.has_state) and not self.session.lock.locked()
 
@@ -117,7 +119,7 @@ class Worksheet:
                 return
 
     def start(self, text: str) -> ScriptRun:
-        """Take the turn. There must be no wait between this, the page's check and `execute`."""
+        """Begin the next run. Nothing may be awaited between `is_as_shown`, this and `execute`."""
         self.last = ScriptRun(self.session, text)
         if self._stopped_turn == str(self.turn):
             self.last.stop()
@@ -133,7 +135,7 @@ class Worksheet:
         finally:
             run.over.set()
 
-    def stop(self, page: Shown) -> None:
+    def stop(self, page: PageState) -> None:
         """The request to stop may overtake the request to run."""
         self._stopped_turn = page.turn
         if run := self.unanswered(page):
@@ -148,6 +150,8 @@ class Worksheet:
 
 
 class Worksheets:
+    """This node's worksheets, by their sessions' keys."""
+
     def __init__(self, sessions: OpenSessions) -> None:
         self._sessions = sessions
         self._by_key: dict[str, Worksheet] = {}
@@ -156,7 +160,9 @@ class Worksheets:
         found = self._by_key.get(key)
         return found if found and found.session.user == user else None
 
-    async def open(self, user: Principal, logged_in: Callable[[], bool], like: Shown) -> Worksheet:
+    async def open(
+        self, user: Principal, logged_in: Callable[[], bool], like: PageState
+    ) -> Worksheet:
         """Open one in the warehouse and with the role that a page shows."""
         worksheet = Worksheet(self._sessions, user)
         worksheet.session.logged_in = logged_in

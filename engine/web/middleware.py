@@ -1,4 +1,4 @@
-"""Let a request in by its bearer token or its login cookie, and refuse forged ones."""
+"""Authenticate a request by its bearer token or its login cookie, and check its CSRF token."""
 
 import hmac
 
@@ -9,6 +9,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from engine.language.syntax.splitter import MAX_SCRIPT_BYTES
 from engine.model.errors import HeadraceError
+from engine.web.auth import bearer_token
 from engine.web.console.auth.logins import Logins, csrf_token
 from engine.web.console.formats import url
 from engine.web.console.forms import Form
@@ -17,14 +18,14 @@ from engine.web.console.visit import Visit
 from engine.web.encoding import error_json, json_response, status_of
 
 MAX_FORM_BYTES = MAX_SCRIPT_BYTES
-#: Anyone may post the login form, so it gets little room.
+#: Anyone may post the login form, so its size limit is small.
 MAX_LOGIN_BYTES = 64 * 1024
 
 _FORGED = later("This request did not come from a current page. Reload the page, and try again.")
 
 
-class Gate:
-    """Leaves `user` and `logged_in` in the scope, and for the console `csrf` and `form` too."""
+class AuthMiddleware:
+    """Puts `user` and `logged_in` in the scope, and for the console `csrf` and `form` too."""
 
     def __init__(self, app: ASGIApp, logins: Logins) -> None:
         self._app = app
@@ -44,12 +45,12 @@ class Gate:
         scope, path = request.scope, request.scope["path"]
         if path == "/healthz" or path.startswith("/static/"):
             return self._app
-        scope["user"] = self._logins.authenticator.identify(request)
+        token, holder_of = bearer_token(request), self._logins.authenticator.holder_of
         secret = request.cookies.get(self._logins.cookie)
-        if scope["user"]:
-            scope["logged_in"] = self._logins.authenticator.watch(request)
+        if token is not None and (user := holder_of(token)):
+            scope.update(user=user, logged_in=lambda: holder_of(token) == user)
         elif secret and (login := await self._logins.find(secret)):
-            scope.update(user=login.user, logged_in=login.holds, csrf=csrf_token(secret))
+            scope.update(user=login.user, logged_in=login.is_valid, csrf=csrf_token(secret))
         elif path != "/login":
             return _ask_for_login(request)
         if request.method in ("GET", "HEAD"):
@@ -104,7 +105,7 @@ def _ask_for_login(request: Request) -> Response:
 
 def _reload(visit: Visit) -> Response:
     """Only our own pages can send htmx's header, so this one is from an earlier login."""
-    visit.logins.tell(visit.csrf, [_("The page was out of date, so nothing was done. Try again.")])
+    visit.logins.flash(visit.csrf, [_("The page was out of date, so nothing was done. Try again.")])
     return Response(status_code=403, headers={"HX-Refresh": "true"})
 
 
