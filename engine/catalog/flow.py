@@ -45,13 +45,8 @@ class Flow:
         self.root = members[0].definition
         tasks = {key: member.definition for key, member in self.members.items()}
         self.finalizer = next((key for key, task in tasks.items() if task.finalize), None)
-        self.graph = Graph.of(
-            {
-                key: [parent.key for parent in task.after]
-                for key, task in tasks.items()
-                if key != self.finalizer
-            }
-        )
+        parents = {key: [parent.key for parent in task.after] for key, task in tasks.items()}
+        self.graph = Graph.of({key: up for key, up in parents.items() if key != self.finalizer})
         self._bodies: dict[str, Body] = {}
 
     @classmethod

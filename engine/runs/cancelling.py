@@ -37,12 +37,10 @@ class Effect:
 
 def cancelled_with(runner: Runner, run: Run) -> list[RunDriver]:
     """Return the unfinished runs that a CANCEL of this one is for: itself, or its backfill."""
-    flow_queue = runner.flow_queue(run.flow_key)
-    return [
-        d
-        for d in flow_queue
-        if d.run.id == run.id or (run.backfill and d.run.backfill == run.backfill)
-    ]
+    drivers = runner.flow_queue(run.flow_key)
+    if run.backfill:
+        return [driver for driver in drivers if driver.run.backfill == run.backfill]
+    return [driver for driver in drivers if driver.run.id == run.id]
 
 
 async def foresee(runner: Runner, run: Run, *, keep_finalizer: bool) -> list[Effect]:

@@ -90,15 +90,13 @@ class RunDriver:
         run, recovered = self.run, self.run.version is not None
         self.work, self._status, self._last_result = {}, run.status, ()
         self._warnings = RunWarnings(run.id)
+        by = self._cancelled_by
         writes: list[Write] = []
         if recovered:
             await self._warnings.load(self._env.store)
             flow = await self._runner.versions.load(run.version or "")
-        elif refusal := lifecycle.refusal(self._env, replace(run, cancelled_by=self._cancelled_by)):
+        elif refusal := await lifecycle.refusal(self._runner, replace(run, cancelled_by=by)):
             await self.end(*refusal)
-            return
-        elif reason := await lifecycle.hook_refusal(self._runner, run):
-            await self.end(Status.FAILED, reason)
             return
         elif run.continues and (reason := await rules.obstacle(self._runner, run)):
             await self.end(Status.CANCELLED, reason)
@@ -113,9 +111,7 @@ class RunDriver:
             run, flow, known, pauses, keys_for(run, flow, self._env.config)
         )
         progress.cancelled_by, progress.hidden = self._cancelled_by, self.hidden_writes
-        unfinished = [
-            attempt for attempt in progress.latest.values() if not attempt.status.is_final
-        ]
+        unfinished = [each for each in progress.latest.values() if not each.status.is_final]
         works = [self._open(run, flow, progress, attempt, recovered=True) for attempt in unfinished]
         new = progress.begin(self._env.clock.now())
         works += [self._open(run, flow, progress, a) for a in new if not a.status.is_final]
@@ -124,10 +120,9 @@ class RunDriver:
             for work in works:
                 group.create_task(self._follow(group, flow, progress, work))
         status, message = progress.result()
-        if status is Status.SUCCEEDED and (
-            deprived := repetition.missed_rows_warning(run, progress)
-        ):
-            await self._commit(self._warnings.add(*deprived), self.run)
+        missed = status is Status.SUCCEEDED and repetition.missed_rows_warning(run, progress)
+        if missed:
+            await self._commit(self._warnings.add(*missed), self.run)
         if status.is_failure:
             await repetition.ask_warehouses(self._env, run, progress)
             if message and (reason := repetition.unsettled(run, progress)):

@@ -28,8 +28,9 @@ _STARTED = ("version", "start_time", "config", "event", "previous_id", "previous
 log = structlog.get_logger()
 
 
-def refusal(env: Environment, run: Run) -> tuple[Status, str] | None:
+async def refusal(runner: RunHost, run: Run) -> tuple[Status, str] | None:
     """Say why a run whose turn has come will not start after all."""
+    env = runner.env
     if run.cancelled_by:
         return Status.CANCELLED, f"cancelled by {run.cancelled_by}"
     if not env.catalog.schedules_of(run.flow_key):
@@ -37,13 +38,9 @@ def refusal(env: Environment, run: Run) -> tuple[Status, str] | None:
     schedule = env.catalog.schedules.get(run.schedule)
     if run.trigger in _AUTOMATIC and not (schedule and schedule.active):
         return Status.SKIPPED, "its schedule was suspended or dropped while it waited"
-    return None
-
-
-async def hook_refusal(runner: RunHost, run: Run) -> str | None:
     for hook in runner.hooks:
         if reason := await hook.refusal(run):
-            return reason
+            return Status.FAILED, reason
     return None
 
 

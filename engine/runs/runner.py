@@ -247,11 +247,8 @@ class Runner:
         return RunDriver(self, run)
 
     def _is_busy(self) -> bool:
-        return not all(
-            d.is_idle
-            for flow_queue in self._flow_queues.values()
-            for d in flow_queue.started.values()
-        )
+        started = (d for each in self._flow_queues.values() for d in each.started.values())
+        return not all(driver.is_idle for driver in started)
 
     def _admit(self, run: Run) -> None:
         self.drivers[run.id] = driver = self._new_driver(run)
@@ -276,9 +273,8 @@ class Runner:
             try:
                 await (self._abandon(driver, fault) if fault else driver.drive())
             except* (StateConflict, StateUnavailable) as errors:
-                log.warning(
-                    "run interrupted", run_id=driver.run.id, error=str(errors.exceptions[0])
-                )
+                error = str(errors.exceptions[0])
+                log.warning("run interrupted", run_id=driver.run.id, error=error)
                 await self._reread(driver)
             except* Exception as errors:
                 log.exception("internal error", run_id=driver.run.id)

@@ -6,14 +6,6 @@ from engine.model.runs import Run
 from engine.model.schedules import SCHEDULE, Schedule
 
 
-def runs_of(catalog: Catalog, schedule: Schedule) -> tuple[str, list[str]]:
-    """Return a condition on the table of runs, and its values."""
-    first = first_id(catalog, schedule)
-    # The id bounds the search in the index. The group leaves out later repairs of earlier runs.
-    sql = "flow_key = ? AND schedule = ? AND id >= ? AND group_id >= ?"
-    return sql, [schedule.flow.key, schedule.key, first, first]
-
-
 def schedule_of(catalog: Catalog, run: Run) -> Schedule | None:
     schedule = catalog.schedules.get(run.schedule)
     if schedule is None or schedule.flow.key != run.flow_key:

@@ -23,9 +23,8 @@ async def with_own_windows(store: Store, run: Run, flow: Flow, caller: Run | Non
     starts = await task_windows.read(store, readers.scopes(run.window_scope))
     if caller and run.previous_time == run.scheduled_time:
         # The caller has just run this flow with another CONFIG. That is no start for this one.
-        starts = (
-            dict.fromkeys(readers.by_config, (caller.previous_id, caller.previous_time)) | starts
-        )
+        of_caller = (caller.previous_id, caller.previous_time)
+        starts = dict.fromkeys(readers.by_config, of_caller) | starts
     owed = {
         task: {**run.owed.get(task, {}), "previous_id": group, "previous_time": time}
         for task, (group, time) in starts.items()

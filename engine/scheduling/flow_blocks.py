@@ -10,7 +10,7 @@ from engine.runs.progress import RunProgress
 from engine.runs.repair import repetition
 from engine.runs.windows import next_starts
 from engine.scheduling import forgotten_runs
-from engine.scheduling.events import gaps
+from engine.scheduling.events.backlog import withhold
 from engine.store.base import Write
 from engine.store.queries import events, flow_blocks, repairs
 from engine.store.queries.runs import attempts_of
@@ -61,7 +61,7 @@ class FlowBlocks(RunnerPart):
             progress = RunProgress(run, flow, attempts, pauses=lambda task: False)
             await repetition.ask_warehouses(self.env, run, progress)
             if not (reason := repetition.unsettled(run, progress)):
-                settled = [*next_starts(run, progress), *gaps.withhold(run, progress)]
+                settled = [*next_starts(run, progress), *withhold(run, progress)]
                 await store.write(*settled, flow_blocks.lift(run), events.release_refused(run))
             elif progress.was_answered is not False:
                 await store.write(flow_blocks.block(run, reason))

@@ -16,10 +16,9 @@ from engine.model.time import SECOND
 from engine.runs.attempts.body_run import BodyRun, unanswered, unknown
 from engine.runs.attempts.runner import MAX_MESSAGE_CHARACTERS, timed_out
 from engine.runs.attempts.sql import SETTLE_SECONDS
-from engine.temporal.activities import heartbeating
+from engine.temporal.activities import Served, heartbeating
 from engine.temporal.jobs import bind
 from engine.temporal.messages import ATTEMPT, SETTLE, Answer, Job
-from engine.temporal.served import Served
 from engine.temporal.wire import Problem, TooLarge, pack, unpack
 from engine.warehouse.pool import Warehouse
 

@@ -10,10 +10,9 @@ from temporalio import activity
 from temporalio.common import RawValue
 
 from engine.model.errors import ConnectionLost, HeadraceError
-from engine.temporal.activities import heartbeating
+from engine.temporal.activities import Served, heartbeating
 from engine.temporal.jobs import is_allowed
 from engine.temporal.messages import CALL, HELLO, INTERRUPT, PING, RELEASE, Call, Reply
-from engine.temporal.served import Served
 from engine.temporal.wire import Problem, TooLarge, pack, tagged, unpack, untagged
 from engine.warehouse.connection import CLEANUP_SECONDS, Connection
 from engine.warehouse.pool import Warehouse

@@ -18,7 +18,6 @@ from engine.model.results import BodyResult
 from engine.model.runs import Status
 from engine.model.tasks import LONGEST_TIMEOUT
 from engine.runs.attempts.body_run import BoundTask, is_guarded, unanswered, unknown
-from engine.runs.attempts.receipt_keys import may_be_used
 from engine.runs.attempts.runner import Outcome
 from engine.runs.attempts.sql import SETTLE_SECONDS, STARTED, SqlAttemptRunner
 from engine.store.queries.runs import update
@@ -106,7 +105,7 @@ class RoutedAttemptRunner(SqlAttemptRunner):
             receipt=self._key,
             receipts=warehouse.definition.receipts,
             size=attempt.size or self._sizes.of(self._task),
-            tried=self._recovered or may_be_used(self._values.run, attempt, self._env.began),
+            tried=self._is_receipt_used(),
             again=attempt.unguarded or attempt.status is Status.EXECUTING,
             project=service.project,
             zone=service.timezone.key,

@@ -14,12 +14,11 @@ from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 
 from engine.config.config import Config
 from engine.model.errors import HeadraceError
-from engine.temporal.activities import FIRST_BEAT_SECONDS
+from engine.temporal.activities import FIRST_BEAT_SECONDS, Served
 from engine.temporal.attempts import Attempts
 from engine.temporal.connection_host import ConnectionHost
 from engine.temporal.link import Link, verify
 from engine.temporal.messages import side_queue
-from engine.temporal.served import Served
 from engine.warehouse.connection import CLEANUP_SECONDS
 
 #: Sessions, watchers and upkeep may have this many statements under way on each side queue.

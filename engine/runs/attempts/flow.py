@@ -83,10 +83,8 @@ class FlowAttemptRunner(AttemptRunner):
         if task.condition and last is None:
             warehouse = env.warehouse(task.warehouse)
             async with warehouse.connect() as connection:
-                warehouse_session = WarehouseSession(
-                    env, warehouse.name, connection, self._values, task
-                )
-                await warehouse_session.pass_gate(task.condition, access)
+                session = WarehouseSession(env, warehouse.name, connection, self._values, task)
+                await session.pass_gate(task.condition, access)
         self.attempt = self.attempt._replace(status=Status.EXECUTING, start_time=env.clock.now())
         started = [update(self.attempt, *STARTED)]
         if last and last.flow_key != root.name.key:  # the task was mended to call another flow
@@ -134,10 +132,8 @@ class FlowAttemptRunner(AttemptRunner):
         }
         message = f'flow "{child.flow}", run {child.id}: {child.status}'
         inner = await warnings_of(self._env.store, child.id) if child.warnings else []
-        warnings = bounded(each.with_task() for each in inner)
-        return Outcome(
-            self._ended(failure, log=[entry], message=message), BodyResult(warnings=warnings)
-        )
+        result = BodyResult(warnings=bounded(each.with_task() for each in inner))
+        return Outcome(self._ended(failure, log=[entry], message=message), result)
 
     def _refuse_cycle(self, flow: str) -> None:
         """The catalog refuses cycles, but runs that pinned older versions could still make one."""

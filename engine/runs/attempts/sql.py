@@ -3,11 +3,9 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
-from functools import partial
 from typing import Any
 
 from engine.catalog.access import Access, on_task, usage
-from engine.catalog.catalog import Catalog
 from engine.model.errors import HeadraceError, Skipped, interrupted
 from engine.model.names import Name
 from engine.model.results import BodyResult
@@ -85,10 +83,7 @@ class SqlAttemptRunner(AttemptRunner):
         bound = self._bound()
         self._body_run = BodyRun(bound, warehouse, self._key, SETTLE_SECONDS)
         bound.access.require(usage("warehouse", warehouse.name))
-        receipt_used_before = self._recovered or may_be_used(
-            self._values.run, self.attempt, env.began
-        )
-        await self._body_run.run(self.attempt.size, receipt_used_before, self._mark_unguarded)
+        await self._body_run.run(self.attempt.size, self._is_receipt_used(), self._mark_unguarded)
 
     async def _conclude(self, failure: HeadraceError | None) -> Outcome:
         self._drop_mark()
@@ -100,16 +95,16 @@ class SqlAttemptRunner(AttemptRunner):
         env, key, flow = self._env, self.attempt.task_key, self._values.flow
         began = self._values.run.start_time
         access = Access.of_task(env.catalog, flow.members[key], began)
-        may_start = partial(_may_start, env.catalog, access)
-        return BoundTask(
-            env,
-            self._task,
-            flow.body(key),
-            access,
-            self._values,
-            self._admits or (lambda _: True),
-            may_start,
-        )
+
+        def may_start(other: Name) -> None:
+            access.require(on_task(Privilege.OPERATE, other))
+            env.catalog.require_root(other, access.sees)
+
+        admits = self._admits or (lambda _: True)
+        return BoundTask(env, self._task, flow.body(key), access, self._values, admits, may_start)
+
+    def _is_receipt_used(self) -> bool:
+        return self._recovered or may_be_used(self._values.run, self.attempt, self._env.began)
 
     def _started(self, warehouse: Warehouse, instant: int) -> None:
         self.attempt = self.attempt._replace(
@@ -147,11 +142,6 @@ class SqlAttemptRunner(AttemptRunner):
     def _drop_mark(self) -> None:
         if self._mark:
             self._mark.cancel()
-
-
-def _may_start(catalog: Catalog, access: Access, flow: Name) -> None:
-    access.require(on_task(Privilege.OPERATE, flow))
-    catalog.require_root(flow, access.sees)
 
 
 @asynccontextmanager

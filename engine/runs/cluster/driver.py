@@ -12,11 +12,7 @@ from engine.runs.driver import RunDriver
 from engine.runs.runner import Runner
 from engine.store.base import Write
 from engine.store.queries import assignments
-from engine.store.queries.runs import (
-    attempts_of,
-    mark_cancelled,
-    unfinished_attempts,
-)
+from engine.store.queries.runs import attempts_of, mark_cancelled, unfinished_attempts
 
 #: An order's action is CANCEL, this, or CONTINUE followed by the ids of paused attempts.
 _CANCEL_KEEPING = "CANCEL KEEP FINALIZER"

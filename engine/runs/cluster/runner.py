@@ -138,10 +138,9 @@ class SharedRunner(Runner):
         run = driver.run
         if node is None or run.id in self._giving:
             return False
-        checks = in_turn and (run.overlap is not Overlap.ALL or run.backfill)
-        give = assignments.give(
-            run, node, self.flow_queue(run.flow_key).started if checks else None
-        )
+        is_exclusive = in_turn and (run.overlap is not Overlap.ALL or run.backfill)
+        beside = self.flow_queue(run.flow_key).started if is_exclusive else None
+        give = assignments.give(run, node, beside)
         self._giving.add(run.id)
         self._seat(driver, node)
 

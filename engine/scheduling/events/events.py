@@ -20,8 +20,7 @@ from engine.model.schedules import Schedule
 from engine.runs.environment import Environment
 from engine.runs.parts import RunnerPart
 from engine.runs.runner import Runner
-from engine.scheduling.events import gaps as event_gaps
-from engine.scheduling.events.backlog import Backlog, event_of
+from engine.scheduling.events.backlog import Backlog, event_of, give_gaps, settle_gaps, withhold
 from engine.scheduling.events.listener import Listener
 from engine.scheduling.events.watchers import selection_of
 from engine.store.base import Write
@@ -107,7 +106,7 @@ class Events(RunnerPart):
             return run, [events.release_backlog(run.schedule, run.id)] if is_holder else ()
         given, writes = await self._backlog.give(run, listener.source, listener.cursor)
         run = replace(run, event=event_of(whole)) if (whole := given.whole()) else run
-        run, more = await event_gaps.give(self.runner, run, listener.source, given)
+        run, more = await give_gaps(self.runner, run, listener.source, given)
         await self.preparing(run)  # its cursor must be no older than its files
         return run, [*writes, *more]
 
@@ -115,10 +114,10 @@ class Events(RunnerPart):
         """Unless it succeeded its changes stay, and the schedule's next run is given them."""
         listener = self._listener_for(run.schedule)
         if run.status is Status.SUCCEEDED and (run.event or run.owed):
-            gaps = event_gaps.settle(run, self.runner.drivers[run.id].progress)
+            gaps = settle_gaps(run, self.runner.drivers[run.id].progress)
             return [*gaps, events.settle_backlog(run.schedule, run.group_id)]
         if run.status.is_failure and attempts and (run.event or run.owed):
-            return event_gaps.withhold(run, self.runner.drivers[run.id].progress)
+            return withhold(run, self.runner.drivers[run.id].progress)
         if listener and run.status is Status.SKIPPED and run.start_time is None:
             return events.assign_backlog(run.schedule, listener.source, run.id, None)
         return ()
@@ -197,10 +196,9 @@ class Events(RunnerPart):
         """Say what waits for a schedule to bind an event."""
         store, bound = self.env.store, self._bound.get(listener.entry.name.key, set())
         said = []
-        for former in sorted((await event_handover.holders(store, listener.source)).keys() - bound):
-            if former != events.NOBODY and (
-                changes := await event_handover.waiting(store, listener.source, former)
-            ):
+        holders = await event_handover.holders(store, listener.source)
+        for former in sorted(holders.keys() - bound - {events.NOBODY}):
+            if changes := await event_handover.waiting(store, listener.source, former):
                 said.append(f"{summarize(changes)} that {label(former)} left")
         return f"{' and '.join(said)} wait for the next schedule to bind it." if said else None
 

@@ -263,14 +263,12 @@ class StreamTriggers(RunnerPart):
 
     def _report(self, watch: _Watch, error: Exception) -> None:
         flow = str(watch.schedule.flow)
+        problem = f"internal error: {error!r}. The service's log has more."
         if isinstance(error, HeadraceError):
-            problem = error.message
-            if watch.problem != problem:
+            if (problem := error.message) != watch.problem:
                 log.warning("streams cannot be watched", flow=flow, error=problem)
-        else:
-            problem = f"internal error: {error!r}. The service's log has more."
-            if watch.problem != problem:
-                log.error("internal error", flow=flow, exc_info=error)
+        elif problem != watch.problem:
+            log.error("internal error", flow=flow, exc_info=error)
         watch.problem = problem
 
 

@@ -13,6 +13,7 @@ from engine.model.schedules import Overlap
 from engine.store.base import Row, Write, marks
 from engine.store.store import Store
 
+_TABLES = {Run: "runs", Attempt: "attempts"}
 _JSON = frozenset({"config", "event", "carried", "owed", "log"})
 _READERS: Mapping[str, Callable[[Any], Any]] = {
     "status": Status,
@@ -26,7 +27,7 @@ _READERS: Mapping[str, Callable[[Any], Any]] = {
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
 #: An attempt's columns with an empty log, for reading many at once.
-WITHOUT_LOG = ", ".join("'[]' AS log" if name == "log" else name for name in Attempt._fields)
+_WITHOUT_LOG = ", ".join("'[]' AS log" if name == "log" else name for name in Attempt._fields)
 
 # It leaves out the runs of which `is_backfilling` is true.
 _LAST_RESULTS = """
@@ -41,13 +42,13 @@ _ADVANCE_TICK = """
 
 
 def insert(row: Run | Attempt) -> Write:
-    sql, values = _inserter(_table(row))
+    sql, values = _inserter(_TABLES[type(row)])
     return Write(sql, values(row))
 
 
 def update(row: Run | Attempt, *columns: str) -> Write:
     """Write these fields of a row. One that has ended is history, and is never rewritten."""
-    sql, values = _updater(_table(row), columns)
+    sql, values = _updater(_TABLES[type(row)], columns)
     return Write(sql, values(row), expect_row=True)
 
 
@@ -65,16 +66,8 @@ def forget_requests(actor: str) -> Write:
     return Write("DELETE FROM requests WHERE actor = ?", [actor])
 
 
-def to_run(row: Row) -> Run:
-    return Run(**_decoded(row))
-
-
-def to_attempt(row: Row) -> Attempt:
-    return Attempt(**_decoded(row))
-
-
 async def find_runs(store: Store, clause: str, *args: Any) -> list[Run]:
-    return [to_run(row) for row in await store.read(f"SELECT * FROM runs {clause}", *args)]
+    return [Run(**_decoded(row)) for row in await store.read(f"SELECT * FROM runs {clause}", *args)]
 
 
 async def first_run(store: Store, clause: str, *args: Any) -> Run | None:
@@ -100,8 +93,8 @@ async def last_results(store: Store, flow: str, since: int, limit: int) -> list[
 
 
 async def find_attempts(store: Store, clause: str, *args: Any, logs: bool = True) -> list[Attempt]:
-    sql = f"SELECT {'*' if logs else WITHOUT_LOG} FROM attempts {clause}"
-    return [to_attempt(row) for row in await store.read(sql, *args)]
+    sql = f"SELECT {'*' if logs else _WITHOUT_LOG} FROM attempts {clause}"
+    return [Attempt(**_decoded(row)) for row in await store.read(sql, *args)]
 
 
 async def attempts_of(store: Store, run_id: str, *, logs: bool = True) -> list[Attempt]:
@@ -158,10 +151,6 @@ async def prune_runs(store: Store, cutoff: int) -> None:
             Write(f"DELETE FROM requests WHERE {of_runs}", ids),
             Write(f"DELETE FROM runs WHERE id IN ({marks(ids)})", ids),
         )
-
-
-def _table(row: Run | Attempt) -> str:
-    return "runs" if isinstance(row, Run) else "attempts"
 
 
 def _decoded(row: Row) -> dict[str, Any]:
