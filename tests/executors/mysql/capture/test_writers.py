@@ -98,3 +98,15 @@ async def test_a_long_read_gives_way_to_the_applications_ddl(stocked):
         await db.write("ALTER TABLE t ADD w INTEGER")
     with pytest.raises(WarehouseError, match="another transaction"):
         await reading
+
+
+async def test_a_read_may_end_just_as_its_probe_connects(stocked, monkeypatch):
+    monkeypatch.setattr("engine.executors.mysql.capture.locks._PROBE_SECONDS", 0)
+    for turns in range(16):
+
+        async def read(turns=turns):
+            for _ in range(turns):
+                await asyncio.sleep(0)
+            return turns
+
+        assert await giving_way(stocked.ours, TableName("t"), read) == turns
