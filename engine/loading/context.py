@@ -14,6 +14,8 @@ from watchers.objects import Admits
 
 @dataclass(frozen=True, slots=True)
 class LoadContext:
+    """What a load needs from the service: definitions, the clock and callbacks."""
+
     stage: Callable[[Name], StageDef]
     file_format: Callable[[Name], FileFormatDef]
     #: The config's folder, at which a stage's relative path starts.

@@ -87,7 +87,7 @@ def _delete(storage: Storage, item: _Item) -> str | None:
         ):
             if isinstance(storage, Folder):
                 with storage.open(file) as stream:
-                    if has_writer(stream):  # who would go on writing to a file with no name
+                    if has_writer(stream):  # it would go on writing to the deleted file
                         raise Refused("a program has it open for writing.")
                 if not storage.is_unchanged(file):
                     return None

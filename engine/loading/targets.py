@@ -56,7 +56,7 @@ async def is_empty(connection: Connection, table: Table) -> bool:
 
 
 async def readable(connection: Connection, query: str) -> list[tuple[Any, ...]] | None:
-    """Give None if the login may not read the table, which a load does not need."""
+    """Run a query, or give None if the login may not read the table, which a load permits."""
     spoils_transaction = connection.executor.loader.errors_fail_transaction
     try:
         async with connection.transaction() if spoils_transaction else nullcontext():

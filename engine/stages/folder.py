@@ -42,15 +42,12 @@ class Folder:
         self, root: Path, base: Path, is_private: Callable[[Path], bool] = lambda _: False
     ) -> None:
         self.root = root.resolve()
+        self.origin = {"folder": str(self.root)}
         self._is_private = is_private
         self._base = base = base.resolve()
         self._known_as = (
             self.root.relative_to(base) if self.root.is_relative_to(base) else self.root
         )
-
-    @property
-    def origin(self) -> dict[str, str]:
-        return {"folder": str(self.root)}
 
     def identity(self, file: StagedFile) -> str:
         """It stays the same after the whole project has moved."""

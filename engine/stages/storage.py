@@ -48,12 +48,11 @@ class StagedFile:
 class Storage(Protocol):
     """A folder or a bucket's prefix. Any method that looks at a file blocks."""
 
-    @property
-    def origin(self) -> dict[str, str]:
-        """What `purge` needs to find the place again. It is stored, so it holds no secret."""
+    #: What `purge` needs to find the place again. It is stored, so it holds no secret.
+    origin: dict[str, str]
 
     def identity(self, file: StagedFile) -> str:
-        """Name a file alike through every stage."""
+        """Give a name for a file that is the same through every stage."""
 
     def folder_of(self, identity: str) -> "Storage | None":
         """Open the folder that a file so named was in, or give None if it cannot be reached."""

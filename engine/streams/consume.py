@@ -1,6 +1,7 @@
 """Take a stream's changes inside the transaction that uses them."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 import anyio
 
@@ -78,7 +79,7 @@ async def consume_streams(streams: Iterable[StreamDef], connection: Connection) 
 async def drain(stream: StreamDef, connection: Connection) -> None:
     """Consume changes that cancel out, for which no consumer would be woken."""
     # Whoever holds the stream for longer is about to consume them.
-    with anyio.move_on_after(None if connection.is_remote else _DRAIN_SECONDS):
+    with anyio.move_on_after(None if connection.is_remote else _DRAIN_SECONDS), suppress(_HasRows):
         try:
             async with connection.streams.own_transaction(snapshot=True):
                 await open_streams([stream], connection)
@@ -86,8 +87,7 @@ async def drain(stream: StreamDef, connection: Connection) -> None:
                 if await connection.fetch(f"SELECT 1 FROM {entry.layout.view.sql} LIMIT 1"):
                     raise _HasRows
                 await consume_streams([stream], connection)
-        except _HasRows:
-            pass
+
         except WarehouseError as error:
             if error.code not in CONFLICTS:
                 raise

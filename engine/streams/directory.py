@@ -9,13 +9,15 @@ FILES = "files"
 
 
 class ListedFile(NamedTuple):
+    """A row of the table that lists a stage's files."""
+
     relative_path: str
     size: int
     modified: int
     url: str
     #: False while it may still be being written. The table then keeps what it knew of the file.
     settled: bool = True
-    #: An object store's own, whose times are only to the second.
+    #: An object store's own ETag, needed because its times are only to the second.
     tag: str = ""
 
     @property

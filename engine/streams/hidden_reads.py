@@ -22,7 +22,7 @@ from engine.warehouse.connection import Connection
 
 #: Wraps the sending of a statement. It takes the statement's text, and yields the text to send.
 Guard = Callable[[str], AbstractAsyncContextManager[str]]
-#: These stand before a bracket without being a routine. Leaving them out spares most look-ups.
+#: These precede a bracket and are not routines. Leaving them out avoids most look-ups.
 #: A look-up may also change what FOUND_ROWS() gives.
 _NO_ROUTINES = frozenset(
     """AND AS CAST COALESCE COUNT EXISTS FOUND_ROWS FROM IN MAX MIN NOT ON OR OVER SUM USING
@@ -157,6 +157,7 @@ def read_code(place: str, text: str, *, writing: bool = False) -> Code:
 
 
 def calls(tokens: Sequence[Token]) -> Iterator[Sequence[Token]]:
+    """Give the name of each routine that may be called, as its tokens."""
     for place, token in enumerate(tokens):
         if token.kind not in (Kind.WORD, Kind.QUOTED) or token.word in _NO_ROUTINES:
             continue

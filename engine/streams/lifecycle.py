@@ -8,7 +8,7 @@ from engine.model.names import TableName
 from engine.model.streams import StreamDef
 from engine.streams import directory, ownership, registry
 from engine.streams.backend import Finish
-from engine.streams.capture import PATIENCE, Capture
+from engine.streams.capture import PATIENCE, REGISTRY, Capture
 from engine.streams.layout import FORMAT, UNFINISHED, Layout, Shape, stream_id
 from engine.streams.registry import Entry
 from engine.streams.starting import Start
@@ -46,7 +46,7 @@ async def install(
     """
     start = start or Start()
     capture = registry.capture_of(connection, stream.name)
-    await registry.prepare(connection)
+    await connection.create_own_table(REGISTRY, connection.streams.registry_columns)
     streams = connection.streams
 
     async def catch_up(table: TableName) -> None:

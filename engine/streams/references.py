@@ -63,6 +63,7 @@ def references(tokens: Sequence[Token], streams: Mapping[str, StreamDef]) -> Ite
 
 
 def writes(tokens: Sequence[Token]) -> bool:
+    """Say whether a statement writes a table, and so consumes the streams that it reads."""
     words = [token.word for token in tokens]
     for place in range(1, len(tokens)):
         if tokens[place].kind is Kind.STAGE and words[place - 1] == "INTO":
@@ -85,6 +86,7 @@ def writes(tokens: Sequence[Token]) -> bool:
 
 
 def table_names(tokens: Sequence[Token]) -> Iterator[Sequence[Token]]:
+    """Give each name that stands where a table is read, as its tokens."""
     words = [*(token.word for token in tokens), "", "", ""]
     levels = [_Level()]
     expecting = False

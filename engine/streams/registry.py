@@ -6,7 +6,7 @@ from pydantic import TypeAdapter
 
 from engine.model.errors import NotFound
 from engine.model.names import Name, TableName
-from engine.streams.capture import PATIENCE, REGISTRY, Capture
+from engine.streams.capture import PATIENCE, Capture
 from engine.streams.layout import Layout, stream_id
 from engine.streams.survey import Survey
 from engine.warehouse.connection import Connection
@@ -52,10 +52,6 @@ def capture_of(connection: Connection, name: Name) -> Capture:
 
 async def entry_of(connection: Connection, name: Name) -> Entry:
     return await get(capture_of(connection, name), name)
-
-
-async def prepare(connection: Connection) -> None:
-    await connection.create_own_table(REGISTRY, connection.streams.registry_columns)
 
 
 async def find(capture: Capture) -> Entry | None:

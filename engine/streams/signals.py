@@ -56,16 +56,13 @@ class Signals:
                 return set()
             self._sweep_at = now + SWEEP_SECONDS + len(streams) * _SWEEP_SECONDS_PER_STREAM
             self._poll_at += len(streams) * self.rest_seconds
-            return await self._holding(list(streams))
+            names = list(streams)
+            tables = [registry.capture_of(self._connection, name).changes for name in names]
+            return {name.key for name in compress(names, await have_rows(self._connection, tables))}
         except ConnectionLost:
             raise
-        except WarehouseError:  # a look at each will show which one is broken
+        except WarehouseError:  # checking each will show which one is broken
             return {name.key for name in streams}
-
-    async def _holding(self, streams: list[Name]) -> set[str]:
-        tables = [registry.capture_of(self._connection, name).changes for name in streams]
-        found = await have_rows(self._connection, tables)
-        return {name.key for name in compress(streams, found)}
 
     async def _anything_committed(self) -> bool:
         """Ask a question that is cheaper than reading the change tables, if there is one."""

@@ -19,7 +19,7 @@ _WAYS_OUT = (
 
 @dataclass(frozen=True, slots=True)
 class Start:
-    """At most one is given. With none, the stream starts now."""
+    """Where a new stream starts: at most one of these, or else now."""
 
     stream: Name | None = None
     version: int | None = None

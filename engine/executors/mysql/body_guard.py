@@ -128,6 +128,7 @@ def _sql_of(task: TaskDef, body: Body) -> list[Sequence[Token]]:
 
 
 async def _meets_instants(sql: Sequence[Sequence[Token]], connection: Connection) -> str | None:
+    """Name the first thing in the statements that converts an instant, if anything does."""
     found = await reach(sql, connection, into_reads=True)
     if found.is_partial:
         return "times in SQL that is built as text, or that the login may not see,"

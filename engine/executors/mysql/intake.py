@@ -11,7 +11,7 @@ AHEAD_BYTES = 64 << 10
 
 
 class Intake(asyncio.BufferedProtocol):
-    """Stands between a transport and the driver's own protocol."""
+    """Wraps the driver's protocol, and pauses the transport while the driver has enough."""
 
     def __init__(self, transport: asyncio.Transport, protocol: Any) -> None:
         self._transport = transport

@@ -13,6 +13,7 @@ import anyio
 
 from engine.executors.mysql import table_identity
 from engine.executors.mysql.bulk import speller
+from engine.executors.mysql.innodb import numbered_table
 from engine.executors.mysql.table_identity import LOCK, Identity
 from engine.language.syntax.cursor import Cursor
 from engine.language.syntax.lexer import Source, Token
@@ -109,13 +110,19 @@ class MysqlRecords(RecordBackend):
         return replace(Identity.parse(table_id), head=head).text
 
     async def current_era(self) -> int:
-        return await table_identity.current_era(self.connection)
+        [(era,)] = await self.connection.fetch(f"SELECT {table_identity.CURRENT_ERA}")
+        return int(era or 0)
 
     def era_of(self, table_id: str) -> int:
         return Identity.parse(table_id).era
 
     async def name_of(self, table_id: str, current_id: str = "") -> TableName | None:
-        return await table_identity.name_of(self.connection, table_id, current_id)
+        wanted = Identity.parse(table_id)
+        if wanted.same_number(Identity.parse(current_id)) is None:
+            return None
+        [(is_mariadb,)] = await self.connection.fetch(f"SELECT {table_identity.IS_MARIADB}")
+        number = int(wanted.number.partition(":")[2])
+        return await numbered_table(self.connection, number, is_mariadb=is_mariadb)
 
     async def may_exist(self, table_id: str) -> bool:
         return True

@@ -9,7 +9,7 @@ import json
 from dataclasses import dataclass, replace
 from typing import Self
 
-from engine.executors.mysql.innodb import numbered_table, table_numbers
+from engine.executors.mysql.innodb import table_numbers
 from engine.loading.record.record import (
     GONE,
     SET_ASIDE,
@@ -35,11 +35,11 @@ _CREATED = """(
     SELECT CAST(UNIX_TIMESTAMP(create_time) AS SIGNED) FROM information_schema.tables
     WHERE table_schema = {} AND table_name = {}
 )"""
-_IS_MARIADB = "VERSION() LIKE '%MariaDB%'"
+IS_MARIADB = "VERSION() LIKE '%MariaDB%'"
+CURRENT_ERA = _CREATED.format("DATABASE()", f"'{_OURS}'")
 _TIMES = (
-    f"SELECT {_CREATED.format('DATABASE()', '$1')},"
-    f" {_CREATED.format('coalesce($2, DATABASE())', '$3')}, UNIX_TIMESTAMP(),"
-    f" DATABASE(), {_IS_MARIADB}"
+    f"SELECT {CURRENT_ERA}, {_CREATED.format('coalesce($1, DATABASE())', '$2')}, UNIX_TIMESTAMP(),"
+    f" DATABASE(), {IS_MARIADB}"
 )
 
 _Head = dict[str, list[int | None]]
@@ -103,7 +103,7 @@ async def identify(connection: Connection, table: Table, last: Identity | None =
     """Finding a number scans the server's tables, so `last` is returned if nothing has changed."""
     head = await head_of(connection, table)  # which also keeps DDL off the table from here on
     name = table.name
-    facts = await connection.fetch(_TIMES, _OURS, name.schema, name.name)
+    facts = await connection.fetch(_TIMES, name.schema, name.name)
     [(era, created, now, database, is_mariadb)] = facts
     found = Identity(era or 0, created or 0, now <= (created or 0) + 1, head)
     if last and replace(last, number="") == found and not found.is_early and last.same_rows(found):
@@ -120,6 +120,7 @@ async def identify(connection: Connection, table: Table, last: Identity | None =
 
 
 async def trace(connection: Connection, table: Table, record: Record) -> Traced:
+    """Find out whether a table is still that of its record, or was renamed or replaced."""
     is_locked = f"SELECT 1 FROM DUAL WHERE IS_USED_LOCK({LOCK}) <> CONNECTION_ID()"
     if await connection.fetch(is_locked, table.name.name):
         message = f'table "{table.name}" is being emptied or renamed. Load it afterwards.'
@@ -164,13 +165,14 @@ def _was_emptied(own: Identity, now: Identity) -> bool | None:
 
 
 def _may_be_another(own: Identity, now: Identity) -> bool:
-    """A new number alone comes of a TRUNCATE, which keeps the record."""
+    """Say whether it may have been replaced. A TRUNCATE changes only the number."""
     return own.created != now.created or (own.is_early and own.same_number(now) is False)
 
 
 async def _former_name(
     connection: Connection, table: Table, own: Identity | None, now: Identity
 ) -> str | None:
+    """Find the record that a table had under another name. Raise `Unclear` if that is in doubt."""
     tables = connection.own_table(TABLES)
     query = f"SELECT target, table_id, summary FROM {tables} WHERE table_id NOT IN ('', '{GONE}')"
     stored = {
@@ -193,7 +195,8 @@ async def _former_name(
         has_its_rows = other.same_rows(now) and (may_be_another or other.created == now.created)
         if not has_its_rows and not (is_blind and other.shared_columns(now)):
             continue
-        there = await _identify_name(connection, name)
+        holder = await find_table(connection, name)
+        there = holder and await identify(connection, holder)
         if there and _is_still(other, there, own):
             continue
         if has_its_rows:
@@ -220,23 +223,3 @@ def _is_still(other: Identity, there: Identity, own: Identity | None) -> bool:
         return False
     has_our_rows = own is not None and own.same_rows(there) and not other.same_rows(there)
     return other.same_number(there) or not (_may_be_another(other, there) or has_our_rows)
-
-
-async def current_era(connection: Connection) -> int:
-    [(era,)] = await connection.fetch(f"SELECT {_CREATED.format('DATABASE()', '$1')}", _OURS)
-    return int(era or 0)
-
-
-async def name_of(connection: Connection, table_id: str, current_id: str) -> TableName | None:
-    """Give the name that a table has now, if its number can be compared with a current one."""
-    wanted = Identity.parse(table_id)
-    if wanted.same_number(Identity.parse(current_id)) is None:
-        return None
-    [(is_mariadb,)] = await connection.fetch(f"SELECT {_IS_MARIADB}")
-    number = int(wanted.number.partition(":")[2])
-    return await numbered_table(connection, number, is_mariadb=is_mariadb)
-
-
-async def _identify_name(connection: Connection, target: str) -> Identity | None:
-    table = await find_table(connection, target)
-    return await identify(connection, table) if table else None

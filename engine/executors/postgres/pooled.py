@@ -175,13 +175,15 @@ class PooledConnection(PostgresConnection):
             )
 
     async def _open(self, begin: str) -> None:
-        """The look has a transaction to itself, since the real one must not take its snapshot yet.
+        """The session's state is read in a separate transaction, to delay the real one's snapshot.
 
         What is set inside the real one is undone with it, even if it is its COMMIT that fails.
         """
         self._found_leftovers = list(LEFTOVERS)  # so that a failure here drops none
         sets = self._sets(self._settings)
-        found, _ = await self._ask(f"BEGIN; {self._look()}; COMMIT; {begin}\n; {_DEFAULTS}{sets}")
+        found, _ = await self._ask(
+            f"BEGIN; {self._state_query()}; COMMIT; {begin}\n; {_DEFAULTS}{sets}"
+        )
         self._found_settings, self._found_leftovers = found
         for mode, spelled in _MODES.items():  # BEGIN took these from the settings that it found
             default = f"default_{mode}"
@@ -202,12 +204,14 @@ class PooledConnection(PostgresConnection):
         ours = [name for name in LEFTOVERS if name not in self._found_leftovers]
         drops = "".join(f"; {LEFTOVERS[name][1]}" for name in ours)
         restore = "" if _UNDOES.match(end) else f"; {_DEFAULTS}{self._sets(self._found_settings)}"
-        (settings, left), status = await self._ask(f"{end}\n; {self._look()}{drops}{restore}")
+        (settings, left), status = await self._ask(
+            f"{end}\n; {self._state_query()}{drops}{restore}"
+        )
         if status != "ROLLBACK":
             self._settings = settings
         return status, [name for name in left if name in ours]
 
-    def _look(self) -> str:
+    def _state_query(self) -> str:
         custom = "".join(
             f" UNION ALL SELECT '{name}', nullif(current_setting('{name}', true), '')"
             for name in self._custom
@@ -233,27 +237,27 @@ class PooledConnection(PostgresConnection):
         return ", ".join(map(self.literal, names or [value]))
 
     async def _ask(self, sql: str) -> tuple[Any, str]:
-        """Send statements as one message. Return the look's answer, and the first's status."""
+        """Send statements as one message. Return the session's state, and the first's status."""
         replies = _Replies()
         with self._speaking(replies):
             await self._driver.execute(sql)
-        return replies.look, replies.status
+        return replies.state, replies.status
 
 
 class _Replies:
     def __init__(self) -> None:
         self.kinds = ABOUT_ROWS | {STATUS}
-        self.look: Any = None
+        self.state: Any = None
         self.status = ""
 
     def wants(self, kind: int, size: int) -> bool:
-        return kind == STATUS or (kind == ROW and self.look is None)
+        return kind == STATUS or (kind == ROW and self.state is None)
 
     def take(self, kind: int, body: bytes) -> None:
         if kind == STATUS:
             self.status, self.kinds = body[:-1].decode(), ABOUT_ROWS
         else:  # the value follows the count of columns, and its own length
-            self.look = json.loads(body[6:])
+            self.state = json.loads(body[6:])
 
 
 def _gone(lost: Sequence[str]) -> str:

@@ -28,6 +28,8 @@ _COPY_FAIL = b"a statement cannot send data of its own here. Load a file with CO
 
 
 class Receiver(Protocol):
+    """Takes some kinds of message in asyncpg's place."""
+
     #: The messages that are kept from asyncpg. Those of them that it does not want are dropped.
     kinds: frozenset[int]
 
@@ -70,7 +72,7 @@ class FirstStatuses(Discard):
 
 
 class Tap(asyncio.Protocol):
-    """Stands between a connection's transport and asyncpg's protocol, from its start on."""
+    """Wraps asyncpg's protocol, and hands some of the server's messages to a `Receiver`."""
 
     def __init__(self, transport: asyncio.Transport) -> None:
         #: With None, asyncpg gets every message.

@@ -98,7 +98,7 @@ def without_cast(expression: Expression) -> tuple[Expression, str | None]:
 
 
 def _typed(parts: list[str | Field | Metadata], index: int) -> str | Field | Metadata:
-    """A field in a sum, or compared with a number, is a number.
+    """Cast a field to a number if it is in arithmetic, or is compared with a number.
 
     SQLite would otherwise count "1,5" as 1 and "abc" as 0.
     """
@@ -141,7 +141,7 @@ def _read_conversion(cursor: Cursor) -> Field | None:
         cursor.expect(",")
         date_format = cursor.string()
     while cast == "numeric" and cursor.peek(1).kind is Kind.NUMBER and cursor.accept(","):
-        cursor.take()  # precision and scale are the column's business
+        cursor.take()  # the column's own precision and scale apply
     if cast is None or not cursor.accept(")"):
         return None
     return replace(field, cast=cast, date_format=date_format, lenient=word != name)

@@ -165,7 +165,7 @@ def _differs_in_digits(arrival: Arrival, entry: Entry) -> bool:
 
 
 def _is_same_file(arrival: Arrival, entry: Entry, *, is_equal: bool) -> bool:
-    """Tell a file that came from another path from a new one that is equal, or starts alike."""
+    """Say whether the file came from the entry's path, and is not just equal or alike."""
     if entry.is_moved:
         return False
     if _same_inode(arrival, entry):

@@ -121,7 +121,7 @@ class _Comparison:
             return False
         if self._has_lost_columns:
             if 2 * len(set(self.rows)) <= len(self.rows):
-                # Any file has these few values, so only their order can tell.
+                # Any file has these few values, so only their order identifies it.
                 return count == sample.rows and self._in_place >= _NEARLY_ALL * len(self.rows)
             # Daily files share their ids, and their other values then agree by chance.
             chance = math.prod(sorted(map(_chance_to_agree, self._columns.values()))[1:])

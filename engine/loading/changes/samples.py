@@ -119,7 +119,7 @@ def _hashes(cells: Sequence[Any], reader: Reader) -> list[int]:
         return [crc32(TRUTH.get(text, text).encode()) for text in map(str.lower, texts)]
     if all_match(_PLAIN_NUMBER.pattern, texts):
         return [crc32(_number(text).encode()) if text else EMPTY for text in texts]
-    return [crc32(_plainest(text, reader).encode(errors="replace")) for text in texts]
+    return [crc32(_normalised(text, reader).encode(errors="replace")) for text in texts]
 
 
 def _read(cell: Any, reader: Reader) -> str:
@@ -128,8 +128,8 @@ def _read(cell: Any, reader: Reader) -> str:
     return "" if cell is None else str(cell)
 
 
-def _plainest(text: str, reader: Reader) -> str:
-    """A spreadsheet respells numbers and dates in text columns too, so the type has no say here."""
+def _normalised(text: str, reader: Reader) -> str:
+    """Normalise a value whatever its column's type, since spreadsheets reformat text too."""
     if _PLAIN_NUMBER.fullmatch(text):
         return _number(text)
     if _ISO_MOMENT.fullmatch(text):

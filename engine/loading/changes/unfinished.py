@@ -17,7 +17,7 @@ STALLED_SECONDS = 600
 _BLIND_FACTOR = 3
 _BUFFER = 4_096
 #: This many lines that all end alike show how the next should.
-_TELLING_LINES = 8
+_PATTERN_LINES = 8
 
 _STARTS_JSON = re.compile(r'\ufeff?[\s\[]*\{\s*"')
 _JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
@@ -45,7 +45,7 @@ def looks_cut(source: Source) -> bool:
         return is_json
     end = r"\r\n?|\n" if source.options.line_end == "\n" else re.escape(source.options.line_end)
     *above, last = re.split(end, tail.decode(encoding, "replace"))
-    above = [_QUOTED.sub("q", line) for line in above[-_TELLING_LINES:] if line]
+    above = [_QUOTED.sub("q", line) for line in above[-_PATTERN_LINES:] if line]
     return _falls_short(_QUOTED.sub("q", last), above, source.options.field_delimiter)
 
 
@@ -61,7 +61,7 @@ def _falls_short(line: str, above: Sequence[str], given: str | None) -> bool:
         _FIRST_DIGITS.sub("0", each.rpartition(mark)[2]).translate(_DIGITS)
         for each in [*above, line]
     )
-    return len(usual) == _TELLING_LINES and all(u != end and u.startswith(end) for u in usual)
+    return len(usual) == _PATTERN_LINES and all(u != end and u.startswith(end) for u in usual)
 
 
 def _tail(source: Source) -> tuple[int, bytes, str, bool]:

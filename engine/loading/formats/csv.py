@@ -111,7 +111,7 @@ def _score(head: Sequence[Row], finder: LayoutFinder, skip: int) -> tuple[float,
 
 
 def _quotes_all(start: str, delimiter: str, layout: Layout) -> bool:
-    """Where every field has quotes, they say nothing about spaces or NULL."""
+    """Say whether every field is quoted. The quotes then say nothing about spaces or NULL."""
     lines = start.split("\n", 50)[layout.header.line - 1 if layout.header else 0 :][:10]
     outside = re.sub(r'"[^"]*(?:"|\Z)', '"', "\n".join(lines))
     fields = re.split(f"[\n{re.escape(delimiter)}]", re.sub(r"\n\s*", "\n", outside.strip()))
@@ -126,6 +126,7 @@ def _is_whole(layout: Layout, wanted: Wanted) -> bool:
 
 
 def _clean_lines(layout: Layout, delimiter: str, wanted: Wanted, plain: PlainPattern) -> str | None:
+    """Give a pattern for a run of lines that need no conversion, if there can be any."""
     mark = re.escape(delimiter)
     # No padding, and no backslash at the start: a line of \. would end the COPY.
     text = rf'[^\s"\\\0{mark}][^"\n\0{mark}]*+(?<!\s)|"(?![\s\\])(?:[^"\0]++|"")++(?<!\s)"'

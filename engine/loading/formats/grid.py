@@ -25,9 +25,10 @@ def cells_of(
     *,
     ragged: bool = False,
 ) -> Iterator[Cells | _Other]:
-    """Anything but a Batch is passed on. `again` reads the file anew, all of it as batches.
+    """Yield the fields that `layout` wants, without the header and the footer.
 
-    `ragged` says that rows end at their last value.
+    Anything but a Batch is passed on. `again` reads the file anew, all of it as batches. `ragged`
+    says that rows end at their last value.
     """
     wanted = finder.wanted
     if any(field.path or field.position < 1 for field in (wanted.fields or {}).values()):
@@ -95,7 +96,7 @@ def _refuse_second_table(batch: Batch, count: int, layout: Layout, finder: Layou
 
 
 def _stands_out(batch: Batch, start: int, header: Row, below: Row) -> bool:
-    """Among texts, only its looks tell a header: it is bold, or the table changes its shape."""
+    """In a table of text, only formatting shows a header: it is bold, or the width changes."""
     if header.is_bold:
         return not below.is_bold
     above = {len(Row(0, cells).filled) for cells in batch.records[max(start - 50, 0) : start]}

@@ -68,7 +68,7 @@ def _wrapper(record: Any) -> str | None:
 
 
 def _holds_columns(record: Any, wanted: Wanted) -> bool:
-    """Tell {"id": [1, 2], "name": ["a", "b"]}, which is how pandas writes a table by default."""
+    """Recognise {"id": [1, 2], "name": ["a", "b"]}, as pandas writes a table by default."""
     values = list(record.values()) if isinstance(record, dict) else []
     nests = any(target.kind in (Kind.JSON, Kind.ARRAY) for target in wanted.targets)
     if nests or len(values) < 2 or not all(isinstance(value, list | dict) for value in values):

@@ -117,7 +117,7 @@ async def catch_up(connection: Connection, table: Table, *, trusts_rows: bool) -
 async def record_at_face_value(
     connection: Connection, table: Table, *, trusts_rows: bool
 ) -> Record:
-    """Where it is unclear which record is the table's, take the one that has its name."""
+    """As `record_of`, but where several records could be the table's, go by its name."""
     table = await with_standard_types(connection, table)
     try:
         return await record_of(connection, table, [], trusts_rows=trusts_rows)

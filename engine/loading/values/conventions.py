@@ -19,7 +19,7 @@ _T = TypeVar("_T")
 class ConventionReader(Reader, ABC, Generic[_T]):
     """Reads a column in which 1.234 or 03/04/2026 can mean two things."""
 
-    #: A pattern for common values that show no convention.
+    #: A pattern for common values that read the same under every convention.
     neutral: str
 
     def __init__(self, target: Target, style: Style) -> None:

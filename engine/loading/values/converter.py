@@ -120,7 +120,7 @@ class Converter:
         )
 
     def _survey(self, asking: Reader) -> dict[str, str]:
-        """Read the file a second time, up to here and on until the column shows its convention."""
+        """Read ahead in a second pass until a value settles the asking column's convention."""
         assert isinstance(asking, ConventionReader)
         watched = {k: r for k, r in self._readers.items() if isinstance(r, ConventionReader)}
         while self._surveyed < self._line or not asking.shown:

@@ -35,6 +35,7 @@ class Bucket:
     def __init__(self, definition: BucketDef) -> None:
         #: For checks and watchers, which report a failure at once.
         self.client = Client(definition)
+        self.origin = {"stage": str(definition.stage), "url": definition.url}
         self._closed = threading.Event()
         self._client = Client(definition, self._closed)
         self._definition = definition
@@ -43,10 +44,6 @@ class Bucket:
         self._pool = ThreadPoolExecutor(_AT_ONCE, "s3")
         self._expected: deque[StagedFile] = deque()
         self._ahead: dict[str, Future[bytes | None]] = {}
-
-    @property
-    def origin(self) -> dict[str, str]:
-        return {"stage": str(self._definition.stage), "url": self._root}
 
     def identity(self, file: StagedFile) -> str:
         return self._root + file.path

@@ -110,7 +110,7 @@ class StreamTriggers:
         self.made_at = NO_BOUND
 
     async def find(self, layout: Layout) -> FoundTriggers:
-        """Naming the tables spares MariaDB a look at every other."""
+        """Look on the expected tables first, since MariaDB would otherwise open every table."""
         found = []
         for table in _tables(layout):
             found += await self._read(table.schema, table.name)

@@ -2,8 +2,8 @@
 
 The table's row count and checksum must equal the ledger's plus those of the waiting images. That
 takes a scan. So a large table is audited when it has been altered or InnoDB has given it or a
-partition a new id, and otherwise after a long rest. A login without PROCESS cannot see the ids, and
-so rests less.
+partition a new id, and otherwise after a long pause. A login without PROCESS cannot see the ids,
+and so pauses less.
 """
 
 import json
@@ -37,7 +37,7 @@ from engine.streams.layout import Layout
 SMALL = 2_000
 #: The time of an ALTER is in whole seconds, so an audit in that second is repeated after this.
 SAME_SECOND_REST = 2 * SECOND
-#: How many times as long as a scan the rest after it is, without PROCESS and with it.
+#: The pause after a scan as a multiple of its duration, without PROCESS and with it.
 _SHORT_REST_FACTOR, _REST_FACTOR = 100, 1_000
 _LEAST_REST = 300 * SECOND
 _ALTERED = f"""

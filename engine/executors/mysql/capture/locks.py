@@ -9,8 +9,8 @@ import anyio
 from engine.executors.mysql.connection import MysqlConnection
 from engine.model.errors import ConnectionLost, WarehouseError
 from engine.model.names import TableName
-from engine.streams.capture import T, in_use
-from engine.warehouse.connection import CLEANUP_SECONDS, LOCK_TIMED_OUT, Connection
+from engine.streams.capture import T, in_use, unless_in_use
+from engine.warehouse.connection import CLEANUP_SECONDS, Connection
 
 #: Writers queue behind a lock that we wait for. The server's own limit is a second at least.
 _QUEUE_SECONDS = 0.3
@@ -80,18 +80,14 @@ async def giving_way(
 
 
 async def _between_transactions(session: MysqlConnection, lock: str) -> bool:
-    """Try for a moment when no one uses the tables, which only MariaDB can.
+    """Lock the tables without queuing, which only MariaDB can. Say whether that worked.
 
     While we queue, a transaction that has read a table and goes on to write it is a deadlock, and
     the server rolls that transaction back.
     """
     for _ in range(_TRIES_WITHOUT_QUEUING):
-        try:
+        with unless_in_use():
             await session.execute(f"{lock} NOWAIT")
-        except WarehouseError as error:
-            if error.code != LOCK_TIMED_OUT:
-                raise
-            await anyio.sleep(0.01)
-        else:
             return True
+        await anyio.sleep(0.01)
     return False

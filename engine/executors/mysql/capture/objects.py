@@ -45,6 +45,8 @@ _CHANGES_COLUMNS = (
 
 
 class MysqlCapture(Capture):
+    """A stream's tables, triggers and view on MySQL."""
+
     now = triggers.NOW
 
     def __init__(self, connection: Connection, stream_id: str) -> None:
@@ -138,7 +140,7 @@ class MysqlCapture(Capture):
                 await anyio.sleep(1)
 
     async def sees_snapshot(self) -> bool:
-        """At any isolation level, a rebuild must wait: it would commit the transaction."""
+        """True in any transaction, so that a rebuild waits: its DDL would commit that."""
         return self.connection.in_transaction
 
     async def create_changes(self, layout: Layout) -> None:
@@ -179,11 +181,11 @@ class MysqlCapture(Capture):
         return await self.fetch_int(f"SELECT coalesce(max(_id), 0) FROM {table or self.changes}")
 
     async def seed(self, layout: Layout) -> int:
-        """Writers go on meanwhile. The images in the copy's snapshot are of rows that it has."""
+        """Copy the rows while writers go on, and drop the images that the copy already reflects."""
         fields = layout.shape.fields
         columns = ", ".join([HEAD, *(each.column for each in fields)])
         async with (
-            self.session.setting(time_zone="'+00:00'"),  # which has no repeated hour
+            self.session.setting(time_zone="'+00:00'"),  # UTC has no repeated hour
             self.temporary("initial", fields) as rows,
         ):
             await self.run(

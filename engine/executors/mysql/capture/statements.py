@@ -3,6 +3,7 @@
 import json
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from itertools import takewhile
 
 from engine.executors.mysql.capture import audit, triggers
 from engine.executors.mysql.capture.cascade_triggers import starts
@@ -55,7 +56,7 @@ async def around(
 
 @asynccontextmanager
 async def _altering(tokens: Sequence[Token], entry: registry.Entry) -> AsyncIterator[None]:
-    """Tell whoever follows an ALTER TABLE which images are older, and which columns it renames."""
+    """Tell the rebuild after an ALTER TABLE which images are older, and what it renames."""
     capture = MysqlCapture(entry.capture.connection, entry.capture.id)
     if not await capture.ledger.exists() or not await audit.mark_sound(capture, entry.layout):
         yield
@@ -81,13 +82,11 @@ async def _altering(tokens: Sequence[Token], entry: registry.Entry) -> AsyncIter
 
 
 def _targets(tokens: Sequence[Token]) -> set[str]:
-    """List names among which are those of the tables that a statement writes."""
+    """List names that include those of the tables that a statement writes."""
     is_insert = tokens[0].word in ("INSERT", "REPLACE")
     ends = ("SELECT", "WITH", "(") if is_insert else ("WHERE", "SET")
-    last = next((at for at, token in enumerate(tokens) if token.word in ends), len(tokens))
-    return {
-        token.value.casefold() for token in (tokens if tokens[0].word == "WITH" else tokens[:last])
-    }
+    head = tokens if tokens[0].word == "WITH" else takewhile(lambda t: t.word not in ends, tokens)
+    return {token.value.casefold() for token in head}
 
 
 async def _on_named_table(tokens: Sequence[Token], connection: Connection) -> list[registry.Entry]:

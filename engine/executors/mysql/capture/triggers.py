@@ -30,6 +30,8 @@ EVENTS = tuple(_IMAGES)
 
 
 class Trigger(NamedTuple):
+    """A trigger that a stream needs."""
+
     #: Its part of the name: the event, for a trigger on the stream's own table.
     role: str
     table: TableName
@@ -59,15 +61,8 @@ def events(layout: Layout) -> tuple[str, ...]:
 
 def on_own_table(layout: Layout, changes: str, first_steps: Mapping[str, str]) -> list[Trigger]:
     """`first_steps` has SQL by event, which may `LEAVE recording`."""
-    return [
-        Trigger(
-            event,
-            layout.shape.table,
-            f"AFTER {event}",
-            _body(layout, event, changes, first_steps.get(event, "")),
-        )
-        for event in events(layout)
-    ]
+    bodies = {e: _body(layout, e, changes, first_steps.get(e, "")) for e in events(layout)}
+    return [Trigger(e, layout.shape.table, f"AFTER {e}", body) for e, body in bodies.items()]
 
 
 def _body(layout: Layout, event: str, changes: str, first_step: str) -> str:

@@ -66,7 +66,7 @@ def is_whole(layout: Layout, shape: Shape) -> bool:
 
 
 async def place_triggers(capture: Capture, layout: Layout, shape: Shape) -> Layout:
-    """Make the triggers fit, and give the layout that records them. `shape` is a fresh look.
+    """Make the triggers fit, and give the layout that records them. `shape` is the table now.
 
     A partition that the layout does not list is left alone until its rows have been counted.
     """
@@ -188,6 +188,7 @@ async def hidden_rows(connection: Connection, shape: Shape) -> str | None:
 
 
 def blind_spots(stream_id: str, layout: Layout) -> list[str]:
+    """Warn of the writes that the triggers will miss."""
     facts, warnings = facts_of(layout.shape), []
     if statements := for_the_owner(stream_id, layout):
         warnings.append(

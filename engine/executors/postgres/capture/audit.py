@@ -1,4 +1,4 @@
-"""Find what happened to a PostgreSQL table between two looks without firing its triggers."""
+"""Find what happened to a PostgreSQL table between two checks without firing its triggers."""
 
 from collections import Counter
 from collections.abc import AsyncIterator
@@ -188,6 +188,7 @@ def catalog_gap(capture: Capture, drift: Drift) -> str | None:
 
 
 def trigger_gap(drift: Drift) -> str | None:
+    """Say why the triggers may not have fired for some time, if there is a reason."""
     before, now, root = drift.before, drift.now, drift.shape.identity
     insert = now.on(root).get("insert")
     if insert and not insert.by_row:
@@ -221,7 +222,7 @@ def trigger_gap(drift: Drift) -> str | None:
 
 
 async def row_gap(capture: Capture, drift: Drift, *, in_snapshot: bool) -> str | None:
-    """Find a reason that takes a look at the rows. Counts can be compared only in a snapshot."""
+    """Find a reason that needs a read of the rows. Counts can be compared only in a snapshot."""
     reason = await _new_column_gap(capture, drift) or await _restored_twice(capture, drift)
     if in_snapshot:
         reason = reason or await _noted_gap(capture) or await _partition_gap(capture, drift)
@@ -242,7 +243,7 @@ async def clear_evidence(capture: Capture, facts: Facts, *, in_snapshot: bool) -
 
 async def has_evidence(capture: Capture, drift: Drift) -> bool:
     notes = capture.own("notes")
-    # Asking for its size first takes no predicate lock, and spares most looks a transaction.
+    # Asking for its size first takes no predicate lock, and mostly avoids a transaction.
     has_pages = await capture.fetch(f"SELECT 1 WHERE pg_relation_size('{notes}') > 0")
     if has_pages and await snapshot_fetch(capture.connection, f"SELECT 1 FROM {notes} LIMIT 1"):
         return True

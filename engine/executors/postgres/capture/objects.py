@@ -50,6 +50,8 @@ def unfinished() -> WarehouseError:
 
 
 class PostgresCapture(AtomicCapture):
+    """A stream's tables, functions, triggers and view on PostgreSQL."""
+
     now = triggers.NOW
 
     def own_name(self, part: str) -> TableName:

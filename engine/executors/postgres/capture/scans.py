@@ -317,7 +317,7 @@ async def _measure(capture: PostgresCapture, layout: Layout, last: Audit) -> Sca
 
 
 async def _is_blind(capture: PostgresCapture, layout: Layout, last: Audit, yielding: str) -> bool:
-    """Say whether values could have changed places among rows with no sum showing it.
+    """Say whether values could have moved between rows without changing any sum.
 
     A sum of whole rows always shows that. Sums by an anchor do if no different rows share it, or
     one column is left.

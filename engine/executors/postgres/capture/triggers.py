@@ -30,7 +30,7 @@ _UNREADABLE = "it was truncated, and the warehouse's role could not read all of 
 #: The body of a function that says whether table $1 has the columns that $2 lists. It is declared
 #: IMMUTABLE and called with constants. So it runs when its caller is planned, and PostgreSQL plans
 #: that again after any change to the table: a write pays nothing for the check. An old snapshot
-#: shows an old catalog, which a set xmax betrays.
+#: shows an old catalog, which a set xmax reveals.
 HAS_COLUMNS = """
     SELECT string_agg(concat_ws(':', attnum, attname, atttypid, atttypmod), ',' ORDER BY attnum)
            = $2

@@ -14,7 +14,7 @@ from engine.executors.sqlite.capture.objects import SEEDING, SqliteCapture
 from engine.executors.sqlite.capture.triggers import Details, parameters
 from engine.model.names import quote
 from engine.streams import registry
-from engine.streams.layout import HEAD, PLAIN, SEED, Layout, source_columns
+from engine.streams.layout import HEAD, PLAIN, SEED, Layout, image_columns, source_columns
 
 #: How many values one step may copy, however wide the rows are.
 _STEP_VALUES = 200_000
@@ -72,7 +72,7 @@ async def _seed(capture: SqliteCapture, layout: Layout, place: _Place) -> _Place
     )
     end = ends[0] if ends else ()
     until = f"({order}) <= ({parameters(len(place) + 1, len(match))})" if end else "1"
-    columns = ", ".join(["_row", *(each.column for each in shape.fields)])
+    columns = f"_row, {image_columns(shape.fields)}"
     record = f"INSERT INTO {changes} ({HEAD}, {columns}) SELECT 0"
     rowid = Details.of(shape).rowid
     values = source_columns(shape.fields, "source.")
@@ -137,6 +137,7 @@ async def _images_of_a_row(capture: SqliteCapture, match: Sequence[tuple[str, st
 
 
 async def _cross_off(capture: SqliteCapture, layout: Layout, name: str) -> None:
+    """Mark a chore as done, and drop what it needed."""
     await capture.run(
         f"DELETE FROM {capture.chores} WHERE name = '{name}'",
         f"DROP INDEX IF EXISTS {capture.own('by_row')}",

@@ -36,6 +36,8 @@ _DEFINITION = """
 
 
 class SqliteCapture(AtomicCapture):
+    """A stream's tables, triggers and view on SQLite."""
+
     now = triggers.NOW
 
     @property

@@ -3,9 +3,9 @@
 The REPLACE conflict policy deletes rows without firing their trigger. So a trigger before each
 write notes the rows that it conflicts with, and the one after it records those that are gone.
 
-SQLite refuses to drop a column if a trigger would then name a column that does not exist. So each
-name has a NULL of the same name behind it, in an outer query, which it means once the column is
-gone.
+SQLite refuses to drop a column if a trigger would then name a column that does not exist. So an
+outer query supplies a NULL under each column's name, and the name resolves to that once the column
+is gone.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from engine.language.syntax.lexer import Source, tokenize
 from engine.model.names import quote, quote_text
-from engine.streams.layout import HEAD, PLAIN, UPDATE, Field, Layout, Shape
+from engine.streams.layout import HEAD, PLAIN, UPDATE, Field, Layout, Shape, image_columns
 
 NOW = "CAST((julianday('now') - 2440587.5) * 86400000 + 0.5 AS INTEGER) * 1000"
 GENERATED = " generated"
@@ -81,12 +81,8 @@ def conflict_test(
     """
     terms, where = _index_terms(index_sql) if index_sql else ([], "")
     named = {token.value.lower() for token in tokenize(Source(" ".join([*terms, where])))}
-    new_row = ", ".join(
-        [
-            "NULL",
-            *(f"{v} AS {quote(name)}" for name, v in new_values.items() if name.lower() in named),
-        ]
-    )
+    used = [f"{v} AS {quote(name)}" for name, v in new_values.items() if name.lower() in named]
+    new_row = ", ".join(["NULL", *used])
     tests = [f"({where})"] if where else []
     for place, (name, collation) in enumerate(columns):
         if name is not None:
@@ -124,10 +120,11 @@ def _index_terms(sql: str) -> tuple[list[str], str]:
 
 
 def statements(layout: Layout, prefix: str, changes: str, doomed: str) -> Iterator[str]:
+    """Give each CREATE TRIGGER. `doomed` is the table of the rows that a REPLACE may delete."""
     shape, details = layout.shape, Details.of(layout.shape)
     table, rowid = quote(shape.table.name), details.rowid
     names = [quote(each.name) for each in shape.fields]
-    columns = ", ".join(["_row", *(each.column for each in shape.fields)])
+    columns = f"_row, {image_columns(shape.fields)}"
     record = f"INSERT INTO {changes} ({HEAD}, {columns}) SELECT {next_number(changes)}, {NOW}"
 
     def image(row: str) -> str:
