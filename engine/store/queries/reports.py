@@ -55,7 +55,7 @@ async def last_tried(store: Store, sink: str) -> Notification | None:
     clause = "WHERE sink = ? AND attempt_time IS NOT NULL ORDER BY attempt_time DESC LIMIT 1"
     last = next(iter(await outbox.find(store, clause, sink)), None)
     if last is None or last.status is Delivery.DELIVERED:
-        return next(iter(await outbox.find(store, outbox.NEXT_WAITING, sink)), last)
+        return await outbox.next_in(store, sink, "waiting") or last
     return last
 
 

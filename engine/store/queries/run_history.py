@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from engine.model.ids import id_floor
 from engine.model.runs import Attempt, Run
 from engine.store.base import Row, Write, marks
-from engine.store.queries.runs import find_attempts, find_runs
+from engine.store.queries.runs import find_attempts, find_runs, first_run
 from engine.store.store import Store
 
 #: The keys of the flows that a user may see. None is every flow, dropped ones included.
@@ -90,7 +90,7 @@ async def last_run(store: Store, of: str | ScheduleRuns, group: str | None = Non
     if group:
         where, args = f"{where} AND id >= ? AND group_id = ?", (*args, group, group)
     clause = _newest("flow_key", f"AND status <> 'SKIPPED' {where}")
-    return next(iter(await find_runs(store, clause, args[0], *args, 1, 0)), None)
+    return await first_run(store, clause, args[0], *args, 1, 0)
 
 
 async def last_ended_attempt(store: Store, task: str) -> Attempt | None:

@@ -3,7 +3,6 @@
 from engine.web.console.pages import (
     actions,
     audit,
-    event_editor,
     events,
     live,
     login,
@@ -14,19 +13,15 @@ from engine.web.console.pages import (
     schedules,
     sinks,
     streams,
-    task_editor,
     tasks,
     warehouses,
     wizard,
     worksheet,
 )
-from engine.web.console.pages import event_editor as event_windows
 
 _PAGES = (
     actions,
     audit,
-    event_editor,
-    event_windows,
     events,
     live,
     login,
@@ -37,7 +32,6 @@ _PAGES = (
     schedules,
     sinks,
     streams,
-    task_editor,
     tasks,
     warehouses,
     wizard,

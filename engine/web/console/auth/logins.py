@@ -1,5 +1,6 @@
 """Browsers that are logged in, and links that log one in. The state holds only their hashes."""
 
+import asyncio
 import secrets
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -28,12 +29,6 @@ class Login(NamedTuple):
     is_valid: Callable[[], bool]
 
 
-class _Watch:
-    """A flag that tells the requests and sessions which use a login that it has been ended."""
-
-    has_ended = False
-
-
 async def login_link(env: Environment, user: Principal = ADMIN, token: str | None = None) -> str:
     """Return an address that logs one browser in. It ends with the password, or its token."""
     secret = await _issue(env, "link", user, token and digest(token), LINK_LIFETIME)
@@ -58,8 +53,8 @@ class Logins:
 
         self._unread: dict[str, Sequence[str]] = {}
         self._sessions = sessions
-        #: By digest, for as long as a request or a session keeps the login's `is_valid`.
-        self._watches: WeakValueDictionary[str, _Watch] = WeakValueDictionary()
+        #: Set when a login is ended. Each is kept while a request or a session uses its login.
+        self._ended_flags: WeakValueDictionary[str, asyncio.Event] = WeakValueDictionary()
         env.node.follow("logins", self._ended)
 
     async def start(self, user: Principal, token_digest: str | None = None) -> str:
@@ -75,13 +70,13 @@ class Logins:
 
     async def find(self, secret: str) -> Login | None:
         """Return the login that a cookie stands for."""
-        # The watch is made before the read, so that a logout during the read is not missed.
-        watch = self._watches.setdefault(digest(secret), _Watch())
+        # The flag is made before the read, so that a logout during the read is not missed.
+        ended = self._ended_flags.setdefault(digest(secret), asyncio.Event())
         row = await find_login(self._env.store, "cookie", digest(secret))
         if row is None:
             return None
         login = Login(
-            Principal(row["user_name"]), lambda: not watch.has_ended and self._is_valid(row)
+            Principal(row["user_name"]), lambda: not ended.is_set() and self._is_valid(row)
         )
         return login if login.is_valid() else None
 
@@ -106,10 +101,10 @@ class Logins:
     async def _ended(self, digests: set[str] | None) -> None:
         """Mark these logins as ended. With None, ask the state which ones are gone."""
         if digests is None:
-            watched = set(self._watches)
+            watched = set(self._ended_flags)
             digests = watched and watched - await login_digests(self._env.store)
-        for watch in filter(None, map(self._watches.get, digests)):
-            watch.has_ended = True
+        for ended in filter(None, map(self._ended_flags.get, digests)):
+            ended.set()
             self._sessions.wake()
 
     def _is_valid(self, row: Row) -> bool:
