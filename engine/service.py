@@ -17,7 +17,6 @@ from engine.commands.script import run_script
 from engine.commands.sessions.open_sessions import OpenSessions
 from engine.commands.sessions.pool import SessionPool
 from engine.commands.sessions.session import Session
-from engine.commands.system.check import check
 from engine.config.config import Config
 from engine.config.load import load_config
 from engine.model.errors import HeadraceError, StateConflict, StateUnavailable, leaves
@@ -48,8 +47,6 @@ from engine.warehouse.pool import Warehouses
 from engine.warehouse.slots import Slots
 from engine.web.app import create_app
 from engine.web.server import listening, local_url, serve
-
-__all__ = ["Service", "check", "open_service"]
 
 _FIXED_AT_START = ("data_dir", "state", "lease", "node")
 

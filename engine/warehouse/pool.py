@@ -8,7 +8,7 @@ from pathlib import Path
 import anyio
 
 from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError
-from engine.warehouse.connection import CLEANUP_SECONDS, Connection
+from engine.warehouse.connection import CLEANUP_SECONDS, LOCK_TIMED_OUT, Connection
 from engine.warehouse.databases import executor_of
 from engine.warehouse.definition import WarehouseDef
 from engine.warehouse.lost import LostSessions
@@ -90,7 +90,9 @@ class Warehouse:
         try:
             return await executor_of(self.dialect).connect(self.definition.address)
         except WarehouseError as error:
-            raise ConnectionLost(f'warehouse "{self.name}" cannot be reached: {error}') from None
+            code = error.code if error.code == LOCK_TIMED_OUT else None
+            said = f'warehouse "{self.name}" cannot be reached: {error}'
+            raise ConnectionLost(said, code) from None
 
     async def release(self, connection: Connection) -> None:
         reusable = False

@@ -2,9 +2,9 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 
+from engine.commands.system.check import check
 from engine.config.load import load_config
 from engine.model.errors import HeadraceError
-from engine.service import check
 from tests.support.marks import on_postgres, on_sqlite
 
 MAIN = '[warehouses.main]\nurl = "sqlite:///w.db"\n'

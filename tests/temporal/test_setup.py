@@ -12,10 +12,10 @@ import pytest
 import trustme
 from temporalio.client import Client
 
+from engine.commands.system.check import check
 from engine.config.load import load_config
 from engine.model.errors import HeadraceError
 from engine.model.extras import install_command
-from engine.service import check
 from engine.temporal.worker import open_worker
 from tests.manual.pages import ROOT
 from tests.support.marks import on_postgres, on_sqlite

@@ -9,11 +9,12 @@ from engine.catalog.catalog import Catalog
 from engine.commands.data.stages import check_stages
 from engine.commands.tasks.events import check_events
 from engine.config.config import Config
-from engine.model.errors import HeadraceError
+from engine.model.errors import HeadraceError, WarehouseError
 from engine.model.results import Finding
 from engine.model.time import Clock
 from engine.store.opening import open_store, read_only
 from engine.temporal.wiring import warehouses_for, worker_trouble
+from engine.warehouse.connection import LOCK_TIMED_OUT
 from engine.warehouse.pool import Warehouse, Warehouses
 from sinks.registry import create_sink
 
@@ -72,12 +73,12 @@ async def _connections(config: Config, warehouses: Warehouses) -> AsyncIterator[
     for definition in config.warehouses.values():
         subject, warehouse = f"warehouse {definition.name}", warehouses.get(definition)
         if definition.address:
-            yield Finding(subject, *await _try_directly(warehouse))
+            yield Finding(subject, *await _try_directly(warehouse, config))
         if definition.task_queue:
             yield Finding(subject, *await _try_workers(warehouse))
 
 
-async def _try_directly(warehouse: Warehouse) -> tuple[str, str]:
+async def _try_directly(warehouse: Warehouse, config: Config) -> tuple[str, str]:
     address = warehouse.definition.address
     if isinstance(address, Path) and address.parent.is_dir() and not address.exists():
         return "ok", f"{address} will be created"
@@ -88,6 +89,9 @@ async def _try_directly(warehouse: Warehouse) -> tuple[str, str]:
             if warehouse.definition.receipts and not await connection.receipts.may_write():
                 return "warning" if warehouse.definition.task_queue else "error", _NO_RECEIPTS
     except HeadraceError as error:
+        is_held = isinstance(error, WarehouseError) and error.code == LOCK_TIMED_OUT
+        if is_held and (config.service.data_dir / "service.url").exists():
+            return "ok", "not tried, since the service is running and the file is held"
         return "error", error.message
     pooled = ", behind a pooler in transaction mode" if connection.is_pooled else ""
     return "ok", f"reached ({warehouse.dialect}{pooled})"

@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 import duckdb
 
 from engine.model.errors import ConnectionLost
+from engine.warehouse.connection import LOCK_TIMED_OUT
 
 _CONFIG: dict[str, str | bool | int | float | list[str]] = {
     "enable_external_access": False,
@@ -39,6 +40,7 @@ class Database:
             said = str(error).partition("\n")[0].partition(". See also")[0]
             if "Conflicting lock" in said:
                 said = f"another process holds the file, and DuckDB allows only one. {said}"
+                raise ConnectionLost(said, LOCK_TIMED_OUT) from None
             raise ConnectionLost(said if str(path) in said else f"{said}: {path}") from None
         #: Tables are numbered anew each time that the file is opened, so this names the numbering.
         self.era = uuid.uuid4().hex

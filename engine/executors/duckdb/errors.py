@@ -15,6 +15,7 @@ _STATES: list[tuple[type[duckdb.Error], str, str]] = [
     # Of two transactions that insert one key, the second to commit fails.
     (duckdb.TransactionException, "[Cc]onflict|duplicate key", "40001"),
     (duckdb.TransactionException, "is aborted", "25P02"),
+    (duckdb.TransactionException, "Cannot CHECKPOINT", "25001"),
     (duckdb.InterruptException, "", "57014"),
     (duckdb.PermissionException, "", "42501"),
     (duckdb.OutOfMemoryException, "", "53200"),

@@ -20,6 +20,7 @@ from engine.model.stages import STAGE, BucketDef, StageDef, locate
 from engine.runs.environment import Environment
 from engine.scheduling.events.tables import TableSource
 from engine.stages.folder import open_bucket
+from engine.store.base import with_side_files
 from engine.store.queries import events
 from engine.store.store import Store
 from watchers.base import Watcher, WatchError
@@ -53,13 +54,10 @@ def selection_of(event: EventDef, config: Config) -> Selection:
     if event.kind is EventKind.FILE:
         return Selection(path.parent, path.name, marker=event.marker)
     # A run writes to these, so watching them would start the next run, for ever.
-    addresses = [config.service.state, *(each.address for each in config.warehouses.values())]
-    hidden = {config.path.resolve(), config.service.data_dir.resolve()} | {
-        Path(f"{address.resolve()}{suffix}")
-        for address in addresses
-        if isinstance(address, Path)
-        for suffix in ("", "-wal", "-shm", "-journal")
-    }
+    hidden = {config.path.resolve(), config.service.data_dir.resolve()}
+    hidden.update(file for each in config.warehouses.values() for file in each.files)
+    if isinstance(state := config.service.state, Path):
+        hidden.update(with_side_files(state))
     return Selection(path, None, event.pattern, event.recursive, event.marker, frozenset(hidden))
 
 

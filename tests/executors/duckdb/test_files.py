@@ -7,7 +7,10 @@ from contextlib import closing, contextmanager
 
 import pytest
 
+from engine.commands.system.check import check
+from engine.config.load import load_config
 from engine.model.errors import HeadraceError
+from tests.support.process import config_text
 
 _HOLD = "import duckdb, sys; c = duckdb.connect(sys.argv[1]); print('held', flush=True); input()"
 
@@ -90,3 +93,16 @@ async def test_no_stage_or_event_opens_the_warehouses_own_files(serve, address):
     with another_process(address) as holds:
         assert not holds
     assert address.name not in str(await service.sql("LIST @here"))
+
+
+@pytest.mark.parametrize("is_running", [True, False])
+async def test_check_blames_a_held_file_only_with_no_service_running(tmp_path, address, is_running):
+    (tmp_path / "config.toml").write_text(config_text(address))
+    if is_running:
+        (tmp_path / "data").mkdir()
+        (tmp_path / "data" / "service.url").write_text("http://127.0.0.1:1")
+    with another_process(address):
+        found = {
+            each.subject: each.level async for each in check(load_config(tmp_path / "config.toml"))
+        }
+    assert found["warehouse main"] == ("ok" if is_running else "error")

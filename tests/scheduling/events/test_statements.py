@@ -1,8 +1,8 @@
 import pytest
 
+from engine.commands.system.check import check
 from engine.config.load import load_config
 from engine.model.errors import Forbidden, HeadraceError
-from engine.service import check
 from tests.support.marks import on_sqlite
 
 DECLARED = '[events.e]\nkind = "folder"\npath = "inbox"\nsettle = "0s"\n'
