@@ -13,8 +13,8 @@ from zoneinfo import ZoneInfo
 from engine.config.load import load_config
 from engine.executors.mysql.syntax import MysqlSyntax
 from engine.executors.sqlite.connection import SqliteConnection
-from engine.gates.context import GateContext
 from engine.gates.evaluate import value_of
+from engine.gates.function import GateContext
 from engine.history.query import translate
 from engine.language.conditions.reader import parse_condition
 from engine.language.conditions.tree import ARITY

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from watchers.base import Cursor
-from watchers.files import is_marker, spell
 from watchers.objects import Stored
-from watchers.scan import Selection, signature
+from watchers.scan import Selection, is_marker, signature, spell
 from watchers.writers import OPEN
 
 

@@ -11,8 +11,7 @@ import anyio
 
 from watchers.base import Cursor, Look, WatchError
 from watchers.changes import ADDED, DELETED, MODIFIED, Files
-from watchers.files import spell
-from watchers.scan import Listing, Selection, modified_at
+from watchers.scan import Listing, Selection, modified_at, spell
 from watchers.turns import Turns
 from watchers.writers import OPEN
 

@@ -8,8 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from watchers.base import Cursor, WatchError
-from watchers.files import is_marker, markers_of, spell
-from watchers.scan import MAX_FILES, Listing, Selection
+from watchers.scan import MAX_FILES, Listing, Selection, is_marker, markers_of, spell
 
 
 class Stored(NamedTuple):

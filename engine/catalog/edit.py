@@ -1,10 +1,10 @@
-"""A set of changes to the catalog, which is checked and stored whole or not at all."""
+"""A change to the catalog: the edit that collects it, and the plan that has been checked."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from engine.catalog.forest import Forest
+from engine.catalog.forest import Forest, Move
 from engine.catalog.objects import Objects, Visible
 from engine.config.config import Config
 from engine.language.syntax.statement import OnExisting
@@ -129,3 +129,18 @@ class Edit:
                 near=[name.name],
             )
         return entry
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """A checked edit. It can be committed only if the catalog has not changed since."""
+
+    edit: Edit
+    move: Move
+    #: The flow that each task runs with EXECUTE FLOW, after the change.
+    calls: dict[str, str]
+
+    async def follow_up(self) -> None:
+        """Take the steps that had to wait for the commit. What they say joins the notices."""
+        for step in self.edit.afterwards:
+            self.edit.notices += await step() or ()

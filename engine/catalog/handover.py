@@ -22,7 +22,8 @@ from engine.model.objects import D, Entry, ObjectKind
 from engine.model.schedules import SCHEDULE, named_schedule_key, own_schedule_key
 from engine.model.tasks import TASK, TaskDef
 from engine.model.time import to_datetime
-from engine.store.queries import event_handover, events, objects, task_windows
+from engine.store.queries import events, objects, task_windows
+from engine.store.queries import events as event_handover
 from engine.store.store import Store
 from watchers.changes import summarize
 

@@ -7,7 +7,7 @@ from collections import Counter
 import uvloop
 
 from engine.cli.client.terminal import GREEN, RED, YELLOW, paint, say, visible
-from engine.cli.process.logs import configure_logging
+from engine.cli.logs import configure_logging
 from engine.commands.system.check import check
 from engine.config.load import load_config
 from engine.model.words import counted

@@ -15,9 +15,8 @@ def run(args: Namespace) -> int:
 
     import uvloop
 
-    from engine.cli.process.lifecycle import serve
-    from engine.cli.process.logs import configure_logging
-    from engine.cli.process.memory import release_regularly
+    from engine.cli.lifecycle import release_regularly, serve
+    from engine.cli.logs import configure_logging
 
     async def main() -> None:
         release_regularly()

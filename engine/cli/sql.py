@@ -8,8 +8,7 @@ from functools import partial
 
 from engine.cli.client.api import Client, find_service
 from engine.cli.client.output import Printer
-from engine.cli.client.resume import offer_resume
-from engine.cli.client.scripts import decode_script, read_script, run_script
+from engine.cli.client.scripts import decode_script, offer_resume, read_script, run_script
 from engine.cli.client.terminal import YELLOW, say
 
 

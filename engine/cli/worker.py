@@ -10,8 +10,8 @@ def run(args: Namespace) -> int:
 
     import uvloop
 
-    from engine.cli.process.lifecycle import work
-    from engine.cli.process.logs import configure_logging
+    from engine.cli.lifecycle import work
+    from engine.cli.logs import configure_logging
 
     configure_logging(sys.stderr, args.log_level, args.log_format)
     uvloop.run(work(args.config))

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from engine.catalog.catalog import Catalog
-from engine.catalog.plan import Plan
-from engine.catalog.scratch import ScratchCatalog
+from engine.catalog.catalog import Catalog, ScratchCatalog
+from engine.catalog.edit import Plan
 from engine.commands.script import run_script
 from engine.commands.sessions.session import Session
 from engine.language.grammar import parse

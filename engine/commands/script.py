@@ -1,7 +1,8 @@
 """Run a script, statement by statement. Every entry point ends here, where grants are checked."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+import re
+from collections.abc import AsyncGenerator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +11,6 @@ from anyio.to_thread import run_sync
 from engine.commands.access import audit, grants, tokens, users
 from engine.commands.access.audit import without_secrets
 from engine.commands.data import conditions, stages, steps, streams
-from engine.commands.error_places import place_of
 from engine.commands.handler import Handler
 from engine.commands.runs import backfills, history, history_sql, repairs, start
 from engine.commands.sessions.session import Session
@@ -20,10 +20,10 @@ from engine.language.grammar import lookalike_hint, misspelling_hint, parse
 from engine.language.sql import Sql
 from engine.language.statements.copy import CopyInto
 from engine.language.syntax.cursor import Cursor
-from engine.language.syntax.lexer import Source
+from engine.language.syntax.lexer import Kind, Source, Token
 from engine.language.syntax.splitter import MAX_SCRIPT_BYTES, split
 from engine.language.syntax.statement import leading_words
-from engine.model.errors import HeadraceError, WarehouseError
+from engine.model.errors import HeadraceError, Location, WarehouseError
 from engine.model.results import Result
 from engine.store.queries.audit import record
 
@@ -61,6 +61,18 @@ _COMMANDS = (
 HANDLERS: dict[type, Handler[Any]] = {
     handler.statement: handler for module in _COMMANDS for handler in module.HANDLERS
 }
+# How Headrace and the warehouses say that a name is unknown. Only PostgreSQL gives a position,
+# and not for every statement.
+_UNKNOWN_NAME = re.compile(
+    r"""(?:has\ no\ column|column)\ "([^"]+)"
+    | "([^"]+)"\ (?:does\ not\ exist|is\ not\ a\ table)
+    | (?:no\ such\ \w+:|has\ no\ column\ named)\ "?([^\s"]+)
+    | Unknown\ \w+\ '([^']+)'
+    | '([^']+)'\ doesn't\ exist
+    | Can't\ DROP\ (?:\w+\ )?[`']([^`']+)
+    | ([\w.$]+)\ does\ not\ exist""",
+    re.VERBOSE,
+)
 
 
 async def run_script(
@@ -119,3 +131,38 @@ async def _run(session: Session, cursor: Cursor) -> Result:
         if not isinstance(statement, Sql) and not session.env.store.trouble:
             await asyncio.wait([stored], timeout=1)
     return result
+
+
+def place_of(error: HeadraceError, cursor: Cursor) -> Location:
+    """If the error names nothing in the statement, its place is the statement's beginning."""
+    tokens = cursor.tokens
+    if isinstance(error, WarehouseError) and error.offset is not None:
+        return cursor.source.locate(min(tokens[0].start + error.offset, tokens[-1].end))
+    token = _find(tokens, error.near) if error.near else _unknown_name(tokens, error.message)
+    return cursor.source.locate(token.start)
+
+
+def _find(tokens: Sequence[Token], words: Sequence[str]) -> Token:
+    """Find each word after the one before, passing over any that is not there."""
+    index = 0
+    for word in map(str.casefold, words):
+        later = range(index, len(tokens))
+        index = next((at for at in later if _name(tokens[at]) == word), index)
+    return tokens[index]
+
+
+def _unknown_name(tokens: Sequence[Token], message: str) -> Token:
+    """Take its last use, since the object that a statement creates may have the same name."""
+    if found := _UNKNOWN_NAME.search(message):
+        name = found[found.lastindex or 0].casefold()
+        for wanted in (name, name.rpartition(".")[2]):
+            for token in reversed(tokens):
+                if token.kind is not Kind.STAGE and _name(token) == wanted:
+                    return token
+    return tokens[0]
+
+
+def _name(token: Token) -> str:
+    if token.kind is Kind.STAGE:  # @schema.name/path
+        return token.text[1:].partition("/")[0].rpartition(".")[2].strip('"').casefold()
+    return token.value.casefold()

@@ -5,8 +5,7 @@ import re
 from collections.abc import Callable
 from datetime import tzinfo
 
-from engine.gates.context import GateContext
-from engine.gates.function import Function, anything, or_null
+from engine.gates.function import Function, GateContext, anything, or_null
 from engine.gates.values import Value, cast, mismatch, to_json, to_text, to_whole
 from engine.language.conditions.tree import TYPES
 from engine.language.syntax.cursor import Cursor

@@ -6,8 +6,7 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo
 
-from engine.gates.context import GateContext
-from engine.gates.function import Function, anything, or_null
+from engine.gates.function import Function, GateContext, anything, or_null
 from engine.gates.values import (
     Value,
     mismatch,

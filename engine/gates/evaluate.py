@@ -1,14 +1,15 @@
 """Walk a condition, with SQL's three-valued logic."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import date
 
 from engine.gates import composites, dates, operators, patterns, strings, tables
-from engine.gates.context import GateContext
+from engine.gates.function import GateContext
 from engine.gates.values import INFINITIES, Value, adopt, compare, to_boolean, to_text
-from engine.language import system
+from engine.language import sql as system
 from engine.language.conditions.tree import Call, Condition, Literal, Node, Subquery
 from engine.language.rewrites import vendor_rewrites
+from engine.language.syntax.cursor import parse_name
 from engine.language.syntax.lexer import Source, tokenize
 from engine.model.errors import HeadraceError, WarehouseError
 from engine.model.results import MAX_ROWS
@@ -136,3 +137,18 @@ async def _sql(query: Subquery, context: GateContext) -> str:
     sql = "".join(pieces)
     edits = vendor_rewrites.mend(list(tokenize(Source(sql))), connection.syntax)
     return vendor_rewrites.apply(sql, list(edits))
+
+
+def forecast(node: Node, holding: Collection[str]) -> bool | None:
+    """`holding` has the keys of the streams that have data. None means that it depends on more."""
+    match node:
+        case Call("STREAM_HAS_DATA", (Literal(str(name)),)):
+            return parse_name(name).key in holding
+        case Call("NOT", (operand,)):
+            answer = forecast(operand, holding)
+            return None if answer is None else not answer
+        case Call("AND" | "OR", operands):
+            decisive = node.name == "OR"
+            answers = {forecast(operand, holding) for operand in operands}
+            return decisive if decisive in answers else None if None in answers else not decisive
+    return None

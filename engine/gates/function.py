@@ -1,7 +1,8 @@
-"""How a function of the WHEN language is declared and called."""
+"""How a function of the WHEN language is declared and called, and what it can see."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from datetime import tzinfo
 from functools import partial
 from inspect import isawaitable
 from itertools import chain, repeat
@@ -9,9 +10,26 @@ from typing import Any
 
 import anyio.to_thread
 
-from engine.gates.context import GateContext
 from engine.gates.values import Value, adopt, check_length
 from engine.model.errors import HeadraceError
+from engine.model.names import Name
+from engine.model.streams import StreamDef
+from engine.warehouse.connection import Connection
+
+
+@dataclass(frozen=True, slots=True)
+class GateContext:
+    """The clock, the run and the warehouse, as one evaluation of a WHEN condition sees them."""
+
+    now: int
+    zone: tzinfo
+    project: str
+    #: Answers a SYSTEM$ function, given its name in upper case and its arguments.
+    system: Callable[[str, Sequence[Any]], Awaitable[Any]]
+    #: A session in the task's warehouse, with no transaction open.
+    connection: Connection
+    #: Finds a stream, or raises NotFound.
+    stream: Callable[[Name], StreamDef]
 
 
 @dataclass(frozen=True, slots=True)

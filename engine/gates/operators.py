@@ -5,8 +5,7 @@ import operator
 from collections.abc import Callable, Iterable
 from datetime import tzinfo
 
-from engine.gates.context import GateContext
-from engine.gates.function import Function, or_null
+from engine.gates.function import Function, GateContext, or_null
 from engine.gates.values import Value, cast, compare, round_half_up, to_boolean, to_number, to_whole
 
 _LARGEST = 10**38

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from engine.gates.context import GateContext
-from engine.gates.function import Function
+from engine.gates.function import Function, GateContext
 from engine.gates.strings import above_zero
 from engine.gates.values import to_text, to_whole
 from engine.language.syntax.cursor import parse_name, parse_table

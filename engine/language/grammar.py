@@ -1,9 +1,15 @@
-"""Tell Headrace's statements from the warehouse's."""
+"""Tell Headrace's statements from the warehouse's.
+
+This is checked as a task is defined, and not whenever a body is read, so that a stored task
+always opens.
+"""
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
-from engine.language.sql import read_sql
+from engine.language.body import Body
+from engine.language.sql import Sql, read_sql
 from engine.language.statements import (
     audit,
     copy,
@@ -21,10 +27,14 @@ from engine.language.statements import (
     tokens,
     users,
 )
+from engine.language.statements.events import CreateEvent
+from engine.language.statements.history_sql import HistoryQuery
+from engine.language.statements.sessions import UseWarehouse
 from engine.language.syntax.cursor import Cursor
-from engine.language.syntax.lexer import Kind
+from engine.language.syntax.lexer import Kind, Source
 from engine.language.syntax.statement import Grammar, Statement, leading_words
-from engine.model.errors import did_you_mean
+from engine.language.warehouse_syntax import Syntax
+from engine.model.errors import HeadraceError, did_you_mean
 
 _LOOKALIKE = re.compile(r"(?:--|//).*|/\*(?s:.*?)\*/|(?P<odd>[‘’“”；，（）＝\u200b])")
 #: What people try to CREATE although only the config declares it, with its table there.
@@ -84,3 +94,31 @@ def misspelling_hint(cursor: Cursor) -> str:
     if hint := did_you_mean(second, (noun for verb, noun in known if verb == first)):
         return hint
     return did_you_mean(first, (verb for verb, noun in known if noun == second))
+
+
+def refuse_our_statements(body: Body, syntaxes: Sequence[Syntax]) -> None:
+    """A statement that one of the `syntaxes` has too is taken for the warehouse's."""
+    for step in body.steps:
+        if isinstance(step.statement, Sql) and (words := _ours(step.text, syntaxes)):
+            reads = words in [(verb,) for verb in ("SELECT", "WITH", "INSERT", "UPDATE", "DELETE")]
+            raise HeadraceError(
+                f"{'a query of the history' if reads else ' '.join(words)} cannot be in a body, "
+                "which is the warehouse's own SQL plus COPY INTO, EXECUTE TASK and EXECUTE FLOW.",
+                near=["SQL", "AS", *words],
+            )
+
+
+def _ours(text: str, syntaxes: Sequence[Syntax]) -> tuple[str, ...]:
+    """Return the words that make a statement ours, if any do."""
+    cursor = Cursor.over(Source(text))
+    words = leading_words(cursor)
+    try:
+        statement = GRAMMAR.match(cursor)
+        if statement is None or (isinstance(statement, HistoryQuery) and statement.doubtful):
+            return ()
+    except HeadraceError:  # it is ours, and is also wrong
+        statement = None
+    shared = any(syntax.has_statement(words[0], words[1]) for syntax in syntaxes)
+    if shared and not isinstance(statement, CreateEvent | UseWarehouse):
+        return ()
+    return max((rule for rule in GRAMMAR.rules if words[: len(rule)] == rule), key=len)

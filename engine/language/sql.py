@@ -8,7 +8,6 @@ from itertools import pairwise
 from engine.language.syntax.cursor import Cursor
 from engine.language.syntax.lexer import Kind, Token
 from engine.language.syntax.statement import Statement
-from engine.language.system import ARITY
 from engine.model.errors import did_you_mean
 
 # The streams answer this one themselves, as the statement runs.
@@ -16,6 +15,14 @@ _HAS_DATA = "SYSTEM$STREAM_HAS_DATA"
 _FOREIGN_GAP = re.compile(r"//|[^\S\x00-\x7f]|\ufeff")
 _SLASHES = re.compile(r"(?:\s|--[^\n]*|/\*(?s:.*?)\*/)*+(//)")
 _MINUSES = re.compile(r"[ \t]*+--[\w(`@.]|\s*+--[0-9(]")
+#: The fewest and the most arguments that each takes.
+ARITY: dict[str, tuple[int, int]] = {
+    "SYSTEM$CURRENT_USER_TASK_NAME": (0, 0),
+    "SYSTEM$EVENT": (1, 1),
+    "SYSTEM$GET_PREDECESSOR_RETURN_VALUE": (0, 1),
+    "SYSTEM$GET_TASK_GRAPH_CONFIG": (0, 1),
+    "SYSTEM$TASK_RUNTIME_INFO": (1, 1),
+}
 
 
 @dataclass(frozen=True, slots=True)

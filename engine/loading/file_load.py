@@ -6,10 +6,9 @@ from dataclasses import dataclass, field, replace
 from engine.language.options.copy_select import Metadata
 from engine.loading.batches import Cells, Contents
 from engine.loading.changes import recognition
-from engine.loading.changes.arrival import Arrival
+from engine.loading.changes.arrival import STALLED_SECONDS, Arrival, seconds_still
 from engine.loading.changes.replacing import delete_rows
 from engine.loading.changes.samples import Sample
-from engine.loading.changes.unfinished import STALLED_SECONDS, seconds_still
 from engine.loading.context import LoadContext
 from engine.loading.formats.choose import open_contents
 from engine.loading.loader import Check, Loader

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, Protocol
 
 RUN_FAILED = "run.failed"
 RUN_RECOVERED = "run.recovered"
@@ -82,3 +82,29 @@ class Notification:
     @property
     def answer(self) -> str:
         return ": ".join(filter(None, [self.code, self.message]))
+
+
+class IncidentKind(StrEnum):
+    TASK_SUSPENDED = "task.suspended"
+    WATCHER_BROKEN = "watcher.broken"
+    STREAM_STALE = "stream.stale"
+    PRUNE_FAILED = "prune.failed"
+    SINK_FAILED = "sink.failed"
+
+
+@dataclass(frozen=True, slots=True)
+class Incident:
+    kind: IncidentKind
+    #: The name of the task, event, stream or sink, or what was being pruned.
+    subject: str
+    message: str
+    #: The keys of the schedules that it hurts. With none, `[service] notify` is told.
+    schedules: tuple[str, ...] = ()
+
+
+class Incidents(Protocol):
+    """An incident is open from `raised` until `cleared`. Either may be called again and again."""
+
+    async def raised(self, incident: Incident) -> None: ...
+
+    async def cleared(self, kind: IncidentKind, subject: str) -> None: ...

@@ -1,7 +1,7 @@
 """Notice a run that has not succeeded in time."""
 
 from engine.model.runs import Run, Status
-from engine.notify import policy, reports
+from engine.notify import recipients, reports
 from engine.runs.environment import Environment
 from engine.store.queries import alerts
 from engine.store.queries.runs import attempts_of, find_run
@@ -30,7 +30,7 @@ async def judge(
     if await _is_met(env, run, deadline):
         return reports.of_punctuality(run, deadline)
     latest = {each.task_key: each for each in await attempts_of(env.store, run.id, logs=False)}
-    audiences = policy.for_trouble([schedule.notify], env.config.service.notify)
+    audiences = recipients.for_trouble([schedule.notify], env.config.service.notify)
     return reports.of_lateness(run, list(latest.values()), deadline, audiences, redact)
 
 

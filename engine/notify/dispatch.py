@@ -10,7 +10,8 @@ from typing import Any
 from engine.model.notifications import RUN_WARNED, Alert, Audience
 from engine.model.runs import Status
 from engine.model.users import USER
-from engine.notify import deadlines, policy, storm
+from engine.notify import deadlines, recipients
+from engine.notify import threads as storm
 from engine.notify.recipients import rows_for
 from engine.notify.reports import Redact, Report, error_text, iso, run_topic, warning_data
 from engine.notify.threads import Telling, Thread, Threads
@@ -140,5 +141,5 @@ async def _summary(env: Environment, backfill: str, now: int, redact: Redact) ->
         "failed_times": [iso(row["scheduled_time"]) for row in failed[:_MOST_INSTANTS]],
     }
     alert = Alert(f"backfill.{status.lower()}", now, first.flow, data, first.flow_key)
-    audiences = policy.for_run(env, first, status)
+    audiences = recipients.for_run(env, first, status)
     return Report(alert, None, audiences=audiences)

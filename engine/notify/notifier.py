@@ -14,10 +14,10 @@ from anyio.abc import TaskGroup, TaskStatus
 from engine.catalog.catalog import Change
 from engine.config.config import Config
 from engine.model.errors import StateConflict, StateUnavailable
-from engine.model.incidents import Incident, IncidentKind
+from engine.model.notifications import Incident, IncidentKind
 from engine.model.runs import Attempt, Run, Status, is_backfilling
 from engine.model.time import SECOND
-from engine.notify import deadlines, dispatch, policy, reports, resending
+from engine.notify import deadlines, dispatch, recipients, reports, resending
 from engine.notify.recipients import GONE
 from engine.notify.sender import SinkSender
 from engine.runs.environment import Environment
@@ -103,8 +103,8 @@ class Notifier(Part):
         return self.created(run)
 
     async def ending(self, run: Run, attempts: Sequence[Attempt]) -> Sequence[Write]:
-        audiences = policy.for_run(self.env, run, run.status)
-        on_failure = policy.for_run(self.env, run, Status.FAILED)
+        audiences = recipients.for_run(self.env, run, run.status)
+        on_failure = recipients.for_run(self.env, run, Status.FAILED)
         news = []
         if audiences or (on_failure and failures.is_result(run, is_backfilling(run))):
             report = reports.of_result(run, attempts, audiences, self._redact)
@@ -128,7 +128,9 @@ class Notifier(Part):
             return
         known = self.env.catalog.schedules
         affected = [known[key] for key in incident.schedules if key in known]
-        audiences = policy.for_trouble([s.notify for s in affected], self.env.config.service.notify)
+        audiences = recipients.for_trouble(
+            [s.notify for s in affected], self.env.config.service.notify
+        )
         if incident.kind is IncidentKind.SINK_FAILED:
             audiences = tuple(a for a in audiences if a.sink != incident.subject.casefold())
         flows = list({each.flow.key: str(each.flow) for each in affected}.items())

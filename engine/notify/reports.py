@@ -4,8 +4,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from engine.model.incidents import Incident, IncidentKind
-from engine.model.notifications import RECOVERIES, RUN_LATE, RUN_WARNED, Alert, Audience
+from engine.model.notifications import (
+    RECOVERIES,
+    RUN_LATE,
+    RUN_WARNED,
+    Alert,
+    Audience,
+    Incident,
+    IncidentKind,
+)
 from engine.model.runs import Attempt, Run, Status, is_backfilling
 from engine.model.time import to_datetime
 from engine.store.queries.warnings import TaskWarning

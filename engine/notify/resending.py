@@ -8,7 +8,7 @@ from engine.model.notifications import Audience, Delivery, Notification
 from engine.model.runs import Status
 from engine.model.time import SECOND
 from engine.model.users import USER
-from engine.notify import policy
+from engine.notify import recipients as policy
 from engine.notify.recipients import NO_ADDRESS, rows_for
 from engine.notify.threads import Telling
 from engine.runs.environment import Environment

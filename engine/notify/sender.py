@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -12,23 +13,22 @@ import structlog
 
 from engine.config.config import SinkDef
 from engine.model.errors import HeadraceError, StateConflict, StateUnavailable
-from engine.model.incidents import Incident, IncidentKind, Incidents
-from engine.model.notifications import Delivery, Notification
-from engine.model.time import SECOND, format_duration
+from engine.model.notifications import Delivery, Incident, IncidentKind, Incidents, Notification
+from engine.model.time import MINUTE, SECOND, format_duration
 from engine.model.users import USER
 from engine.notify import recipients, resending
-from engine.notify.rate_limits import Limiter, backoff
 from engine.notify.reports import Redact
-from engine.notify.run_log import run_log
-from engine.notify.storm import LONGEST_GAP
-from engine.notify.wording import word
+from engine.notify.threads import LONGEST_GAP
+from engine.notify.wording import run_log, word
 from engine.runs.environment import Environment
 from engine.store.base import Write
 from engine.store.queries import outbox
 from sinks.base import Outcome, Sink, Verdict
 from sinks.message import Message
 from sinks.registry import create_sink
+from sinks.settings import Rate
 
+_LONGEST_BACKOFF = 5 * MINUTE
 #: While a service is down, one row goes at least this often, to see whether it is back.
 _LONGEST_HOLD = 30 * SECOND
 _LONGEST_WAIT_ASKED = 3600
@@ -37,6 +37,47 @@ _GRACE_SECONDS = 3
 
 
 log = structlog.get_logger()
+
+
+def backoff(failures: int, jitter: float) -> int:
+    """The pause after the nth failure in a row. `jitter`, from 0 to 1, takes off up to a fifth."""
+    return int(min(SECOND << min(failures - 1, 16), _LONGEST_BACKOFF) * (1 - jitter / 5))
+
+
+class Limiter:
+    """Sliding windows over the attempts of one sink.
+
+    Record an attempt as it ends: the service counted it at some moment before that.
+    """
+
+    def __init__(self, rates: Sequence[Rate]) -> None:
+        self._rates = rates
+        self._windows: dict[tuple[Rate, str], deque[int]] = {}
+
+    @property
+    def memory(self) -> int:
+        """How long an attempt matters."""
+        return int(max((rate.seconds for rate in self._rates), default=0) * SECOND)
+
+    def record(self, recipient: str, now: int) -> None:
+        for rate in self._rates:
+            self._window(rate, recipient).append(now)
+
+    def free_at(self, recipient: str | None, now: int) -> int:
+        """Return when a message may next go to `recipient`. None asks about the sink as a whole."""
+        moment = now
+        for rate in self._rates:
+            if rate.per_recipient and recipient is None:
+                continue
+            window = self._window(rate, recipient or "")
+            if len(window) == rate.count:
+                window[0] = min(window[0], now)  # the clock may have been set back
+                moment = max(moment, window[0] + int(rate.seconds * SECOND))
+        return moment
+
+    def _window(self, rate: Rate, recipient: str) -> deque[int]:
+        key = (rate, recipient if rate.per_recipient else "")
+        return self._windows.setdefault(key, deque(maxlen=rate.count))
 
 
 class SinkSender:

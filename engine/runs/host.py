@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Mapping, Sequence
 from typing import Any, Protocol
 
-from engine.model.incidents import Incidents
+from engine.model.notifications import Incidents
 from engine.model.runs import Run, Trigger
 from engine.model.schedules import Schedule
 from engine.runs.attempts.sizing import Sizes

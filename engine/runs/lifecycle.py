@@ -10,7 +10,7 @@ from engine.catalog.flow import Flow
 from engine.language.syntax.cursor import parse_name
 from engine.model.errors import StateUnavailable
 from engine.model.ids import new_id
-from engine.model.incidents import Incident, IncidentKind, Incidents
+from engine.model.notifications import Incident, IncidentKind, Incidents
 from engine.model.objects import Principal
 from engine.model.results import RunWarning
 from engine.model.runs import SYSTEM, Attempt, Run, Status, Trigger, deep_merge, is_backfilling

@@ -1,7 +1,7 @@
 """Queue runs, start each when its flow allows, and pick up those that a restart interrupted."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,15 +11,14 @@ from anyio.abc import TaskStatus
 from engine.catalog.repeats import overlap_of
 from engine.model.errors import HeadraceError, NotFound, StateConflict, StateUnavailable
 from engine.model.ids import new_id, stay_above
-from engine.model.incidents import Incidents
+from engine.model.notifications import Incidents
 from engine.model.runs import SYSTEM, Run, Status, Trigger, deep_merge
-from engine.model.schedules import Schedule
+from engine.model.schedules import Overlap, Schedule
 from engine.runs import lifecycle
 from engine.runs.attempts.sizing import Sizes
 from engine.runs.attempts.sql import SqlAttemptRunner
 from engine.runs.driver import RunDriver
 from engine.runs.environment import Environment
-from engine.runs.flow_queue import FlowQueue
 from engine.runs.hooks import RunHook
 from engine.runs.versions import Versions
 from engine.store.base import Write
@@ -34,6 +33,67 @@ from engine.store.queries.runs import (
 from watchers.objects import Admits
 
 log = structlog.get_logger()
+
+
+class FlowQueue:
+    """Runs start in the order in which they came. A backfill's give way to all others."""
+
+    def __init__(self) -> None:
+        self.started: dict[str, RunDriver] = {}
+        self.waiting: dict[str, RunDriver] = {}
+        self.backfill: dict[str, RunDriver] = {}
+
+    def __iter__(self) -> Iterator[RunDriver]:
+        for drivers in (self.started, self.waiting, self.backfill):
+            yield from drivers.values()
+
+    def __bool__(self) -> bool:
+        return bool(self.started or self.waiting or self.backfill)
+
+    def add(self, driver: RunDriver) -> None:
+        queue = self.backfill if driver.run.backfill else self.waiting
+        overtaken = queue and next(reversed(queue)) > driver.run.id  # by another node's
+        queue[driver.run.id] = driver
+        for run_id in sorted(queue) if overtaken else ():
+            queue[run_id] = queue.pop(run_id)
+
+    def start(self, driver: RunDriver) -> None:
+        if driver.run.id not in self.started:
+            self.remove(driver.run.id)
+            self.started[driver.run.id] = driver
+
+    def put_back(self, driver: RunDriver) -> None:
+        self.remove(driver.run.id)
+        self.add(driver)
+
+    def remove(self, run_id: str) -> None:
+        for drivers in (self.started, self.waiting, self.backfill):
+            drivers.pop(run_id, None)
+
+    def blocker(self, overlap: Overlap, *, count_backfill: bool = True) -> RunDriver | None:
+        """Return a started run that one with this policy may not run beside."""
+        if overlap is Overlap.ALL:
+            return None
+        others = (d for d in self.started.values() if count_backfill or not d.run.backfill)
+        return next((d for d in others if overlap is Overlap.NONE or not d.root_done), None)
+
+    def ahead_of(self, run: Run) -> RunDriver | None:
+        """Return a run that a queued one waits for: one that has started, or the queue's first."""
+        if run.backfill and self.started:
+            return next(iter(self.started.values()))
+        first = next(iter((self.waiting or self.backfill).values()), None)
+        return self.blocker(run.overlap) or (first if first and first.run.id != run.id else None)
+
+    def next_ready(self) -> RunDriver | None:
+        driver = next(iter((self.waiting or self.backfill).values()), None)
+        if driver is None:
+            return None
+        run = driver.run
+        if not run.backfill:
+            return None if self.blocker(run.overlap) else driver
+        own = sum(other.run.backfill == run.backfill for other in self.started.values())
+        alone = own == len(self.started) or run.overlap is Overlap.ALL
+        return driver if alone and own < run.width else None
 
 
 class Runner:

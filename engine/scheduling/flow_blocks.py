@@ -12,7 +12,8 @@ from engine.runs.windows import next_starts
 from engine.scheduling import forgotten_runs
 from engine.scheduling.events.backlog import withhold
 from engine.store.base import Write
-from engine.store.queries import events, flow_blocks, repairs
+from engine.store.queries import events, repairs
+from engine.store.queries import repairs as flow_blocks
 from engine.store.queries.runs import attempts_of
 
 

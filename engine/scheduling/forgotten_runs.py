@@ -20,7 +20,8 @@ from engine.runs.attempts.receipt_keys import WindowMark, flow_pattern, is_prune
 from engine.runs.environment import Environment
 from engine.runs.repair import hidden_writes
 from engine.store.base import Write
-from engine.store.queries import flow_blocks, repairs, task_windows
+from engine.store.queries import repairs, task_windows
+from engine.store.queries import repairs as flow_blocks
 from engine.store.queries.runs import last_attempt_id
 
 _SECONDS = 10

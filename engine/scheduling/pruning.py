@@ -9,7 +9,7 @@ from anyio.abc import TaskStatus
 
 from engine.model.errors import ConnectionLost, HeadraceError
 from engine.model.ids import id_floor
-from engine.model.incidents import Incident, IncidentKind, Incidents
+from engine.model.notifications import Incident, IncidentKind, Incidents
 from engine.model.time import HOUR, SECOND
 from engine.runs.attempts.receipt_keys import receipt_retention
 from engine.runs.environment import Environment

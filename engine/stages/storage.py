@@ -10,8 +10,8 @@ from typing import Protocol
 
 from engine.language.syntax.patterns import compile_pattern
 from engine.model.errors import HeadraceError
-from watchers.files import is_temporary
 from watchers.objects import Stored
+from watchers.scan import is_temporary
 
 NO_SUCH_FILE = "there is no such file in the stage."
 UNFINISHED = "its name marks it as a hidden, temporary or lock file."

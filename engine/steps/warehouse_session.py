@@ -21,8 +21,8 @@ from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
 from engine.config.stages import bucket_of
-from engine.gates.context import GateContext
 from engine.gates.evaluate import evaluate
+from engine.gates.function import GateContext
 from engine.language.conditions.reader import parse_condition
 from engine.language.sql import Sql, SystemCall
 from engine.language.syntax.lexer import Source, tokenize
@@ -37,8 +37,7 @@ from engine.model.tasks import TaskDef
 from engine.steps.context import Rights, StatementContext
 from engine.streams.consume import consume_streams, open_streams, prepare_streams
 from engine.streams.hidden_reads import HiddenReads, RefusedTooLate
-from engine.streams.references import streams_read
-from engine.streams.resolving import streams_for
+from engine.streams.references import streams_for, streams_read
 from engine.streams.statements import needs_care, running
 from engine.warehouse.connection import CONFLICTS, Connection
 

@@ -13,14 +13,13 @@ from engine.model.names import TableName
 from engine.model.results import Finding
 from engine.model.streams import StreamDef
 from engine.streams import registry
-from engine.streams.capture import PATIENCE, AtomicCapture, Capture
+from engine.streams.capture import PATIENCE, AtomicCapture, Capture, Survey, find_table
 from engine.streams.hidden_reads import HiddenReads
 from engine.streams.layout import Layout
 from engine.streams.references import Reference, writes
 from engine.streams.registry import Entry
 from engine.streams.signals import Signals
 from engine.streams.starting import Start
-from engine.streams.survey import Survey, find_table
 from engine.streams.view import create_view
 from engine.warehouse.connection import Connection
 

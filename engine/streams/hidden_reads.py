@@ -16,8 +16,7 @@ from engine.language.syntax.lexer import Kind, Source, Token, tokenize
 from engine.model.errors import HeadraceError
 from engine.model.names import TableName
 from engine.model.streams import StreamDef
-from engine.streams.references import WRITING_VERBS, table_names, writes
-from engine.streams.resolving import in_database
+from engine.streams.references import WRITING_VERBS, in_database, table_names, writes
 from engine.warehouse.connection import Connection
 
 #: Wraps the sending of a statement. It takes the statement's text, and yields the text to send.

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from engine.model.errors import HeadraceError, NotFound, did_you_mean
 from engine.model.names import TableName
 from engine.model.streams import StreamDef
-from engine.streams import directory, ownership, registry
+from engine.streams import directory, registry
+from engine.streams import registry as ownership
 from engine.streams.backend import Finish
 from engine.streams.capture import PATIENCE, REGISTRY, Capture
 from engine.streams.layout import FORMAT, UNFINISHED, Layout, Shape, stream_id

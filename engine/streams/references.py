@@ -1,7 +1,10 @@
-"""Find the streams that a statement reads.
+"""Find the streams that a statement reads, and ask the database what their names stand for.
 
 Taking a column or an alias for a stream would consume changes that nobody read, so only names
 that stand where a table may stand count.
+
+A stream is known by the database that it is in, whatever the warehouse is called, and a name means
+what the session's schemas make it mean.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,9 +12,13 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
-from engine.language.syntax.lexer import Kind, Token
-from engine.model.names import Name
+from engine.language.syntax.cursor import Cursor
+from engine.language.syntax.lexer import Kind, Source, Token
+from engine.model.names import Name, TableName
 from engine.model.streams import StreamDef
+from engine.streams import registry
+from engine.streams.layout import stream_id
+from engine.warehouse.connection import Connection
 
 WRITING_VERBS = frozenset({"INSERT", "UPDATE", "DELETE", "MERGE", "REPLACE"})
 _BEFORE_A_VERB = frozenset({"(", ")", "ANALYZE", "ANALYSE", "VERBOSE"})
@@ -20,6 +27,8 @@ _ENDS_A_FROM = frozenset(
     """WHERE GROUP HAVING WINDOW ORDER LIMIT OFFSET FETCH FOR UNION INTERSECT EXCEPT RETURNING SET
     SELECT VALUES CONFLICT INTO WITH""".split()  # noqa: SIM905
 )
+#: These may concern a stream without naming it.
+RESHAPING = frozenset({"ALTER", "CREATE", "DROP", "RENAME"})
 
 
 class Reference(NamedTuple):
@@ -138,3 +147,55 @@ def table_names(tokens: Sequence[Token]) -> Iterator[Sequence[Token]]:
             level.defining = token.value.casefold()
             if level.recursive:
                 level.local.add(level.defining)
+
+
+async def streams_for(
+    tokens: Sequence[Token], connection: Connection, warehouse: str, known: Sequence[StreamDef]
+) -> dict[str, StreamDef]:
+    """Give this database's streams, by the keys of the names that mean them in the statement."""
+    home = warehouse.casefold()
+    streams = {each.name.key: each for each in known if each.warehouse.casefold() == home}
+    words = {token.value.casefold().rpartition(".")[2] for token in tokens}
+    named = [each for each in known if each.name.name.casefold() in words]
+    reshapes = tokens[0].word in RESHAPING or tokens[0].word == "TRUNCATE"
+    if others := [each for each in (known if reshapes else named) if each.name.key not in streams]:
+        here = {entry.capture.id for entry in await registry.everything(connection)}
+        streams |= {each.name.key: each for each in others if stream_id(each.name) in here}
+    if named and connection.streams.has_schemas_and_routines:
+        await _follow_schemas(tokens, connection, streams)
+    return streams
+
+
+async def in_database(streams: Sequence[StreamDef], connection: Connection) -> list[StreamDef]:
+    """Pick those that are in this database. A login that may not read the registry can ask too."""
+    tables = {registry.capture_of(connection, s.name).own_name("changes").name: s for s in streams}
+    listed = ", ".join(map(connection.literal, tables))
+    found = await connection.fetch(f"{connection.streams.own_tables} IN ({listed})")
+    return [tables[name] for (name,) in found]
+
+
+def as_table(parts: Sequence[Token]) -> TableName:
+    last = Cursor(Source(""), parts[-1:]).table().name
+    return TableName(last, Cursor(Source(""), parts[-2:-1]).table().name if parts[1:] else None)
+
+
+async def _follow_schemas(
+    tokens: Sequence[Token], connection: Connection, streams: dict[str, StreamDef]
+) -> None:
+    by_view = {s.view: s for s in streams.values() if s.view}
+    view_names = {view.name.casefold() for view in by_view}
+    # A qualified name of a stream is respelled as its view, so it can mean nothing else.
+    certain = {ref.last for ref in references(tokens, streams) if ref.first is not ref.last}
+    doubtful = {
+        as_table(parts)
+        for parts in table_names(tokens)
+        if parts[-1].value.casefold() in view_names and parts[-1] not in certain
+    }
+    for table in doubtful:
+        if (found := await connection.describe(table)) is None:
+            continue
+        key = (Name(table.name, table.schema) if table.schema else Name(table.name)).key
+        if found.name in by_view:
+            streams[key] = by_view[found.name]
+        else:
+            streams.pop(key, None)

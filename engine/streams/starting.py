@@ -6,11 +6,10 @@ from engine.model.errors import HeadraceError
 from engine.model.names import Name
 from engine.model.time import to_datetime
 from engine.streams import registry
-from engine.streams.capture import Capture
+from engine.streams.capture import TRIGGERS_WERE_MISSING, Capture
 from engine.streams.history import latest_version
 from engine.streams.layout import COUNTED, PLAIN, SEED, Layout, stream_id
 from engine.streams.registry import Entry
-from engine.streams.survey import TRIGGERS_WERE_MISSING
 
 _WAYS_OUT = (
     "Leave the clause out to start now, or write VERSION AS OF 1 to start with all its rows."

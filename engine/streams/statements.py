@@ -10,9 +10,8 @@ from engine.language.syntax.lexer import Kind, Source, Token, tokenize
 from engine.model.errors import ConnectionLost, HeadraceError, NotFound, did_you_mean
 from engine.model.streams import StreamDef
 from engine.streams import pairing, registry
-from engine.streams.references import references
-from engine.streams.resolving import RESHAPING
-from engine.streams.survey import table_is_gone
+from engine.streams.capture import table_is_gone
+from engine.streams.references import RESHAPING, references
 from engine.warehouse.connection import Connection
 
 HAS_DATA = frozenset({"STREAM_HAS_DATA", "SYSTEM$STREAM_HAS_DATA"})

@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 from engine.model.streams import Backlog, StreamDef, StreamMode
 from engine.streams import registry
-from engine.streams.capture import snapshot_fetch
+from engine.streams.capture import TRIGGERS_WERE_MISSING, snapshot_fetch, table_is_gone
 from engine.streams.consume import drain
 from engine.streams.layout import ONCE, Layout
-from engine.streams.survey import TRIGGERS_WERE_MISSING, table_is_gone
 from engine.warehouse.connection import Connection
 
 #: Up to this many images are netted to see if any is left. More than that count as data.

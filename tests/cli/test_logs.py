@@ -7,7 +7,7 @@ import pytest
 # Logging is set up once for a whole process, so each case has its own.
 PROGRAM = r"""
 import logging, sys, structlog
-from engine.cli.process.logs import configure_logging
+from engine.cli.logs import configure_logging
 
 configure_logging(open(sys.argv[2], "w"), "debug", sys.argv[1])
 logging.getLogger("httpx").info("POST https://example.com/?token=hunter2")

@@ -3,7 +3,7 @@
 import gc
 import weakref
 
-from engine.cli.process.memory import release_regularly
+from engine.cli.lifecycle import release_regularly
 from tests.support.service import eventually
 
 

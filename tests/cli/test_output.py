@@ -7,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from engine.cli.client.output import Printer
-from engine.cli.client.table import lay_out
+from engine.cli.client.output import Printer, lay_out
 from engine.cli.client.terminal import UNPRINTABLE
 
 HOSTILE = "\x1b]0;title\x07\x9b31m[bold]a\rb\u202e"

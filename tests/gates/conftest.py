@@ -3,8 +3,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from engine.gates.context import GateContext
 from engine.gates.evaluate import value_of
+from engine.gates.function import GateContext
 from engine.language.conditions.reader import parse_condition
 from engine.model.time import to_instant
 

@@ -6,7 +6,7 @@ import pytest
 
 from engine.gates import patterns
 from engine.gates.evaluate import _FUNCTIONS
-from engine.language import system
+from engine.language import sql
 from engine.language.conditions.tree import ARITY
 from engine.model.errors import HeadraceError
 
@@ -224,7 +224,7 @@ async def test_no_mix_of_arguments_raises_anything_but_our_error(value):
 
 def test_every_function_that_is_accepted_has_a_meaning():
     lazy = {"IF", "COALESCE", "SYSTEM$STREAM_HAS_DATA"}
-    assert ARITY.keys() - _FUNCTIONS.keys() == lazy | system.ARITY.keys()
+    assert ARITY.keys() - _FUNCTIONS.keys() == lazy | sql.ARITY.keys()
 
 
 async def test_json_with_half_a_character_is_no_json(value):

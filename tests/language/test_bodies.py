@@ -1,7 +1,7 @@
 import pytest
 
 from engine.language.body import parse_body
-from engine.language.body_rules import refuse_our_statements
+from engine.language.grammar import refuse_our_statements
 from engine.model.errors import HeadraceError
 from engine.warehouse.databases import executor_of
 

@@ -20,7 +20,7 @@ class MysqlInbox(Inbox):
 
 @pytest.fixture(autouse=True)
 def _no_wait_for_a_last_line(monkeypatch):
-    monkeypatch.setattr("engine.loading.changes.unfinished.QUIET_SECONDS", 0)
+    monkeypatch.setattr("engine.loading.changes.arrival.QUIET_SECONDS", 0)
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,5 @@
 from engine.model.time import DAY, MINUTE, SECOND
-from engine.notify.rate_limits import Limiter, backoff
+from engine.notify.sender import Limiter, backoff
 from sinks.settings import Rate
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from engine.model.incidents import Incident, IncidentKind
+from engine.model.notifications import Incident, IncidentKind
 from engine.store.base import Write
 from tests.notify.alerting import BOTH_STATES
 from tests.support.service import eventually

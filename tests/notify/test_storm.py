@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from engine.model.notifications import Alert, Audience
 from engine.model.time import DAY, HOUR, MINUTE, SECOND
-from engine.notify import storm
+from engine.notify import threads as storm
 from engine.notify.reports import Report
 from engine.notify.threads import Thread, Threads
 from engine.store.queries.outbox import decode, encode

@@ -3,8 +3,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from engine.model.incidents import IncidentKind
-from engine.model.notifications import RECOVERIES, Alert, Audience
+from engine.model.notifications import RECOVERIES, Alert, Audience, IncidentKind
 from engine.model.time import to_instant
 from engine.notify.wording import word
 from sinks.text import compose, within_bytes

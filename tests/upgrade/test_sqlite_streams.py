@@ -5,7 +5,8 @@ import pytest
 from engine.model.errors import HeadraceError
 from engine.model.names import Name, TableName
 from engine.model.streams import StreamDef
-from engine.streams import directory, ownership, registry
+from engine.streams import directory, registry
+from engine.streams import registry as ownership
 from engine.streams.layout import FORMAT
 from engine.streams.status import status
 from tests.support.marks import on_sqlite

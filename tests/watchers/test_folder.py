@@ -8,9 +8,8 @@ import pytest
 from watchers import scan
 from watchers.admission import Admission
 from watchers.base import SECOND, WatchError, advance
-from watchers.files import is_temporary, spell
 from watchers.folder import FolderWatcher
-from watchers.scan import Selection
+from watchers.scan import Selection, is_temporary, spell
 
 GBK = os.fsdecode("订单.csv".encode("gbk"))
 

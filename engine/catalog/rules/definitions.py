@@ -8,8 +8,8 @@ from engine.catalog.edit import Edit
 from engine.catalog.schedules import SCHEDULED_KINDS, sinks_named
 from engine.config.watched import names_a_stage, stage_at
 from engine.language.body import parse_body
-from engine.language.body_rules import refuse_our_statements
 from engine.language.conditions.reader import parse_condition
+from engine.language.grammar import refuse_our_statements
 from engine.language.options.tasks import ROOT_OPTIONS
 from engine.language.syntax.cursor import parse_name
 from engine.language.syntax.timing import parse_timing

@@ -11,8 +11,8 @@ import uvloop
 
 from engine.cli.demo import trips
 from engine.cli.demo.narrator import Narrator
-from engine.cli.process.lifecycle import handling_signals, reload_on_request
-from engine.cli.process.logs import configure_logging
+from engine.cli.lifecycle import handling_signals, reload_on_request
+from engine.cli.logs import configure_logging
 from engine.config.load import load_config
 from engine.model.errors import HeadraceError
 from engine.service import open_service

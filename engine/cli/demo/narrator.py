@@ -7,7 +7,7 @@ from typing import Any
 
 import anyio
 
-from engine.cli.client.table import lay_out
+from engine.cli.client.output import lay_out
 from engine.cli.client.terminal import BOLD, GREEN, RED, command_line, paint, visible
 from engine.model.errors import HeadraceError
 from engine.model.words import counted

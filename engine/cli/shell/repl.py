@@ -19,11 +19,9 @@ from prompt_toolkit.styles import Style
 from engine.cli.arguments import FORMATS
 from engine.cli.client.api import Client, Script
 from engine.cli.client.output import Printer
-from engine.cli.client.resume import offer_resume
-from engine.cli.client.scripts import read_script, run_script
+from engine.cli.client.scripts import offer_resume, read_script, run_script
 from engine.cli.client.terminal import DIM, YELLOW, complain, say
-from engine.cli.shell.completion import SqlCompleter
-from engine.cli.shell.vocabulary import STYLE, Highlighter
+from engine.cli.shell.completion import STYLE, Highlighter, SqlCompleter
 from engine.language.syntax.splitter import is_complete
 from engine.model.errors import HeadraceError
 

@@ -34,7 +34,8 @@ from engine.model.time import SECOND, to_instant
 from engine.model.users import Grant
 from engine.scheduling.streams.upkeep import gated_on, is_housed, list_stage
 from engine.steps.warehouse_session import WarehouseSession
-from engine.streams import lifecycle, ownership, registry
+from engine.streams import lifecycle, registry
+from engine.streams import registry as ownership
 from engine.streams.starting import Start
 from engine.streams.status import Status, status
 from engine.streams.view import META_COLUMNS

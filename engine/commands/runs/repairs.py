@@ -20,7 +20,7 @@ from engine.runs import breakpoints
 from engine.runs.cancelling import Effect, Fate, cancelled_with, foresee
 from engine.runs.repair import plan
 from engine.store.base import Write
-from engine.store.queries import flow_blocks
+from engine.store.queries import repairs
 from engine.store.queries.run_history import last_run
 from engine.store.queries.runs import insert
 
@@ -39,7 +39,7 @@ async def _retry(statement: RetryTask, session: Session) -> Result:
     root = session.catalog.require_root(statement.name, session.access.sees)
 
     # The runs since one that blocks its flow have failed without starting.
-    block = await flow_blocks.standing(session.env.store, root.name.key)
+    block = await repairs.standing(session.env.store, root.name.key)
     group = statement.run_id or (block.group_id if block else None)
     if not (found := await last_run(session.env.store, root.name.key, group)):
         raise HeadraceError(

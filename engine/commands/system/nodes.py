@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 
-from engine.catalog.declared import agreement
+from engine.catalog import declared
 from engine.commands.handler import Handler, admin
 from engine.commands.sessions.session import Session
 from engine.language.statements.sessions import ShowNodes
@@ -17,7 +17,7 @@ _COLUMNS = (
 
 async def _show(statement: ShowNodes, session: Session) -> Result:
     node = session.env.node
-    in_force = agreement.digest(await agreement.in_force(session.env.store))
+    in_force = declared.digest(await declared.in_force(session.env.store))
     started = [d.run for d in session.runner.drivers.values() if d.run.version]
     runs = Counter(run.node if node.shared else node.id for run in started)
     records = [

@@ -26,8 +26,8 @@ from engine.language.statements.tasks import (
 from engine.language.syntax.cursor import parse_name
 from engine.language.syntax.statement import OnExisting
 from engine.model.errors import HeadraceError
-from engine.model.incidents import IncidentKind
 from engine.model.names import Name
+from engine.model.notifications import IncidentKind
 from engine.model.results import Result
 from engine.model.tasks import TASK, TaskDef
 from engine.model.users import DROPPED_TASK, Privilege

@@ -22,7 +22,7 @@ from engine.model.tasks import TASK, TaskDef
 from engine.model.users import Privilege
 from engine.model.words import counted
 from engine.steps.warehouse_session import WarehouseSession, outside_a_run
-from engine.store.queries import event_handover, failures, flow_blocks, task_windows
+from engine.store.queries import events, failures, repairs, task_windows
 from engine.store.queries.run_history import last_ended_attempt
 from engine.temporal.wiring import worker_trouble
 from watchers.changes import summarize
@@ -154,13 +154,13 @@ async def _waiting(task: TaskDef, root: Entry[TaskDef], session: Session) -> Asy
     """Say which changes, and which stretch of time, it has yet to deal with."""
     store, key = session.env.store, task.name.key
     schedules = session.catalog.schedules_of(root.name.key)
-    if block := await flow_blocks.standing(store, root.name.key):
+    if block := await repairs.standing(store, root.name.key):
         until = " or its warehouse answers" if block.is_provisional else ""
         yield f"Its flow does not run until run {block.run_id} is repaired{until}: {block.reason}"
     for schedule in schedules:
         if line := await session.parts.events.left_over(schedule):
             yield line
-    if missed := await event_handover.missed_by(store, key):
+    if missed := await events.missed_by(store, key):
         yield (
             f"It, or a task that it stages rows for, was skipped for {summarize(missed)}, which "
             "its next run is given too."

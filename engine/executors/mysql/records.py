@@ -29,8 +29,12 @@ from engine.loading.record.record import (
     open_record,
     sha256,
 )
-from engine.loading.record.restores import note_new
-from engine.loading.record.table_identity import OtherRows, record_at_face_value, record_of
+from engine.loading.record.table_identity import (
+    OtherRows,
+    note_new,
+    record_at_face_value,
+    record_of,
+)
 from engine.loading.record.table_summary import summarize
 from engine.loading.targets import with_standard_types
 from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError

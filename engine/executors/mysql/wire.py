@@ -1,4 +1,8 @@
-"""One connection of asyncmy's, whose statements can be cancelled and whose errors are ours."""
+"""One connection of asyncmy's, whose statements can be cancelled and whose errors are ours.
+
+It takes in all that the server sends, and then parses every row that it holds without yielding.
+A socket's buffers can hold megabytes, which would stop the event loop for most of a second.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
@@ -15,7 +19,6 @@ from asyncmy.cursors import SSCursor
 from asyncmy.protocol import FieldDescriptorPacket, MysqlPacket
 
 from engine.executors.mysql.address import Address
-from engine.executors.mysql.intake import Intake
 from engine.model.errors import ConnectionLost, WarehouseError
 from engine.model.keepalives import Keepalives
 from engine.model.pacing import Pace
@@ -24,6 +27,7 @@ from engine.warehouse.connection import CLEANUP_SECONDS
 from engine.warehouse.rows import Row, Rows, size_of
 from engine.warehouse.types import ColumnType, Kind
 
+AHEAD_BYTES = 64 << 10
 CONNECT_SECONDS = 10
 
 _BATCH_VALUES = 5_000
@@ -78,6 +82,51 @@ _T = TypeVar("_T")
 
 #: Makes the holder of a set of rows. With None, they are only counted.
 Keep = Callable[[], Rows] | None
+
+
+class Intake(asyncio.BufferedProtocol):
+    """Wraps the driver's protocol, and pauses the transport while the driver has enough."""
+
+    def __init__(self, transport: asyncio.Transport, protocol: Any) -> None:
+        self._transport = transport
+        self._protocol = protocol
+        self._wanted = 0
+        self._is_paused = False
+        transport.set_protocol(self)
+
+    def want(self, size: int) -> None:
+        """Read on until the driver holds this many bytes, or a few more."""
+        self._wanted = size
+        self._regulate()
+
+    def _regulate(self) -> None:
+        is_full = self._protocol.length - self._protocol.pos >= max(self._wanted, AHEAD_BYTES)
+        if is_full != self._is_paused and not self._transport.is_closing():
+            self._is_paused = is_full
+            if is_full:
+                self._transport.pause_reading()
+            else:
+                self._transport.resume_reading()
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        free: memoryview = self._protocol.get_buffer(sizehint)
+        return free[:AHEAD_BYTES]
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self._protocol.buffer_updated(nbytes)
+        self._regulate()
+
+    def eof_received(self) -> None:
+        self._protocol.eof_received()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._protocol.connection_lost(exc)
+
+    def pause_writing(self) -> None:
+        self._protocol.pause_writing()
+
+    def resume_writing(self) -> None:
+        self._protocol.resume_writing()
 
 
 @dataclass(slots=True)

@@ -12,8 +12,14 @@ import anyio
 import asyncpg
 
 from engine.executors.postgres.session_state import HAS_STATE
-from engine.executors.postgres.tap import Discard, FirstStatuses, Receiver, Tap
-from engine.executors.postgres.text_rows import ARRAY_ELEMENTS, TextRows
+from engine.executors.postgres.tap import (
+    ARRAY_ELEMENTS,
+    Discard,
+    FirstStatuses,
+    Receiver,
+    Tap,
+    TextRows,
+)
 from engine.model.errors import ConnectionLost, WarehouseError, is_closed_socket
 from engine.model.keepalives import Keepalives
 from engine.model.names import TableName, quote

@@ -14,8 +14,7 @@ from engine.history.relations.stored import (
     name_of,
     result_limit,
 )
-from engine.history.relations.task_runs import PROJECT, next_scheduled
-from engine.history.relations.upcoming import upcoming
+from engine.history.relations.task_runs import PROJECT, next_scheduled, upcoming
 from engine.history.relations.viewer import Viewer
 from engine.history.translation.values import Kind
 from engine.model.errors import HeadraceError

@@ -1,10 +1,11 @@
 """TASK_HISTORY and SERVERLESS_TASK_HISTORY: a row for each attempt."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 from typing import Any
 
-from engine.history.relations.relation import Relation, Request
+from engine.gates.values import to_json
+from engine.history.relations.relation import Record, Relation, Request
 from engine.history.relations.stored import (
     Column,
     StoredRelation,
@@ -14,10 +15,12 @@ from engine.history.relations.stored import (
     name_of,
     result_limit,
 )
-from engine.history.relations.upcoming import upcoming
 from engine.history.relations.viewer import Viewer
 from engine.history.translation.values import Kind
 from engine.model.errors import did_you_mean
+from engine.model.runs import deep_merge
+from engine.model.schedules import Schedule
+from engine.model.tasks import TASK, TaskDef
 from engine.model.time import DAY
 from engine.runs.attempts.sizing import ACCOUNTING
 from engine.store.queries.history_views import (
@@ -202,3 +205,38 @@ SERVERLESS = Relation(
     _serverless_between,
     {"date_range_start": Kind.TIME, "date_range_end": Kind.TIME, "task_name": Kind.TEXT},
 )
+
+
+def upcoming(viewer: Viewer, roots: Collection[str] | None) -> list[Record]:
+    """Return the next run of each active schedule, latest first, for tasks and for graphs."""
+    catalog = viewer.catalog
+    keys = sorted(viewer.tasks if roots is None else roots)
+
+    def look() -> list[tuple[TaskDef, Schedule]]:
+        schedules = ((key, each) for key in keys for each in catalog.schedules_of(key))
+        return [(catalog.of(TASK)[key].definition, each) for key, each in schedules if each.timing]
+
+    records: list[Record] = []
+    for task, schedule in viewer.on_loop(look):
+        if (instant := viewer.next_tick(schedule)) is None or schedule.timing is None:
+            continue
+        config = deep_merge(task.settings.config, schedule.settings.config)
+        records.append(
+            {
+                "name": task.name.name,
+                "root_task_name": task.name.name,
+                "root_task_id": task.name.key,
+                "database_name": viewer.project,
+                "schema_name": task.name.schema,
+                "query_text": task.body,
+                "condition_text": task.condition,
+                "state": "SCHEDULED",
+                "scheduled_time": instant,
+                "next_scheduled_time": schedule.timing.next_after(instant),
+                "scheduled_from": "SCHEDULE",
+                "attempt_number": 1,
+                "config": to_json(config) if config else None,
+                "warehouse_name": task.warehouse,
+            }
+        )
+    return sorted(records, key=lambda record: -record["scheduled_time"])

@@ -4,8 +4,7 @@ from collections.abc import Collection, Iterator
 
 from sqlglot import exp
 
-from engine.history.translation.expressions import ExpressionTranslator
-from engine.history.translation.operators import COMPARISONS
+from engine.history.translation.expressions import COMPARISONS, ExpressionTranslator
 from engine.history.translation.scopes import Field, Scope, Table
 from engine.history.translation.values import TEXTS, TIMES, Kind, Value, comparable
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from engine.language import system
+from engine.language import sql
 from engine.model.names import Name
 
 ANY = 1_000
@@ -29,7 +29,7 @@ _BY_ARITY = {
 }
 
 #: The fewest and the most arguments that each function takes.
-ARITY = {name: arity for arity, names in _BY_ARITY.items() for name in names.split()} | system.ARITY
+ARITY = {name: arity for arity, names in _BY_ARITY.items() for name in names.split()} | sql.ARITY
 
 AGGREGATES = frozenset(
     """ANY_VALUE APPROX_DISTINCT ARG_MAX ARG_MIN ARRAY_AGG AVG BOOL_AND BOOL_OR COLLECT_LIST

@@ -9,8 +9,7 @@ from engine.language.syntax.lexer import Source, Token
 from engine.loading.record.backend import RecordBackend
 from engine.loading.record.moves import note_drop, note_rename, set_aside
 from engine.loading.record.record import FILES, GONE, TABLES, Record, Traced, forget, has_had_files
-from engine.loading.record.restores import note_new
-from engine.loading.record.table_identity import catch_up, confirm
+from engine.loading.record.table_identity import catch_up, confirm, note_new
 from engine.loading.targets import first_rows, is_empty
 from engine.model.errors import HeadraceError
 from engine.model.names import TableName

@@ -13,13 +13,13 @@ from engine.loading.changes.samples import Sample
 from engine.loading.plan import Input, Plan
 from engine.loading.problems import Ambiguous, BadValue, Problem, Refused
 from engine.loading.targets import Target
-from engine.loading.values.conventions import ConventionReader
 from engine.loading.values.dates import MomentReader, TimeReader
 from engine.loading.values.numbers import NumberReader
 from engine.loading.values.readers import (
     ArrayReader,
     BinaryReader,
     BooleanReader,
+    ConventionReader,
     JsonReader,
     Reader,
 )

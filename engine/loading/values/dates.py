@@ -10,8 +10,7 @@ from typing import Any
 from engine.language.options.date_formats import compile_format
 from engine.loading.problems import Ambiguous, BadValue
 from engine.loading.targets import Target
-from engine.loading.values.conventions import ConventionReader
-from engine.loading.values.readers import Reader, as_text
+from engine.loading.values.readers import ConventionReader, Reader, as_text
 from engine.loading.values.style import Style
 from engine.warehouse.types import Kind
 

@@ -9,8 +9,7 @@ from typing import Any
 
 from engine.loading.problems import Ambiguous, BadValue
 from engine.loading.targets import Target
-from engine.loading.values.conventions import ConventionReader
-from engine.loading.values.readers import all_match, fits_a_float
+from engine.loading.values.readers import ConventionReader, all_match, fits_a_float
 from engine.loading.values.style import Style
 from engine.warehouse.types import Kind
 

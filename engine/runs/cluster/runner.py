@@ -12,7 +12,7 @@ from dataclasses import replace
 from typing import cast
 
 from engine.model.errors import HeadraceError
-from engine.model.incidents import Incidents
+from engine.model.notifications import Incidents
 from engine.model.runs import Run, Status
 from engine.model.schedules import Overlap
 from engine.model.tasks import TASK

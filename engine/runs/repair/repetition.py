@@ -12,7 +12,8 @@ from engine.runs.attempts.values import RunValues
 from engine.runs.environment import Environment
 from engine.runs.progress import RunProgress
 from engine.runs.repair import hidden_writes
-from engine.store.queries import flow_blocks, repairs
+from engine.store.queries import repairs
+from engine.store.queries import repairs as flow_blocks
 from engine.store.store import Store
 
 _RUNS_LOOKED_AT = 1_000

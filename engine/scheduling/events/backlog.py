@@ -19,7 +19,8 @@ from engine.model.schedules import Schedule
 from engine.runs.progress import RunProgress
 from engine.runs.runner import Runner
 from engine.store.base import Row, Write
-from engine.store.queries import event_handover, events, flow_blocks
+from engine.store.queries import events, repairs
+from engine.store.queries import events as event_handover
 from engine.store.queries.runs import update
 from watchers.base import Cursor
 from watchers.changes import DELETED, Change, Files, Span, dump, load, merge
@@ -89,7 +90,7 @@ class Backlog:
                 or await self._has_other_files(schedule, source, cursor)
             )
             # The run would fail without taking its changes, and so be due again at once.
-            is_due = is_due and not await flow_blocks.standing(store, schedule.flow.key)
+            is_due = is_due and not await repairs.standing(store, schedule.flow.key)
             if is_due and schedule in bound():
                 runs: list[Run] = []
                 writes: list[Write] = []

@@ -14,7 +14,7 @@ from engine.catalog.event_sources import source_of
 from engine.catalog.handover import label
 from engine.model.errors import HeadraceError
 from engine.model.events import EVENT, Health
-from engine.model.incidents import IncidentKind, Incidents
+from engine.model.notifications import IncidentKind, Incidents
 from engine.model.runs import Attempt, Run, Status, Trigger
 from engine.model.schedules import Schedule
 from engine.runs.environment import Environment
@@ -24,7 +24,8 @@ from engine.scheduling.events.backlog import Backlog, event_of, give_gaps, settl
 from engine.scheduling.events.listener import Listener
 from engine.scheduling.events.watchers import selection_of
 from engine.store.base import Write
-from engine.store.queries import event_handover, events
+from engine.store.queries import events
+from engine.store.queries import events as event_handover
 from watchers.admission import Admission
 from watchers.base import Cursor
 from watchers.changes import load, summarize

@@ -12,7 +12,7 @@ from engine.catalog.event_sources import source_of
 from engine.model.errors import HeadraceError, StateConflict
 from engine.model.events import EventDef, Health, Report
 from engine.model.ids import new_id
-from engine.model.incidents import Incident, IncidentKind, Incidents
+from engine.model.notifications import Incident, IncidentKind, Incidents
 from engine.model.objects import Entry
 from engine.model.schedules import Schedule
 from engine.model.time import SECOND

@@ -10,7 +10,7 @@ import structlog
 from anyio.abc import TaskStatus
 
 from engine.catalog.catalog import Catalog, Change
-from engine.gates.forecast import forecast
+from engine.gates.evaluate import forecast
 from engine.language.conditions.reader import parse_condition
 from engine.language.conditions.tree import Condition
 from engine.model.errors import ConnectionLost, HeadraceError

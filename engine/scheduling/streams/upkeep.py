@@ -15,8 +15,8 @@ from engine.catalog.catalog import Change
 from engine.config.stages import bucket_of
 from engine.language.conditions.reader import parse_condition
 from engine.model.errors import ConnectionLost, HeadraceError, StateUnavailable, WarehouseError
-from engine.model.incidents import Incident, IncidentKind, Incidents
 from engine.model.names import Name
+from engine.model.notifications import Incident, IncidentKind, Incidents
 from engine.model.objects import Principal
 from engine.model.runs import SYSTEM
 from engine.model.stages import STAGE
@@ -27,7 +27,8 @@ from engine.runs.environment import Environment
 from engine.runs.parts import Part
 from engine.stages.folder import open_stage
 from engine.steps.warehouse_session import streams_in, usable_stage
-from engine.streams import directory, ownership, registry
+from engine.streams import directory, registry
+from engine.streams import registry as ownership
 from engine.streams.directory import ListedFile
 from engine.streams.layout import Layout, stream_id
 from engine.streams.status import status

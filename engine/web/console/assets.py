@@ -5,7 +5,8 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from engine.web.console import formats, language, values
+from engine.web.console import formats, language
+from engine.web.console import formats as values
 from engine.web.console.formats import attempt_outcome, label, outcome
 from triggers.cron import zone_name
 

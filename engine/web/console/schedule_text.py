@@ -10,8 +10,18 @@ from engine.model.time import format_duration
 from engine.web.console import language
 from engine.web.console.language import _, later
 from triggers.cron import Cron, zone_name
-from triggers.cron_fields import DAY, HOUR, MINUTE, MONTH, SECOND, WEEKDAY, YEAR, Field
-from triggers.cron_pattern import END_OF_DAY, split_fields
+from triggers.cron_pattern import (
+    DAY,
+    END_OF_DAY,
+    HOUR,
+    MINUTE,
+    MONTH,
+    SECOND,
+    WEEKDAY,
+    YEAR,
+    Field,
+    split_fields,
+)
 from triggers.interval import Interval
 
 WEEKDAYS = (

@@ -7,7 +7,7 @@ import trustme
 import uvloop
 
 from engine.executors.mysql.connection import MysqlConnection
-from engine.executors.mysql.intake import AHEAD_BYTES
+from engine.executors.mysql.wire import AHEAD_BYTES
 from engine.warehouse.rows import Rows
 from tests.support.mariadb import running_mariadb
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from engine.loading.changes import unfinished
+from engine.loading.changes import arrival
 from engine.loading.purge import purge
 from engine.model.errors import HeadraceError
 from tests.support.loading import ids, table
@@ -256,7 +256,7 @@ async def test_a_fresh_file_with_no_last_line_end_is_watched_for_a_moment(
     if not knows_writers:  # as for another user's file
         monkeypatch.setattr("engine.loading.changes.arrival.has_writer", lambda _: None)
     with monkeypatch.context() as patch:
-        patch.setattr(unfinished, "wait_for_quiet", lambda *_, **__: append(path, "00"))
+        patch.setattr(arrival, "wait_for_quiet", lambda *_, **__: append(path, "00"))
         await inbox.copy()
     assert await inbox.rows() == ([] if knows_writers else [(1, 100)])
     os.utime(path, (5, 5))

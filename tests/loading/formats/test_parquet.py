@@ -13,7 +13,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from engine.loading.formats import parquet_pages
+from engine.loading.formats import parquet as parquet_pages
 from engine.model.errors import HeadraceError
 from tests.support.marks import everywhere, on_postgres, on_sqlite
 

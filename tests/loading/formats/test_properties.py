@@ -29,7 +29,7 @@ AWKWARD = ["a", "b c", "é", "李", ",", ";", "\t", "|", '"', "'", "\n", " ", "\
 def small_blocks(monkeypatch):
     monkeypatch.setattr("engine.loading.source.BLOCK", 61)
     monkeypatch.setattr("engine.loading.source.FIRST_BLOCK", 37)
-    monkeypatch.setattr("engine.loading.formats.delimited.TAIL", 20)
+    monkeypatch.setattr("engine.loading.formats.csv.TAIL", 20)
 
 
 def some_text(chance):
@@ -73,7 +73,7 @@ async def test_lines_that_pass_unconverted_give_what_converting_them_would(inbox
     inbox.drop("a.csv", "a,n,b\n" + "".join(lines))
     take = "WITH gone AS (DELETE FROM t RETURNING *) SELECT * FROM gone ORDER BY 1, 2, 3"
     quick = await inbox.copy("ON_ERROR = CONTINUE"), await inbox.rows(take)
-    monkeypatch.setattr("engine.loading.formats.delimited.Splitter.is_standard", False)
+    monkeypatch.setattr("engine.loading.formats.csv.Splitter.is_standard", False)
     careful = await inbox.copy("ON_ERROR = CONTINUE FORCE = TRUE")
     assert quick == (careful, await inbox.rows(take))
     assert len(quick[1]) > 1_500

@@ -17,7 +17,7 @@ IDS = "SELECT id FROM t ORDER BY id"
 
 @pytest.fixture(autouse=True)
 def _no_wait_for_a_delete(monkeypatch):
-    monkeypatch.setattr("engine.loading.changes.unfinished.QUIET_SECONDS", 0)
+    monkeypatch.setattr("engine.loading.changes.arrival.QUIET_SECONDS", 0)
 
 
 @pytest.mark.slow

@@ -10,7 +10,8 @@ import pytest
 import trustme
 
 from engine.model.errors import HeadraceError
-from engine.stages.s3 import bucket, reader
+from engine.stages.s3 import bucket
+from engine.stages.s3 import bucket as reader
 from tests.support.marks import on_sqlite
 from tests.support.s3 import stage_table
 from tests.support.s3_mock import refusal, running_mock

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from engine.catalog.declared.agreement import declarations
+from engine.catalog.declared import declarations
 from engine.commands.system.check import check
 from engine.config.load import load_config
 from engine.config.stages import bucket_of

@@ -11,8 +11,8 @@ import pytest
 from pyarrow import parquet
 
 from engine.model.errors import HeadraceError
+from engine.stages.s3 import bucket as reader
 from engine.stages.s3 import bucket as s3_files
-from engine.stages.s3 import reader
 from tests.support.marks import on_sqlite
 from tests.support.s3 import PUBLIC, READER, WRITER, stage_table
 from tests.support.service import eventually

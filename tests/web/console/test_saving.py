@@ -236,6 +236,6 @@ async def test_a_form_whose_commit_was_not_confirmed_is_not_saved_again(
     with monkeypatch.context() as patched:
         patched.setattr(plans, "commit", unconfirmed)
         assert (await admin.post("/edit/schedule", **form)).status == 503
-    monkeypatch.setattr("engine.web.console.editing.submissions._WAIT_SECONDS", 0.1)
+    monkeypatch.setattr("engine.web.console.editing.editor._WAIT_SECONDS", 0.1)
     assert "See whether it was done" in (await admin.post("/edit/schedule", **form)).text()
     assert await service.column("SHOW SCHEDULES") == ["a"]

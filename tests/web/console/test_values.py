@@ -9,7 +9,7 @@ import pytest
 
 from engine.warehouse.rows import Rows
 from engine.web.console import formats
-from engine.web.console.values import CELL_CHARACTERS, cell
+from engine.web.console.formats import CELL_CHARACTERS, cell
 from tests.support.marks import on_mysql, on_postgres
 from tests.support.postgres import find_programs
 from tests.web.console.worksheet import Sheet

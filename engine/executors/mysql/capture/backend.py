@@ -18,11 +18,11 @@ from engine.model.results import Finding
 from engine.model.streams import StreamDef
 from engine.streams import backend, registry
 from engine.streams.backend import StreamBackend
+from engine.streams.capture import Survey, find_table
 from engine.streams.layout import Layout
 from engine.streams.references import Reference
 from engine.streams.registry import Entry
 from engine.streams.signals import Signals
-from engine.streams.survey import Survey, find_table
 
 _DEFINITIONS = """
     SELECT 'view', table_schema, table_name, view_definition, 1 FROM information_schema.views

@@ -7,10 +7,9 @@ from itertools import takewhile
 
 from engine.executors.mysql.capture import audit, triggers
 from engine.executors.mysql.capture.cascade_triggers import starts
-from engine.executors.mysql.capture.follow import rebuild
+from engine.executors.mysql.capture.follow import column_changes, rebuild
 from engine.executors.mysql.capture.locks import lock_tables, run_on_exit
 from engine.executors.mysql.capture.objects import MysqlCapture
-from engine.executors.mysql.capture.origins import column_changes
 from engine.language.syntax.cursor import Cursor
 from engine.language.syntax.lexer import Source, Token
 from engine.model.errors import HeadraceError, WarehouseError

@@ -12,9 +12,8 @@ from engine.executors.postgres.capture.locks import giving_way, reading
 from engine.executors.postgres.capture.triggers import UNSEEN_BY_TRUNCATE, printed
 from engine.model.errors import WarehouseError
 from engine.model.names import quote
-from engine.streams.capture import Capture, snapshot_fetch
+from engine.streams.capture import TRIGGERS_WERE_MISSING, Capture, snapshot_fetch
 from engine.streams.layout import COUNTED, FORMAT, Field, Layout, Shape
-from engine.streams.survey import TRIGGERS_WERE_MISSING
 
 #: A consumer outside a snapshot subtracts this from the `_n` of the changes that it claims.
 CLAIMED = 2**62

@@ -1,11 +1,17 @@
-"""Create, follow, audit and drop streams on PostgreSQL."""
+"""Create, follow, audit and drop streams on PostgreSQL.
+
+Examining one takes a dozen queries. Consumers and SHOW STREAMS never rely on this shortcut.
+"""
 
 import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import replace
+from itertools import compress
 
-from engine.executors.postgres.capture import attach, follow, idle, lifecycle, retyping, scans
+from engine.executors.postgres.capture import attach, follow, lifecycle, retyping, scans
+from engine.executors.postgres.capture.audit import Drift
+from engine.executors.postgres.capture.catalog import progress_of
 from engine.executors.postgres.capture.hidden_reads import PostgresHiddenReads
 from engine.executors.postgres.capture.objects import PostgresCapture
 from engine.executors.postgres.capture.triggers import SEQUENCE
@@ -16,10 +22,11 @@ from engine.model.results import Finding
 from engine.model.streams import StreamDef
 from engine.streams import backend, registry
 from engine.streams.backend import StreamBackend
+from engine.streams.capture import REGISTRY, Survey, find_table, have_rows, snapshot_read
 from engine.streams.layout import Layout
 from engine.streams.registry import Entry
 from engine.streams.signals import Signals
-from engine.streams.survey import Survey, find_table
+from engine.warehouse.connection import Connection
 
 _DEFINITIONS = """
     SELECT 'view', nspname, relname, pg_get_viewdef(c.oid), pg_table_is_visible(c.oid)
@@ -48,6 +55,24 @@ _WRITERS = f"""
     SELECT EXISTS (
         SELECT FROM pg_locks WHERE relation = '{SEQUENCE}'::regclass AND mode = 'RowExclusiveLock'
         AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))
+"""
+# Any change to a row of the catalog gives it a new xmin. A crash empties an unlogged table without
+# one. A table of ours that has no pages has no rows, and need not be read. Only the statistics
+# show a replica's writes that a trigger does not fire for.
+_VERSIONS = """
+    SELECT s.id, s.xmin::text || ' ' || string_agg(concat_ws(':', t.oid, t.xmin, c.xmin,
+               (SELECT sum(xmin::text::int8) FROM pg_attribute WHERE attrelid = c.oid),
+               (SELECT sum(xmin::text::int8) FROM pg_index WHERE indrelid = c.oid),
+               (SELECT sum(xmin::text::int8) FROM pg_inherits WHERE inhparent = c.oid),
+               CASE tgenabled WHEN 'O' THEN pg_stat_get_tuples_inserted(c.oid)
+                   + pg_stat_get_tuples_updated(c.oid) + pg_stat_get_tuples_deleted(c.oid) END,
+               (SELECT xmin FROM pg_namespace WHERE oid = c.relnamespace)), ',' ORDER BY t.oid),
+           pg_relation_size(to_regclass('headrace.stream_' || s.id || '_changes')) > 0,
+           pg_relation_size(to_regclass('headrace.stream_' || s.id || '_notes')) > 0
+    FROM headrace.streams s
+    JOIN pg_proc p ON proname = 'stream_' || s.id || '_capture'
+    JOIN pg_trigger t ON tgfoid = p.oid JOIN pg_class c ON c.oid = tgrelid
+    GROUP BY s.id, s.xmin::text HAVING bool_and(relpersistence = 'p')
 """
 
 
@@ -100,10 +125,10 @@ class PostgresStreams(StreamBackend[PostgresCapture]):
 
     async def begin_round(self) -> dict[str, str]:
         await self.connection.fetch(_END_SILENT, _APPLICATION, backend.SILENCE_SECONDS)
-        return await idle.versions(self.connection)
+        return await versions(self.connection)
 
     async def look_after(self, capture: PostgresCapture, layout: Layout, found: Survey) -> bool:
-        return idle.is_at_rest(layout, found)
+        return is_at_rest(layout, found)
 
     async def is_audit_due(self, capture: PostgresCapture, layout: Layout, found: Survey) -> bool:
         is_followed = found.shape is not None and not found.behind
@@ -157,3 +182,27 @@ async def _warnings(entry: registry.Entry) -> list[str]:
     hidden = await attach.hidden_rows(capture.connection, shape)
     missed = await capture.blind_spots(replace(entry.layout, shape=shape))
     return [hidden, *missed] if hidden else missed
+
+
+async def versions(connection: Connection) -> dict[str, str]:
+    """Give, by id, a version of each empty stream. It changes with the table or its triggers."""
+    if not await connection.has_own_table(REGISTRY):
+        return {}
+    async with snapshot_read(connection):
+        await connection.execute("SET LOCAL lock_timeout = '200ms'; SET LOCAL jit = off")
+        rows = await connection.fetch(_VERSIONS)
+        tables = {
+            connection.own_table(f"stream_{stream}_{part}"): stream
+            for stream, _, *has_pages in rows
+            for part in compress(("changes", "notes"), has_pages)
+        }
+        busy = set(compress(tables.values(), await have_rows(connection, list(tables))))
+    return {stream: version for stream, version, *_ in rows if stream not in busy}
+
+
+def is_at_rest(layout: Layout, found: Survey) -> bool:
+    """Say that no step of following is left for later, and no old name needs watching."""
+    if found.shape is None or found.behind or layout.first_name:
+        return False
+    drift = Drift(layout, found.shape)
+    return progress_of(layout).settled and drift.before == drift.now

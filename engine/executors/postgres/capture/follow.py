@@ -19,14 +19,12 @@ from engine.executors.postgres.capture.catalog import (
     stored_fields,
     with_progress,
 )
+from engine.executors.postgres.capture.checksums import seeks_replicas
 from engine.executors.postgres.capture.locks import may_block_writers, wait_for_holders
-from engine.executors.postgres.capture.objects import PostgresCapture, unfinished
-from engine.executors.postgres.capture.verdict import seeks_replicas
-from engine.executors.postgres.capture.views import define_formulas
+from engine.executors.postgres.capture.objects import PostgresCapture, define_formulas, unfinished
 from engine.streams import registry
-from engine.streams.capture import PATIENCE, snapshot_read, unless_in_use
+from engine.streams.capture import PATIENCE, Survey, find_table, snapshot_read, unless_in_use
 from engine.streams.layout import FORMAT, UNFINISHED, Layout, Shape
-from engine.streams.survey import Survey, find_table
 from engine.streams.view import create_view
 
 _LOOKS = 3

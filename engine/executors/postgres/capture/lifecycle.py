@@ -21,8 +21,7 @@ from engine.executors.postgres.capture.catalog import (
 )
 from engine.executors.postgres.capture.follow import define_view, follow, survey
 from engine.executors.postgres.capture.locks import wait_for_holders
-from engine.executors.postgres.capture.objects import PostgresCapture, unfinished
-from engine.executors.postgres.capture.views import drop_formulas
+from engine.executors.postgres.capture.objects import PostgresCapture, drop_formulas, unfinished
 from engine.model.errors import HeadraceError, WarehouseError
 from engine.streams import directory, registry
 from engine.streams.backend import Finish

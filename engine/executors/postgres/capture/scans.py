@@ -17,10 +17,20 @@ from engine.executors.postgres.capture.audit import Drift
 from engine.executors.postgres.capture.catalog import facts_of, hashed, progress_of, with_progress
 from engine.executors.postgres.capture.checksums import (
     SETTINGS,
+    Audit,
+    Scan,
     Sums,
     carry_shares,
+    compared,
+    continued,
+    judge,
+    known_anchors,
+    misses_replicas,
     names,
+    seeks_replicas,
     subset_name,
+    uncompared,
+    with_doubts,
 )
 from engine.executors.postgres.capture.images import fillers_of
 from engine.executors.postgres.capture.locks import (
@@ -31,18 +41,6 @@ from engine.executors.postgres.capture.locks import (
     settings,
 )
 from engine.executors.postgres.capture.objects import PostgresCapture
-from engine.executors.postgres.capture.verdict import (
-    Audit,
-    Scan,
-    compared,
-    continued,
-    judge,
-    known_anchors,
-    misses_replicas,
-    seeks_replicas,
-    uncompared,
-    with_doubts,
-)
 from engine.model.errors import ConnectionLost, WarehouseError
 from engine.model.names import quote
 from engine.model.time import SECOND

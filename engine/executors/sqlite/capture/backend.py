@@ -3,15 +3,16 @@
 import time
 from contextlib import nullcontext
 
-from engine.executors.sqlite.capture import audit, chores, follow, sums
+from engine.executors.sqlite.capture import audit, follow, sums
+from engine.executors.sqlite.capture import follow as chores
 from engine.executors.sqlite.capture.hidden_reads import SqliteHiddenReads
 from engine.executors.sqlite.capture.objects import SqliteCapture
 from engine.streams import directory, registry
 from engine.streams.backend import StreamBackend
+from engine.streams.capture import Survey, find_table
 from engine.streams.layout import COUNTED, Layout
 from engine.streams.signals import Signals
 from engine.streams.starting import Start, fill
-from engine.streams.survey import Survey, find_table
 from engine.streams.view import create_view
 
 _DEFINITIONS = """

@@ -9,7 +9,7 @@ from engine.model.results import Result
 from engine.runs.cancelling import cancelled_with, foresee
 from engine.web.console.actions.action import Action, saying, target
 from engine.web.console.language import _, later
-from engine.web.console.runs.family import outer_of
+from engine.web.console.runs.flows import outer_of
 from engine.web.console.statements import Draft
 from engine.web.console.visit import Visit
 from triggers.cron import zone_name

@@ -19,13 +19,12 @@ from engine.model.runs import SYSTEM, RetryType, Status, Trigger
 from engine.model.tasks import TASK
 from engine.model.time import SECOND, to_instant
 from engine.model.users import USER
-from engine.store.queries import run_search
+from engine.store.queries import run_history
 from engine.web.console.formats import iso_time
 from engine.web.console.forms import Form, Mistake
 from engine.web.console.language import _, later
 from engine.web.console.paging import Pager
-from engine.web.console.runs.family import family_of
-from engine.web.console.runs.flows import pinned_flow, task_type
+from engine.web.console.runs.flows import family_of, pinned_flow, task_type
 from engine.web.console.runs.waiting import breakpoints_of, why_queued
 from engine.web.console.visit import Visit, route
 from triggers.cron import zone_name
@@ -129,11 +128,11 @@ async def _read(visit: Visit, monitor: Monitor, limit: int, offset: int) -> list
     return rows
 
 
-async def _search(visit: Visit, monitor: Monitor) -> run_search.Search:
+async def _search(visit: Visit, monitor: Monitor) -> run_history.Search:
     """Apply the filters in the page's address."""
     query, session = visit.query, visit.session
     flows = monitored_flows(session)
-    search = run_search.Search(visit.env.store, flows, monitor.of_tasks, monitor.with_nested)
+    search = run_history.Search(visit.env.store, flows, monitor.of_tasks, monitor.with_nested)
     for name in monitor.filters:
         if not (text := query[name]):
             continue

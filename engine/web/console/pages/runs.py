@@ -11,8 +11,7 @@ from engine.store.queries.runs import attempts_of
 from engine.web.console.formats import duration, elapsed, label, url
 from engine.web.console.language import _
 from engine.web.console.paging import Pager
-from engine.web.console.runs.family import family_of, outer_of
-from engine.web.console.runs.flows import Graph, Node, added, graph_of
+from engine.web.console.runs.flows import Graph, Node, added, family_of, graph_of, outer_of
 from engine.web.console.runs.view import RunView, TaskState, read_run
 from engine.web.console.runs.waiting import breakpoints_of, why_queued
 from engine.web.console.visit import Visit, route

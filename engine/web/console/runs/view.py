@@ -11,8 +11,7 @@ from engine.store.base import Row
 from engine.store.queries.runs import attempts_of
 from engine.store.queries.warnings import TaskWarning, warnings_of
 from engine.web.console.formats import attempt_outcome, outcome
-from engine.web.console.runs.family import nested_in, repairs_of
-from engine.web.console.runs.flows import outdated, pinned_flow
+from engine.web.console.runs.flows import nested_in, outdated, pinned_flow, repairs_of
 from engine.web.console.visit import Visit
 
 _DONE = ("SUCCEEDED", "FORCED", "SKIPPED")

@@ -16,7 +16,7 @@ from engine.model.results import Result
 from engine.store.queries.audit import Outcome
 from engine.warehouse.connection import CLEANUP_SECONDS
 from engine.warehouse.databases import DATABASES, executor_of
-from engine.web.console.values import cell
+from engine.web.console.formats import cell
 from engine.web.encoding import internal_error
 
 ROWS_SHOWN = 1_000

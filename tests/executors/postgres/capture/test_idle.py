@@ -2,7 +2,7 @@
 
 import pytest
 
-from engine.executors.postgres.capture import idle
+from engine.executors.postgres.capture import backend
 from engine.scheduling.streams import upkeep
 from tests.executors.postgres.capture.cases import PARTITIONED
 from tests.support.marks import on_postgres
@@ -14,9 +14,9 @@ pytestmark = on_postgres
 async def test_each_change_gives_a_new_version_and_other_tables_give_none(db):
     await db.write(*PARTITIONED)
     await db.stream()
-    before = await idle.versions(db.ours)
+    before = await backend.versions(db.ours)
     await db.write("CREATE TABLE other AS SELECT 1 AS id", "ANALYZE")
-    assert await idle.versions(db.ours) == before != {}
+    assert await backend.versions(db.ours) == before != {}
     for change in (
         "ALTER TABLE t ADD w TEXT",
         "ALTER TABLE t RENAME w TO x",
@@ -28,16 +28,16 @@ async def test_each_change_gives_a_new_version_and_other_tables_give_none(db):
         "DROP TABLE t_old",
     ):
         await db.write(change)
-        before, earlier = await idle.versions(db.ours), before
+        before, earlier = await backend.versions(db.ours), before
         assert before != earlier, change
 
 
 async def test_a_stream_with_changes_is_not_idle_until_they_are_consumed(stocked):
     await stocked.stream()
     await stocked.write("DELETE FROM t")
-    assert await idle.versions(stocked.ours) == {}
+    assert await backend.versions(stocked.ours) == {}
     await stocked.take("id")
-    assert len(await idle.versions(stocked.ours)) == 1
+    assert len(await backend.versions(stocked.ours)) == 1
 
 
 @pytest.mark.parametrize("change", ["ALTER TABLE t DISABLE TRIGGER USER", "DROP TABLE t"])
@@ -57,7 +57,7 @@ async def test_an_idle_stream_is_left_alone_until_its_table_changes(
 
         monkeypatch.setattr(module, name, spy)
 
-    record(idle, "versions")
+    record(backend, "versions")
     record(upkeep, "status")
     service = await serve()
     await service.sql("CREATE TABLE t (id INTEGER); CREATE STREAM s ON TABLE t")

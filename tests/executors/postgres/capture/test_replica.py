@@ -6,10 +6,10 @@ from itertools import count
 
 import pytest
 
-from engine.executors.postgres.capture import idle as postgres_idle
+from engine.executors.postgres.capture import backend as postgres_idle
 from engine.executors.postgres.capture import scans
 from engine.executors.postgres.capture.attach import for_the_owner
-from engine.executors.postgres.capture.verdict import seeks_replicas
+from engine.executors.postgres.capture.checksums import seeks_replicas
 from engine.scheduling.streams import upkeep
 from engine.streams.lifecycle import accept_gap, install, uninstall
 from tests.executors.postgres.capture.cases import (

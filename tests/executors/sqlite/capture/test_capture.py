@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from engine.executors.sqlite.capture import chores
+from engine.executors.sqlite.capture import follow
 from engine.scheduling.streams import upkeep
 from engine.streams import signals
 from engine.streams.lifecycle import accept_gap
@@ -31,8 +31,8 @@ def between_steps(monkeypatch, db):
         if statements:
             await db.write(statements.pop(0))
 
-    monkeypatch.setattr(chores, "_step", lambda layout: 2)
-    monkeypatch.setattr(chores, "_let_writers_in", pause)
+    monkeypatch.setattr(follow, "_step", lambda layout: 2)
+    monkeypatch.setattr(follow, "_let_writers_in", pause)
     yield statements
     assert not statements
 
@@ -178,9 +178,9 @@ async def test_a_copy_that_was_cut_off_is_finished_by_the_next_reader(stocked, m
     async def crash():
         raise InterruptedError
 
-    monkeypatch.setattr(chores, "_step", lambda layout: 2)
+    monkeypatch.setattr(follow, "_step", lambda layout: 2)
     with monkeypatch.context() as patch:
-        patch.setattr(chores, "_let_writers_in", crash)
+        patch.setattr(follow, "_let_writers_in", crash)
         with pytest.raises(InterruptedError):
             await stocked.stream(start=Start(version=1))
     await stocked.write("DELETE FROM t WHERE id = 3")

@@ -1,8 +1,12 @@
-"""Run the service or a worker, turn signals into reloads and drains, and keep systemd informed."""
+"""Run a service or a worker as a process: its signals, its memory, and systemd."""
 
 import asyncio
+import ctypes
+import gc
 import os
 import signal
+import socket
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,13 +15,19 @@ import anyio
 import structlog
 from anyio.abc import TaskGroup
 
-from engine.cli.process import systemd
 from engine.config.load import load_config
 from engine.model.errors import HeadraceError
 from engine.service import Service, open_service
 from engine.temporal.wiring import require_sdk
 
 log = structlog.get_logger()
+#: What closing connections and the state may take once a drain has ended, in microseconds.
+_CLOSING = 30_000_000
+_LEAST_REST_SECONDS = 30
+#: A collection blocks the event loop, so the pause after one is this many times its length.
+_REST_FACTOR = 300
+# Only glibc has this, and without it keeps the pages that are freed in the middle of its heap.
+_malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", lambda pad: 0)
 
 
 class Signals:
@@ -53,7 +63,7 @@ async def serve(path: Path) -> None:
         async with open_service(load_config(path)) as service, anyio.create_task_group() as group:
             group.start_soon(reload_on_request, service, signals)
             await _await_stop(signals, group, f"Serving at {service.url}", url=service.url)
-            systemd.stopping(service.config.service.drain_timeout)
+            stopping(service.config.service.drain_timeout)
             await service.drain()
             group.cancel_scope.cancel()
     log.info("stopped", forced=signals.abandon.cancel_called)
@@ -70,7 +80,7 @@ async def work(path: Path) -> None:
             group.start_soon(_refuse_reloads, signals)
             status = f"Polling {', '.join(worker.queues)}"
             await _await_stop(signals, group, status, worker=worker.name, queues=worker.queues)
-            systemd.stopping(config.service.drain_timeout)
+            stopping(config.service.drain_timeout)
             await worker.drain()
             group.cancel_scope.cancel()
     log.info("stopped", forced=signals.abandon.cancel_called)
@@ -82,9 +92,9 @@ async def work(path: Path) -> None:
 
 async def _await_stop(signals: Signals, group: TaskGroup, status: str, **facts: object) -> None:
     signals.drains = True
-    systemd.ready(status)
+    ready(status)
     log.info("ready", **facts, pid=os.getpid())
-    group.start_soon(systemd.feed_watchdog)
+    group.start_soon(feed_watchdog)
     await signals.stop.wait()
     log.info("draining", hint="a second signal stops at once")
 
@@ -98,7 +108,7 @@ async def _refuse_reloads(signals: Signals) -> None:
 async def reload_on_request(service: Service, signals: Signals) -> None:
     while await signals.reload.wait() and not signals.stop.is_set():
         signals.reload.clear()
-        systemd.reloading()
+        reloading()
         status = f"Serving at {service.url}"
         try:
             await service.reload()
@@ -108,4 +118,51 @@ async def reload_on_request(service: Service, signals: Signals) -> None:
         else:
             log.info("reloaded")
         if not signals.stop.is_set():
-            systemd.ready(status)
+            ready(status)
+
+
+def ready(status: str) -> None:
+    _notify(READY=1, STATUS=" ".join(status.split())[:500])
+
+
+def reloading() -> None:
+    _notify(RELOADING=1, MONOTONIC_USEC=time.monotonic_ns() // 1000, STATUS="Reloading the config")
+
+
+def stopping(drain_timeout: int) -> None:
+    _notify(STOPPING=1, EXTEND_TIMEOUT_USEC=drain_timeout + _CLOSING, STATUS="Draining")
+
+
+async def feed_watchdog() -> None:
+    """Ping from the event loop, so that a loop that is stuck gets the service restarted."""
+    period = os.environ.get("WATCHDOG_USEC", "")
+    ours = os.environ.get("WATCHDOG_PID") in (None, str(os.getpid()))
+    while ours and period.isdecimal() and int(period):
+        _notify(WATCHDOG=1)
+        await anyio.sleep(int(period) / 2_000_000)
+
+
+def _notify(**fields: int | str) -> None:
+    address = os.environ.get("NOTIFY_SOCKET")
+    if not address:
+        return
+    if address.startswith("@"):  # the abstract namespace
+        address = "\0" + address[1:]
+    message = "\n".join(f"{key}={value}" for key, value in fields.items())
+    try:
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+            channel.settimeout(1)
+            channel.sendto(message.encode(errors="replace"), address)
+    except OSError as error:
+        log.warning("systemd could not be notified", error=str(error))
+
+
+def release_regularly(rest: float = _LEAST_REST_SECONDS) -> None:
+    asyncio.get_running_loop().call_later(rest, _release)
+
+
+def _release() -> None:
+    began = time.thread_time()
+    gc.collect()
+    _malloc_trim(0)
+    release_regularly(max(_LEAST_REST_SECONDS, (time.thread_time() - began) * _REST_FACTOR))

@@ -1,1 +1,0 @@
-"""Objects that the config declares."""

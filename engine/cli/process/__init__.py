@@ -1,1 +1,0 @@
-"""What a long-running process needs: signals, logs, memory and systemd."""
