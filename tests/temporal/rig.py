@@ -12,6 +12,7 @@ from pathlib import Path
 from tests.support.postgres import free_port
 from tests.support.process import HEADRACE, wait_until
 from tests.support.service import Served
+from tests.support.warehouses import url_of
 
 MISSING = (
     "Temporal's CLI is not installed. Put `temporal` on PATH, or run: "
@@ -69,7 +70,7 @@ class TemporalServer:
 
 def queued_config(server, queue, address=None, *, service="", warehouse="", temporal="", more=""):
     """A config whose warehouse `main` is on a queue. With no `address` it is a service's."""
-    url = f"sqlite:///{address}" if isinstance(address, Path) else address
+    url = url_of(address)
     return (
         f'[service]\nlisten = "127.0.0.1:0"\n{service}\n\n'
         f'[temporal]\naddress = "{server.address}"\n{temporal}\n\n'

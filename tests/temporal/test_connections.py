@@ -63,13 +63,13 @@ async def test_interrupting_a_session_stops_its_statement(fleet, latch):
     assert await service.value("SELECT 7") == 7
 
 
-@on_sqlite
+@pytest.mark.parametrize("dialect", ["sqlite", "duckdb"])
 async def test_tables_are_watched_and_receipts_pruned(remote, connection):
-    await connection.execute("CREATE TABLE t (id integer PRIMARY KEY, at text)")
+    await connection.execute("CREATE TABLE t (id integer PRIMARY KEY, ts text)")
     await remote.sql(
-        "CREATE EVENT e ON TABLE t (at) EVERY = '200ms'; CREATE TASK a EVENT = e AS SELECT 1"
+        "CREATE EVENT e ON TABLE t (ts) EVERY = '200ms'; CREATE TASK a EVENT = e AS SELECT 1"
     )
-    await connection.execute("INSERT INTO t VALUES (1, datetime('now'))")
+    await connection.execute("INSERT INTO t VALUES (1, '2020-01-01 00:00:00')")
     assert (await remote.runs("a"))[0]["status"] == "SUCCEEDED"
     await remote.sql("ALTER EVENT e SUSPEND")
     assert await connection.fetch("SELECT 1 FROM _headrace_receipts")

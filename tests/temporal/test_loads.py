@@ -1,9 +1,9 @@
 """A worker knows a file that has grown, moved or been corrected as the service does."""
 
-from tests.support.marks import on_sqlite
+import pytest
 
 
-@on_sqlite
+@pytest.mark.parametrize("dialect", ["sqlite", "duckdb"])
 async def test_a_worker_loads_the_rest_of_a_moved_file_and_replaces_a_corrected_one(
     fleet, connection, tmp_path
 ):

@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from engine.model.errors import WarehouseError
-from tests.support.marks import on_postgres
+from engine.model.errors import HeadraceError, WarehouseError
+from tests.support.marks import on_duckdb, on_postgres
 from tests.support.service import eventually
 from tests.web.console.visitor import Visitor
 from tests.web.console.worksheet import Sheet
@@ -53,3 +53,12 @@ async def test_a_worksheet_on_a_worker_previews_and_keeps_its_session_after_stop
         await running
         assert sheet.state == ("main", "Failed in main")
         assert "was committed" in await sheet.run("ROLLBACK TO s; COMMIT")
+
+
+@on_duckdb
+async def test_a_session_uses_a_file_that_only_its_worker_holds(remote):
+    await remote.sql("CREATE TABLE u (d DATE); BEGIN; INSERT INTO u VALUES ('infinity'); COMMIT")
+    await remote.sql("BEGIN; DELETE FROM u; ROLLBACK; ALTER TABLE u RENAME TO v")
+    assert await remote.column("FROM v") == ["infinity"]
+    with pytest.raises(HeadraceError, match="cannot have streams"):
+        await remote.sql("CREATE STREAM s ON TABLE v")

@@ -13,6 +13,7 @@ from engine.model.errors import HeadraceError, WarehouseError
 from engine.model.results import Finding
 from engine.model.time import Clock
 from engine.store.opening import open_store, read_only
+from engine.store.queries import objects
 from engine.temporal.wiring import warehouses_for, worker_trouble
 from engine.warehouse.connection import LOCK_TIMED_OUT
 from engine.warehouse.pool import Warehouse, Warehouses
@@ -47,7 +48,7 @@ async def _definitions(config: Config, warehouses: Warehouses) -> AsyncIterator[
     rows = []
     try:
         async with read_only(config.service.state or config.service.data_dir / "state.db") as state:
-            rows = list(await state.read("SELECT * FROM objects", [])) if state else []
+            rows = await objects.in_backend(state) if state else []
         yield Finding("state", "ok", "reached" if state else "will be created")
     except HeadraceError as error:
         yield Finding("state", "error", error.message)

@@ -15,6 +15,8 @@ from engine.warehouse.connection import Connection
 from engine.warehouse.types import Kind
 
 _STAGED = "temp._headrace_staged"
+_RIVALS = "temp._headrace_rivals"
+_UNIQUE = ("PRIMARY KEY", "UNIQUE", "INDEX")
 _NUMBER, _FAULT = "_headrace_batch", "_headrace_fault"
 _COLUMNS = """
     SELECT column_name, data_type, coalesce(column_default, 'NULL') FROM duckdb_columns()
@@ -40,12 +42,16 @@ class Staging:
         self._table = table
         self._checked = 0
         self._exists = False
+        #: The rows that a new one may repeat a key of: the table, or those in `_RIVALS`.
+        self._rivals = table.sql
+        self._defaulted: set[str] = set()
         self._columns: list[tuple[Any, ...]] = []
         self._constraints: list[tuple[Any, ...]] = []
 
     async def add(self, kinds: Mapping[str, Kind], columns: Mapping[str, Sequence[Any]]) -> None:
         await self._create()
         given = {name: f"v{number}" for number, name in enumerate(columns, 1)}
+        self._defaulted |= {n for n, _, sql in self._columns if n not in given and sql != "NULL"}
         values, faults = [], ["NULL"]
         for name, declared, default in self._columns:
             values.append(f"TRY_CAST({given[name]} AS {declared})" if name in given else default)
@@ -71,6 +77,7 @@ class Staging:
         tests += [self._test(new, *constraint) for constraint in self._constraints]
         query = " UNION ALL ".join(f"({test} LIMIT 1)" for test in tests)
         for said, code in sorted(await self._connection.fetch(query), key=lambda row: row[1]):
+            await self._narrow()
             raise WarehouseError(said, code)
         self._checked = self.batches
 
@@ -94,8 +101,9 @@ class Staging:
     async def drop(self) -> None:
         exists, self._exists = self._exists, False
         self.batches, self._checked, self.deletions = 0, 0, []
+        self._rivals, self._defaulted = self._table.sql, set()
         if exists:
-            await self._connection.execute(f"DROP TABLE {_STAGED}")
+            await self._connection.execute(f"DROP TABLE {_STAGED}; DROP TABLE IF EXISTS {_RIVALS}")
 
     @property
     def _names(self) -> str:
@@ -113,6 +121,25 @@ class Staging:
                 f" FROM {self._table.sql} LIMIT 0"
             )
             self._exists = True
+
+    async def _narrow(self) -> None:
+        """Spare the checks that follow a scan of the table each.
+
+        A file's first check sees all its rows, and later ones see the same rows in parts. That does
+        not hold of a key that a default fills.
+        """
+        keys = [
+            ", ".join(names if kind == "INDEX" else map(quote, names))
+            for kind, names, *_ in self._constraints
+            if kind in _UNIQUE
+        ]
+        is_made_up = any(name in key for name in self._defaulted for key in keys)
+        if keys and not is_made_up and self._rivals != _RIVALS:
+            shared = " OR ".join(f"({key}) IN (SELECT {key} FROM {_STAGED})" for key in keys)
+            await self._connection.execute(
+                f"CREATE OR REPLACE TEMP TABLE {_RIVALS} AS FROM {self._table.sql} WHERE {shared}"
+            )
+            self._rivals = _RIVALS
 
     def _test(
         self, new: str, kind: str, names: list[str], test: str, parent: str, theirs: list[str]
@@ -137,9 +164,9 @@ class Staging:
             rows = f"{keys(new)} ANTI JOIN {parents} USING ({listed}) WHERE COLUMNS(*) IS NOT NULL"
         else:
             kept = " AND ".join(f"({each}) IS NOT TRUE" for each in self.deletions) or "true"
-            every = f"{keys(_STAGED)} UNION ALL {keys(f'{self._table.sql} WHERE {kept}')}"
+            every = f"{keys(_STAGED)} UNION ALL {keys(f'{self._rivals} WHERE {kept}')}"
             said = f"{key} is a duplicate, so it violates a unique constraint"
             rows = f"({every}) SEMI JOIN {keys(new)} USING ({listed})"
             rows += f" GROUP BY {listed} HAVING count(*) > 1"
-        code = "23000" if kind in ("NOT NULL", "CHECK", "FOREIGN KEY") else "23505"
+        code = "23505" if kind in _UNIQUE else "23000"
         return f"SELECT {quote_text(said)}, '{code}' FROM {rows}"

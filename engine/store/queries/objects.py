@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from engine.model.objects import D, Entry, ObjectKind, Principal
-from engine.store.base import Row, Write
+from engine.store.base import Backend, Row, Write
 from engine.store.store import Store
 
 _PUT = """
@@ -91,3 +91,8 @@ async def prune_versions(store: Store, cutoff: int) -> None:
     in_use = "SELECT version FROM runs WHERE end_time IS NULL AND version IS NOT NULL"
     unused = f"used_at < ? AND version NOT IN ({in_use})"
     await store.delete_in_batches("flow_versions", "version", unused, cutoff)
+
+
+async def in_backend(state: Backend) -> list[Row]:
+    """Read them from a state that no service of ours has opened."""
+    return list(await state.read("SELECT * FROM objects", []))

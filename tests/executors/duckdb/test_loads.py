@@ -1,8 +1,12 @@
 """Loads without savepoints: a refused row is found before it can fail the transaction."""
 
 import asyncio
+import random
+from contextlib import suppress
 
 import pytest
+
+from engine.model.errors import HeadraceError
 
 COPY = "COPY INTO t FROM @inbox"
 
@@ -113,3 +117,21 @@ async def test_a_table_renamed_while_the_service_was_stopped_keeps_its_record(
     await service.start()
     await service.sql("COPY INTO u FROM @inbox")
     assert await service.column("FROM u ORDER BY id") == [1, 2]
+
+
+@pytest.mark.parametrize("seed", range(3))
+async def test_a_dirty_file_leaves_what_inserting_its_rows_one_by_one_would(service, load, seed):
+    chance = random.Random(seed)
+    columns = "(a INTEGER PRIMARY KEY, b INTEGER, c TINYINT CHECK (c <> 5), UNIQUE (b, c))"
+    await service.sql(f"CREATE TABLE t {columns}; CREATE TABLE model {columns}")
+    for name in ("a.csv", "b.csv"):
+        rows = [
+            (chance.randrange(60), chance.choice(["NULL", 1, 2]), chance.choice([*range(20), 999]))
+            for _ in range(25)
+        ]
+        for a, b, c in rows:
+            with suppress(HeadraceError):
+                await service.sql(f"INSERT INTO model VALUES ({a}, {b}, {c})")
+        text = "".join(f"{a},{b},{c}\n".replace("NULL", "") for a, b, c in rows)
+        await load(f"a,b,c\n{text}", name=name)
+        assert await service.sql("FROM t ORDER BY a") == await service.sql("FROM model ORDER BY a")

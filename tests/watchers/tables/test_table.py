@@ -321,5 +321,5 @@ async def test_polls_use_the_index_whose_lack_is_warned_of(orders, dialect, monk
         explain = "EXPLAIN QUERY PLAN" if dialect == "sqlite" else "EXPLAIN"
         plan = str(await orders.connection.fetch(f"{explain} {sql}"))
         assert "'t', 'ALL'" not in plan
-        assert "orders_at" in plan
+        assert "orders_ts" in plan
         assert "SCAN t" not in plan

@@ -14,8 +14,9 @@ ENTRIES = language.read_catalogue(language.MESSAGES)
 
 #: The code that writes runs' messages and EXPLAIN's answers.
 RUN_MACHINERY = (
-    "engine/runs/*.py",
-    "engine/scheduling/*.py",
+    "engine/runs/**/*.py",
+    "engine/steps/*.py",
+    "engine/scheduling/**/*.py",
     "engine/commands/tasks/explain.py",
     *(f"engine/commands/runs/{name}.py" for name in ("backfills", "repairs", "start")),
 )
