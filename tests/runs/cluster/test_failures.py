@@ -188,7 +188,7 @@ def test_a_lease_that_is_lost_in_mid_delivery_is_no_internal_error(address, stat
 
 
 async def test_a_node_that_is_taken_for_dead_as_it_starts_says_so(node, state, monkeypatch):
-    async def dawdle(runner):
+    async def dawdle(runner, *args):
         await take_for_dead(state)
         await asyncio.Event().wait()
 
