@@ -135,8 +135,8 @@ async def test_bounds_in_the_sessions_repeated_hour_hold_both_passes(warehouse, 
 @on_mysql
 async def test_a_task_in_another_zone_is_given_the_bounds_of_a_timestamp_in_its_own(service):
     await service.sql(
-        "CREATE TABLE orders (id integer, ts timestamp(6) NULL); CREATE TABLE got (id integer);"
-        "CREATE EVENT e ON TABLE orders (ts) EVERY = '20ms';"
+        "CREATE TABLE orders (id integer, at timestamp(6) NULL); CREATE TABLE got (id integer);"
+        "CREATE EVENT e ON TABLE orders (at) EVERY = '20ms';"
         + COPY.replace("EVENT = e", "EVENT = e TIMEZONE = 'Etc/GMT-8'")
         + "; INSERT INTO orders VALUES (1, '2026-03-01 10:00:00.123457')"
     )
