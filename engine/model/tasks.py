@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from engine.model.errors import HeadraceError
@@ -19,7 +20,7 @@ _ALIASES = {"X2LARGE": "XXLARGE", "2XLARGE": "XXLARGE"} | dict(
 )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class TaskDef:
     name: Name
     body: str
@@ -30,7 +31,7 @@ class TaskDef:
     #: Checked values by lower-case name, as they are stored and shown. Read them in `settings`.
     options: Mapping[str, Any] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def settings(self) -> Settings:
         return Settings(self.options)
 

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -100,11 +101,11 @@ class Connection(ABC):
         """Whether a backslash in a string is an escape, which may depend on the session."""
         return False
 
-    @property
+    @cached_property
     def executor(self) -> "Executor":
         return executor_of(self.dialect)
 
-    @property
+    @cached_property
     def syntax(self) -> Syntax:
         return self.executor.syntax
 

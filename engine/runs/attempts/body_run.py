@@ -87,7 +87,6 @@ class BodyRun:
         self, bound: BoundTask, warehouse: Warehouse, key: str, settle_seconds: float
     ) -> None:
         """The warehouse has `settle_seconds` to come back and say whether a commit happened."""
-        self.guarded = is_guarded(bound, warehouse.definition)
         self._bound = bound
         self._warehouse = warehouse
         self._key = key
@@ -95,6 +94,7 @@ class BodyRun:
         self._executor = executor = executor_of(warehouse.dialect)
         self._implicit_commit = implicit_commit(bound.task, bound.body, executor)
         self._autocommit = bound.task.autocommit or bool(self._implicit_commit)
+        self.guarded = warehouse.definition.receipts and not self._autocommit
         self._guard = executor.body_guard(bound.task, bound.body)
         self._steps = steps_of(bound.body)
         self._log = AttemptLog()
