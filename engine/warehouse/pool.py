@@ -104,6 +104,7 @@ class Warehouse:
         try:
             with suppress(WarehouseError):
                 reusable = not connection.is_closed and await connection.reset()
+                reusable &= not connection.in_transaction
         finally:
             if reusable and not self._closed and len(self._idle) <= self.limit:
                 self._idle.append(connection)

@@ -268,8 +268,10 @@ class PostgresConnection(Connection):
         return _count(statuses.seen[2])
 
     async def rollback(self) -> None:
-        # asyncpg holds any statement back until a cancelled one has ended.
-        await self.execute("ROLLBACK" if self.in_transaction else "SELECT")
+        if not self.in_transaction:
+            await self.execute("SELECT")  # asyncpg holds it back until a cancelled one has ended
+        if self.in_transaction:  # a cancelled BEGIN may have opened one all the same
+            await self.execute("ROLLBACK")
 
     async def has_state(self) -> bool:
         ours = [*_WATCH_CLIENT, "jit"]  # asyncpg sets it when it looks a type up
@@ -277,7 +279,7 @@ class PostgresConnection(Connection):
 
     async def reset(self) -> bool:
         if not self._clean:
-            if self.in_transaction:
+            if self.in_transaction or self._was_cancelled:
                 await self.rollback()
             await self.execute(self._reset)
             self._clean = True

@@ -1,6 +1,7 @@
 """What every executor's connection must do."""
 
 import asyncio
+import time
 from contextlib import nullcontext
 
 import pytest
@@ -144,3 +145,29 @@ async def test_an_unreachable_warehouse_is_named_without_its_password(tmp_path):
         with pytest.raises(ConnectionLost, match='"far" cannot be reached') as caught:
             await warehouse_at(address, "far").open()
         assert "hunter" not in str(caught.value)
+
+
+@on_every_executor
+@pytest.mark.parametrize("rolls_back", [True, False])
+async def test_a_begin_whose_answer_is_never_read_does_not_reach_the_next_borrower(
+    warehouse, connection, rolls_back
+):
+    await connection.execute("CREATE TABLE t (i INTEGER)")
+
+    def cancel_once_answered(task):
+        time.sleep(0.05)  # the database answers, and the blocked loop cannot read that yet
+        task.cancel()
+
+    async def begin():
+        async with warehouse.connect() as borrowed:
+            asyncio.get_running_loop().call_soon(cancel_once_answered, asyncio.current_task())
+            try:
+                await borrowed.begin(first="INSERT INTO t VALUES (1)")
+            finally:
+                if rolls_back:
+                    await borrowed.rollback()
+
+    await asyncio.wait([asyncio.create_task(begin())])
+    async with warehouse.connect() as borrowed:
+        await borrowed.execute("INSERT INTO t VALUES (2)")
+    assert await connection.fetch("SELECT i FROM t") == [(2,)]
