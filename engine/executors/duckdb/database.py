@@ -2,7 +2,6 @@
 
 import asyncio
 import threading
-import uuid
 from pathlib import Path
 from weakref import WeakValueDictionary
 
@@ -42,8 +41,7 @@ class Database:
                 said = f"another process holds the file, and DuckDB allows only one. {said}"
                 raise ConnectionLost(said, LOCK_TIMED_OUT) from None
             raise ConnectionLost(said if str(path) in said else f"{said}: {path}") from None
-        #: Tables are numbered anew each time that the file is opened, so this names the numbering.
-        self.era = uuid.uuid4().hex
+
         #: After a fatal error DuckDB refuses everything until the file is opened again.
         self.is_broken = False
         #: A name for each transaction that is open, by its connection's id.

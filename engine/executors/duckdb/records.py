@@ -1,19 +1,29 @@
-"""The record of loaded files on DuckDB. A table's id is its number since the file was opened."""
+"""The record of loaded files on DuckDB. A table's id is a marker at the end of its comment.
+
+Tables are numbered anew each time that the file is opened. A trigger or an index would outlast
+that, as a comment does, but would keep the table from being altered.
+"""
 
 import uuid
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
 from typing import Any
 
-from engine.executors.duckdb.connection import DuckdbConnection, locate
+from engine.language.syntax.lexer import Token
 from engine.loading.record.backend import HASHED_CHARACTERS, PLAIN_KINDS
-from engine.loading.record.record import Record, Traced
+from engine.loading.record.record import GONE, Record, Traced
+from engine.loading.record.table_identity import name_before_restore
 from engine.loading.record.upkeep import TransactionalRecords
 from engine.model.names import TableName, quote
 from engine.warehouse.connection import Column, Table
 from engine.warehouse.types import Kind, kind_of
 
-_NAME = """
-    SELECT table_name, CASE WHEN temporary THEN 'temp' ELSE schema_name END
-    FROM duckdb_tables() WHERE table_oid = $1
+_MARKER = r" ?\[(headrace:[0-9a-f]{32})\]"
+_COMMENTS = f"""
+    SELECT table_name, CASE WHEN temporary THEN 'temp' ELSE schema_name END,
+           regexp_replace(comment, '{_MARKER}', '', 'g'), regexp_extract(comment, '{_MARKER}', 1)
+    FROM duckdb_tables() WHERE comment IS NOT NULL
 """
 
 
@@ -21,23 +31,46 @@ class DuckdbRecords(TransactionalRecords):
     # Of two loads that write a table's row, the second fails with a conflict.
     lock = ""
     restores_renumber = False
+    change = "replaced or given a new comment"
 
     def key(self, table: TableName) -> str:
         return table.sql.lower()
 
+    @asynccontextmanager
+    async def keeping(self, tokens: Sequence[Token]) -> AsyncIterator[None]:
+        """Put back the marker that a new comment overwrites."""
+        if [token.word for token in tokens[:3]] != ["COMMENT", "ON", "TABLE"]:
+            async with super().keeping(tokens):
+                yield
+            return
+        async with self.connection.transaction():
+            before = await self._markers()
+            yield
+            for name, marker in before.items() - (await self._markers()).items():
+                await self._write_marker(name, marker)
+
     async def trace(self, table: Table, record: Record, notices: list[str]) -> Traced:
-        """A record from before the file was opened belongs to the table that has its name."""
-        traced = await super().trace(table, record, notices)
-        return Traced(traced.table_id) if traced.is_restored else traced
+        """A table with a comment of its own may have lost its marker to another program."""
+        found: list[str] = []
+        traced = await super().trace(table, record, found)
+        is_known = traced.former or record.table_id in (traced.table_id, GONE)
+        if is_known or not await self._comment(table.name):
+            notices += found
+            return traced
+        if record.table_id:
+            return replace(traced, is_new=False, may_be_another=True)
+        # As after a restore, no stored id says whether it was loaded under another name.
+        return replace(traced, former=await name_before_restore(self.connection, table, "", []))
 
     async def identify(self, table: Table) -> str:
-        [(*_, number)] = await locate(self.connection, table.name)
-        return f"{self._era}:{number}"
+        """A marker that was copied to a second table identifies neither."""
+        markers = await self._markers()
+        marker = markers.get(table.name, "")
+        return marker if list(markers.values()).count(marker) == 1 else ""
 
     async def name_of(self, table_id: str, current_id: str = "") -> TableName | None:
-        era, _, number = table_id.partition(":")
-        rows = await self.connection.fetch(_NAME, int(number)) if era == self._era else []
-        return TableName(*rows[0]) if rows else None
+        markers = await self._markers()
+        return next((name for name, marker in markers.items() if marker == table_id), None)
 
     def last_stored(self, table: Table, known_rows: int) -> list[str]:
         return ["ORDER BY rowid DESC LIMIT 1"]
@@ -55,10 +88,22 @@ class DuckdbRecords(TransactionalRecords):
         declared = "hugeint" if kind_of(column.type) is Kind.INTEGER else column.type
         return f"TRY_CAST({self.connection.literal(str(value))} AS {declared})"
 
-    @property
-    def _era(self) -> str:
-        """Through a worker it is unknown, so no stored id can be compared."""
-        connection = self.connection
-        if isinstance(connection, DuckdbConnection):
-            return connection.session.database.era
-        return uuid.uuid4().hex
+    async def _mark(self, table: Table) -> str:
+        marker = f"headrace:{uuid.uuid4().hex}"
+        await self._write_marker(table.name, marker)
+        return marker
+
+    async def _write_marker(self, name: TableName, marker: str) -> None:
+        comment = self.connection.literal(f"{await self._comment(name)} [{marker}]".lstrip())
+        await self.connection.execute(f"COMMENT ON TABLE {name.sql} IS {comment}")
+
+    async def _markers(self) -> dict[TableName, str]:
+        rows = await self.connection.fetch(_COMMENTS)
+        return {TableName(name, schema): marker for name, schema, _, marker in rows if marker}
+
+    async def _comment(self, table: TableName) -> str:
+        """Give a table's comment without the marker."""
+        rows = await self.connection.fetch(_COMMENTS)
+        return next(
+            (text for name, schema, text, _ in rows if TableName(name, schema) == table), ""
+        )

@@ -105,18 +105,84 @@ async def test_a_restart_casts_no_doubt_on_a_table_whose_rows_have_gone(service,
     assert await service.column("FROM t ORDER BY id") == [1, 3]
 
 
+@pytest.fixture
+def while_stopped(service, warehouse):
+    async def run(*statements):
+        await service.stop()
+        async with warehouse.connect() as connection:
+            for statement in statements:
+                await connection.execute(statement)
+        await warehouse.close()
+        await service.start()
+
+    return run
+
+
+@pytest.mark.parametrize("more", [[], ["COMMENT ON TABLE u IS 'orders'"]])
 async def test_a_table_renamed_while_the_service_was_stopped_keeps_its_record(
-    service, load, warehouse
+    service, load, while_stopped, more
 ):
     await service.sql("CREATE TABLE t (id INTEGER)")
     await load("id\n1\n2\n")
-    await service.stop()
-    async with warehouse.connect() as connection:
-        await connection.execute("ALTER TABLE t RENAME TO u")
-    await warehouse.close()
-    await service.start()
+    await while_stopped("ALTER TABLE t RENAME TO u", *more)
     await service.sql("COPY INTO u FROM @inbox")
     assert await service.column("FROM u ORDER BY id") == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "CREATE OR REPLACE TABLE t (id INTEGER)",
+        "CREATE OR REPLACE TABLE t AS FROM t",
+        "COMMENT ON TABLE t IS 'orders'",
+    ],
+)
+async def test_a_table_changed_while_the_service_was_stopped_ends_with_each_row_once(
+    service, load, while_stopped, statement
+):
+    await service.sql("CREATE TABLE t (id INTEGER)")
+    await load("id\n1\n2\n")
+    await while_stopped(statement)
+    await service.sql(COPY)
+    assert await service.column("FROM t ORDER BY id") == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("statements", "rows"),
+    [
+        (["CREATE OR REPLACE TABLE t AS FROM t WHERE id = 1"], [1]),
+        (["DELETE FROM t", "COMMENT ON TABLE t IS 'orders'"], []),
+    ],
+)
+async def test_a_table_that_may_be_another_and_lacks_rows_is_refused_until_confirmed(
+    service, load, while_stopped, statements, rows
+):
+    await service.sql("CREATE TABLE t (id INTEGER)")
+    await load("id\n1\n2\n")
+    await while_stopped(*statements)
+    with pytest.raises(HeadraceError, match="replaced or given a new comment, and may lack"):
+        await service.sql(COPY)
+    await service.sql(f"ALTER TABLE t RENAME TO t; {COPY}")
+    assert await service.column("FROM t ORDER BY id") == rows
+
+
+async def test_a_comment_and_the_marker_keep_each_other(service, load):
+    comment = "SELECT comment FROM duckdb_tables() WHERE table_name = 't'"
+    await service.sql("CREATE TABLE t (id INTEGER); COMMENT ON TABLE t IS 'it''s old'")
+    await load("id\n1\n")
+    [marked] = await service.column(comment)
+    assert marked.startswith("it's old [headrace:")
+    await service.sql(f"DELETE FROM t; COMMENT ON TABLE t IS 'new'; {COPY}")
+    assert await service.column(comment) == [marked.replace("it's old", "new")]
+    assert await service.column("FROM t") == []
+
+
+async def test_a_table_given_anothers_comment_does_not_take_its_record(service, load):
+    await service.sql("CREATE TABLE t (id INTEGER); CREATE TABLE u (id INTEGER)")
+    await load("id\n1\n")
+    [marked] = await service.column("SELECT comment FROM duckdb_tables() WHERE table_name = 't'")
+    await service.sql(f"COMMENT ON TABLE u IS '{marked}'; COPY INTO u FROM @inbox; {COPY}")
+    assert await service.column("FROM t UNION ALL FROM u") == [1, 1]
 
 
 @pytest.mark.parametrize("seed", range(3))
