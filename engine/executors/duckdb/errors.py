@@ -14,6 +14,8 @@ _STATES: list[tuple[type[duckdb.Error], str, str]] = [
     (duckdb.ConstraintException, "", "23000"),
     # Of two transactions that insert one key, the second to commit fails.
     (duckdb.TransactionException, "[Cc]onflict|duplicate key", "40001"),
+    # A table's definition has changed, as at its first load, since this one wrote to it.
+    (duckdb.TransactionException, "but another transaction has", "40001"),
     (duckdb.TransactionException, "is aborted", "25P02"),
     (duckdb.TransactionException, "Cannot CHECKPOINT", "25001"),
     (duckdb.InterruptException, "", "57014"),

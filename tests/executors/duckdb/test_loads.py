@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pytest
 
-from engine.model.errors import HeadraceError
+from engine.model.errors import HeadraceError, WarehouseError
 
 COPY = "COPY INTO t FROM @inbox"
 
@@ -201,3 +201,15 @@ async def test_a_dirty_file_leaves_what_inserting_its_rows_one_by_one_would(serv
         text = "".join(f"{a},{b},{c}\n".replace("NULL", "") for a, b, c in rows)
         await load(f"a,b,c\n{text}", name=name)
         assert await service.sql("FROM t ORDER BY a") == await service.sql("FROM model ORDER BY a")
+
+
+async def test_a_write_that_a_first_load_overtakes_fails_as_a_conflict(service, load, warehouse):
+    await service.sql("CREATE TABLE t (id INTEGER)")
+    async with warehouse.connect() as connection:
+        await connection.begin()
+        await connection.execute("INSERT INTO t VALUES (2)")
+        await load("id\n1\n")
+        with pytest.raises(WarehouseError) as raised:
+            await connection.commit()
+    assert raised.value.code == "40001"
+    assert await service.column("FROM t") == [1]
