@@ -74,7 +74,7 @@ async def test_a_damaged_file_is_named_and_left_as_it_is(serve, warehouse, addre
 
 
 async def test_a_deleted_file_takes_no_more_writes(service, address):
-    await service.sql("CREATE TABLE old (i INTEGER); CHECKPOINT")
+    await service.sql("CREATE TABLE old (i INTEGER); FORCE CHECKPOINT")
     address.unlink()
     await service.sql("CREATE TABLE new (i INTEGER)")
     await service.restart()
