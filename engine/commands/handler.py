@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
+from engine.catalog.access import usage
 from engine.catalog.edit import Edit, FollowUp
 from engine.commands.sessions.session import Session
 from engine.language.syntax.patterns import like_as_regex
@@ -116,3 +117,7 @@ def provenance(entry: Entry[Any], session: Session) -> dict[str, Any]:
         "last_modified_time": session.time(entry.modified_at),
         "source": "config" if entry.from_config else "statement",
     }
+
+
+def uses_warehouse(statement: object, session: Session) -> Iterable[Grant]:
+    return [usage("warehouse", session.warehouse.name)]

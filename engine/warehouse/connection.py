@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -146,9 +146,10 @@ class Connection(ABC):
     async def fetch(self, sql: str, *args: Any) -> list[tuple[Any, ...]]:
         """Run a query of ours, whose answer is known to be small."""
 
-    @abstractmethod
     async def query(self, sql: str, limit: int) -> Result:
         """Run a user's query for our own use. More than `limit` rows is an error."""
+        result = await self.show(sql, limit)
+        return replace(result, rows=list(result.rows))
 
     @abstractmethod
     async def show(self, sql: str, max_rows: int, max_bytes: int = MAX_RESULT_BYTES) -> Result:

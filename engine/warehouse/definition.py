@@ -51,5 +51,5 @@ class WarehouseDef:
         """The resolved paths of a database that is kept in files."""
         if not isinstance(self.address, Path):
             return []
-        suffixes = ("", *executor_of(self.dialect).side_files)
-        return [Path(f"{self.address.resolve()}{suffix}") for suffix in suffixes]
+        path = self.address.resolve()
+        return [path, *(Path(f"{path}{suffix}") for suffix in executor_of(self.dialect).side_files)]

@@ -1,15 +1,12 @@
 """EVALUATE: try an expression of the WHEN language."""
 
-from collections.abc import Iterable
 from datetime import datetime
 
-from engine.catalog.access import usage
-from engine.commands.handler import Handler
+from engine.commands.handler import Handler, uses_warehouse
 from engine.commands.sessions.session import Session
 from engine.gates.evaluate import value_of
 from engine.language.statements.evaluate import Evaluate
 from engine.model.results import Result
-from engine.model.users import Grant
 
 
 async def evaluate(statement: Evaluate, session: Session) -> Result:
@@ -22,8 +19,4 @@ async def evaluate(statement: Evaluate, session: Session) -> Result:
         return Result([name for name, _ in statement.expressions], [row], notices=list(notices))
 
 
-def _needs(statement: Evaluate, session: Session) -> Iterable[Grant]:
-    return [usage("warehouse", session.warehouse.name)]
-
-
-HANDLERS = [Handler(Evaluate, evaluate, _needs)]
+HANDLERS = [Handler(Evaluate, evaluate, uses_warehouse)]

@@ -8,7 +8,6 @@ from typing import Any
 from anyio import to_thread
 
 from engine.catalog.access import usage
-from engine.commands.data.steps import uses_warehouse
 from engine.commands.handler import (
     Handler,
     admin,
@@ -18,6 +17,7 @@ from engine.commands.handler import (
     provenance,
     show,
     to_change,
+    uses_warehouse,
 )
 from engine.commands.sessions.session import Session
 from engine.config.config import Config

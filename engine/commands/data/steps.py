@@ -8,9 +8,8 @@ from typing import Any
 
 import anyio
 
-from engine.catalog.access import usage
 from engine.commands.data.conditions import evaluate
-from engine.commands.handler import Handler
+from engine.commands.handler import Handler, uses_warehouse
 from engine.commands.sessions.session import Session
 from engine.commands.sessions.transactions import COMMITS, CONTROLS
 from engine.language.sql import Sql
@@ -35,10 +34,6 @@ _LEAVES_STATE = frozenset({"TEMP", "TEMPORARY", "SET_CONFIG"})
 _READS = frozenset({"SELECT", "WITH", "VALUES", "TABLE", "SHOW", "EXPLAIN", "BEGIN", "SET"})
 _WRITES = frozenset({"INSERT", "UPDATE", "DELETE", "MERGE", "INTO"})
 _NOT_COMMITTED = "WARNING: the transaction had failed, so it was rolled back and not committed."
-
-
-def uses_warehouse(statement: object, session: Session) -> Iterable[Grant]:
-    return [usage("warehouse", session.warehouse.name)]
 
 
 async def run_sql(sql: Sql, session: Session) -> Result:

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
-from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -102,10 +101,6 @@ class DuckdbConnection(Connection):
 
         return await self.call(work)
 
-    async def query(self, sql: str, limit: int) -> Result:
-        result = await self.show(sql, limit)
-        return replace(result, rows=list(result.rows))
-
     async def show(self, sql: str, max_rows: int, max_bytes: int = MAX_RESULT_BYTES) -> Result:
         def work() -> Result:
             count = self.session.users(sql, exact=True)
@@ -130,7 +125,7 @@ class DuckdbConnection(Connection):
         return None
 
     async def has_own_table(self, name: str) -> bool:
-        return bool(await self.fetch(_TABLE, f"_headrace_{name}", "main"))
+        return bool(await locate(self, TableName(f"_headrace_{name}", "main")))
 
     async def create_own_table(self, name: str, columns: str) -> None:
         await self.execute(f"CREATE TABLE IF NOT EXISTS {self.own_table(name)} ({columns})")

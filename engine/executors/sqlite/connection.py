@@ -18,7 +18,6 @@ from collections.abc import (
     Sequence,
 )
 from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self, TypeVar
 from urllib.parse import unquote, urlsplit
@@ -146,10 +145,6 @@ class SqliteConnection(Connection):
         await self._look_over(sql)
         rows = await self._send(sql, lambda: self._driver.execute_fetchall(sql, _named(args)))
         return [tuple(row) for row in rows]
-
-    async def query(self, sql: str, limit: int) -> Result:
-        result = await self.show(sql, limit)
-        return replace(result, rows=list(result.rows))
 
     async def show(self, sql: str, max_rows: int, max_bytes: int = MAX_RESULT_BYTES) -> Result:
         # Outside a transaction, a write that returns rows commits as soon as reading them stops.

@@ -89,11 +89,9 @@ class TransactionalRecords(RecordBackend):
 
     async def _placed(self, name: TableName) -> TableName:
         """Say where a table that is about to be created will be."""
-        [(schema,)] = (
-            [(name.schema,)]
-            if name.schema
-            else await self.connection.fetch("SELECT current_schema()")
-        )
+        if name.schema:
+            return name
+        [(schema,)] = await self.connection.fetch("SELECT current_schema()")
         return TableName(name.name, schema)
 
     async def _follow(self, change: TableChange) -> list[TableName]:
