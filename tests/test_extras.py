@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from engine.model.extras import install_command
+from engine.runtime.extras import install_command
 
 PIP = f"{shlex.quote(sys.executable)} -m pip install"
 ANYWHERE = f"in a checkout of Headrace, run {PIP} '.[s3]'"

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from engine.model.errors import HeadraceError
-from engine.model.extras import install_command
 from engine.model.names import Name
 from engine.model.stages import BucketDef, StageDef
+from engine.runtime.extras import install_command
 from engine.stages.storage import (
     NO_SUCH_FILE,
     UNFINISHED,

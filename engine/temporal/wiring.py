@@ -4,8 +4,8 @@ from importlib.util import find_spec
 
 from engine.config.config import Config
 from engine.model.errors import HeadraceError
-from engine.model.extras import install_command
 from engine.runs.attempts.sql import SqlAttemptRunner
+from engine.runtime.extras import install_command
 from engine.warehouse.pool import Warehouse, Warehouses
 
 

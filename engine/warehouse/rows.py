@@ -8,7 +8,7 @@ from typing import Any, Self, overload
 
 from engine.model.errors import WarehouseError
 from engine.model.results import MAX_RESULT_BYTES, MAX_ROW_BYTES
-from engine.model.spool import Spool
+from engine.runtime.spool import Spool
 from engine.warehouse.connection import too_many_rows
 
 Row = Sequence[Any]

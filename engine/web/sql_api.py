@@ -18,8 +18,8 @@ from engine.language.syntax.splitter import MAX_SCRIPT_BYTES
 from engine.model.errors import HeadraceError
 from engine.model.objects import Principal
 from engine.model.results import Result
-from engine.model.spool import IN_MEMORY_BYTES, Spool
 from engine.model.time import SECOND
+from engine.runtime.spool import IN_MEMORY_BYTES, Spool
 from engine.web.encoding import error_json, internal_error, read_json, status_of, to_json
 from engine.web.streaming import ClientStalled, ReplyQueue, write_result
 

@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 import structlog
 from anyio.lowlevel import RunVar
 
-from engine.model.pacing import Pace
 from engine.model.results import Result
+from engine.runtime.pacing import Pace
 from engine.web.encoding import result_pieces
 
 _QUEUED_PIECES = 4

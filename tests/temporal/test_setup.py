@@ -15,7 +15,7 @@ from temporalio.client import Client
 from engine.commands.system.check import check
 from engine.config.load import load_config
 from engine.model.errors import HeadraceError
-from engine.model.extras import install_command
+from engine.runtime.extras import install_command
 from engine.temporal.worker import open_worker
 from tests.manual.pages import ROOT
 from tests.support.marks import on_postgres, on_sqlite

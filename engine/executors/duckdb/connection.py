@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import anyio
 
 from engine.model.errors import ConnectionLost, WarehouseError
-from engine.model.extras import install_command
 from engine.model.names import TableName
 from engine.model.results import MAX_RESULT_BYTES, Result
+from engine.runtime.extras import install_command
 from engine.warehouse.connection import Column, Connection, Table
 from engine.warehouse.rows import Rows, size_of
 

@@ -13,9 +13,9 @@ import anyio
 from engine.executors.mysql import spelling, zones
 from engine.executors.mysql.address import Address, read_address
 from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError
-from engine.model.extras import install_command
 from engine.model.names import TableName
 from engine.model.results import MAX_RESULT_BYTES, Result
+from engine.runtime.extras import install_command
 from engine.warehouse.bulk import Fetch, TypedColumns
 from engine.warehouse.connection import CLEANUP_SECONDS, LOCK_TIMED_OUT, Column, Connection, Table
 from engine.warehouse.rows import Row, Rows

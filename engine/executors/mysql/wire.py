@@ -20,8 +20,8 @@ from asyncmy.protocol import FieldDescriptorPacket, MysqlPacket
 
 from engine.executors.mysql.address import Address
 from engine.model.errors import ConnectionLost, WarehouseError
-from engine.model.keepalives import Keepalives
-from engine.model.pacing import Pace
+from engine.runtime.keepalives import Keepalives
+from engine.runtime.pacing import Pace
 from engine.warehouse.bulk import Fetch, TypedColumns
 from engine.warehouse.connection import CLEANUP_SECONDS
 from engine.warehouse.rows import Row, Rows, size_of

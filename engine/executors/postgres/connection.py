@@ -21,9 +21,9 @@ from engine.executors.postgres.tap import (
     TextRows,
 )
 from engine.model.errors import ConnectionLost, WarehouseError, is_closed_socket
-from engine.model.keepalives import Keepalives
 from engine.model.names import TableName, quote
 from engine.model.results import MAX_RESULT_BYTES, Result
+from engine.runtime.keepalives import Keepalives
 from engine.store.postgres.connecting import Driver, connect, own_session, transport_of
 from engine.warehouse.connection import Column, Connection, NotReached, Table, too_many_rows
 from engine.warehouse.rows import Rows

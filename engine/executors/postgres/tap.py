@@ -20,7 +20,7 @@ from typing import Any, Protocol
 from uuid import UUID
 
 from engine.model.errors import WarehouseError
-from engine.model.pacing import Pace
+from engine.runtime.pacing import Pace
 from engine.warehouse.rows import Row, Rows
 
 #: A longer notice or error is cut to this.

@@ -27,8 +27,8 @@ import anyio
 
 from engine.model.errors import ConnectionLost, WarehouseError
 from engine.model.names import TableName
-from engine.model.pacing import Pace
 from engine.model.results import MAX_RESULT_BYTES, Result
+from engine.runtime.pacing import Pace
 from engine.warehouse.bulk import Fetch
 from engine.warehouse.connection import Column, Connection, Table
 from engine.warehouse.rows import Row, Rows, size_of

@@ -10,7 +10,7 @@ from engine.loading.formats.json import read_json
 from engine.loading.formats.objects import open_objects
 from engine.loading.problems import Refused
 from engine.loading.source import Source
-from engine.model.extras import install_command
+from engine.runtime.extras import install_command
 
 _SUFFIX = re.compile(r"\.(\w+)(?:\.(?:gz|bz2|xz))?$")
 _SUFFIXES = {"json": "JSON", "jsonl": "JSON", "ndjson": "JSON", "csv": "CSV", "tsv": "CSV"}

@@ -13,7 +13,7 @@ from typing import NoReturn
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 from engine.model.errors import ConnectionLost, did_you_mean
-from engine.model.keepalives import Keepalives
+from engine.runtime.keepalives import Keepalives
 
 CONNECT_SECONDS = 10
 MALFORMED = "its URL is malformed. Percent-encode the password."

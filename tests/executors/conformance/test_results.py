@@ -7,7 +7,7 @@ from queue import SimpleQueue
 import pytest
 
 from engine.model.errors import WarehouseError
-from engine.model.spool import Spool
+from engine.runtime.spool import Spool
 from tests.support.marks import on_every_executor
 
 
@@ -45,7 +45,7 @@ async def test_a_result_past_a_limit_is_refused_and_changes_nothing(connection, 
         with pytest.raises(WarehouseError, match=cause):
             await connection.show(sql, 1000, 2 << 20)
         assert (await connection.show("SELECT count(*) FROM t", 1)).rows == [(0,)]
-    monkeypatch.setattr("engine.model.spool.MAX_SPOOLED_BYTES", 1 << 20)
+    monkeypatch.setattr("engine.runtime.spool.MAX_SPOOLED_BYTES", 1 << 20)
     with pytest.raises(WarehouseError, match="wait for their clients"):
         await connection.show(wide, 1000)
     assert len((await connection.show(f"{wide} LIMIT 100", 1000)).rows) == 100

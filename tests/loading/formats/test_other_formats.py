@@ -15,7 +15,7 @@ import pytest
 from pyarrow import parquet
 
 from engine.model.errors import HeadraceError
-from engine.model.extras import install_command
+from engine.runtime.extras import install_command
 from tests.support.marks import everywhere, on_postgres, on_sqlite
 
 COLUMNS = "id INTEGER, name TEXT, amount NUMERIC, day DATE"

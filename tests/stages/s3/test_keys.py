@@ -9,8 +9,8 @@ from engine.commands.system.check import check
 from engine.config.load import load_config
 from engine.config.stages import bucket_of
 from engine.model.errors import HeadraceError
-from engine.model.extras import install_command
 from engine.model.names import Name
+from engine.runtime.extras import install_command
 from tests.support.marks import on_sqlite
 from tests.support.process import ServiceProcess, StatementFailed, config_text, wait_until
 from tests.support.s3 import WRITER, stage_table
