@@ -20,7 +20,6 @@ _SCRIPTING = frozenset({"DECLARE", "LET", "IF", "FOR", "WHILE", "LOOP", "RETURN"
 _GRAMMAR = Grammar([*copy.RULES, *(r for r in runs.RULES if r.words.startswith("EXECUTE"))])
 
 
-@dataclass(frozen=True, slots=True)
 class SetReturnValue(Statement):
     expression: Sql
 

@@ -1,8 +1,4 @@
-"""Tell Headrace's statements from the warehouse's.
-
-This is checked as a task is defined, and not whenever a body is read, so that a stored task
-always opens.
-"""
+"""Tell Headrace's statements from the warehouse's."""
 
 import re
 import unicodedata
@@ -97,7 +93,11 @@ def misspelling_hint(cursor: Cursor) -> str:
 
 
 def refuse_our_statements(body: Body, syntaxes: Sequence[Syntax]) -> None:
-    """A statement that one of the `syntaxes` has too is taken for the warehouse's."""
+    """A statement that one of the `syntaxes` has too is taken for the warehouse's.
+
+    This is checked as a task is defined, and not whenever a body is read, so that a stored task
+    always opens.
+    """
     for step in body.steps:
         if isinstance(step.statement, Sql) and (words := _ours(step.text, syntaxes)):
             reads = words in [(verb,) for verb in ("SELECT", "WITH", "INSERT", "UPDATE", "DELETE")]

@@ -34,7 +34,6 @@ class SystemCall:
     end: int
 
 
-@dataclass(frozen=True, slots=True)
 class Sql(Statement):
     text: str
     #: Their offsets count from the start of the script, not of `text`.

@@ -1,14 +1,11 @@
 """SHOW AUDIT LOG."""
 
-from dataclasses import dataclass
-
 from engine.language.statements.users import read_principal
 from engine.language.syntax.cursor import Cursor
 from engine.language.syntax.statement import Page, Rule, Statement, read_like, read_page
 from engine.model.names import Name
 
 
-@dataclass(frozen=True, slots=True)
 class ShowAuditLog(Statement):
     like: str | None
     user: Name | None

@@ -1,6 +1,6 @@
 """COPY INTO."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from engine.language.options.copy import STATEMENT_OPTIONS
@@ -13,7 +13,6 @@ from engine.model.errors import HeadraceError
 from engine.model.names import Name, TableName
 
 
-@dataclass(frozen=True, slots=True)
 class CopyInto(Statement):
     table: TableName
     stage: Name

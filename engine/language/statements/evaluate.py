@@ -1,7 +1,5 @@
 """EVALUATE, which tries expressions of the WHEN language."""
 
-from dataclasses import dataclass
-
 from engine.language.conditions.reader import read_condition
 from engine.language.conditions.tree import Condition
 from engine.language.syntax.cursor import Cursor
@@ -10,7 +8,6 @@ from engine.language.syntax.statement import Rule, Statement
 from engine.model.errors import HeadraceError
 
 
-@dataclass(frozen=True, slots=True)
 class Evaluate(Statement):
     expressions: tuple[tuple[str, Condition], ...]
 

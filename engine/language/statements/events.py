@@ -1,7 +1,5 @@
 """Statements about events."""
 
-from dataclasses import dataclass
-
 from engine.language.options.events import OPTIONS, REQUIRED, options_of, plain_text, with_options
 from engine.language.syntax.cursor import Cursor
 from engine.language.syntax.options import read_changes, read_options
@@ -24,7 +22,6 @@ from engine.model.events import EventDef, EventKind
 from engine.model.names import Name
 
 
-@dataclass(frozen=True, slots=True)
 class CreateEvent(Statement):
     mode: OnExisting
     definition: EventDef
@@ -45,7 +42,6 @@ class ShowEvents(Show): ...
 class DescribeEvent(Describe): ...
 
 
-@dataclass(frozen=True, slots=True)
 class ShowEventHistory(Statement):
     name: Name | None
     page: Page

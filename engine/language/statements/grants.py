@@ -1,7 +1,6 @@
 """GRANT, REVOKE and SHOW GRANTS. One about a table or a schema is the warehouse's own."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from engine.language.statements.users import read_principal
 from engine.language.syntax.cursor import Cursor
@@ -26,7 +25,6 @@ _NO_GRANTS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
 class GrantRole(Statement):
     #: False for REVOKE.
     giving: bool
@@ -34,14 +32,12 @@ class GrantRole(Statement):
     users: Sequence[Name]
 
 
-@dataclass(frozen=True, slots=True)
 class GrantPrivilege(Statement):
     giving: bool
     grants: Sequence[Grant]
     roles: Sequence[Name]
 
 
-@dataclass(frozen=True, slots=True)
 class ShowGrants(Statement):
     """With nothing named, these are the grants of whoever asks."""
 

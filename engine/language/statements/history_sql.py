@@ -1,7 +1,6 @@
 """Tell a query over Headrace's history from one for the warehouse."""
 
 import re
-from dataclasses import dataclass
 
 from engine.language.sql import Sql, read_sql
 from engine.language.syntax.cursor import Cursor
@@ -17,7 +16,6 @@ _MENTIONS = re.compile(
 _WRITES = frozenset({"INSERT", "UPDATE", "DELETE", "MERGE", "INTO", "CREATE"})
 
 
-@dataclass(frozen=True, slots=True)
 class HistoryQuery(Statement):
     sql: Sql
     #: Unqualified names that were taken for history views. A warehouse's table of that name wins.

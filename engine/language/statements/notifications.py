@@ -1,7 +1,5 @@
 """Statements that show and test sinks, and send again what they did not deliver."""
 
-from dataclasses import dataclass
-
 from engine.language.syntax.cursor import Cursor
 from engine.language.syntax.statement import (
     Page,
@@ -18,7 +16,6 @@ from engine.model.notifications import Delivery
 class ShowSinks(Show): ...
 
 
-@dataclass(frozen=True, slots=True)
 class ShowNotifications(Statement):
     status: Delivery | None
     task: Name | None
@@ -26,18 +23,15 @@ class ShowNotifications(Statement):
     page: Page
 
 
-@dataclass(frozen=True, slots=True)
 class TestSink(Statement):
     name: str
     user: str | None
 
 
-@dataclass(frozen=True, slots=True)
 class ResendNotification(Statement):
     id: str
 
 
-@dataclass(frozen=True, slots=True)
 class ResendForSink(Statement):
     name: str
 

@@ -1,7 +1,7 @@
 """Statements that start, repair and show runs."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from engine.language.options.tasks import json_object
@@ -21,27 +21,23 @@ from engine.model.names import Name
 MAX_BACKFILL_CONCURRENCY = 100
 
 
-@dataclass(frozen=True, slots=True)
 class ExecuteTask(Statement):
     name: Name
     config: Mapping[str, Any] = field(default_factory=dict)
     wait: bool = False
 
 
-@dataclass(frozen=True, slots=True)
 class ExecuteFlow(Statement):
     name: Name
     config: Mapping[str, Any]
 
 
-@dataclass(frozen=True, slots=True)
 class ExecuteSchedule(Statement):
     name: Name
     config: Mapping[str, Any]
     wait: bool
 
 
-@dataclass(frozen=True, slots=True)
 class RetryTask(Statement):
     name: Name
     #: The run, or run group, to resume. None is the flow's last.
@@ -49,7 +45,6 @@ class RetryTask(Statement):
     wait: bool
 
 
-@dataclass(frozen=True, slots=True)
 class Backfill(Statement):
     name: Name
     of_schedule: bool
@@ -60,7 +55,6 @@ class Backfill(Statement):
     wait: bool
 
 
-@dataclass(frozen=True, slots=True)
 class AlterRun(Statement):
     run_id: str
     #: CANCEL, CONTINUE, RETRY, REDO or FORCE.
@@ -74,40 +68,33 @@ class AlterRun(Statement):
     keep_finalizer: bool = False
 
 
-@dataclass(frozen=True, slots=True)
 class CancelTaskRuns(Statement):
     name: Name
 
 
-@dataclass(frozen=True, slots=True)
 class ShowHistory(Statement):
     name: Name
     page: Page
 
 
-@dataclass(frozen=True, slots=True)
 class ShowRuns(Statement):
     name: Name | None
     page: Page
 
 
-@dataclass(frozen=True, slots=True)
 class ShowBackfills(Statement):
     name: Name | None
     page: Page
 
 
-@dataclass(frozen=True, slots=True)
 class DescribeRun(Statement):
     run_id: str
 
 
-@dataclass(frozen=True, slots=True)
 class Wait(Statement):
     instance_id: str
 
 
-@dataclass(frozen=True, slots=True)
 class ShowLog(Statement):
     instance_id: str
 

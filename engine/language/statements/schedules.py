@@ -1,7 +1,7 @@
 """Statements that give a flow more schedules than its root's own."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from engine.language.options.tasks import NAMED_SCHEDULE_OPTIONS, merge_options
@@ -24,13 +24,11 @@ from engine.model.names import Name
 from engine.model.schedules import ScheduleDef
 
 
-@dataclass(frozen=True, slots=True)
 class CreateSchedule(Statement):
     mode: OnExisting
     definition: ScheduleDef
 
 
-@dataclass(frozen=True, slots=True)
 class AlterSchedule(Targeted):
     options: Mapping[str, Any] = field(default_factory=dict)
     unset: Collection[str] = ()
@@ -42,7 +40,6 @@ class SwitchSchedule(Switch): ...
 class DropSchedule(Targeted): ...
 
 
-@dataclass(frozen=True, slots=True)
 class ShowSchedules(Statement):
     like: str | None
     flow: Name | None

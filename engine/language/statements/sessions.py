@@ -1,13 +1,10 @@
 """Statements about the session and the service."""
 
-from dataclasses import dataclass
-
 from engine.language.syntax.cursor import Cursor
 from engine.language.syntax.lexer import Kind
 from engine.language.syntax.statement import Rule, Show, Statement
 
 
-@dataclass(frozen=True, slots=True)
 class SetFlag(Statement):
     """One of MaxCompute's session flags. Any other SET is the warehouse's."""
 
@@ -15,12 +12,10 @@ class SetFlag(Statement):
     value: str
 
 
-@dataclass(frozen=True, slots=True)
 class UseWarehouse(Statement):
     name: str
 
 
-@dataclass(frozen=True, slots=True)
 class UseNamespace(Statement):
     #: DATABASE, SCHEMA or ROLE.
     kind: str
@@ -30,9 +25,7 @@ class UseNamespace(Statement):
 class ShowWarehouses(Show): ...
 
 
-@dataclass(frozen=True, slots=True)
-class ShowNodes(Statement):
-    pass
+class ShowNodes(Statement): ...
 
 
 def _set(cursor: Cursor) -> SetFlag:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from engine.language.options import copy
@@ -17,6 +17,7 @@ from engine.language.syntax.statement import (
     Statement,
     Targeted,
     read_create,
+    read_target,
 )
 from engine.model.errors import HeadraceError
 from engine.model.names import Name
@@ -25,13 +26,11 @@ from engine.model.stages import FileFormatDef, StageDef
 _MAX_URL = 1_000
 
 
-@dataclass(frozen=True, slots=True)
 class CreateStage(Statement):
     stage: StageDef
     on_existing: OnExisting
 
 
-@dataclass(frozen=True, slots=True)
 class CreateFileFormat(Statement):
     file_format: FileFormatDef
     on_existing: OnExisting
@@ -62,7 +61,6 @@ class ShowStages(Show): ...
 class ShowFileFormats(Show): ...
 
 
-@dataclass(frozen=True, slots=True)
 class ListStage(Statement):
     name: Name
     prefix: str
@@ -130,13 +128,8 @@ def _create_format(cursor: Cursor) -> CreateFileFormat:
     return CreateFileFormat(changed_format(FileFormatDef(name), options), on_existing)
 
 
-def _read_target(cursor: Cursor) -> tuple[Name, bool]:
-    if_exists = cursor.accept("IF", "EXISTS")
-    return cursor.name(), if_exists
-
-
 def _alter(cursor: Cursor) -> Alter:
-    is_stage, target = cursor.last.word == "STAGE", _read_target(cursor)
+    is_stage, target = cursor.last.word == "STAGE", read_target(cursor)
     if is_stage and cursor.accept("REFRESH"):
         return AlterStage(*target, {})
     cursor.choose("SET", "UNSET")
@@ -155,10 +148,10 @@ RULES = [
     Rule("CREATE FILE FORMAT", _create_format),
     Rule("ALTER STAGE", _alter),
     Rule("ALTER FILE FORMAT", _alter),
-    Rule("DROP STAGE", lambda cursor: DropStage(*_read_target(cursor))),
-    Rule("DROP FILE FORMAT", lambda cursor: DropFileFormat(*_read_target(cursor))),
-    Rule("DESC|DESCRIBE STAGE", lambda cursor: DescribeStage(*_read_target(cursor))),
-    Rule("DESC|DESCRIBE FILE FORMAT", lambda cursor: DescribeFileFormat(*_read_target(cursor))),
+    Rule("DROP STAGE", DropStage.read),
+    Rule("DROP FILE FORMAT", DropFileFormat.read),
+    Rule("DESC|DESCRIBE STAGE", DescribeStage.read),
+    Rule("DESC|DESCRIBE FILE FORMAT", DescribeFileFormat.read),
     Rule("SHOW STAGES", ShowStages.read),
     Rule("SHOW FILE FORMATS", ShowFileFormats.read),
     Rule("LIST|LS", _list),

@@ -37,7 +37,6 @@ class StartClause:
     before: bool = False
 
 
-@dataclass(frozen=True, slots=True)
 class CreateStream(Statement):
     name: Name
     view: TableName
@@ -51,7 +50,6 @@ class CreateStream(Statement):
     settings: Mapping[str, Any] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, slots=True)
 class AlterStream(Targeted):
     settings: Mapping[str, Any] = field(default_factory=dict)
     unset: tuple[str, ...] = ()
@@ -66,7 +64,6 @@ class DropStream(Targeted): ...
 class DescribeStream(Describe): ...
 
 
-@dataclass(frozen=True, slots=True)
 class ShowStreams(Statement):
     like: str | None = None
     schema: str | None = None

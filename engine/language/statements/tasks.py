@@ -1,7 +1,7 @@
 """Statements that define and show tasks."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 from engine.language.body import read_body
@@ -35,20 +35,17 @@ _CHANGES = ("SET", "UNSET", "ADD", "REMOVE", "MODIFY")
 _BODY_STARTS = ("SELECT", "INSERT", "UPDATE", "DELETE", "MERGE", "BEGIN", "CALL", "COPY")
 
 
-@dataclass(frozen=True, slots=True)
 class CreateTask(Statement):
     mode: OnExisting
     definition: TaskDef
 
 
-@dataclass(frozen=True, slots=True)
 class CloneTask(Statement):
     mode: OnExisting
     name: Name
     original: Name
 
 
-@dataclass(frozen=True, slots=True)
 class AlterTask(Targeted):
     options: Mapping[str, Any] = field(default_factory=dict)
     #: Options to remove; "when" is the condition.
@@ -59,12 +56,10 @@ class AlterTask(Targeted):
     condition: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
 class SwitchTask(Switch):
     with_dependents: bool = False
 
 
-@dataclass(frozen=True, slots=True)
 class SetBreakpoint(Targeted):
     on: bool
 
@@ -72,7 +67,6 @@ class SetBreakpoint(Targeted):
 class DropTask(Targeted): ...
 
 
-@dataclass(frozen=True, slots=True)
 class DescribeTask(Statement):
     name: Name
     extended: bool
@@ -81,7 +75,6 @@ class DescribeTask(Statement):
 class ExplainTask(Describe): ...
 
 
-@dataclass(frozen=True, slots=True)
 class ShowTasks(Statement):
     terse: bool
     like: str | None

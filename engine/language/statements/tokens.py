@@ -1,7 +1,5 @@
 """Statements about users' tokens."""
 
-from dataclasses import dataclass
-
 from engine.language.statements.users import read_principal
 from engine.language.syntax.cursor import Cursor
 from engine.language.syntax.options import duration, read_options, text
@@ -13,25 +11,21 @@ from engine.model.users import id_of
 MAX_DAYS = 3_650
 
 
-@dataclass(frozen=True, slots=True)
 class CreateToken(Statement):
     user: Name
     lifetime: int | None
     comment: str | None
 
 
-@dataclass(frozen=True, slots=True)
 class ShowTokens(Statement):
     user: Name | None
 
 
-@dataclass(frozen=True, slots=True)
 class RevokeToken(Statement):
     token_id: str
     if_exists: bool
 
 
-@dataclass(frozen=True, slots=True)
 class RevokeTokens(Statement):
     user: Name
 

@@ -1,7 +1,7 @@
 """Statements about users and roles."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from engine.language.syntax.cursor import MAX_NAME_LENGTH, Cursor
 from engine.language.syntax.lexer import Kind
@@ -45,14 +45,12 @@ _OPTIONS: dict[str, Callable[[str], str]] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
 class CreateUser(Statement):
     mode: OnExisting
     name: Name
     options: Mapping[str, str | None] = field(repr=False)
 
 
-@dataclass(frozen=True, slots=True)
 class AlterUser(Targeted):
     #: None unsets.
     options: Mapping[str, str | None] = field(repr=False)
@@ -67,7 +65,6 @@ class ShowUsers(Show): ...
 class DescribeUser(Describe): ...
 
 
-@dataclass(frozen=True, slots=True)
 class CreateRole(Statement):
     mode: OnExisting
     name: Name

@@ -1,21 +1,24 @@
 """What every statement's parser shares."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from itertools import product
-from typing import Any, Self
+from typing import Any, Self, dataclass_transform
 
 from engine.language.syntax.cursor import Cursor
 from engine.language.syntax.lexer import Kind
 from engine.model.names import Name
 
 
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
 class Statement:
-    """The base of every parsed statement; each kind is a frozen dataclass."""
+    """The base of every parsed statement. It makes each subclass a frozen dataclass."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(frozen=True)(cls)
 
 
-@dataclass(frozen=True, slots=True)
 class Describe(Statement):
     name: Name
 
@@ -24,7 +27,6 @@ class Describe(Statement):
         return cls(cursor.name(f"the {cursor.last.word.lower()}'s name"))
 
 
-@dataclass(frozen=True, slots=True)
 class Targeted(Statement):
     """A statement about one object, which with IF EXISTS may be missing."""
 
@@ -36,20 +38,17 @@ class Targeted(Statement):
         return cls(*read_target(cursor))
 
 
-@dataclass(frozen=True, slots=True)
 class Switch(Targeted):
     """SUSPEND or RESUME."""
 
     active: bool
 
 
-@dataclass(frozen=True, slots=True)
 class Alter(Targeted):
     #: None stands for an option that is UNSET.
     changes: Mapping[str, Any]
 
 
-@dataclass(frozen=True, slots=True)
 class Show(Statement):
     like: str | None
 
