@@ -48,11 +48,6 @@ def is_like(name: str, pattern: str | None) -> bool:
     return pattern is None or bool(_compiled(pattern).fullmatch(name))
 
 
-def missing(kind: str, name: object) -> Result:
-    """The answer to IF EXISTS on something that does not."""
-    return Result(message=f'{kind.capitalize()} "{name}" does not exist, so nothing was done.')
-
-
 @lru_cache(maxsize=16)
 def _compiled(pattern: str) -> re.Pattern[str]:
     return re.compile(like_as_regex(pattern), re.IGNORECASE | re.DOTALL)
@@ -74,8 +69,7 @@ def dropping(
     async def run(statement: Targeted, session: Session) -> Result:
         name = statement.name
         async with session.edit() as edit:
-            if statement.if_exists and not edit.get(kind, name):
-                return missing(kind.name, name)
+            session.target(kind, statement)
             if drop:
                 drop(edit, name)
             else:
@@ -89,9 +83,7 @@ async def switch(
     kind: ObjectKind[Any], statement: Switch, session: Session, *afterwards: FollowUp
 ) -> Result:
     async with session.edit() as edit:
-        if statement.if_exists and not edit.get(kind, statement.name):
-            return missing(kind.name, statement.name)
-        edit.switch(kind, statement.name, statement.active, "USER_SUSPENDED")
+        edit.switch(kind, session.target(kind, statement).name, statement.active, "USER_SUSPENDED")
         entry = edit.require(kind, statement.name)
         edit.afterwards += afterwards
     message = f'{kind.name.capitalize()} "{entry.name}" is {entry.status}.'

@@ -13,7 +13,7 @@ from engine.commands.access.audit import without_secrets
 from engine.commands.data import conditions, stages, steps, streams
 from engine.commands.handler import Handler
 from engine.commands.runs import backfills, history, history_sql, repairs, start
-from engine.commands.sessions.session import Session
+from engine.commands.sessions.session import Absent, Session
 from engine.commands.system import nodes, notifications, settings
 from engine.commands.tasks import define, events, explain, schedules, show
 from engine.language.grammar import lookalike_hint, misspelling_hint, parse
@@ -117,6 +117,8 @@ async def _run(session: Session, cursor: Cursor) -> Result:
         session.audit = [record(session.env.clock.now(), session.user.name, action, shown)]
     try:
         result = await handler.run(statement, session)
+    except Absent as absent:
+        result = Result(message=str(absent))
     except WarehouseError as error:
         if hint := lookalike_hint(cursor):
             error.message += hint

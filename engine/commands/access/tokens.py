@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from engine.commands.access.users import self_or_admin
-from engine.commands.handler import Handler, admin, missing
+from engine.commands.handler import Handler, admin
 from engine.commands.sessions.session import Session
 from engine.language.statements.tokens import CreateToken, RevokeToken, RevokeTokens, ShowTokens
 from engine.language.syntax.statement import OnExisting
@@ -20,7 +20,7 @@ def _for_the_user(statement: ShowTokens | RevokeTokens, session: Session) -> Ite
 
 
 def _for_the_holder(statement: RevokeToken, session: Session) -> Iterable[Grant]:
-    token = session.catalog.get(TOKEN, Name(statement.token_id))
+    token = session.catalog.get(TOKEN, statement.name)
     return [] if token and session.access.sees(TOKEN.name, token) else admin(statement, session)
 
 
@@ -58,11 +58,9 @@ async def _show(statement: ShowTokens, session: Session) -> Result:
 
 
 async def _revoke(statement: RevokeToken, session: Session) -> Result:
-    name = Name(statement.token_id)
+    name = statement.name
     async with session.edit() as edit:
-        if statement.if_exists and not edit.get(TOKEN, name):
-            return missing("token", name)
-        holder = session.catalog.of(USER)[edit.require(TOKEN, name).definition.user].name
+        holder = session.catalog.of(USER)[session.target(TOKEN, statement).definition.user].name
         edit.drop(TOKEN, name)
         shown = f"REVOKE TOKEN '{name}' -- of user {holder}"  # what was typed may be the token
         session.audit = [audit.record(edit.now, session.user.name, "REVOKE TOKEN", shown)]

@@ -15,7 +15,6 @@ from engine.commands.handler import (
     describe,
     dropping,
     is_like,
-    missing,
     show,
 )
 from engine.commands.sessions.session import Session
@@ -82,9 +81,7 @@ async def _create_user(statement: CreateUser, session: Session) -> Result:
 async def _alter_user(statement: AlterUser, session: Session) -> Result:
     fields = await _fields(statement.options)
     async with session.edit() as edit:
-        if statement.if_exists and not edit.get(USER, statement.name):
-            return missing("user", statement.name)
-        old = edit.require(USER, statement.name).definition
+        old = session.target(USER, statement).definition
         edit.redefine(USER, replace(old, **fields))
     return Result(message=f'User "{old.name}" altered.')
 

@@ -13,7 +13,6 @@ from engine.commands.handler import (
     admin,
     anyone,
     describe,
-    missing,
     provenance,
     show,
     to_change,
@@ -81,9 +80,7 @@ async def _create_stage(statement: stages.CreateStage, session: Session) -> Resu
 
 
 async def _alter_stage(statement: stages.AlterStage, session: Session) -> Result:
-    if statement.if_exists and not session.catalog.get(STAGE, statement.name):
-        return missing(STAGE.name, statement.name)
-    old = session.require(STAGE, statement.name)
+    old = session.target(STAGE, statement)
     if not statement.changes:
         await session.parts.stream_upkeep.refresh_stage(old.name)
         return Result(message=f'Stage "{old.name}" refreshed.')
@@ -98,9 +95,7 @@ async def _alter_stage(statement: stages.AlterStage, session: Session) -> Result
 
 async def _drop_stage(statement: stages.DropStage, session: Session) -> Result:
     async with session.edit() as edit:
-        if statement.if_exists and not edit.get(STAGE, statement.name):
-            return missing(STAGE.name, statement.name)
-        edit.drop(STAGE, statement.name)
+        edit.drop(STAGE, session.target(STAGE, statement).name)
         for entry in edit.all(STREAM):
             if (stage := entry.definition.stage) and stage.key == statement.name.key:
                 raise HeadraceError(f'stream "{entry.name}" follows this stage. Drop it first.')
@@ -115,18 +110,14 @@ async def _create_format(statement: stages.CreateFileFormat, session: Session) -
 
 async def _alter_format(statement: stages.AlterFileFormat, session: Session) -> Result:
     async with session.edit() as edit:
-        if statement.if_exists and not edit.get(FILE_FORMAT, statement.name):
-            return missing(FILE_FORMAT.name, statement.name)
-        old = edit.require(FILE_FORMAT, statement.name).definition
+        old = session.target(FILE_FORMAT, statement).definition
         edit.redefine(FILE_FORMAT, stages.changed_format(old, statement.changes))
     return Result(message=f'File format "{old.name}" altered.', notices=_inert(statement.changes))
 
 
 async def _drop_format(statement: stages.DropFileFormat, session: Session) -> Result:
     async with session.edit() as edit:
-        if statement.if_exists and not edit.get(FILE_FORMAT, statement.name):
-            return missing(FILE_FORMAT.name, statement.name)
-        edit.drop(FILE_FORMAT, statement.name)
+        edit.drop(FILE_FORMAT, session.target(FILE_FORMAT, statement).name)
     notices = [
         f'Stage "{entry.name}" names it, and cannot be loaded from until that is mended.'
         for entry in session.visible(STAGE)

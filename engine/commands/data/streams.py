@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from engine.catalog.access import usage
-from engine.commands.handler import Handler, anyone, is_like, missing, provenance, to_change
+from engine.commands.handler import Handler, anyone, is_like, provenance, to_change
 from engine.commands.sessions.session import Session
 from engine.gates.evaluate import value_of
 from engine.gates.values import adopt, to_moment, to_number, to_whole
@@ -237,9 +237,7 @@ def _discarded(count: int) -> list[str]:
 
 async def _alter(statement: AlterStream, session: Session) -> Result:
     name = statement.name
-    if statement.if_exists and not session.catalog.get(STREAM, name):
-        return missing(STREAM.name, name)
-    old = session.require(STREAM, name).definition
+    old = session.target(STREAM, statement).definition
     defaults = {key: getattr(StreamDef(name, ""), key) for key in statement.unset}
     stream = replace(old, **statement.settings, **defaults)
     notices: list[str] = []
@@ -270,9 +268,7 @@ async def _alter(statement: AlterStream, session: Session) -> Result:
 
 async def _drop(statement: DropStream, session: Session) -> Result:
     name = statement.name
-    if statement.if_exists and not session.catalog.get(STREAM, name):
-        return missing(STREAM.name, name)
-    stream = session.require(STREAM, name).definition
+    stream = session.target(STREAM, statement).definition
     notices = []
     if is_housed(session.env, stream):
         async with _outside_transaction(session, stream.warehouse) as warehouse_session:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
 from datetime import datetime, tzinfo
+from typing import Any
 
 import anyio
 
@@ -13,6 +14,7 @@ from engine.commands.parts import Parts
 from engine.commands.sessions.pool import Loan
 from engine.commands.sessions.transactions import Transaction
 from engine.language.syntax.lexer import Token
+from engine.language.syntax.statement import Targeted
 from engine.model.errors import ConnectionLost, Forbidden, HeadraceError
 from engine.model.names import Name
 from engine.model.objects import D, Entry, ObjectKind, Principal
@@ -22,6 +24,13 @@ from engine.runs.pinning import pinning_notices
 from engine.steps.warehouse_session import WarehouseSession, outside_a_run
 from engine.store.base import Write
 from engine.warehouse.pool import Warehouse
+
+
+class Absent(Exception):
+    """Ends a statement with IF EXISTS whose object does not exist. It is no error."""
+
+    def __init__(self, kind: ObjectKind[Any], name: Name) -> None:
+        super().__init__(f'{kind.name.capitalize()} "{name}" does not exist, so nothing was done.')
 
 
 class Session:
@@ -125,6 +134,12 @@ class Session:
 
     def require(self, kind: ObjectKind[D], name: Name) -> Entry[D]:
         return self.access.find(kind, name)
+
+    def target(self, kind: ObjectKind[D], statement: Targeted) -> Entry[D]:
+        """Find the object that a statement changes, once its grants have been checked."""
+        if statement.if_exists and not self.catalog.get(kind, statement.name):
+            raise Absent(kind, statement.name)
+        return self.catalog.require(kind, statement.name, self.access.sees)
 
     def visible(self, kind: ObjectKind[D]) -> list[Entry[D]]:
         """Return the entries of a kind that the user may see, by name."""

@@ -6,7 +6,7 @@ from functools import partial
 
 from engine.catalog.dropping import drop_task, redefine_task, without_links
 from engine.catalog.edit import Edit
-from engine.commands.handler import Handler, dropping, missing
+from engine.commands.handler import Handler, dropping
 from engine.commands.sessions.session import Session
 from engine.commands.tasks import needs as task_needs
 from engine.commands.tasks.needs import on_its_task
@@ -65,9 +65,7 @@ async def _clone(statement: CloneTask, session: Session) -> Result:
 
 async def _alter(statement: AlterTask, session: Session) -> Result:
     async with session.edit() as edit:
-        if statement.if_exists and not edit.get(TASK, statement.name):
-            return missing("task", statement.name)
-        old = edit.require(TASK, statement.name).definition
+        old = session.target(TASK, statement).definition
         task = _altered(old, statement, session.env.config.service.project)
         redefine_task(edit, task)
         _after_altering(edit, task.name)
@@ -112,9 +110,7 @@ def _after_altering(edit: Edit, name: Name) -> None:
 
 async def _switch(statement: SwitchTask, session: Session) -> Result:
     async with session.edit() as edit:
-        if statement.if_exists and not edit.get(TASK, statement.name):
-            return missing("task", statement.name)
-        entry = edit.require(TASK, statement.name)
+        entry = session.target(TASK, statement)
         keys = [entry.name.key]
         for key in edit.forest.reach(keys) if statement.with_dependents else keys:
             edit.switch(
@@ -134,9 +130,7 @@ async def _switch(statement: SwitchTask, session: Session) -> Result:
 
 async def _breakpoint(statement: SetBreakpoint, session: Session) -> Result:
     async with session.edit() as edit:
-        if statement.if_exists and not edit.get(TASK, statement.name):
-            return missing("task", statement.name)
-        edit.mark(TASK, statement.name, breakpoint=statement.on or None)
+        edit.mark(TASK, session.target(TASK, statement).name, breakpoint=statement.on or None)
     return Result(
         message=f'Runs {"now" if statement.on else "no longer"} pause before "{statement.name}".'
     )

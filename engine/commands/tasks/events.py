@@ -16,7 +16,6 @@ from engine.commands.handler import (
     anyone,
     describe,
     dropping,
-    missing,
     provenance,
     show,
     switch,
@@ -74,10 +73,8 @@ async def _create(statement: CreateEvent, session: Session) -> Result:
 
 
 async def _alter(statement: AlterEvent, session: Session) -> Result:
-    if statement.if_exists and not session.catalog.get(EVENT, statement.name):
-        return missing("event", statement.name)
     changes = dict(statement.changes)
-    event = with_options(session.require(EVENT, statement.name).definition, changes)
+    event = with_options(session.target(EVENT, statement).definition, changes)
     notices: list[str] = []
     if changes.keys() & {"warehouse", "table", "column"}:
         event, notices = await _validated(event, session)

@@ -11,7 +11,6 @@ from engine.commands.handler import (
     describe,
     dropping,
     is_like,
-    missing,
     provenance,
     switch,
 )
@@ -62,9 +61,7 @@ async def _create(statement: CreateSchedule, session: Session) -> Result:
 
 async def _alter(statement: AlterSchedule, session: Session) -> Result:
     async with session.edit() as edit:
-        if statement.if_exists and not edit.get(SCHEDULE, statement.name):
-            return missing("schedule", statement.name)
-        old = edit.require(SCHEDULE, statement.name).definition
+        old = session.target(SCHEDULE, statement).definition
         kept = {name: value for name, value in old.options.items() if name not in statement.unset}
         edit.redefine(SCHEDULE, replace(old, options=merge_options(kept, statement.options)))
     return Result(message=f'Schedule "{old.name}" altered.', notices=edit.notices)

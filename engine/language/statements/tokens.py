@@ -3,7 +3,7 @@
 from engine.language.statements.users import read_principal
 from engine.language.syntax.cursor import Cursor
 from engine.language.syntax.options import duration, read_options, text
-from engine.language.syntax.statement import Rule, Statement, accept_noun
+from engine.language.syntax.statement import Rule, Statement, Targeted, accept_noun
 from engine.model.names import Name
 from engine.model.time import DAY, parse_duration
 from engine.model.users import id_of
@@ -21,9 +21,8 @@ class ShowTokens(Statement):
     user: Name | None
 
 
-class RevokeToken(Statement):
-    token_id: str
-    if_exists: bool
+class RevokeToken(Targeted):
+    """Its name is the token's id."""
 
 
 class RevokeTokens(Statement):
@@ -63,7 +62,7 @@ def _revoke(cursor: Cursor) -> RevokeToken:
             "For all of a user's, write REVOKE TOKENS FOR user."
         )
     cursor.index = len(cursor.tokens)
-    return RevokeToken(token_id, if_exists)
+    return RevokeToken(Name(token_id), if_exists)
 
 
 def _revoke_all(cursor: Cursor) -> RevokeTokens:
