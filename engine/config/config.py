@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,7 @@ class SinkDef:
     settings: SinkSettings = field(repr=False)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Config:
     """A checked config file. A reload replaces it whole."""
 
@@ -76,8 +77,7 @@ class Config:
     def check_folder(self, path: str | Path) -> Path:
         """Resolve a path that a statement names, or refuse one that the config does not allow."""
         resolved = locate(self.folder, path).resolve()
-        allowed = [folder.resolve() for folder in self.service.allowed_folders]
-        if self.is_private(resolved) or not any(map(resolved.is_relative_to, allowed)):
+        if not self.allows(resolved):
             raise HeadraceError(
                 f'"{path}" is outside the folders that statements may use. Declare it in the '
                 "config, or add its folder to allowed_folders under [service].",
@@ -85,17 +85,29 @@ class Config:
             )
         return resolved
 
+    def allows(self, resolved: Path) -> bool:
+        """Say whether a statement may name a resolved path."""
+        own = (self.path.resolve(), self.service.data_dir.resolve())
+        allowed = (folder.resolve() for folder in self.service.allowed_folders)
+        within = resolved.is_relative_to
+        return any(map(within, allowed)) and not any(map(within, own))
+
+    @cached_property
+    def private_paths(self) -> frozenset[Path]:
+        """The config, the state and the databases in files, which stages and events pass over.
+
+        Opening a database's file and closing it again would drop this process's locks on it.
+        """
+        paths = {self.path.resolve(), self.service.data_dir.resolve()}
+        paths.update(file for each in self.warehouses.values() for file in each.files)
+        if isinstance(state := self.service.state, Path):
+            paths.update(
+                Path(f"{state.resolve()}{end}") for end in ("", "-wal", "-shm", "-journal")
+            )
+        return frozenset(paths)
+
     def is_private(self, resolved: Path) -> bool:
-        """Say whether a resolved path is the config, the state or the like. Nothing may read it."""
-        hidden = (
-            each for each in self.warehouses.values() if each.executor and each.executor.hides_files
-        )
-        private = [
-            self.path.resolve(),
-            self.service.data_dir.resolve(),
-            *(f for w in hidden for f in w.files),
-        ]
-        return any(map(resolved.is_relative_to, private))
+        return not self.private_paths.isdisjoint((resolved, *resolved.parents))
 
     def place(self, error: BadDefinition) -> HeadraceError:
         """Point an error about a declared object at its table in the file."""

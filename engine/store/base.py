@@ -1,7 +1,6 @@
 """What the store asks of a database. Its SQL is written once, with `?` for each argument."""
 
 from collections.abc import Iterator, Mapping, Sequence, Sized
-from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 _T = TypeVar("_T")
@@ -46,7 +45,3 @@ class Backend(Protocol):
     async def read(self, sql: str, args: Sequence[Any]) -> Sequence[Row]: ...
 
     async def close(self) -> None: ...
-
-
-def with_side_files(state: Path) -> list[Path]:
-    return [Path(f"{state.resolve()}{suffix}") for suffix in ("", "-wal", "-shm", "-journal")]

@@ -11,7 +11,6 @@ from temporalio.common import RawValue
 
 from engine.model.errors import ConnectionLost, HeadraceError
 from engine.temporal.activities import Served, heartbeating
-from engine.temporal.jobs import is_allowed
 from engine.temporal.messages import CALL, HELLO, INTERRUPT, PING, RELEASE, Call, Reply
 from engine.temporal.wire import Problem, TooLarge, pack, tagged, unpack, untagged
 from engine.warehouse.connection import CLEANUP_SECONDS, Connection
@@ -113,7 +112,7 @@ class ConnectionHost:
         if call.method not in _METHODS:
             raise HeadraceError("the worker is older than the service. Run one version on both.")
         config = self._served.config
-        connection.may_open = lambda path: call.opens_files and is_allowed(config, path)
+        connection.may_open = lambda path: call.opens_files and config.allows(path)
         connection.previews = call.previews
         try:
             method = getattr(connection, call.method)

@@ -191,7 +191,7 @@ class _Excerpt:
         raise self.catalog.not_found(kind, name, self.sees)
 
     def may_open(self, resolved: Path) -> bool:
-        return self.job.opens_files and is_allowed(self.config, resolved)
+        return self.job.opens_files and self.config.allows(resolved)
 
     def may_start(self, flow: Name) -> None:
         if problem := self.job.barred_flows.get(flow.key):
@@ -216,12 +216,6 @@ def bind(job: Job, config: Config) -> BoundTask:
     values = RunValues(job.run, flow, task, excerpt, ZoneInfo(job.task_zone))
     body, admits = flow.body(task.name.key), partial(_has_settled, excerpt)
     return BoundTask(excerpt, task, body, excerpt, values, admits, excerpt.may_start)
-
-
-def is_allowed(config: Config, resolved: Path) -> bool:
-    with suppress(HeadraceError):
-        return bool(config.check_folder(resolved))
-    return False
 
 
 def _placed(stage: Entry[StageDef], config: Config) -> Entry[StageDef]:

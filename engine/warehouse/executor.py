@@ -70,8 +70,7 @@ class Executor:
     why_no_streams: str = ""
     #: For a database in a file, the suffixes of the files that it keeps beside that one.
     side_files: tuple[str, ...] = ()
-    #: Closing its file anywhere in this process would drop its lock, so no stage may hold it.
-    hides_files: bool = False
+
     body_guard: type[BodyGuard] = BodyGuard
     #: The codes of the error that ends an interrupted statement.
     interrupt_codes: tuple[str, ...]

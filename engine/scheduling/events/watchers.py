@@ -5,7 +5,6 @@ import zlib
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from engine.catalog.event_sources import source_of
@@ -20,7 +19,6 @@ from engine.model.stages import STAGE, BucketDef, StageDef, locate
 from engine.runs.environment import Environment
 from engine.scheduling.events.tables import TableSource
 from engine.stages.folder import open_bucket
-from engine.store.base import with_side_files
 from engine.store.queries import events
 from engine.store.store import Store
 from watchers.base import Watcher, WatchError
@@ -54,11 +52,8 @@ def selection_of(event: EventDef, config: Config) -> Selection:
     if event.kind is EventKind.FILE:
         return Selection(path.parent, path.name, marker=event.marker)
     # A run writes to these, so watching them would start the next run, for ever.
-    hidden = {config.path.resolve(), config.service.data_dir.resolve()}
-    hidden.update(file for each in config.warehouses.values() for file in each.files)
-    if isinstance(state := config.service.state, Path):
-        hidden.update(with_side_files(state))
-    return Selection(path, None, event.pattern, event.recursive, event.marker, frozenset(hidden))
+    hidden = config.private_paths
+    return Selection(path, None, event.pattern, event.recursive, event.marker, hidden)
 
 
 def watcher_of(entry: Entry[EventDef], env: Environment, scans: Turns) -> Watcher:
