@@ -43,8 +43,7 @@ from engine.store.cluster import SharedNode
 from engine.store.nodes import LeaseLost, Node
 from engine.store.opening import locked, open_store, writing
 from engine.temporal.wiring import sql_runner_for, warehouses_for
-from engine.warehouse.pool import Warehouses
-from engine.warehouse.slots import Slots
+from engine.warehouse.pool import Slots, Warehouses
 from engine.web.app import create_app
 from engine.web.server import listening, local_url, serve
 

@@ -113,3 +113,8 @@ def provenance(entry: Entry[Any], session: Session) -> dict[str, Any]:
 
 def uses_warehouse(statement: object, session: Session) -> Iterable[Grant]:
     return [usage("warehouse", session.warehouse.name)]
+
+
+def uses(kind: str) -> Callable[[Any, Session], Iterable[Grant]]:
+    """Require USAGE on the object that a statement names, if it names one."""
+    return lambda statement, _: [usage(kind, statement.name)] if statement.name else []

@@ -7,8 +7,7 @@ from engine.config.config import Config
 from engine.model.time import Clock
 from engine.store.nodes import Node
 from engine.store.store import Store
-from engine.warehouse.pool import Warehouse, Warehouses
-from engine.warehouse.slots import Slots
+from engine.warehouse.pool import Slots, Warehouse, Warehouses
 
 
 @dataclass

@@ -16,8 +16,7 @@ from engine.temporal.proxy import PICKUP_SECONDS, NoWorker, RemoteConnection, as
 from engine.temporal.wire import pack, unpack
 from engine.warehouse.connection import Connection
 from engine.warehouse.definition import WarehouseDef
-from engine.warehouse.pool import Warehouse, Warehouses
-from engine.warehouse.slots import Slots
+from engine.warehouse.pool import Slots, Warehouse, Warehouses
 
 PING_SECONDS = 2.5
 #: A page that refreshes itself asks no more often than this.

@@ -1,8 +1,4 @@
-"""A warehouse's connections, and its limit on tasks at once.
-
-The server may not know that one is gone. It would keep the session's transaction and locks, which
-on MySQL lasts for hours.
-"""
+"""A warehouse's connections, and its limit on tasks at once."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
@@ -15,13 +11,47 @@ from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError
 from engine.warehouse.connection import CLEANUP_SECONDS, LOCK_TIMED_OUT, Connection
 from engine.warehouse.databases import executor_of
 from engine.warehouse.definition import WarehouseDef
-from engine.warehouse.slots import Slots
 
 #: How long SHOW WAREHOUSES waits for an answer, and how long a silence makes a warehouse DOWN.
 STATUS_SECONDS = 1.0
 _DOWN_AFTER_SECONDS = 10
 _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 15
+
+
+class Slots:
+    """A limit on tasks at once, which a reload may change while tasks hold or await slots."""
+
+    def __init__(self, limit: int) -> None:
+        self._limiter = anyio.CapacityLimiter(limit)
+
+    @property
+    def limit(self) -> int:
+        return int(self._limiter.total_tokens)
+
+    @property
+    def running(self) -> int:
+        return self._limiter.borrowed_tokens
+
+    @property
+    def queued(self) -> int:
+        return self._limiter.statistics().tasks_waiting
+
+    def locked(self) -> bool:
+        return self.running >= self.limit
+
+    def resize(self, limit: int) -> None:
+        """Tasks that are running go on, and count against the new limit."""
+        self._limiter.total_tokens = limit
+
+    async def __aenter__(self) -> None:
+        try:  # a free slot is taken without yielding to the event loop
+            self._limiter.acquire_nowait()
+        except anyio.WouldBlock:
+            await self._limiter.acquire()
+
+    async def __aexit__(self, *_: object) -> None:
+        self._limiter.release()
 
 
 class Warehouse:
@@ -186,6 +216,12 @@ class Warehouses:
 
 
 class LostSessions:
+    """Ends the sessions of connections that were lost.
+
+    The server may not know that one is gone. It would keep the session's transaction and locks,
+    which on MySQL lasts for hours.
+    """
+
     def __init__(self, connect: Callable[[], Awaitable[Connection]]) -> None:
         self._connect = connect
         self._identities: set[tuple[str, str]] = set()

@@ -7,7 +7,6 @@ from typing import Any
 
 from anyio import to_thread
 
-from engine.catalog.access import usage
 from engine.commands.handler import (
     Handler,
     admin,
@@ -16,6 +15,7 @@ from engine.commands.handler import (
     provenance,
     show,
     to_change,
+    uses,
     uses_warehouse,
 )
 from engine.commands.sessions.session import Session
@@ -164,10 +164,6 @@ async def _list(statement: stages.ListStage, session: Session) -> Result:
     return Result(("name", "size", "last_modified", "problem"), rows)
 
 
-def _uses_stage(statement: stages.DescribeStage | stages.ListStage, _: Session) -> Iterable[Grant]:
-    return [usage(STAGE.name, statement.name)]
-
-
 def _to_create_format(statement: stages.CreateFileFormat, session: Session) -> Iterator[Grant]:
     yield from uses_warehouse(statement, session)
     name = statement.file_format.name
@@ -203,8 +199,8 @@ HANDLERS = [
     Handler(stages.AlterStage, _alter_stage, admin, audited=True),
     Handler(stages.DropStage, _drop_stage, admin, audited=True),
     Handler(stages.ShowStages, partial(show, STAGE, _stages), anyone),
-    Handler(stages.DescribeStage, partial(describe, STAGE, _stages), _uses_stage),
-    Handler(stages.ListStage, _list, _uses_stage),
+    Handler(stages.DescribeStage, partial(describe, STAGE, _stages), uses(STAGE.name)),
+    Handler(stages.ListStage, _list, uses(STAGE.name)),
     Handler(stages.CreateFileFormat, _create_format, _to_create_format, audited=True),
     Handler(stages.AlterFileFormat, _alter_format, _to_change_format, audited=True),
     Handler(stages.DropFileFormat, _drop_format, _to_change_format, audited=True),

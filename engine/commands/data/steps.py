@@ -1,20 +1,21 @@
-"""Steps that are typed in a session: the warehouse's own statements, and COPY INTO."""
+"""What a session runs in its warehouse: the warehouse's own SQL, COPY INTO and EVALUATE."""
 
 import asyncio
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 import anyio
 
-from engine.commands.data.conditions import evaluate
 from engine.commands.handler import Handler, uses_warehouse
 from engine.commands.sessions.session import Session
 from engine.commands.sessions.transactions import COMMITS, CONTROLS
+from engine.gates.evaluate import value_of
 from engine.language.sql import Sql
 from engine.language.statements.copy import CopyInto
-from engine.language.statements.evaluate import as_expressions
+from engine.language.statements.evaluate import Evaluate, as_expressions
 from engine.language.syntax.statement import Statement
 from engine.model.errors import ConnectionLost, WarehouseError
 from engine.model.results import MAX_ROWS, Result
@@ -42,7 +43,7 @@ async def run_sql(sql: Sql, session: Session) -> Result:
     if first in _READS and words.isdisjoint(_WRITES):
         session.take_audit()
     if not words.isdisjoint(HAS_DATA) and (expressions := as_expressions(sql.text)):
-        return await evaluate(expressions, session)
+        return await _evaluate(expressions, session)
     has_state = first in _SETS_UP or not words.isdisjoint(_LEAVES_STATE)
     transaction = session.open_transaction
     try:
@@ -56,7 +57,7 @@ async def run_sql(sql: Sql, session: Session) -> Result:
         expressions = as_expressions(sql.text) if unknown else None
         if expressions is None or session.in_transaction:
             raise
-        return await evaluate(expressions, session)
+        return await _evaluate(expressions, session)
     if first not in CONTROLS or "ATOMIC" in words:  # MariaDB's BEGIN NOT ATOMIC is a block
         session.join_transaction()
     elif first in COMMITS and transaction and transaction.is_failed:
@@ -120,7 +121,18 @@ async def _run_step(statement: Statement, session: Session) -> Result:
     return result
 
 
+async def _evaluate(statement: Evaluate, session: Session) -> Result:
+    async with session.in_warehouse() as warehouse_session:
+        notices = warehouse_session.connection.notices
+        notices.clear()
+        context = warehouse_session.gate_context(session.access)
+        values = [await value_of(expression, context) for _, expression in statement.expressions]
+        row = [v.replace(tzinfo=context.zone) if isinstance(v, datetime) else v for v in values]
+        return Result([name for name, _ in statement.expressions], [row], notices=list(notices))
+
+
 HANDLERS: list[Handler[Any]] = [
     Handler(Sql, run_sql, _step_needs, audited=True),
     Handler(CopyInto, _run_step, _step_needs, audited=True),
+    Handler(Evaluate, _evaluate, uses_warehouse),
 ]

@@ -9,7 +9,7 @@ import anyio
 from engine.commands.handler import Handler
 from engine.commands.sessions.session import Session
 from engine.commands.tasks.needs import on_its_flow, on_its_task
-from engine.language.statements.runs import ExecuteFlow, ExecuteSchedule, ExecuteTask
+from engine.language.statements.runs import Execute, ExecuteFlow, ExecuteSchedule, ExecuteTask
 from engine.model.errors import HeadraceError, StateUnavailable
 from engine.model.results import Result
 from engine.model.runs import Run, Status, Trigger
@@ -76,16 +76,14 @@ async def _await(run: Run, session: Session) -> Run:
                 session.progress(f"run {run.id}: {doing or f'waiting for {awaited}'}")
 
 
-async def _execute(
-    statement: ExecuteTask | ExecuteFlow | ExecuteSchedule, session: Session
-) -> Result:
+async def _execute(statement: Execute, session: Session) -> Result:
     catalog, name, user = session.catalog, statement.name, session.user.name
     if isinstance(statement, ExecuteSchedule):
         schedule = catalog.named_schedule(session.require(SCHEDULE, name).name)
     else:
         schedule = catalog.own_schedule(catalog.require_root(name, session.access.sees).name)
     run = session.runner.new_run(schedule, Trigger.MANUAL, user, config=statement.config)
-    return await start(run, session, isinstance(statement, ExecuteFlow) or statement.wait)
+    return await start(run, session, statement.wait)
 
 
 HANDLERS = [

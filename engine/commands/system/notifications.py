@@ -1,13 +1,19 @@
 """Statements that show sinks and notifications, test a sink, and send notifications again."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from engine.catalog.access import on_task, usage
-from engine.commands.handler import Handler, anyone, is_like
-from engine.commands.runs.history import limit_and_offset, monitored_flows, page_of, unknown
+from engine.catalog.access import usage
+from engine.commands.handler import Handler, anyone, is_like, uses
+from engine.commands.runs.history import (
+    if_named,
+    limit_and_offset,
+    monitored_flows,
+    page_of,
+    unknown,
+)
 from engine.commands.sessions.session import Session
 from engine.language.statements.notifications import (
     ResendForSink,
@@ -22,7 +28,7 @@ from engine.model.notifications import SINK_TEST, Alert, Audience, Delivery, Not
 from engine.model.results import Result
 from engine.model.tasks import TASK
 from engine.model.time import SECOND, format_duration
-from engine.model.users import USER, Grant, Privilege
+from engine.model.users import USER
 from engine.model.words import counted
 from engine.notify.notifier import Notifier
 from engine.notify.recipients import rows_for
@@ -83,12 +89,12 @@ def _sink_record(sender: SinkSender, last: Notification | None, session: Session
 async def _show_notifications(statement: ShowNotifications, session: Session) -> Result:
     limit, offset = limit_and_offset(statement.page)
     await _caught_up(session)
-    store, flows = session.env.store, monitored_flows(session, statement.task)
+    store, flows = session.env.store, monitored_flows(session, statement.name)
     rows = await reports.notifications(
         store, flows, statement.status, statement.sink, limit, offset
     )
-    if statement.task and not rows:  # those of what has been dropped can still be read
-        session.require(TASK, statement.task)
+    if statement.name and not rows:  # those of what has been dropped can still be read
+        session.require(TASK, statement.name)
     if statement.sink and not rows and session.access.is_admin:
         session.env.config.sink(statement.sink)
     return page_of(NOTIFICATION_COLUMNS, [_record(row, session) for row in rows], statement.page)
@@ -150,14 +156,6 @@ async def _caught_up(session: Session) -> Notifier:
     with suppress(StateUnavailable):  # a state that takes no writes can still be read
         await notifier.catch_up()
     return notifier
-
-
-def _monitors_task(statement: ShowNotifications, session: Session) -> Iterable[Grant]:
-    return [on_task(Privilege.MONITOR, statement.task)] if statement.task else []
-
-
-def _uses_sink(statement: TestSink | ResendForSink, session: Session) -> Iterable[Grant]:
-    return [usage("sink", statement.name)]
 
 
 async def _resend_one(statement: ResendNotification, session: Session) -> Result:
@@ -230,9 +228,9 @@ def _sender(name: str, session: Session) -> SinkSender:
 
 HANDLERS = [
     Handler(ShowSinks, _show_sinks, anyone),
-    Handler(ShowNotifications, _show_notifications, _monitors_task),
-    Handler(TestSink, _test_sink, _uses_sink, audited=True),
+    Handler(ShowNotifications, _show_notifications, if_named),
+    Handler(TestSink, _test_sink, uses("sink"), audited=True),
     # It takes USAGE on the notification's sink, which is known only once that has been read.
     Handler(ResendNotification, _resend_one, anyone, audited=True),
-    Handler(ResendForSink, _resend_all, _uses_sink, audited=True),
+    Handler(ResendForSink, _resend_all, uses("sink"), audited=True),
 ]

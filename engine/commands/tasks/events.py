@@ -1,7 +1,7 @@
 """Statements about events, and what `headrace check` says of them."""
 
 import json
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,7 +9,6 @@ from typing import Any
 
 import anyio
 
-from engine.catalog.access import usage
 from engine.commands.handler import (
     Handler,
     admin,
@@ -19,6 +18,7 @@ from engine.commands.handler import (
     provenance,
     show,
     switch,
+    uses,
 )
 from engine.commands.sessions.session import Session
 from engine.config.config import Config
@@ -39,7 +39,6 @@ from engine.model.names import Name, TableName
 from engine.model.objects import Entry
 from engine.model.results import MAX_ROWS, Finding, Result
 from engine.model.time import format_duration
-from engine.model.users import Grant
 from engine.scheduling.events.events import FIRST_LOOK_SECONDS
 from engine.scheduling.events.listener import Listener
 from engine.scheduling.events.tables import TableSource
@@ -152,10 +151,6 @@ async def _warning(event: EventDef, config: Config, warehouses: Warehouses) -> s
     return await _try_table(lambda: warehouses.get(definition), event.table, event.column)
 
 
-def _its_usage(statement: DescribeEvent | ShowEventHistory, session: Session) -> Iterable[Grant]:
-    return [usage(EVENT.name, statement.name)] if statement.name else []
-
-
 async def _listed(entries: Sequence[Entry[EventDef]], session: Session) -> Result:
     listeners = [session.parts.events.listeners[entry.name.key] for entry in entries]
     return Result.of(_COLUMNS, [await _record(listener, session) for listener in listeners])
@@ -252,6 +247,6 @@ HANDLERS = [
     Handler(SwitchEvent, _switch, admin, audited=True),
     Handler(DropEvent, dropping(EVENT), admin, audited=True),
     Handler(ShowEvents, partial(show, EVENT, _listed), anyone),
-    Handler(DescribeEvent, partial(describe, EVENT, _listed), _its_usage),
-    Handler(ShowEventHistory, _history, _its_usage),
+    Handler(DescribeEvent, partial(describe, EVENT, _listed), uses(EVENT.name)),
+    Handler(ShowEventHistory, _history, uses(EVENT.name)),
 ]

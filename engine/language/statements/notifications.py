@@ -18,7 +18,8 @@ class ShowSinks(Show): ...
 
 class ShowNotifications(Statement):
     status: Delivery | None
-    task: Name | None
+    #: A task's.
+    name: Name | None
     sink: str | None
     page: Page
 

@@ -1,7 +1,6 @@
 """Statements that start, repair and show runs."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import field
 from typing import Any
 
 from engine.language.options.tasks import json_object
@@ -21,21 +20,19 @@ from engine.model.names import Name
 MAX_BACKFILL_CONCURRENCY = 100
 
 
-class ExecuteTask(Statement):
-    name: Name
-    config: Mapping[str, Any] = field(default_factory=dict)
-    wait: bool = False
-
-
-class ExecuteFlow(Statement):
-    name: Name
-    config: Mapping[str, Any]
-
-
-class ExecuteSchedule(Statement):
+class Execute(Statement):
     name: Name
     config: Mapping[str, Any]
     wait: bool
+
+
+class ExecuteTask(Execute): ...
+
+
+class ExecuteFlow(Execute): ...
+
+
+class ExecuteSchedule(Execute): ...
 
 
 class RetryTask(Statement):
@@ -104,7 +101,7 @@ def _execute(cursor: Cursor) -> Statement:
     name = cursor.name(f"a {kind.lower()}'s name")
     config = _read_config(cursor)
     if kind == "FLOW":
-        return ExecuteFlow(name, config)
+        return ExecuteFlow(name, config, wait=True)
     if kind == "TASK" and cursor.at("RETRY"):
         if config:
             raise cursor.error("a resumed run keeps its config. Leave USING CONFIG out.")
