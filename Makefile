@@ -61,7 +61,7 @@ tools: | $(BIN)/pip
 
 # Add the console's new texts to its Chinese catalogue, drop unused ones, and list those to translate.
 translations: .venv/.dev
-	$(BIN)/python -m tests.console.catalogues
+	$(BIN)/python -m tests.web.console.catalogues
 
 # As pip does for a wheel. Where Python may not cache it, each process would compile the source.
 bytecode: | $(BIN)/pip
