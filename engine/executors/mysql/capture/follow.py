@@ -3,9 +3,6 @@
 The triggers are replaced, and the waiting images then get the new columns while writers go on.
 Images up to the ledger's `boundary` were taken by the old triggers. Those above `sound` may have
 been taken after the ALTER, by triggers that did not know of it.
-
-MySQL keeps no number for a column. An ALTER TABLE that runs through Headrace says what it renames.
-For one in another client, only the names, their order and the values can tell.
 """
 
 import json
@@ -19,6 +16,7 @@ from engine.executors.mysql.capture.details import details_of
 from engine.executors.mysql.capture.ledger import CHECKSUM, LOST_VALUES, NOTHING, LedgerRow
 from engine.executors.mysql.capture.locks import giving_way, run_on_exit
 from engine.executors.mysql.capture.objects import BATCH_ROWS, MysqlCapture
+from engine.executors.mysql.capture.view import create_view
 from engine.executors.mysql.connection import TABLE_OPTIONS
 from engine.language.syntax.lexer import Kind, Token
 from engine.model.errors import ConnectionLost, WarehouseError
@@ -81,7 +79,10 @@ def column_changes(tokens: Sequence[Token]) -> dict[str, str | None]:
 async def trace(
     capture: MysqlCapture, before: Sequence[Field], layout: Layout, altering: str | None
 ) -> Origins:
-    """`altering` is the JSON of `column_changes`, if the statement is known."""
+    """MySQL keeps no number for a column, so `altering` has the JSON of `column_changes`.
+
+    It is None for an ALTER in another client. Only the names, their order and the values then tell.
+    """
     after = layout.shape.fields
     told = json.loads(altering or "{}")
     earlier = {told.get(each.name.lower(), each.name.lower()): each for each in before}
@@ -157,8 +158,8 @@ async def rebuild(capture: MysqlCapture, old: Layout, new: Layout) -> None:
     if not is_done:
         await capture.triggers.replace(new, old)
     new = new.following(origins.renamed)
-    await capture.define_view(new)
-    async with _carrying(capture, new, origins) as gap:
+    await create_view(capture, new)
+    async with _Carry(capture, new, origins, await ledger.read()).applied() as gap:
         new = new.with_gap(gap)
         covers = set(record.covered_fields) <= origins.unchanged
         if not covers:
@@ -185,40 +186,21 @@ def _rules(layout: Layout) -> set[tuple[str, ...]]:
     }
 
 
-@asynccontextmanager
-async def _carrying(
-    capture: MysqlCapture, layout: Layout, origins: Origins
-) -> AsyncIterator[str | None]:
-    """Change the images in a transaction that the block joins. Give why some may be wrong.
+class _Carry:
+    """Works out the old images' new values in temporary tables, keyed by the image's `_id`.
 
-    Their values are worked out beforehand in temporary tables. A long transaction that had read the
+    That is done outside the transaction that changes them. A long one that had read the
     application's table would hold up its next ALTER, and every writer behind that.
     """
-    record = await capture.ledger.read()
-    async with AsyncExitStack() as tables:
-        follow = _Carry(capture, layout, origins, record, tables)
-        gap = await follow.prepare()
-        async with capture.connection.transaction():
-            await follow.apply()
-            await capture.ledger.update(f"sound = {record.boundary}")
-            yield gap
-
-
-class _Carry:
-    """Works out the old images' new values in temporary tables, keyed by the image's `_id`."""
 
     def __init__(
-        self,
-        capture: MysqlCapture,
-        layout: Layout,
-        origins: Origins,
-        record: LedgerRow,
-        tables: AsyncExitStack,
+        self, capture: MysqlCapture, layout: Layout, origins: Origins, record: LedgerRow
     ) -> None:
         self._capture = capture
         self._layout = layout
         self._origins = origins
-        self._tables = tables
+        self._tables = AsyncExitStack()
+        self._boundary = record.boundary
         self._old = f"image._id <= {record.boundary}"
         self._doubtful = f"image._id > {record.sound}"
         self._changed = [each for each in layout.shape.fields if each not in origins.unchanged]
@@ -231,7 +213,17 @@ class _Carry:
         #: The tables to take values from, in order. Their rows count if they have a `_sign`.
         self._results: list[tuple[str, Sequence[Field]]] = []
 
-    async def prepare(self) -> str | None:
+    @asynccontextmanager
+    async def applied(self) -> AsyncIterator[str | None]:
+        """Change the images in a transaction that the block joins. Give why some may be wrong."""
+        async with self._tables:
+            gap = await self._prepare()
+            async with self._capture.connection.transaction():
+                await self._apply()
+                await self._capture.ledger.update(f"sound = {self._boundary}")
+                yield gap
+
+    async def _prepare(self) -> str | None:
         origins, key, gap = self._origins, self._layout.key_fields, None
         if self._changed and await self._any_image("TRUE"):
             added = [each for each in self._moving if not origins.of[each]]
@@ -251,7 +243,7 @@ class _Carry:
         is_loss = origins.unclear or any(map(origins.of.get, self._moving))
         return LOST_VALUES if is_loss and await self._any_image("_loose") else gap
 
-    async def apply(self) -> None:
+    async def _apply(self) -> None:
         changes = self._capture.changes
         for table, fields in self._results:
             values = ", ".join(f"image.{each.column} = source.{each.column}" for each in fields)

@@ -5,7 +5,7 @@ It is apart from the registry, whose row a consumer holds for as long as it runs
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from typing import NamedTuple
 
 from pydantic import TypeAdapter
 
@@ -35,8 +35,7 @@ _COLUMNS = """
 _FIELDS = TypeAdapter(tuple[Field, ...])
 
 
-@dataclass(frozen=True, slots=True)
-class LedgerRow:
+class LedgerRow(NamedTuple):
     #: The fields that the checksum covers, as JSON.
     covered: str | None
     #: By column, as JSON: the sums of the covered fields, and which of them an audit has set.
@@ -95,7 +94,7 @@ class Ledger:
         await run(f"INSERT IGNORE INTO {self.table} () VALUES ()")
 
     async def read(self, lock: str = "") -> LedgerRow:
-        names = ", ".join(each.name for each in fields(LedgerRow))
+        names = ", ".join(LedgerRow._fields)
         [row] = await self._connection.fetch(f"SELECT {names} FROM {self.table} {lock}")
         return LedgerRow(*row)
 

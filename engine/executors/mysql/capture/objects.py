@@ -14,15 +14,13 @@ from engine.executors.mysql.capture.columns import field_of
 from engine.executors.mysql.capture.details import read_details
 from engine.executors.mysql.capture.ledger import Ledger
 from engine.executors.mysql.capture.locks import lock_tables, run_on_exit
-from engine.executors.mysql.capture.view import claimed_changes, timestamp, view_query
 from engine.executors.mysql.connection import TABLE_OPTIONS, MysqlConnection, direct
 from engine.executors.mysql.spelling import HERE
 from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError
-from engine.model.names import TableName, quote
+from engine.model.names import TableName
 from engine.streams import backend
 from engine.streams.capture import Capture, T, in_use
 from engine.streams.layout import HEAD, SEED, Field, Layout, Shape, source_columns
-from engine.streams.view import checked_columns
 from engine.warehouse.connection import LOCK_TIMED_OUT, Connection
 
 NO_PROCESS = (
@@ -212,12 +210,6 @@ class MysqlCapture(Capture):
         await self.run(f"INSERT IGNORE INTO {self.claimed} {ids}")
         await self._delete_claimed()
 
-    async def define_view(self, layout: Layout) -> None:
-        """Replace the view in place, which keeps its grants."""
-        query = view_query(layout, self.id, self.changes, self.claimed, self.this_stream)
-        names = ", ".join(map(quote, checked_columns(layout)))
-        await self.run(f"CREATE OR REPLACE VIEW {layout.view.sql} ({names}) AS {query}")
-
     async def claim(self, upto: int | None) -> str:
         await self.run(
             f"INSERT IGNORE INTO {self.claimed} SELECT _id FROM {self.changes}"
@@ -226,7 +218,10 @@ class MysqlCapture(Capture):
         return str(upto or "NULL")
 
     def taken(self, upto: int | None) -> str:
-        return f"{claimed_changes(self.changes, self.claimed)} WHERE TRUE"
+        return (
+            f"{self.claimed} AS claim STRAIGHT_JOIN {self.changes} AS image FORCE INDEX (PRIMARY)"
+            " ON image._id = claim._taken WHERE TRUE"
+        )
 
     async def remove_taken(self, upto: int | None) -> None:
         if await self.ledger.exists():
@@ -234,7 +229,7 @@ class MysqlCapture(Capture):
         await self._delete_claimed()
 
     def timestamp(self, instant: str) -> str:
-        return timestamp(instant)
+        return f"FROM_UNIXTIME({instant} * 0.000001)"
 
     async def _delete_claimed(self) -> None:
         await self.run(f"DELETE image FROM {self.taken(None)}", f"DELETE FROM {self.claimed}")

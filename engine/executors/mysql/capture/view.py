@@ -7,9 +7,12 @@ the changes that it takes in `claimed`, and its view then reaches those alone, b
 from collections.abc import Sequence
 
 from engine.executors.mysql.capture.columns import exact, shown
+from engine.executors.mysql.capture.objects import MysqlCapture
+from engine.model.names import quote
 from engine.model.streams import StreamMode
 from engine.streams import pairing
 from engine.streams.layout import HEAD, NO_BOUND, UPDATE, Field, Layout, image_columns
+from engine.streams.view import checked_columns
 
 #: The name of the lock that a session of Headrace's holds while it writes. See `hidden_reads`.
 WRITING = "CONCAT('headrace-writing:', CONNECTION_ID())"
@@ -19,29 +22,25 @@ def read_lock(stream_id: str) -> str:
     return f"CONCAT('headrace-read:{stream_id}:', CONNECTION_ID())"
 
 
-def claimed_changes(changes: str, claimed: str) -> str:
-    return (
-        f"{claimed} AS claim STRAIGHT_JOIN {changes} AS image FORCE INDEX (PRIMARY)"
-        " ON image._id = claim._taken"
-    )
+async def create_view(capture: MysqlCapture, layout: Layout) -> None:
+    """An existing view is replaced in place, which keeps its grants."""
+    query = _query(capture, layout)
+    names = ", ".join(map(quote, checked_columns(layout)))
+    await capture.run(f"CREATE OR REPLACE VIEW {layout.view.sql} ({names}) AS {query}")
 
 
-def timestamp(instant: str) -> str:
-    return f"FROM_UNIXTIME({instant} * 0.000001)"
-
-
-def view_query(layout: Layout, stream_id: str, changes: str, claimed: str, this_stream: str) -> str:
+def _query(capture: MysqlCapture, layout: Layout) -> str:
     fields, key = layout.shape.fields, layout.key_fields
     listed = image_columns(fields)
     values = ", ".join([HEAD, *(f"{shown(each)} AS {each.column}" for each in fields)])
     # Both tables are written inside a consumer's transaction, so they change the view for it alone.
-    unopened = f"(SELECT opened FROM {this_stream}) = 0"
-    exchange = f"IF(RELEASE_LOCK({WRITING}), GET_LOCK({read_lock(stream_id)}, 0), 0)"
+    unopened = f"(SELECT opened FROM {capture.this_stream}) = 0"
+    exchange = f"IF(RELEASE_LOCK({WRITING}), GET_LOCK({read_lock(capture.id)}, 0), 0)"
     noted = f"coalesce(IF({unopened}, {exchange}, 0), 0) >= 0"
     sources = (
-        f"{changes} WHERE {unopened} AND {noted}"
-        f" AND _n < (SELECT coalesce(upto, {NO_BOUND}) FROM {this_stream})",
-        f"{claimed_changes(changes, claimed)} WHERE TRUE",
+        f"{capture.changes} WHERE {unopened} AND {noted}"
+        f" AND _n < (SELECT coalesce(upto, {NO_BOUND}) FROM {capture.this_stream})",
+        capture.taken(None),
     )
 
     def pending(where: str = "TRUE") -> str:
@@ -49,7 +48,7 @@ def view_query(layout: Layout, stream_id: str, changes: str, claimed: str, this_
         return f"({' UNION ALL '.join(branches)}) AS pending"
 
     if layout.mode is StreamMode.CDC:
-        meta = f"{timestamp('_at')}, _sign > 0, _cause = {UPDATE}"
+        meta = f"{capture.timestamp('_at')}, _sign > 0, _cause = {UPDATE}"
         return f"SELECT {listed}, {meta} FROM {pending()} ORDER BY _n, _sign"
 
     def select(action: str, is_update: str) -> str:
