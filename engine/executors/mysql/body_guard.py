@@ -14,7 +14,7 @@ from itertools import pairwise
 import anyio
 
 from engine.executors.mysql.connection import MysqlConnection
-from engine.executors.mysql.reach import CANNOT_ROLL_BACK, Reach, reach
+from engine.executors.mysql.reach import CANNOT_ROLL_BACK, reach
 from engine.executors.mysql.spelling import HERE
 from engine.executors.mysql.zones import HOW_TO_LOAD
 from engine.language.body import Body, SetReturnValue
@@ -47,13 +47,11 @@ _SOURCES = ("VALUES", "VALUE", "SELECT", "WITH", "SET")
 
 
 class MysqlBodyGuard(BodyGuard):
-    def __init__(self, task: TaskDef, body: Body) -> None:
-        super().__init__(task, body)
-        #: The server also warns of a temporary MEMORY table, which ends with the session.
-        self._only_temporary = False
-        self._at_risk = False
-        self._wrote = False
-        self._was_lost = False
+    #: The server also warns of a temporary MEMORY table, which ends with the session.
+    _only_temporary = False
+    _at_risk = False
+    _wrote = False
+    _was_lost = False
 
     async def check(self, connection: Connection) -> None:
         zone = isinstance(connection, MysqlConnection) and connection.unknown_zone
@@ -97,7 +95,9 @@ class MysqlBodyGuard(BodyGuard):
         return [RunWarning(_WROTE, message)] * self._wrote
 
     async def _look_ahead(self, connection: Connection) -> None:
-        found = await self._reach(connection)
+        loads = (s.statement for s in self._body.steps if isinstance(s.statement, CopyInto))
+        inserts = (list(tokenize(Source(f"INSERT INTO {load.table.sql}"))) for load in loads)
+        found = await reach([*self._body.sql, *inserts], connection)
         for table, engine, place in found.without_rollback:
             raise HeadraceError(
                 f'table "{table}"{place and f", which {place} writes,"} uses {engine}, which '
@@ -109,11 +109,6 @@ class MysqlBodyGuard(BodyGuard):
             is_possible = bool(await connection.fetch(_ANY_WITHOUT_ROLLBACK))
             self._at_risk = is_possible and found.is_partial
             self._only_temporary = has_temporary and not is_possible
-
-    async def _reach(self, connection: Connection) -> Reach:
-        loads = (s.statement for s in self._body.steps if isinstance(s.statement, CopyInto))
-        inserts = (list(tokenize(Source(f"INSERT INTO {load.table.sql}"))) for load in loads)
-        return await reach([*self._body.sql, *inserts], connection)
 
 
 def _sql_of(task: TaskDef, body: Body) -> list[Sequence[Token]]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from engine.executors.mysql.reach import reach
+from engine.executors.mysql.spelling import HERE
 from engine.language.rewrites.maxcompute_tables import PARTITION_INDEX
 from engine.language.syntax.lexer import Token
 from engine.model.errors import WarehouseError
@@ -29,11 +30,10 @@ _CODE = """
     WHERE routine_schema = {schema} AND LOWER(routine_name) IN ({functions})
       AND (routine_definition IS NOT NULL OR sql_data_access NOT IN ('NO SQL', 'READS SQL DATA'))"""
 _SCHEMAS = "SELECT schema_name FROM information_schema.schemata WHERE LOWER(schema_name) IN ({})"
-_TABLE = "table_schema = coalesce($1, DATABASE()) AND table_name = $2"
-_NATIVE = f"SELECT partition_expression FROM information_schema.partitions WHERE {_TABLE} LIMIT 1"
+_NATIVE = f"SELECT partition_expression FROM information_schema.partitions WHERE {HERE} LIMIT 1"
 _INDEXED = f"""
     SELECT column_name FROM information_schema.statistics
-    WHERE {_TABLE} AND instr(index_name, $3) = 1 ORDER BY seq_in_index
+    WHERE {HERE} AND instr(index_name, $3) = 1 ORDER BY seq_in_index
 """
 _LEADS_AN_INDEX = """
     SELECT 1 FROM information_schema.statistics WHERE table_name = $1 AND column_name = $2

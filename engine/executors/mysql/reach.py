@@ -160,9 +160,7 @@ def written_tables(tokens: Sequence[Token]) -> list[TableName]:
         split = _find(rest[:end], ["USING" if rest[0].word == "FROM" else "FROM"])
         named = {table.name for table, _ in _references(rest[:split])}
         sources = rest[split:end] or rest[:end]
-    return [
-        table for table, alias in _references(sources) if {None, alias, table.name} & set(named)
-    ]
+    return [table for table, alias in _references(sources) if {None, alias, table.name} & named]
 
 
 def _outside_brackets(tokens: Sequence[Token]) -> Iterator[Token]:

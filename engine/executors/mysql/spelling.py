@@ -25,8 +25,8 @@ def name(identifier: str) -> str:
     return "`" + identifier.replace("`", "``") + "`"
 
 
-def table(spelled: TableName) -> str:
-    return ".".join(name(part) for part in (spelled.schema, spelled.name) if part)
+def table(table: TableName) -> str:
+    return ".".join(name(part) for part in (table.schema, table.name) if part)
 
 
 def literal(value: Any) -> str:

@@ -11,7 +11,6 @@ from engine.language.syntax.lexer import Kind, Source, Token
 from engine.language.syntax.splitter import split
 from engine.language.warehouse_syntax import Syntax
 from engine.model.errors import HeadraceError, WarehouseError
-from engine.model.names import TableName
 
 _COMMITS = frozenset(
     """CREATE ALTER DROP RENAME TRUNCATE GRANT REVOKE LOCK UNLOCK OPTIMIZE REPAIR CHECK FLUSH RESET
@@ -52,11 +51,8 @@ class MysqlSyntax(Syntax):
         {"STRING": "TEXT", "TIMESTAMP_NTZ": "DATETIME(6)", "BINARY": "LONGBLOB"}
     )
 
-    def literal(self, value: str | int | float | bool | None) -> str:
-        return spelling.literal(value)
-
-    def spell(self, table: TableName) -> str:
-        return spelling.table(table)
+    literal = staticmethod(spelling.literal)
+    spell = staticmethod(spelling.table)
 
     def upsert(self, key: str, changed: Sequence[str]) -> str:
         return "ON DUPLICATE KEY UPDATE " + ", ".join(f"{c} = VALUES({c})" for c in changed)

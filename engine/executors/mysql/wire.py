@@ -1,8 +1,4 @@
-"""One connection of asyncmy's, whose statements can be cancelled and whose errors are ours.
-
-It takes in all that the server sends, and then parses every row that it holds without yielding.
-A socket's buffers can hold megabytes, which would stop the event loop for most of a second.
-"""
+"""One connection of asyncmy's, whose statements can be cancelled and whose errors are ours."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
@@ -58,25 +54,20 @@ _STATES = {
 }
 _BINARY_CHARSET, _UNSIGNED = 63, 0x20
 _KINDS = {
-    code: kind
-    for kind, codes in {
-        Kind.INTEGER: (
-            FIELD_TYPE.TINY,
-            FIELD_TYPE.SHORT,
-            FIELD_TYPE.INT24,
-            FIELD_TYPE.LONG,
-            FIELD_TYPE.LONGLONG,
-            FIELD_TYPE.YEAR,
-        ),
-        Kind.DECIMAL: (FIELD_TYPE.NEWDECIMAL,),
-        Kind.FLOAT: (FIELD_TYPE.FLOAT, FIELD_TYPE.DOUBLE),
-        Kind.DATE: (FIELD_TYPE.DATE,),
-        Kind.TIME: (FIELD_TYPE.TIME,),
-        Kind.TIMESTAMP: (FIELD_TYPE.DATETIME,),
-        Kind.INSTANT: (FIELD_TYPE.TIMESTAMP,),
-        Kind.JSON: (FIELD_TYPE.JSON,),
-    }.items()
-    for code in codes
+    FIELD_TYPE.TINY: Kind.INTEGER,
+    FIELD_TYPE.SHORT: Kind.INTEGER,
+    FIELD_TYPE.INT24: Kind.INTEGER,
+    FIELD_TYPE.LONG: Kind.INTEGER,
+    FIELD_TYPE.LONGLONG: Kind.INTEGER,
+    FIELD_TYPE.YEAR: Kind.INTEGER,
+    FIELD_TYPE.NEWDECIMAL: Kind.DECIMAL,
+    FIELD_TYPE.FLOAT: Kind.FLOAT,
+    FIELD_TYPE.DOUBLE: Kind.FLOAT,
+    FIELD_TYPE.DATE: Kind.DATE,
+    FIELD_TYPE.TIME: Kind.TIME,
+    FIELD_TYPE.DATETIME: Kind.TIMESTAMP,
+    FIELD_TYPE.TIMESTAMP: Kind.INSTANT,
+    FIELD_TYPE.JSON: Kind.JSON,
 }
 _T = TypeVar("_T")
 
@@ -85,7 +76,11 @@ Keep = Callable[[], Rows] | None
 
 
 class Intake(asyncio.BufferedProtocol):
-    """Wraps the driver's protocol, and pauses the transport while the driver has enough."""
+    """Wraps the driver's protocol, and pauses the transport while the driver has enough.
+
+    The driver takes in all that the server sends, and parses every row it holds without yielding.
+    A socket's buffers can hold megabytes, which would stop the event loop for most of a second.
+    """
 
     def __init__(self, transport: asyncio.Transport, protocol: Any) -> None:
         self._transport = transport
@@ -248,7 +243,7 @@ class Wire:
             if result and result.unbuffered_active and not self.is_closed:
                 with anyio.CancelScope(shield=True), suppress(WarehouseError):
                     await self.kill_query()
-                    await self._finish(self._drain(cursor, lambda row: None))
+                    await self._finish(self._drain(cursor))
 
     def note(self, warnings: Sequence[Row]) -> None:
         """Take in the rows of a SHOW WARNINGS."""
@@ -298,7 +293,7 @@ class Wire:
     async def _read_rows(self, cursor: Any, answer: Answer, keep: Keep) -> None:
         answer.columns, answer.rows = [column[0] for column in cursor.description], []
         if keep is None:
-            answer.count += await self._drain(cursor, lambda row: None)
+            answer.count += await self._drain(cursor)
             return
         with keep() as rows:
             try:
@@ -306,12 +301,12 @@ class Wire:
             except WarehouseError:
                 await self.kill_query()
                 with suppress(errors.Error):  # what the server had sent before it stopped
-                    while await self._drain(cursor, lambda row: None) or await cursor.nextset():
+                    while await self._drain(cursor) or await cursor.nextset():
                         pass
                 raise
             answer.rows, answer.rows_left_out = rows.finished(), rows.left_out
 
-    async def _drain(self, cursor: Any, take: Callable[[Row], None]) -> int:
+    async def _drain(self, cursor: Any, take: Callable[[Row], None] = lambda row: None) -> int:
         count, batch = 0, max(_BATCH_VALUES // len(cursor.description or [None]), 1)
         pace = Pace()
         while (row := await cursor.fetchone()) is not None:
