@@ -1,8 +1,4 @@
-"""SQLite warehouses, through aiosqlite.
-
-SQLite runs in the service's process, so a statement could otherwise open any file that the
-service can, its state among them, or change what every connection of the process shares.
-"""
+"""SQLite warehouses, through aiosqlite."""
 
 import asyncio
 import re
@@ -61,7 +57,7 @@ _OLD_SHAPE = re.compile(
 _T = TypeVar("_T")
 #: A statement without these words cannot break out. It is spared the guard, each call to which
 #: must wait for the interpreter's lock.
-NEEDS_GUARD = re.compile(
+_NEEDS_GUARD = re.compile(
     r"\b(?:attach|vacuum|fts3_tokenizer|\w{4,11}_heap_limit|\w{4,11}_store_directory)\b",
     re.IGNORECASE,
 )
@@ -125,13 +121,18 @@ class SqliteConnection(Connection):
         return self._closed or (not self.in_transaction and _identity(self._path) != self._file)
 
     async def execute(self, sql: str, *args: Any) -> int | None:
-        return await self._to_its_end(lambda: self._count_rows(sql, args))
-
-    async def _count_rows(self, sql: str, args: Sequence[Any]) -> int | None:
-        cursor = await self._start(sql, args)
-        if cursor.description is None:
-            return await self._changed(sql, cursor)
-        return await self._drain(cursor, lambda row: None)
+        """A write that returns rows commits at the last, and is undone if a reader has the file."""
+        while True:
+            alone = not self.in_transaction
+            try:
+                cursor = await self._start(sql, *args)
+                if cursor.description is None:
+                    return await self._changed(sql, cursor)
+                return await self._drain(cursor, lambda row: None)
+            except WarehouseError as error:
+                if error.code != "SQLITE_BUSY" or not alone:
+                    raise
+            await asyncio.sleep(_RETRY_SECONDS)
 
     async def run(self, sql: str) -> int | None:
         with self._reading(sql):
@@ -151,7 +152,7 @@ class SqliteConnection(Connection):
         writes = _WRITES.match(sql) and _RETURNING.search(sql)
         async with self.transaction() if writes else nullcontext():
             with Rows(max_rows, max_bytes, previews=self.previews) as rows, self._reading(sql):
-                cursor = await self._start(sql, ())
+                cursor = await self._start(sql)
                 if cursor.description is None:
                     return Result(rows_affected=await self._changed(sql, cursor))
                 columns = [column[0] for column in cursor.description]
@@ -161,7 +162,7 @@ class SqliteConnection(Connection):
     @asynccontextmanager
     async def cursor(self, sql: str, convert: Callable[[Row], Row]) -> AsyncIterator[Fetch]:
         """Start a query, whose rows pass through `convert` in the connection's thread."""
-        async with self._fetching(await self._start(sql, ()), convert) as fetch:
+        async with self._fetching(await self._start(sql), convert) as fetch:
             yield fetch
 
     @asynccontextmanager
@@ -242,11 +243,11 @@ class SqliteConnection(Connection):
 
     async def begin(self, *, snapshot: bool = False, first: str | None = None) -> int | None:
         # The write lock comes first: a reader that later writes fails without waiting.
-        await self._start("BEGIN IMMEDIATE", ())
+        await self._start("BEGIN IMMEDIATE")
         return await self.execute(first) if first else None
 
     async def commit(self, *, last: bool = False) -> None:
-        await self._start("COMMIT", ())
+        await self._start("COMMIT")
 
     async def rollback(self) -> None:
         await self._call(self._driver.rollback)
@@ -286,7 +287,7 @@ class SqliteConnection(Connection):
 
     async def _look_over(self, sql: str) -> None:
         self._reusable &= bool(_LEAVES_NO_TRACE.match(sql))
-        if NEEDS_GUARD.search(sql):
+        if _NEEDS_GUARD.search(sql):
             self._reusable = False
             await self._driver.set_authorizer(self._authorize)
 
@@ -295,7 +296,7 @@ class SqliteConnection(Connection):
             self._objection = found
         return sqlite3.SQLITE_DENY if found else sqlite3.SQLITE_OK
 
-    async def _start(self, sql: str, args: Sequence[Any]) -> aiosqlite.Cursor:
+    async def _start(self, sql: str, *args: Any) -> aiosqlite.Cursor:
         await self._look_over(sql)
         try:
             return await self._send(sql, lambda: self._driver.execute(sql, _named(args)))
@@ -310,17 +311,6 @@ class SqliteConnection(Connection):
         if _WITH.match(sql):  # the sqlite3 module counts no rows for WITH .. INSERT
             return int((await self.fetch("SELECT changes()"))[0][0])
         return cursor.rowcount if cursor.rowcount >= 0 else None
-
-    async def _to_its_end(self, statement: Callable[[], Awaitable[_T]]) -> _T:
-        """A write that returns rows commits at the last, and is undone if a reader has the file."""
-        while True:
-            alone = not self.in_transaction
-            try:
-                return await statement()
-            except WarehouseError as error:
-                if error.code != "SQLITE_BUSY" or not alone:
-                    raise
-            await asyncio.sleep(_RETRY_SECONDS)
 
     async def _call(self, start: Callable[[], Awaitable[_T]], *, again: bool = True) -> _T:
         """Make one call in the connection's thread, again while another writer has the file."""
@@ -372,7 +362,11 @@ def _identity(path: Path) -> int | None:
 def objection(
     action: int, first: str | None, second: str | None, may_open: Callable[[Path], bool]
 ) -> str | None:
-    """Say what is wrong with an action that SQLite's authorizer reports, if anything is."""
+    """Say what is wrong with an action that SQLite's authorizer reports, if anything is.
+
+    SQLite runs in the service's process, so a statement could otherwise open any file that the
+    service can, its state among them, or change what every connection of the process shares.
+    """
     if action == sqlite3.SQLITE_ATTACH:  # VACUUM attaches its target, or else ""
         if first is None:
             return "write the file's name after ATTACH as one string."

@@ -4,7 +4,6 @@ import time
 from contextlib import nullcontext
 
 from engine.executors.sqlite.capture import audit, follow, sums
-from engine.executors.sqlite.capture import follow as chores
 from engine.executors.sqlite.capture.hidden_reads import SqliteHiddenReads
 from engine.executors.sqlite.capture.objects import SqliteCapture
 from engine.streams import directory, registry
@@ -14,11 +13,6 @@ from engine.streams.layout import COUNTED, Layout
 from engine.streams.signals import Signals
 from engine.streams.starting import Start, fill
 from engine.streams.view import create_view
-
-_DEFINITIONS = """
-    SELECT 'view', 'main', name, sql, 1
-    FROM (SELECT * FROM sqlite_master UNION ALL SELECT * FROM sqlite_temp_master)
-    WHERE type = 'view' AND lower(name) IN ({views})"""
 
 
 class SqliteSignals(Signals):
@@ -32,7 +26,10 @@ class SqliteStreams(StreamBackend[SqliteCapture]):
     hidden_reads = SqliteHiddenReads
     signals = SqliteSignals
     own_tables = "SELECT name FROM sqlite_master WHERE name"
-    definitions = _DEFINITIONS
+    definitions = """
+        SELECT 'view', 'main', name, sql, 1
+        FROM (SELECT * FROM sqlite_master UNION ALL SELECT * FROM sqlite_temp_master)
+        WHERE type = 'view' AND lower(name) IN ({views})"""
     has_schemas_and_routines = False
     has_one_writer = True
 
@@ -64,7 +61,7 @@ class SqliteStreams(StreamBackend[SqliteCapture]):
 
     async def settle(self, capture: SqliteCapture, name: str) -> None:
         """Do what creating or rebuilding a stream has left until its write lock is released."""
-        await chores.finish(capture, lambda: self.rebuild(capture, name))
+        await follow.finish(capture, lambda: self.rebuild(capture, name))
         if not self.connection.in_transaction:
             await audit.audit(capture, again=False)
 

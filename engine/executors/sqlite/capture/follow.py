@@ -1,8 +1,4 @@
-"""Follow a change to a table on SQLite. The waiting images stay where they are.
-
-They grow with the table or the backlog, so they run in steps that let writers in between. A stream
-is not read until they are done. Each can be repeated after an interruption.
-"""
+"""Follow a change to a table on SQLite. The waiting images stay where they are."""
 
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
@@ -137,7 +133,11 @@ async def _widen(capture: SqliteCapture, layout: Layout, origins: dict[Field, Fi
 
 
 async def finish(capture: SqliteCapture, follow: Callable[[], Awaitable[Any]]) -> None:
-    """`follow` rebuilds the stream. It is called if the schema changes between two steps."""
+    """Do the chores, which grow with the table or the backlog, in steps that let writers in.
+
+    A stream is not read until they are done. Each step can be repeated after an interruption.
+    `follow` rebuilds the stream. It is called if the schema changes between two steps.
+    """
     connection = capture.connection
     place: _Place = ()
     schema = working_on = None

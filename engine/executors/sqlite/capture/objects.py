@@ -42,7 +42,7 @@ class SqliteCapture(AtomicCapture):
 
     @property
     def chores(self) -> str:
-        """Lists the work that `chores.finish` has yet to do. It exists only while there is some."""
+        """Lists the work that `follow.finish` has yet to do. It exists only while there is some."""
         return self.own("chores")
 
     async def has(self, part: str) -> bool:
