@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
@@ -23,6 +24,7 @@ def _monotonic() -> int:
     return time.monotonic_ns() // 1_000
 
 
+@dataclass(eq=False)
 class FolderWatcher:
     """Watches a `Selection` of files. The cursor holds each reported file's signature.
 
@@ -30,22 +32,15 @@ class FolderWatcher:
     copies keep an old one, and a file server has its own clock.
     """
 
-    def __init__(
-        self,
-        selection: Selection,
-        settle: int,
-        reported: Collection[str] = (ADDED, MODIFIED),
-        clock: Callable[[], int] = _monotonic,
-        guard: Callable[[], None] | None = None,
-        turns: Turns | None = None,
-    ) -> None:
-        """`guard` is called before each scan, and may forbid it by raising WatchError."""
-        self._guard = guard
-        self._turns = turns or Turns(SCAN_TURN_SECONDS)
-        self._selection = selection
-        self._settle = settle
-        self._reported = reported
-        self._clock = clock
+    selection: Selection
+    settle: int
+    reported: Collection[str] = (ADDED, MODIFIED)
+    clock: Callable[[], int] = _monotonic
+    #: Called before each scan, which it may forbid by raising WatchError.
+    guard: Callable[[], None] | None = None
+    turns: Turns = field(default_factory=lambda: Turns(SCAN_TURN_SECONDS))
+
+    def __post_init__(self) -> None:
         #: For each path that differs from the cursor: its signature (None if gone), and since when.
         self._unsettled: dict[str, tuple[str | None, int]] = {}
         #: The file system that the folder was on at the last scan.
@@ -54,42 +49,42 @@ class FolderWatcher:
         self._thread = anyio.CapacityLimiter(1)
 
     async def look(self, cursor: Cursor) -> Look:
-        async with self._turns.take():
+        async with self.turns.take():
             return await anyio.to_thread.run_sync(
                 self._look, cursor, abandon_on_cancel=True, limiter=self._thread
             )
 
     def _look(self, cursor: Cursor) -> Look:
-        if self._guard:
-            self._guard()
-        began = self._clock()
-        listing = self._selection.scan()
-        ended = self._clock()
+        if self.guard:
+            self.guard()
+        began = self.clock()
+        listing = self.selection.scan()
+        ended = self.clock()
         self._require_mounted(listing, cursor)
         before, self._unsettled = self._unsettled, {}
         moves: dict[str, str | None] = {}
         waits = [0] if listing.vanished else []
         for path, now in sorted(_differences(listing, cursor).items()):
             # A load leaves the end of an open file, so to close the file counts as a change.
-            if now and cursor.get(path) == now + OPEN and self._selection.is_being_written(path):
+            if now and cursor.get(path) == now + OPEN and self.selection.is_being_written(path):
                 continue
             was, since = before.get(path, ("", ended))
             self._unsettled[path] = (now, since := since if was == now else ended)
             if path in listing.unmarked:
                 continue
-            if not self._settle or began - since >= self._settle:
-                moves[path] = now + OPEN if now and self._selection.is_being_written(path) else now
+            if not self.settle or began - since >= self.settle:
+                moves[path] = now + OPEN if now and self.selection.is_being_written(path) else now
             else:
-                waits.append(max(0, since + self._settle - ended))
+                waits.append(max(0, since + self.settle - ended))
         changes = {
             path: what
             for path, now in moves.items()
             if (what := DELETED if now is None else MODIFIED if path in cursor else ADDED)
-            in self._reported
-            and (now or self._selection.covers(path))  # a new pattern deletes nothing
+            in self.reported
+            and (now or self.selection.covers(path))  # a new pattern deletes nothing
         }
         # Files that were dropped together settle together, and start one run.
-        soon = min(waits, default=0) + self._settle // 4
+        soon = min(waits, default=0) + self.settle // 4
         return Look(
             Files(changes) if changes else None,
             moves,

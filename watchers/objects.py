@@ -40,11 +40,6 @@ def folders_of(paths: Iterable[str]) -> set[str]:
     return nearest | {str(above) for each in nearest for above in PurePosixPath(each).parents}
 
 
-class _Unnotified(Listing):
-    def notifying(self) -> dict[Path, int]:
-        return {}
-
-
 @dataclass(frozen=True, kw_only=True)
 class ObjectSelection(Selection):
     """`url` takes the place of `folder`, and ends in a slash."""
@@ -71,7 +66,7 @@ class ObjectSelection(Selection):
                 )
         folders = folders_of(found)
         found = {path: each for path, each in found.items() if each.size or path not in folders}
-        return _Unnotified(
+        return Listing(
             {spell(path): f"{each.content} {each.modified}" for path, each in found.items()},
             {spell(path) for path, each in found.items() if self._waits(path, each, markers)},
         )

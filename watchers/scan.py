@@ -48,9 +48,10 @@ class Listing:
     vanished: set[str] = field(default_factory=set)
 
     def notifying(self) -> dict[Path, int]:
-        root, *below = self.folders
-        below.sort(key=lambda folder: self.folders[folder].st_mtime_ns, reverse=True)
-        return {path: self.folders[path].st_ino for path in [root, *below][:MAX_NOTIFYING]}
+        """The watched folder, which was listed first, is always among them."""
+        folders = list(self.folders.items())
+        below = sorted(folders[1:], key=lambda each: each[1].st_mtime_ns, reverse=True)
+        return {path: status.st_ino for path, status in (folders[:1] + below)[:MAX_NOTIFYING]}
 
 
 @dataclass(frozen=True)

@@ -87,7 +87,8 @@ class CountScheduler:
         return replace(look, change=older or look.change, moves=moves)
 
     def _count(self, stamps: Stamps, width: int, end: int | None) -> Count:
-        return Count(self._fetch, self._hashes, stamps, width, end)
+        """With no `end`, the looks read every slice, so there is nothing to count."""
+        return Count(self._fetch, self._hashes, stamps, width, FIRST_SLICE if end is None else end)
 
     async def carry(
         self,
@@ -97,29 +98,24 @@ class CountScheduler:
         seen: Mapping[int, Slice],
         end: int | None,
     ) -> tuple[dict[str, str], Span | None]:
-        """Add the slices that have grown old to the cursor's `older` entries."""
-        aged, unseen = await self._note_aged(stamps, reach, seen, end)
-        if aged:
-            buckets = compacted([*load_buckets(older.get(_AGED, "[]")), *aged])
-            older = {**older, _AGED: json.dumps(buckets)}
-        return older, unseen
+        """Add the slices up to `end`, which looks will read no more, to the `older` entries.
 
-    async def _note_aged(
-        self, stamps: Stamps, reach: Head, seen: Mapping[int, Slice], end: int | None
-    ) -> tuple[list[Bucket], Span | None]:
-        """Note the slices up to `end`, which looks will read no more, and any rows not `seen`."""
+        Also give bounds on any rows in them that were not `seen`.
+        """
         start = FIRST_SLICE if reach.floor is None else reach.floor
         if end is None or end <= start:
-            return [], None
+            return older, None
         passed = [each.as_bucket(number) for number, each in seen.items() if number < end]
         is_cut_off = len(seen) >= slices.MAX_SLICES
         if not passed and not is_cut_off:
-            return [], None
+            return older, None
         count = self._count(stamps, reach.width, end)
         buckets = (await count.note(start)).buckets
         if totals(buckets) != totals(passed):
             await count.add_bounds(start, end)
-        return buckets, await span_of(stamps, count.bounds, not is_cut_off, None)
+        aged = compacted([*load_buckets(older.get(_AGED, "[]")), *buckets])
+        unseen = await span_of(stamps, count.bounds, not is_cut_off, None)
+        return {**older, _AGED: json.dumps(aged)}, unseen
 
 
 #: All in this process, which share the time that counts of older rows may take.

@@ -11,7 +11,7 @@ import json
 import struct
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from watchers.base import SECOND, Unwatchable
@@ -75,8 +75,7 @@ def totals(buckets: Sequence[Bucket]) -> tuple[int, int]:
     return sum(each.rows for each in buckets), sum(each.checksum for each in buckets)
 
 
-@dataclass(frozen=True, slots=True)
-class Counts:
+class Counts(NamedTuple):
     """The stored result of the last count."""
 
     buckets: list[Bucket]
@@ -94,8 +93,7 @@ class Counts:
         return cls([Bucket(*each) for each in buckets], *rest)
 
     def dump(self) -> str:
-        stored = [self.buckets, self.width, self.unreadable, self.unreadable_so_far, self.place]
-        return json.dumps(stored, separators=(",", ":"))
+        return json.dumps(self, separators=(",", ":"))
 
 
 def rest_after(rows: int, watchers: int) -> int:
@@ -106,40 +104,33 @@ def rest_after(rows: int, watchers: int) -> int:
     return _LEAST_REST + watchers * (_REST_PER_COUNT + rows * _REST_PER_ROW)
 
 
+@dataclass(slots=True)
 class Count:
-    """One count of the rows before slice `end`. With no `end`, the looks read every slice."""
+    """One count of the rows before slice `end`."""
 
-    def __init__(
-        self,
-        fetch: Fetch,
-        hashes: HashStore,
-        stamps: Stamps,
-        width: int,
-        end: int | None,
-    ) -> None:
-        #: Bounds on the rows that are new, or may be.
-        self.bounds: list[Bound] = []
-        self.rows_read = 0
-        self._fetch = fetch
-        self._hashes = hashes
-        self._stamps = stamps
-        self._width = width
-        self._end = FIRST_SLICE if end is None else end
+    fetch: Fetch
+    hashes: HashStore
+    stamps: Stamps
+    width: int
+    end: int
+    #: Bounds on the rows that are new, or may be.
+    bounds: list[Bound] = field(default_factory=list)
+    rows_read: int = 0
 
     async def note(self, start: int = FIRST_SLICE) -> Counts:
         """Take the rows from slice `start` on as they are."""
-        buckets, unreadable, _ = await self._list(start, self._end, None)
-        return Counts(buckets, self._width, unreadable)
+        buckets, unreadable, _ = await self._list(start, self.end, None)
+        return Counts(buckets, self.width, unreadable)
 
     async def run(self, before: Counts, aged: Sequence[Bucket], *, is_whole: bool) -> Counts:
         """`aged` are the rows that looks have ceased to read since `before`."""
         buckets = compacted([*before.buckets, *aged])
-        ends = [*(each.first for each in buckets[1:]), self._end]
+        ends = [*(each.first for each in buckets[1:]), self.end]
         stored = set(before.buckets)
         for each, end in zip(buckets, ends, strict=True):
             if each not in stored:  # or there would be a page for every look
                 keys = self._keys(each.first, end)
-                await self._hashes.replace(*keys, await self._hashes.read(*keys))
+                await self.hashes.replace(*keys, await self.hashes.read(*keys))
 
         place = None if is_whole else before.place
         newest = range(len(buckets))[-NEWEST_BUCKETS:]
@@ -152,11 +143,11 @@ class Count:
             buckets[n : n + 1], found = await self._compare(buckets[n], ends[n], before.unreadable)
             unreadable += found if n in due else 0
         if place == FIRST_SLICE:
-            return Counts(buckets, self._width, unreadable)
-        return replace(before, buckets=buckets, unreadable_so_far=unreadable, place=place)
+            return Counts(buckets, self.width, unreadable)
+        return before._replace(buckets=buckets, unreadable_so_far=unreadable, place=place)
 
     async def forget(self) -> None:
-        await self._hashes.replace(*self._keys(FIRST_SLICE, -FIRST_SLICE), b"")
+        await self.hashes.replace(*self._keys(FIRST_SLICE, -FIRST_SLICE), b"")
 
     async def add_bounds(self, start: int, end: int) -> None:
         """Take all the rows from slice `start` up to `end` as new."""
@@ -172,14 +163,14 @@ class Count:
                 now = Bucket(was.first, int(rows), int(checksum))
             elif (unreadable := int(rows)) > tolerated:
                 raise Unwatchable(
-                    f"column {self._stamps.target.column} has gained a value that is not a time in "
+                    f"column {self.stamps.target.column} has gained a value that is not a time in "
                     f'the form of the others. It now holds {rows:,}, such as "{str(example)[:60]}".'
                     " Correct it or set it to NULL, and the watcher goes on."
                 )
         self.rows_read += now.rows
         if now == was:
             return [was], unreadable
-        page = await self._hashes.read(*self._keys(was.first, end))
+        page = await self.hashes.read(*self._keys(was.first, end))
         known: Sequence[int] = struct.unpack(f"<{len(page) // 8}Q", page)
         if len(known) != was.rows or (sum(known) - was.checksum) % _HASH_RANGE:
             known = []  # so all that is left of the bucket counts as new
@@ -201,8 +192,8 @@ class Count:
         unreadable = 0
         while not buckets or end > start:
             first = await self._first_of_bucket(start, end)
-            query = self._stamps.hashes(*self._range(first, end), MAX_HASHES + 1)
-            rows = await self._fetch(query)
+            query = self.stamps.hashes(*self._range(first, end), MAX_HASHES + 1)
+            rows = await self.fetch(query)
             if len(rows) > MAX_HASHES:
                 sums = {bool(row[0]): row[1:3] for row in await self._sums(first, end)}
                 bucket, hashes = Bucket(first, *map(int, sums.get(False, ()))), []
@@ -215,11 +206,11 @@ class Count:
                 hashes = [n % 2**16 * _HASH_RANGE + h % _HASH_RANGE for n, h in timed]
                 unreadable += len(rows) - len(timed)
                 if known is not None:
-                    new = self._stamps.target.gained(known, Counter(hashes))
+                    new = self.stamps.target.gained(known, Counter(hashes))
                     slices = [n for (n, _), h in zip(timed, hashes, strict=True) if h in new]
                     gained += (min(slices), max(slices)) if slices else ()
             page = struct.pack(f"<{len(hashes)}Q", *hashes)
-            await self._hashes.replace(*self._keys(first, end), page)
+            await self.hashes.replace(*self._keys(first, end), page)
             buckets.append(bucket)
             end = first
         return buckets[::-1], unreadable, gained
@@ -228,19 +219,19 @@ class Count:
         if start == end:
             return start
         since, _, width, _ = self._range(start, end)
-        [(size, first)] = await self._fetch(self._stamps.extent(since, end, width, BUCKET_ROWS))
-        is_usable = size == BUCKET_ROWS and first * width / SECOND > self._stamps.lowest_bound
+        [(size, first)] = await self.fetch(self.stamps.extent(since, end, width, BUCKET_ROWS))
+        is_usable = size == BUCKET_ROWS and first * width / SECOND > self.stamps.lowest_bound
         if not is_usable:
             return start
         return min(first + 1, end - 1)  # the limit may have cut slice `first` short
 
     async def _sums(self, start: int, end: int) -> Rows:
-        return await self._fetch(self._stamps.sums(*self._range(start, end)))
+        return await self.fetch(self.stamps.sums(*self._range(start, end)))
 
     def _range(self, start: int, end: int) -> tuple[int | None, int, int, bool]:
-        return None if start == FIRST_SLICE else start, end, self._width, end == self._end
+        return None if start == FIRST_SLICE else start, end, self.width, end == self.end
 
     def _keys(self, start: int, end: int) -> tuple[str, str]:
         """Give keys of equal length, which sort as their slices do."""
-        low, high = (f"{self._width:016}{number - FIRST_SLICE:019}" for number in (start, end))
+        low, high = (f"{self.width:016}{number - FIRST_SLICE:019}" for number in (start, end))
         return low, high

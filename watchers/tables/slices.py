@@ -1,7 +1,4 @@
-"""Sum a table's rows up by slices of time, and find the bounds of what they have gained.
-
-Nothing says in which zone a column's local times are, so those of every zone count.
-"""
+"""Sum a table's rows up by slices of time, and find the bounds of what they have gained."""
 
 import json
 from bisect import bisect_left
@@ -215,8 +212,9 @@ def digests_behind(head: Head, holds: Holds, digests: Mapping[str, str]) -> dict
 def repeated_around(local: float) -> tuple[int, int] | None:
     """Return the start and the end of the repeated times that `local` is among.
 
-    All three are seconds since 1970, as if local time were UTC. The first call for a year reads
-    every zone's file, which blocks.
+    All three are seconds since 1970, as if local time were UTC. Nothing says in which zone a
+    column's local times are, so those of every zone count. The first call for a year reads every
+    zone's file, which blocks.
     """
     if not _FIRST <= local < _LAST:
         return None
