@@ -67,7 +67,7 @@ class StreamBackend(ABC, Generic[C]):
             return found
         behind = found.behind or found.shape != layout.shape
         if layout.as_text and not behind:
-            behind = not await self.connection.fetch(f"SELECT 1 FROM {capture.changes} LIMIT 1")
+            behind = not await capture.has_images()
         return found._replace(behind=behind)
 
     async def examine(self, capture: C, layout: Layout) -> Survey:

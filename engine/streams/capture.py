@@ -2,7 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
+from contextlib import (
+    AbstractAsyncContextManager,
+    AbstractContextManager,
+    contextmanager,
+    nullcontext,
+)
 from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
@@ -29,13 +34,18 @@ def in_use() -> WarehouseError:
 
 
 @contextmanager
-def unless_in_use() -> Iterator[None]:
-    """Leave a block's work for later if it gave up waiting for a lock."""
+def suppress_codes(*codes: str) -> Iterator[None]:
+    """End a block quietly at an error with one of these SQLSTATEs, or classes of them."""
     try:
         yield
     except WarehouseError as error:
-        if error.code != LOCK_TIMED_OUT:
+        if not (error.code or "").startswith(codes):
             raise
+
+
+def unless_in_use() -> AbstractContextManager[None]:
+    """Leave a block's work for later if it gave up waiting for a lock."""
+    return suppress_codes(LOCK_TIMED_OUT)
 
 
 def snapshot_read(connection: Connection) -> AbstractAsyncContextManager[None]:

@@ -8,6 +8,7 @@ import anyio
 from engine.model.errors import WarehouseError
 from engine.model.streams import StreamDef
 from engine.streams import registry
+from engine.streams.capture import suppress_codes
 from engine.streams.history import REMEMBERED
 from engine.streams.layout import COUNTED, SEED
 from engine.warehouse.connection import CONFLICTS, Connection
@@ -79,18 +80,14 @@ async def consume_streams(streams: Iterable[StreamDef], connection: Connection) 
 async def drain(stream: StreamDef, connection: Connection) -> None:
     """Consume changes that cancel out, for which no consumer would be woken."""
     # Whoever holds the stream for longer is about to consume them.
-    with anyio.move_on_after(None if connection.is_remote else _DRAIN_SECONDS), suppress(_HasRows):
-        try:
-            async with connection.streams.own_transaction(snapshot=True):
-                await open_streams([stream], connection)
-                entry = await registry.entry_of(connection, stream.name)
-                if await connection.fetch(f"SELECT 1 FROM {entry.layout.view.sql} LIMIT 1"):
-                    raise _HasRows
-                await consume_streams([stream], connection)
-
-        except WarehouseError as error:
-            if error.code not in CONFLICTS:
-                raise
+    seconds = None if connection.is_remote else _DRAIN_SECONDS
+    with anyio.move_on_after(seconds), suppress(_HasRows), suppress_codes(*CONFLICTS):
+        async with connection.streams.own_transaction(snapshot=True):
+            await open_streams([stream], connection)
+            entry = await registry.entry_of(connection, stream.name)
+            if await connection.fetch(f"SELECT 1 FROM {entry.layout.view.sql} LIMIT 1"):
+                raise _HasRows
+            await consume_streams([stream], connection)
 
 
 def _in_lock_order(streams: Iterable[StreamDef]) -> list[StreamDef]:

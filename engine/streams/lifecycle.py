@@ -7,7 +7,6 @@ from engine.model.errors import HeadraceError, NotFound, did_you_mean
 from engine.model.names import TableName
 from engine.model.streams import StreamDef
 from engine.streams import directory, registry
-from engine.streams import registry as ownership
 from engine.streams.backend import Finish
 from engine.streams.capture import PATIENCE, REGISTRY, Capture
 from engine.streams.layout import FORMAT, UNFINISHED, Layout, Shape, stream_id
@@ -47,8 +46,8 @@ async def install(
     """
     start = start or Start()
     capture = registry.capture_of(connection, stream.name)
-    await connection.create_own_table(REGISTRY, connection.streams.registry_columns)
     streams = connection.streams
+    await connection.create_own_table(REGISTRY, streams.registry_columns)
 
     async def catch_up(table: TableName) -> None:
         for other in await registry.on_table(connection, table):
@@ -57,8 +56,8 @@ async def install(
 
     async def work() -> tuple[Installed, int | Finish]:
         old = await registry.hold(capture, stream.name) if await registry.find(capture) else None
-        if old and ownership.is_foreign(old.layout, service):
-            raise ownership.taken(old.layout)
+        if old and registry.is_foreign(old.layout, service):
+            raise registry.taken(old.layout)
         if stream.stage:
             await directory.create(capture, files, afresh=not (old and keep))
         shape = await _source(capture, stream)

@@ -2,9 +2,6 @@
 
 Taking a column or an alias for a stream would consume changes that nobody read, so only names
 that stand where a table may stand count.
-
-A stream is known by the database that it is in, whatever the warehouse is called, and a name means
-what the session's schemas make it mean.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -152,7 +149,11 @@ def table_names(tokens: Sequence[Token]) -> Iterator[Sequence[Token]]:
 async def streams_for(
     tokens: Sequence[Token], connection: Connection, warehouse: str, known: Sequence[StreamDef]
 ) -> dict[str, StreamDef]:
-    """Give this database's streams, by the keys of the names that mean them in the statement."""
+    """Give this database's streams, by the keys of the names that mean them in the statement.
+
+    A stream is known by the database that it is in, whatever the warehouse is called, and a name
+    means what the session's schemas make it mean.
+    """
     home = warehouse.casefold()
     streams = {each.name.key: each for each in known if each.warehouse.casefold() == home}
     words = {token.value.casefold().rpartition(".")[2] for token in tokens}

@@ -1,7 +1,4 @@
-"""The warehouse's table of streams: each one's layout, and how far it has been consumed.
-
-A stream's objects are named after the stream, so two services cannot both have one of a name.
-"""
+"""The warehouse's table of streams: each one's layout, and how far it has been consumed."""
 
 from dataclasses import dataclass, replace
 
@@ -135,6 +132,7 @@ def is_foreign(layout: Layout, service: str) -> bool:
 
 
 def taken(layout: Layout) -> HeadraceError:
+    """A stream's objects are named after it, so two services cannot both have one of a name."""
     return HeadraceError(
         f'another Headrace service has a stream "{layout.name}" in this database, on table '
         f'"{layout.shape.table}". Choose another name. If that service is gone, run DROP VIEW '

@@ -79,7 +79,10 @@ async def _answer_has_data(
 ) -> list[Edit]:
     """Answer stream_has_data first, or the statement would count as one that reads the stream."""
     edits = []
-    for function, text, closer in _has_data_calls(tokens):
+    for function, opener, text, closer in zip(*(tokens[n:] for n in range(4)), strict=False):
+        is_call = function.word in HAS_DATA and (opener.word, closer.word) == ("(", ")")
+        if not is_call or text.kind not in (Kind.STRING, Kind.QUOTED):
+            continue
         asked = streams.get(parse_name(text.value).key)
         if asked is None or asked.view is None:
             hint = did_you_mean(text.value, [str(each.name) for each in streams.values()])
@@ -90,13 +93,6 @@ async def _answer_has_data(
             source = f"(SELECT 1) AS one WHERE {int(has_rows)} = 1"
         edits.append(Edit(function.start, closer.end, f"EXISTS (SELECT 1 FROM {source})"))
     return edits
-
-
-def _has_data_calls(tokens: Sequence[Token]) -> Iterator[tuple[Token, Token, Token]]:
-    for function, opener, text, closer in zip(*(tokens[n:] for n in range(4)), strict=False):
-        is_call = function.word in HAS_DATA and (opener.word, closer.word) == ("(", ")")
-        if is_call and text.kind in (Kind.STRING, Kind.QUOTED):
-            yield function, text, closer
 
 
 @asynccontextmanager
