@@ -12,14 +12,7 @@ import anyio
 import asyncpg
 
 from engine.executors.postgres.session_state import HAS_STATE
-from engine.executors.postgres.tap import (
-    ARRAY_ELEMENTS,
-    Discard,
-    FirstStatuses,
-    Receiver,
-    Tap,
-    TextRows,
-)
+from engine.executors.postgres.tap import Discard, FirstStatuses, Receiver, Tap, TextRows
 from engine.model.errors import ConnectionLost, WarehouseError, is_closed_socket
 from engine.model.names import TableName, quote
 from engine.model.results import MAX_RESULT_BYTES, Result
@@ -56,6 +49,11 @@ _MAY_GIVE_ROWS = re.compile(
 )
 _COPY_OUT = re.compile(r"\s*copy\b.*\bto\s+stdout\b", re.I | re.DOTALL)
 _DISCARD = Discard()
+_ARRAY_ELEMENTS = """
+    SELECT e.typarray, CASE e.typbasetype WHEN 0 THEN e.oid ELSE e.typbasetype END
+    FROM pg_catalog.pg_type a JOIN pg_catalog.pg_type e ON e.oid = a.typelem
+    WHERE a.oid IN ({}) AND e.typarray = a.oid AND e.typdelim = ','
+"""
 _DESCRIBE = """
     SELECT n.nspname, c.relname, c.relkind IN ('v', 'm'), a.attname,
            format_type(a.atttypid, a.atttypmod), NOT a.attnotnull,
@@ -183,7 +181,7 @@ class PostgresConnection(Connection):
                     await self._wait_until_idle("SELECT 1 / 0")
                     raise receiver.failure
                 if unknown := ", ".join(map(str, receiver.unknown_types)):
-                    receiver.learn_arrays(dict(await self.fetch(ARRAY_ELEMENTS.format(unknown))))
+                    receiver.learn_arrays(dict(await self.fetch(_ARRAY_ELEMENTS.format(unknown))))
         if receiver.columns:
             return Result(receiver.columns, rows.finished(), rows_left_out=rows.left_out)
         return Result(message=status, rows_affected=_count(status))

@@ -3,10 +3,6 @@
 asyncpg holds each message whole in memory, though it may be a gigabyte that nobody wants. It also
 asks for values in binary, and has no faithful Python type for many. So the rows of users'
 statements are taken out here, as the text that psql would print.
-
-A value becomes a Python object only where one holds it exactly. Any other stays the text that psql
-shows: `infinity`, `24:00:00`, `0044-03-15 BC`, `1 mon`, a range, a bit string. A preview is
-for people to read, so there only instants are read, to be shown in the reader's own zone.
 """
 
 import asyncio
@@ -37,11 +33,6 @@ _PAUSE_AFTER_BYTES = 32 << 10
 _COPY_FAIL = b"a statement cannot send data of its own here. Load a file with COPY INTO.\0"
 Reader = Callable[[str], Any]
 
-ARRAY_ELEMENTS = """
-    SELECT e.typarray, CASE e.typbasetype WHEN 0 THEN e.oid ELSE e.typbasetype END
-    FROM pg_catalog.pg_type a JOIN pg_catalog.pg_type e ON e.oid = a.typelem
-    WHERE a.oid IN ({}) AND e.typarray = a.oid AND e.typdelim = ','
-"""
 
 _LENGTH = struct.Struct("!i").unpack_from
 _COLUMN = re.compile(rb"([^\0]*)\0.{6}(.{4}).{8}", re.DOTALL)
@@ -208,7 +199,12 @@ def _message(kind: int, body: bytes) -> bytes:
 
 
 class TextRows:
-    """Receives one statement's rows. Past a limit it calls `stop`, and `failure` says which."""
+    """Receives one statement's rows. Past a limit it calls `stop`, and `failure` says which.
+
+    A value becomes a Python object only where one holds it exactly. Any other stays the text that
+    psql shows: `infinity`, `24:00:00`, `0044-03-15 BC`, `1 mon`, a range, a bit string. A preview
+    is for people to read, so there only instants are read, to be shown in the reader's own zone.
+    """
 
     kinds = ABOUT_ROWS
 
@@ -242,7 +238,7 @@ class TextRows:
         return [] if self._rows.previews else [oid for oid in self._types if oid not in _READERS]
 
     def learn_arrays(self, elements: Mapping[int, int]) -> None:
-        """`elements` has the rows of ARRAY_ELEMENTS for the `unknown_types`."""
+        """`elements` has the type of the elements of each array among the `unknown_types`."""
         arrays = {oid: partial(_array, _READERS.get(item)) for oid, item in elements.items()}
         known = _INSTANT_READERS if self._rows.previews else _READERS
         readers = [arrays.get(oid) or known.get(oid) for oid in self._types]

@@ -77,11 +77,9 @@ async def place_triggers(capture: Capture, layout: Layout, shape: Shape) -> Layo
         await remove_triggers(capture)
         await write_function(capture, "BEGIN RETURN NULL; END")
         facts = replace(facts, triggers={})
-    present = _by_place(facts)
     steps: list[tuple[str, str]] = []
-    for table, event in _wanted(layout, facts):
+    for table, event, found in _wanted(layout, facts):
         part, name = facts.tables[table], triggers.trigger_name(capture.id, event)
-        found = present.get((table, event))
         if table not in known.tables:
             continue
         if not found:
@@ -158,10 +156,8 @@ async def remove_triggers(capture: Capture) -> None:
 
 def for_the_owner(stream_id: str, layout: Layout) -> str:
     """Give the statements, if any, that make the triggers fire for a replica's writes as well."""
-    facts = facts_of(layout.shape)
-    present, clauses = _by_place(facts), dict[str, list[str]]()
-    for table, event in _wanted(layout, facts):
-        found = present.get((table, event))
+    facts, clauses = facts_of(layout.shape), dict[str, list[str]]()
+    for table, event, found in _wanted(layout, facts):
         if not (found and found.enabled == "A") and not _may_alter(facts, table):
             name = triggers.trigger_name(stream_id, event)
             clauses.setdefault(facts.tables[table].sql, []).append(f"ENABLE ALWAYS TRIGGER {name}")
@@ -204,18 +200,15 @@ def blind_spots(stream_id: str, layout: Layout) -> list[str]:
     return warnings
 
 
-def _wanted(layout: Layout, facts: Facts) -> list[tuple[str, str]]:
-    """List the triggers that we make, as table and event. PostgreSQL copies the rest."""
+def _wanted(layout: Layout, facts: Facts) -> list[tuple[str, str, Trigger | None]]:
+    """List our triggers: table, event, and the one that is there. PostgreSQL copies the rest."""
     root = layout.shape.identity
     wanted = [(root, event) for event in events(layout)]
     if not layout.inserts_only:
         leaves = (oid for oid, part in facts.leaves.items() if part.may_add_triggers)
         wanted += [(oid, "truncate") for oid in leaves if oid != root]
-    return wanted
-
-
-def _by_place(facts: Facts) -> dict[tuple[str, str], Trigger]:
-    return {(each.table, each.event): each for each in facts.triggers.values()}
+    present = {(each.table, each.event): each for each in facts.triggers.values()}
+    return [(table, event, present.get((table, event))) for table, event in wanted]
 
 
 def _may_alter(facts: Facts, table: str) -> bool:

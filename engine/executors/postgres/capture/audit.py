@@ -1,18 +1,15 @@
 """Find what happened to a PostgreSQL table between two checks without firing its triggers."""
 
 from collections import Counter
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from engine.executors.postgres.capture import attach
 from engine.executors.postgres.capture.catalog import Facts, facts_of, readable, stored_fields
-from engine.executors.postgres.capture.locks import giving_way, reading
+from engine.executors.postgres.capture.locks import briefly, giving_way, reading
 from engine.executors.postgres.capture.triggers import UNSEEN_BY_TRUNCATE, printed
-from engine.model.errors import WarehouseError
 from engine.model.names import quote
-from engine.streams.capture import TRIGGERS_WERE_MISSING, Capture, snapshot_fetch
+from engine.streams.capture import TRIGGERS_WERE_MISSING, Capture, snapshot_fetch, suppress_codes
 from engine.streams.layout import COUNTED, FORMAT, Field, Layout, Shape
 
 #: A consumer outside a snapshot subtracts this from the `_n` of the changes that it claims.
@@ -91,14 +88,17 @@ class Drift:
             and self.before.columns[each.slot].xmin != self.now.columns[each.slot].xmin
         ]
 
-    @cached_property
+    @property
     def unexplained(self) -> list[Field]:
-        """Those that were neither renamed, nor had their filler written into the rows."""
+        """Those with the same name, type and settings, and no filler written into the rows."""
+        before, now = self.before.columns, self.now.columns
         return [
             each
             for each in self.touched
             if each.name == self.origins[each.slot].name
-            and self.before.columns[each.slot].has_filler <= self.now.columns[each.slot].has_filler
+            and each not in self.retyped
+            and before[each.slot].settings == now[each.slot].settings
+            and before[each.slot].has_filler <= now[each.slot].has_filler
         ]
 
     @cached_property
@@ -192,15 +192,9 @@ def trigger_gap(drift: Drift) -> str | None:
     insert = now.on(root).get("insert")
     if insert and not insert.by_row:
         # Joining or leaving a parent alters the table and every one of its columns.
-        unchanged = [
-            each
-            for each in drift.unexplained
-            if each not in drift.retyped
-            and before.columns[each.slot].settings == now.columns[each.slot].settings
-        ]
         had_parent = (
             len(drift.touched) == len(drift.origins)
-            and len(unchanged) > 1
+            and len(drift.unexplained) > 1
             and before.tables[root].xmin != now.tables[root].xmin
         )
         if now.subscribed:
@@ -279,7 +273,7 @@ async def _new_column_gap(capture: Capture, drift: Drift) -> str | None:
 
     Without a USING, the table holds every row that the images since its addition have left.
     """
-    shape, fields = drift.shape, stored_fields(drift.shape)
+    connection, shape, fields = capture.connection, drift.shape, stored_fields(drift.shape)
     if drift.old.inserts_only or not (drift.same_table and drift.rewritten):
         return None
     steady = [
@@ -292,7 +286,7 @@ async def _new_column_gap(capture: Capture, drift: Drift) -> str | None:
         images = f"{capture.changes} WHERE cardinality(_loose) >= {added.slot}"
         if not await capture.has_images(f"cardinality(_loose) >= {added.slot}"):
             continue
-        if not await readable(capture.connection, shape, shape.identity):
+        if not await readable(connection, shape, shape.identity):
             return rewritten(added)
         theirs = {each: f"r.{quote(each.name)}" for each in [*(key or steady), added]}
         ours = {each: f"_loose[{each.slot}]::{each.type}" for each in theirs}
@@ -303,21 +297,18 @@ async def _new_column_gap(capture: Capture, drift: Drift) -> str | None:
                 f"({', '.join(theirs[f] for f in key)}) IN"
                 f" (SELECT {', '.join(ours[f] for f in key)} FROM {images})"
             )
-        yielding = giving_way(capture.own("give_way"), shape)
-        try:
-            async with capture.connection.transaction(), _reading_briefly(capture, shape):
+        yielding = giving_way(capture, shape)
+        with suppress_codes(*NO_SUCH_CAST):  # a value that cannot be cast counts as lost
+            async with connection.transaction(), briefly(connection), reading(connection, shape):
                 lost = await capture.fetch(
                     f"SELECT {ours_printed} FROM {images} AND {yielding}"
                     f" GROUP BY {ours_printed} HAVING sum(_sign) > 0"
                     f" EXCEPT SELECT {', '.join(map(printed, theirs.values()))}"
                     f" FROM {shape.table.sql} r WHERE {yielding} AND {nearby} LIMIT 1"
                 )
-        except WarehouseError as error:
-            if not (error.code or "").startswith(NO_SUCH_CAST):
-                raise
-            return rewritten(added)
-        if lost:
-            return rewritten(added)
+            if not lost:
+                continue
+        return rewritten(added)
     return None
 
 
@@ -369,12 +360,12 @@ async def _partition_gap(capture: Capture, drift: Drift) -> str | None:
         uncountable = in_lost_files.get(oid) == 0 and not inserts_only
         if uncountable or (oid in unguarded and oid not in emptied):
             return f"its partition {name} was truncated or rewritten without being captured"
-        async with _reading_briefly(capture, drift.shape):
+        async with briefly(capture.connection), reading(capture.connection, drift.shape):
             if (rows := await readable(capture.connection, drift.shape, oid)) is None:
                 return f"the warehouse's role cannot read all rows of its new partition {name}"
             [(count,)] = await capture.fetch(
                 f"SELECT count(*) FROM (SELECT FROM {rows} LIMIT {max(expected, 0) + 1}) AS r"
-                f" WHERE {giving_way(capture.own('give_way'), drift.shape)}"
+                f" WHERE {giving_way(capture, drift.shape)}"
             )
         if count > expected or (count < expected and not inserts_only):
             return f"its partition {name} was attached with rows, or truncated, uncaptured"
@@ -388,12 +379,3 @@ async def _crash_gap(capture: Capture, drift: Drift) -> str | None:
         alive = await capture.fetch(f"SELECT 1 FROM {capture.own('canary')}")
         return None if alive else "its table is unlogged, and a crash or a failover emptied it"
     return None
-
-
-@asynccontextmanager
-async def _reading_briefly(capture: Capture, shape: Shape) -> AsyncIterator[None]:
-    """Read the table in a block, and keep no lock on it afterwards."""
-    await capture.run("SAVEPOINT headrace_glance")
-    async with reading(capture.connection, shape):
-        yield
-    await capture.run("ROLLBACK TO headrace_glance; RELEASE headrace_glance")

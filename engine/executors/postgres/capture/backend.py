@@ -1,11 +1,8 @@
-"""Create, follow, audit and drop streams on PostgreSQL.
-
-Examining one takes a dozen queries. Consumers and SHOW STREAMS never rely on this shortcut.
-"""
+"""Create, follow, audit and drop streams on PostgreSQL."""
 
 import time
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import replace
 from itertools import compress
 
@@ -13,6 +10,7 @@ from engine.executors.postgres.capture import attach, follow, lifecycle, retypin
 from engine.executors.postgres.capture.audit import Drift
 from engine.executors.postgres.capture.catalog import progress_of
 from engine.executors.postgres.capture.hidden_reads import PostgresHiddenReads
+from engine.executors.postgres.capture.locks import briefly
 from engine.executors.postgres.capture.objects import PostgresCapture
 from engine.executors.postgres.capture.triggers import SEQUENCE
 from engine.language.syntax.lexer import Token
@@ -128,7 +126,11 @@ class PostgresStreams(StreamBackend[PostgresCapture]):
         return await versions(self.connection)
 
     async def look_after(self, capture: PostgresCapture, layout: Layout, found: Survey) -> bool:
-        return is_at_rest(layout, found)
+        """No step of following may be left for later, and no old name may need watching."""
+        if found.shape is None or found.behind or layout.first_name:
+            return False
+        drift = Drift(layout, found.shape)
+        return progress_of(layout).settled and drift.before == drift.now
 
     async def is_audit_due(self, capture: PostgresCapture, layout: Layout, found: Survey) -> bool:
         is_followed = found.shape is not None and not found.behind
@@ -158,12 +160,8 @@ class PostgresStreams(StreamBackend[PostgresCapture]):
 
     async def has_rows(self, view: TableName) -> bool:
         """The view's lock is given back, since `hidden_reads` may take it for a read."""
-        if not self.connection.in_transaction:
+        async with briefly(self.connection) if self.connection.in_transaction else nullcontext():
             return await super().has_rows(view)
-        await self.connection.execute("SAVEPOINT headrace_ask")
-        has_rows = await super().has_rows(view)
-        await self.connection.execute("ROLLBACK TO headrace_ask; RELEASE headrace_ask")
-        return has_rows
 
     def around(
         self, tokens: Sequence[Token], read: list[StreamDef], changed: Sequence[Entry]
@@ -171,7 +169,7 @@ class PostgresStreams(StreamBackend[PostgresCapture]):
         return retyping.noting_kept_values(tokens, self.connection, changed)
 
 
-async def _warnings(entry: registry.Entry) -> list[str]:
+async def _warnings(entry: Entry) -> list[str]:
     capture = entry.capture
     try:
         shape = (await find_table(capture, entry.layout)).shape
@@ -185,7 +183,10 @@ async def _warnings(entry: registry.Entry) -> list[str]:
 
 
 async def versions(connection: Connection) -> dict[str, str]:
-    """Give, by id, a version of each empty stream. It changes with the table or its triggers."""
+    """Give, by id, a version of each empty stream. It changes with the table or its triggers.
+
+    That saves the dozen queries of examining one. Consumers and SHOW STREAMS never rely on it.
+    """
     if not await connection.has_own_table(REGISTRY):
         return {}
     async with snapshot_read(connection):
@@ -198,11 +199,3 @@ async def versions(connection: Connection) -> dict[str, str]:
         }
         busy = set(compress(tables.values(), await have_rows(connection, list(tables))))
     return {stream: version for stream, version, *_ in rows if stream not in busy}
-
-
-def is_at_rest(layout: Layout, found: Survey) -> bool:
-    """Say that no step of following is left for later, and no old name needs watching."""
-    if found.shape is None or found.behind or layout.first_name:
-        return False
-    drift = Drift(layout, found.shape)
-    return progress_of(layout).settled and drift.before == drift.now

@@ -13,6 +13,7 @@ from pydantic import TypeAdapter
 
 from engine.model.errors import HeadraceError
 from engine.model.names import TableName
+from engine.streams.capture import Capture
 from engine.streams.layout import FORMAT, Field, Layout, Shape
 from engine.warehouse.connection import Connection
 
@@ -213,10 +214,9 @@ class Progress:
 _FACTS, _PROGRESS = TypeAdapter(Facts), TypeAdapter(Progress)
 
 
-async def inspect(
-    connection: Connection, table: TableName, changes: str, function: str
-) -> Shape | None:
-    found = await connection.fetch(_TABLE, table.name, changes, function, table.schema)
+async def inspect(capture: Capture, table: TableName) -> Shape | None:
+    function = capture.own("capture")
+    found = await capture.fetch(_TABLE, table.name, capture.changes, function, table.schema)
     if not found:
         return None
     [(oid, schema, name, kind, temporary, key, columns, described)] = found
@@ -233,7 +233,7 @@ async def inspect(
         )
     rows = json.loads(columns or "[]")
     virtual = [row[0] for row in rows if row[5]]
-    formulas = await connection.fetch(_FORMULAS, oid, virtual) if virtual else []
+    formulas = await capture.fetch(_FORMULAS, oid, virtual) if virtual else []
     facts = replace(
         facts,
         labels=tuple(sorted({label for row in rows for label in row[4]})),

@@ -142,14 +142,21 @@ def sums(layout: Layout, sign: str, values: Mapping[Field, str], rows: str) -> s
         # hash_array alone is linear, so it would miss values that change places.
         return f"hashint4(hash_array(ARRAY[{columns}]))" if group[1:] else columns
 
-    shares = [" * ".join(["_sign", *map(factor, each)]) for each in terms(layout).values()]
+    summed = [" * ".join(["_sign", *map(factor, each)]) for each in terms(layout).values()]
     digests = [f"{digest(layout, each, value)} AS {each.column}" for each, value in values.items()]
     # OFFSET keeps the planner from hashing a value again for each sum.
     hashes = f"SELECT {', '.join([f'{sign}::int8 AS _sign', *digests])} FROM {rows} OFFSET 0"
     if values:
-        shares += [f"_sign * {each}" for each in _row_hashes(layout)]
-        hashes = _with_total(layout, hashes)
-    totals = (f"coalesce(sum({each}), 0)" for each in shares)
+        shares = {
+            f.slot: f"(hashint4extended({f.column}, {seed}) # hashint4extended('{filler}', {seed}))"
+            for f, (seed, filler) in _shares(layout).items()
+        }
+        total = " # ".join(shares.values())
+        hashes = f"SELECT *, {total} AS _total FROM ({hashes}) AS hashes OFFSET 0"
+        for left_out in subsets(layout).values():
+            rest = " # ".join(["_total", *(shares[slot] for slot in left_out)])
+            summed.append(f"_sign * hashint8({rest})")
+    totals = (f"coalesce(sum({each}), 0)" for each in summed)
     return f"(SELECT ARRAY[{', '.join(totals)}] FROM ({hashes}) AS rows)"
 
 
@@ -190,21 +197,6 @@ def subsets(layout: Layout) -> dict[str, set[int]]:
     return {subset_name(each): each for each in found}
 
 
-def _with_total(layout: Layout, hashes: str) -> str:
-    """Add the total to `hashes`, a query that has a column for each hashed field."""
-    total = " # ".join(_shares_sql(layout).values())
-    return f"SELECT *, {total} AS _total FROM ({hashes}) AS hashes OFFSET 0"
-
-
-def _row_hashes(layout: Layout) -> list[str]:
-    """Give SQL over the rows of `_with_total`, in the order of `subsets`."""
-    shares = _shares_sql(layout)
-    return [
-        f"hashint8({' # '.join(['_total', *(shares[slot] for slot in left_out)])})"
-        for left_out in subsets(layout).values()
-    ]
-
-
 def carry_shares(
     old: Layout, layout: Layout, origins: Mapping[int, Field], fillers: Mapping[int, int]
 ) -> tuple[Layout, dict[str, str]]:
@@ -232,13 +224,6 @@ def _shares(layout: Layout) -> dict[Field, Share]:
     return {each: stored.get(each.slot, Share(each.slot, 0)) for each in hashed(layout)}
 
 
-def _shares_sql(layout: Layout) -> dict[int, str]:
-    return {
-        f.slot: f"(hashint4extended({f.column}, {seed}) # hashint4extended('{filler}', {seed}))"
-        for f, (seed, filler) in _shares(layout).items()
-    }
-
-
 class Audit(NamedTuple):
     """The sums that the next audit compares, and what it has to settle. See `scans.carry`."""
 
@@ -254,10 +239,6 @@ class Audit(NamedTuple):
     guessed: Sequence[int] = ()
     #: Its scan `is_blind`, and the statistics may not yet have shown a replica's earlier writes.
     was_blind: bool = False
-
-    @property
-    def excused(self) -> set[int]:
-        return set(self.guessed) - set(self.doubted)
 
     def has(self, name: str) -> bool:
         return self.sums.get(name) is not None
@@ -280,7 +261,7 @@ def misses_replicas(layout: Layout) -> bool:
 
 
 def compared(layout: Layout, last: Audit) -> list[Field]:
-    excused = last.excused
+    excused = set(last.guessed) - set(last.doubted)
     return [each for each in hashed(layout) if each.slot not in excused and last.has(each.column)]
 
 

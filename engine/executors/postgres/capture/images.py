@@ -16,9 +16,8 @@ from engine.executors.postgres.capture.catalog import (
 )
 from engine.executors.postgres.capture.locks import giving_way, reading, settings
 from engine.executors.postgres.capture.triggers import SEQUENCE, printed
-from engine.model.errors import WarehouseError
 from engine.model.names import quote
-from engine.streams.capture import Capture
+from engine.streams.capture import Capture, suppress_codes
 from engine.streams.layout import Field, Layout, source_columns
 
 # A partitioned table has no fillers of its own. A rewrite clears them, and then a constant
@@ -132,14 +131,10 @@ async def _fitted(capture: Capture, drift: Drift, each: Field, text: str) -> str
         cast = printed(f"({text})::{drift.origins[each.slot].type}::{each.type}")
         candidates.insert(0, f"CASE WHEN {_before_retyping(drift)} THEN {cast} ELSE {text} END")
     for candidate in candidates:
-        try:
+        with suppress_codes(*NO_SUCH_CAST):
             async with capture.connection.transaction():
                 casts = f"SELECT count(({candidate})::{each.type}) FROM {capture.changes}"
                 await capture.run(casts)
-        except WarehouseError as error:
-            if not (error.code or "").startswith(NO_SUCH_CAST):
-                raise
-        else:
             return candidate
     return None
 
@@ -188,7 +183,7 @@ async def _restate(
     and gives way between its sorts.
     """
     shape, key = drift.shape, _usable_key(drift, layout)
-    yielding = giving_way(capture.own("give_way"), shape)
+    yielding = giving_way(capture, shape)
     read = [
         f"{text if f.slot in layout.as_text else printed(f'({text})::{f.type}')} AS {f.column}"
         for f, text in values.items()

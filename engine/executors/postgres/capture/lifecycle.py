@@ -82,7 +82,8 @@ async def create(
     await capture.attach(layout)
     await (registry.save(capture, layout) if old else registry.add(capture, layout, 1))
     await registry.update(capture, f"upto = {UNFINISHED}")
-    return partial(_finish, capture, layout.name, old, start, initial_rows)
+    fill = partial(_fill, capture, layout.name, old, start, initial_rows)
+    return partial(_finish, capture, layout.name, fill, replacing=old is not None)
 
 
 async def drop(capture: PostgresCapture, layout: Layout) -> int:
@@ -126,22 +127,19 @@ async def _await_owner(capture: PostgresCapture, layout: Layout, *, replacing: b
     return refuse
 
 
-async def _finish(
-    capture: PostgresCapture, name: str, old: Layout | None, start: Start, initial_rows: bool
-) -> int:
+async def _finish(capture: PostgresCapture, name: str, fill: Finish, *, replacing: bool) -> int:
     deadline = anyio.current_time() + PATIENCE
-    work = partial(_fill, capture, name, old, start, initial_rows)
     try:
         while True:
             try:
-                return await capture.reshaping(work, 0, snapshot=True)
+                return await capture.reshaping(fill, 0, snapshot=True)
             except WarehouseError as error:
                 if error.code != LOCK_TIMED_OUT or anyio.current_time() >= deadline:
                     raise
             await anyio.sleep(0.3)  # we gave way, perhaps to an ALTER TABLE
             await follow(capture, (await registry.get(capture, name)).layout, PATIENCE)
     except BaseException:
-        if old is None:
+        if not replacing:
             with anyio.move_on_after(CLEANUP_SECONDS, shield=True), suppress(HeadraceError):
                 await capture.reshaping(partial(_abandon, capture, name), CLEANUP_SECONDS)
         raise

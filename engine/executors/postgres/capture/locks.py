@@ -17,7 +17,7 @@ import anyio
 from engine.executors.postgres.capture.catalog import facts_of
 from engine.executors.postgres.capture.triggers import NOW, PORTABLE_TEXT
 from engine.model.errors import WarehouseError
-from engine.streams.capture import T, in_use
+from engine.streams.capture import Capture, T, in_use
 from engine.streams.layout import Shape
 from engine.warehouse.connection import CONFLICTS, LOCK_TIMED_OUT, Connection
 
@@ -139,6 +139,14 @@ async def reading(connection: Connection, shape: Shape) -> AsyncIterator[None]:
         yield
 
 
+@asynccontextmanager
+async def briefly(connection: Connection) -> AsyncIterator[None]:
+    """Give back the locks of a block that only reads, though its transaction goes on."""
+    await connection.execute("SAVEPOINT headrace_glance")
+    yield
+    await connection.execute("ROLLBACK TO headrace_glance; RELEASE headrace_glance")
+
+
 @contextmanager
 def racing_ddl() -> Iterator[None]:
     """Have the work tried again if a table, a column or a trigger has just lost its name."""
@@ -150,7 +158,7 @@ def racing_ddl() -> Iterator[None]:
         raise
 
 
-def giving_way(function: str, shape: Shape, *others: str) -> str:
+def giving_way(capture: Capture, shape: Shape, *others: str) -> str:
     """Give a condition that holds for every row, and now and then calls the `GIVE_WAY` function.
 
     `others` names tables of ours that the statement reads too.
@@ -159,5 +167,5 @@ def giving_way(function: str, shape: Shape, *others: str) -> str:
     tables += "".join(f" || '{each}'::regclass::oid" for each in others)
     return (
         f"CASE WHEN {NOW} < current_setting('{_NEXT_LOOK}')::bigint THEN true"
-        f" ELSE {function}({tables}) END"
+        f" ELSE {capture.own('give_way')}({tables}) END"
     )

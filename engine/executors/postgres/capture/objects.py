@@ -95,7 +95,7 @@ class PostgresCapture(AtomicCapture):
         return placed
 
     async def inspect(self, table: TableName) -> Shape | None:
-        return await catalog.inspect(self.connection, table, self.changes, self.own("capture"))
+        return await catalog.inspect(self, table)
 
     async def locate(self, layout: Layout) -> tuple[TableName | None, bool]:
         """Any trigger for writes marks the table. `audit` asks if they are all there."""
@@ -121,7 +121,7 @@ class PostgresCapture(AtomicCapture):
             await self.run(f"LOCK {table}")
 
     async def lock_entry(self) -> bool:
-        """An UPDATE would change the row's `xmin`, which `idle` takes for a change."""
+        """An UPDATE would change the row's `xmin`, which `versions` takes for a change."""
         return bool(await self.connection.execute(f"SELECT FROM {self.this_stream} FOR UPDATE"))
 
     async def create_changes(self, layout: Layout) -> None:
@@ -144,7 +144,7 @@ class PostgresCapture(AtomicCapture):
                 f"INSERT INTO {self.changes} ({HEAD}{''.join(f', {f.column}' for f in fields)})"
                 f" SELECT 0, (SELECT {self.now}), 1, {SEED}"
                 f"{''.join(f', {quote(each.name)}' for each in fields)} FROM {shape.table.sql}"
-                f" WHERE {locks.giving_way(self.own('give_way'), shape)}"
+                f" WHERE {locks.giving_way(self, shape)}"
             )
         return count or 0
 
@@ -221,7 +221,7 @@ class PostgresCapture(AtomicCapture):
             await self.run(f"VACUUM (SKIP_LOCKED) {self.changes}")
 
     def value(self, each: Field, layout: Layout) -> str:
-        if formula := catalog.facts_of(layout.shape).formulas.get(each.slot):
+        if formula := facts_of(layout.shape).formulas.get(each.slot):
             inputs = (
                 self.value(f, layout) for f in layout.shape.fields if f.slot in formula.inputs
             )

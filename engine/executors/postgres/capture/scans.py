@@ -15,23 +15,7 @@ from engine.executors.postgres.capture import checksums
 from engine.executors.postgres.capture.attach import hidden_rows
 from engine.executors.postgres.capture.audit import Drift
 from engine.executors.postgres.capture.catalog import facts_of, hashed, progress_of, with_progress
-from engine.executors.postgres.capture.checksums import (
-    SETTINGS,
-    Audit,
-    Scan,
-    Sums,
-    carry_shares,
-    compared,
-    continued,
-    judge,
-    known_anchors,
-    misses_replicas,
-    names,
-    seeks_replicas,
-    subset_name,
-    uncompared,
-    with_doubts,
-)
+from engine.executors.postgres.capture.checksums import Audit, Scan, Sums, seeks_replicas
 from engine.executors.postgres.capture.images import fillers_of
 from engine.executors.postgres.capture.locks import (
     WILL_GIVE_WAY,
@@ -69,11 +53,11 @@ def is_needed(layout: Layout) -> bool:
 async def note_consumed(capture: PostgresCapture, layout: Layout, images: str) -> None:
     """`images` is a FROM and its WHERE."""
     if is_needed(layout):
-        async with settings(capture.connection, SETTINGS):
+        async with settings(capture.connection, checksums.SETTINGS):
             await capture.run(
                 f"UPDATE {capture.own('tally')} SET sums = ("
                 " SELECT jsonb_object_agg(name, coalesce((sums ->> name)::numeric, 0) + taken)"
-                f" FROM unnest({names(layout)}, {_image_sums(capture, layout, images)})"
+                f" FROM unnest({checksums.names(layout)}, {_image_sums(capture, layout, images)})"
                 " AS each (name, taken)),"
                 f" widest = greatest(widest, (SELECT max(cardinality(_loose)) FROM {images}))"
                 " WHERE hint IS NULL"
@@ -114,11 +98,11 @@ async def carry(
     [(consumed, widest)] = await capture.fetch(
         f"SELECT min(sums::text), coalesce(max(widest), 0) FROM {tally} WHERE hint IS NULL"
     )
-    origins = continued(drift)
+    origins = checksums.continued(drift)
     slots = {origin: slot for slot, origin in origins.items()}
     kept = (
         tuple(slots[each] for each in anchor)
-        for anchor in known_anchors(drift.old, last)
+        for anchor in checksums.known_anchors(drift.old, last)
         if set(anchor) <= slots.keys()
     )
     spare = (each for each in kept if set(each) != set(layout.shape.key))
@@ -126,10 +110,12 @@ async def carry(
     added = [each for each in hashed(layout) if each.slot not in drift.origins]
     fillers = await _filler_hashes(capture, drift, layout, added)
     carried = partial(checksums.carried, layout, origins, fillers)
-    doubts = with_doubts(last._replace(sums=carried(last.sums)), drift, layout, suspects, widest)
-    unknown = uncompared(layout, doubts) if compared(layout, doubts) else ()
+    doubts = checksums.with_doubts(
+        last._replace(sums=carried(last.sums)), drift, layout, suspects, widest
+    )
+    unknown = checksums.uncompared(layout, doubts) if checksums.compared(layout, doubts) else ()
     layout = with_progress(layout, uncompared=tuple(unknown))
-    layout, former_names = carry_shares(drift.old, layout, origins, fillers)
+    layout, former_names = checksums.carry_shares(drift.old, layout, origins, fillers)
 
     def all_carried(sums: Sums) -> Sums:
         found = carried(sums) | {name: sums.get(each) for name, each in former_names.items()}
@@ -151,7 +137,7 @@ async def is_due(capture: PostgresCapture, layout: Layout, now: int) -> bool:
         await capture.fetch(
             f"SELECT 1 FROM {capture.own('tally')} WHERE hint IS NOT NULL"
             f" AND (cardinality(doubted || guessed) > 0 OR due_at <= {now}"
-            f" AND (was_blind OR NOT sums ?& {names(layout)}"
+            f" AND (was_blind OR NOT sums ?& {checksums.names(layout)}"
             f" OR hint <> ({_hint(capture, layout)})))"
         )
     )
@@ -190,10 +176,13 @@ async def check(capture: PostgresCapture, layout: Layout, now: int) -> None:
                 if took > _BRIEF_SECONDS:
                     await _store(capture, before._replace(wasted=before.wasted + took))
                 return
-            sums, gap = judge(capture.id, layout, before, outcome, hint)
+            sums, gap = checksums.judge(capture.id, layout, before, outcome, hint)
             await _store(capture, Audit(sums, hint, due_at, was_blind=is_blind))
             if gap or _owner_has_acted(layout):
-                await _conclude(capture, layout, gap)
+                held = (await registry.hold(capture, layout.name)).layout
+                # With no gap, stop seeking replicas, now that their writes are captured.
+                held = held.with_gap(gap) if gap else with_progress(held, audited=False)
+                await registry.save(capture, held)
 
     with unless_in_use():
         await capture.reshaping(record, max(took, 1))
@@ -206,7 +195,7 @@ async def forget(capture: PostgresCapture, layout: Layout) -> Layout:
 
 
 def _owner_has_acted(layout: Layout) -> bool:
-    return seeks_replicas(layout) and not misses_replicas(layout)
+    return seeks_replicas(layout) and not checksums.misses_replicas(layout)
 
 
 def _hint(capture: PostgresCapture, layout: Layout) -> str:
@@ -262,16 +251,9 @@ async def _filler_hashes(
         checksums.digest(layout, each, f"({fillers.get(each.name, 'NULL')})::{each.type}")
         for each in added
     ]
-    async with settings(capture.connection, SETTINGS):
+    async with settings(capture.connection, checksums.SETTINGS):
         [found] = await capture.fetch(f"SELECT {', '.join(digests)}")
     return {each.slot: digest for each, digest in zip(added, found, strict=True)}
-
-
-async def _conclude(capture: PostgresCapture, audited: Layout, gap: str | None) -> None:
-    """Make the stream stale, or else stop seeking replicas, now that their writes are captured."""
-    layout = (await registry.hold(capture, audited.name)).layout
-    layout = layout.with_gap(gap) if gap else with_progress(layout, audited=False)
-    await registry.save(capture, layout)
 
 
 async def _attempt(capture: PostgresCapture, layout: Layout, last: Audit) -> Scan | str | None:
@@ -291,7 +273,7 @@ async def _attempt(capture: PostgresCapture, layout: Layout, last: Audit) -> Sca
 async def _measure(capture: PostgresCapture, layout: Layout, last: Audit) -> Scan | str:
     """Give the table's sums less those of all images, or why its rows cannot be read."""
     connection, shape, seconds = capture.connection, layout.shape, _MOST_SECONDS - last.wasted
-    async with reading(connection, shape), settings(connection, SETTINGS):
+    async with reading(connection, shape), settings(connection, checksums.SETTINGS):
         if (await registry.get(capture, layout.name)).layout != layout:
             raise in_use()
         if await hidden_rows(connection, shape):
@@ -302,10 +284,10 @@ async def _measure(capture: PostgresCapture, layout: Layout, last: Audit) -> Sca
             " WHERE name = 'statement_timeout'"
         )
         values = {each: f"r.{quote(each.name)}" for each in hashed(layout)}
-        yielding = giving_way(capture.own("give_way"), shape, capture.changes)
+        yielding = giving_way(capture, shape, capture.changes)
         found = await connection.fetch(
             "SELECT name, (present - waiting - coalesce((sums ->> name)::numeric, 0))::text"
-            f" FROM unnest({names(layout)},"
+            f" FROM unnest({checksums.names(layout)},"
             f" {checksums.sums(layout, '1', values, f'{shape.table.sql} AS r WHERE {yielding}')},"
             f" {_image_sums(capture, layout, f'{capture.changes} WHERE {yielding}')}"
             f") AS each (name, present, waiting), {capture.own('tally')} WHERE hint IS NULL"
@@ -320,12 +302,12 @@ async def _is_blind(capture: PostgresCapture, layout: Layout, last: Audit, yield
     A sum of whole rows always shows that. Sums by an anchor do if no different rows share it, or
     one column is left.
     """
-    fields = compared(layout, last)
+    fields = checksums.compared(layout, last)
     if not (last.sums and fields[1:] and (last.doubted or seeks_replicas(layout))):
         return False
-    if last.has(subset_name(uncompared(layout, last))):
+    if last.has(checksums.subset_name(checksums.uncompared(layout, last))):
         return False
-    for anchor in known_anchors(layout, last):
+    for anchor in checksums.known_anchors(layout, last):
         is_key = {each.slot for each in anchor} == set(layout.shape.key)
         if is_key or len(fields) - len(anchor) <= 1:
             return False
