@@ -210,9 +210,10 @@ class LayoutFinder:
                 has = counted(width, "field")
                 raise Refused(f"the transform reads ${needed}, but rows have {has}.", rows[0].line)
             width = max(width, needed)
+        padded = _padded(header, rows, width)
         if suspect and fields is not None:
             notes.append(f"Took line {suspect.line} for a header.")
-            return Layout(suspect.line + 1, places, width, _padded(None, rows, width), None, notes)
+            return Layout(suspect.line + 1, places, width, padded, None, notes)
         if suspect and self.fits(suspect) and len(suspect.cells) == width:
             raise Refused(
                 f"{listed(list(map(str, suspect.filled)))} looks like a header, but names no "
@@ -220,19 +221,13 @@ class LayoutFinder:
                 "or SKIP_HEADER = 0 if it is data.",
                 suspect.line,
             )
-        suspect = None
-        if (
-            not is_told
-            and usual_width(rows[-3:][::-1]) == width
-            and all(map(is_label, rows[0].filled))
-        ):
-            suspect = rows[0]
-            if self.fits(suspect) and len(suspect.cells) == width:
-                notes.append(f"Line {suspect.line} names no column, so it was loaded as data.")
-        padded = _padded(header, rows, width)
-        return Layout(
-            first_line, places, width, padded, header, notes, suspect.line if suspect else None
-        )
+        suspect_line = None
+        is_guess = not is_told and usual_width(rows[-3:][::-1]) == width
+        if is_guess and all(map(is_label, rows[0].filled)):
+            suspect_line = rows[0].line
+            if self.fits(rows[0]) and len(rows[0].cells) == width:
+                notes.append(f"Line {suspect_line} names no column, so it was loaded as data.")
+        return Layout(first_line, places, width, padded, header, notes, suspect_line)
 
 
 def is_label(cell: object) -> bool:

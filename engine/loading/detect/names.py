@@ -20,12 +20,6 @@ def _loose(name: str) -> str:
     return _DECORATION.sub("", letters) or name
 
 
-def _spellings() -> list[Callable[[str], str]]:
-    # A file's values are tried as names too, so the cache must not outlive its load.
-    loose = lru_cache(maxsize=4_096)(_loose)
-    return [str, str.casefold, loose, lambda name: loose(_UNIT.sub("", name))]
-
-
 class NameMatcher:
     """Gives each name to the column that it matches most exactly."""
 
@@ -33,7 +27,11 @@ class NameMatcher:
         self._targets = wanted.targets
         self._loaded = {target.name for target in wanted.targets}
         self.mode = wanted.options.match_by_column_name
-        spellings = _spellings()[: 1 if self.mode == "CASE_SENSITIVE" else None]
+        spellings: list[Callable[[str], str]] = [str]
+        if self.mode != "CASE_SENSITIVE":
+            # A file's values are tried as names too, so the cache must not outlive its load.
+            loose = lru_cache(maxsize=4_096)(_loose)
+            spellings += [str.casefold, loose, lambda name: loose(_UNIT.sub("", name))]
         self._tiers = [
             (spell, {spell(column): column for column in reversed(wanted.all_columns)})
             for spell in spellings
@@ -52,7 +50,6 @@ class NameMatcher:
 
     def places(self, names: Sequence[object], line: int | None) -> dict[str, int]:
         """Return, for each column that is named, the place of its name."""
-
         rivals: dict[str, list[tuple[int, int]]] = {}
         for place, found in enumerate(map(self.column, names)):
             if found and found[1] in self._loaded:
@@ -67,7 +64,6 @@ class NameMatcher:
     def unknown(self, names: Sequence[object], places: Iterable[int]) -> list[str]:
         """List the names that match no column of the table."""
         taken = set(places)
-
         return [
             str(name).strip()
             for place, name in enumerate(names)

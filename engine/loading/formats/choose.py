@@ -13,7 +13,7 @@ from engine.loading.source import Source
 from engine.runtime.extras import install_command
 
 _SUFFIX = re.compile(r"\.(\w+)(?:\.(?:gz|bz2|xz))?$")
-_SUFFIXES = {"json": "JSON", "jsonl": "JSON", "ndjson": "JSON", "csv": "CSV", "tsv": "CSV"}
+_JSON_SUFFIXES = ("json", "jsonl", "ndjson")
 _STARTS_JSON = re.compile(r'\s*(?:\[\s*)?\{\s*["}]')
 _MARKS = {b"PK\x03\x04": "XLSX", b"PAR1\x15": "PARQUET"}
 _UNREADABLE = {
@@ -54,12 +54,10 @@ def _kind(source: Source) -> str:
         raise Refused(f"it looks like {found}, but the format's TYPE is {given}.")
     if found or given != "AUTO":
         return found or given
-    suffix = _SUFFIX.search(source.file.path.lower())
-    if suffix and suffix[1] in ("xlsx", "parquet"):
-        return suffix[1].upper()  # to say how it is damaged
-    if _STARTS_JSON.match(next(source.text())):
-        return "JSON"
-    return _SUFFIXES.get(suffix[1], "CSV") if suffix else "CSV"
+    suffix = match[1] if (match := _SUFFIX.search(source.file.path.lower())) else ""
+    if suffix in ("xlsx", "parquet"):
+        return suffix.upper()  # to say how it is damaged
+    return "JSON" if _STARTS_JSON.match(next(source.text())) or suffix in _JSON_SUFFIXES else "CSV"
 
 
 @contextmanager

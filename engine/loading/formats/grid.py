@@ -107,11 +107,11 @@ def _stands_out(batch: Batch, start: int, header: Row, below: Row) -> bool:
 
 def _pick(batch: Batch, layout: Layout, wanted: Wanted, ragged: bool) -> Cells:
     lines, rows, problems = batch.lines, batch.records, batch.problems
-    header = _bare(layout.header.cells) if layout.header and layout.header.width > 1 else []
-    second = {*header, *layout.header.filled} - {""} if layout.header else set()
-    repeats = (
-        {n for n, row in enumerate(rows) if len(row) > 1 and row[1] in second} if header else ()
-    )
+    header, repeats = [], set()
+    if layout.header and layout.header.width > 1:
+        header = _bare(layout.header.cells)
+        names = {*header, *layout.header.filled} - {""}
+        repeats = {n for n, row in enumerate(rows) if len(row) > 1 and row[1] in names}
     if set(map(len, rows)) != {layout.width} or repeats:
         strict = wanted.options.error_on_column_count_mismatch
         lines, rows = [], []

@@ -29,8 +29,7 @@ def open_objects(batches: Callable[[], Iterator[Batch]], wanted: Wanted) -> Cont
         fields = dict.fromkeys(names.absent(()), Field(1))
     if fields is not None:
         _check_paths(fields, first, notes)
-        picked = fields
-        return Contents(style, lambda _: (_pick(batch, picked) for batch in batches()), notes)
+        return Contents(style, lambda _: (_pick(batch, fields) for batch in batches()), notes)
     if len(first.records) == 1 and not names.count(keys) and (key := _wrapper(first.records[0])):
         contents = open_objects(lambda: _unwrapped(batches(), key), wanted)
         contents.notes.append(f'Took the rows from "{shown(key)}".')

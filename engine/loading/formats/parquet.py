@@ -1,11 +1,4 @@
-"""Parquet, through pyarrow. A row's number stands in for its line.
-
-`Conversion` reads the types that pyarrow alone would change or refuse.
-
-Read so, it fills a buffer of the size that a page claims before it finds the page too short: up to
-2 GB for one damaged byte. It offers no look at a page's header, and its look at a column's
-metadata aborts the process if that is damaged. So both are read here, in Thrift's compact encoding.
-"""
+"""Parquet, through pyarrow. A row's number stands in for its line."""
 
 import json
 import re
@@ -13,7 +6,7 @@ import struct
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import datetime, timedelta, tzinfo
 from decimal import Decimal
 from io import BufferedReader
 from typing import Any, NamedTuple
@@ -27,9 +20,9 @@ from engine.loading.formats.objects import open_objects
 from engine.loading.problems import Refused, listed
 from engine.loading.source import BLOCK, Source
 from engine.loading.values.readers import Unreadable, as_text
+from engine.model.time import to_datetime
 from engine.model.words import shown
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _VARIANT = Unreadable("is a VARIANT, which cannot be read. Export the column as JSON text.")
 #: A row group up to this size is read whole, and a larger one a page at a time.
@@ -94,7 +87,7 @@ def _batches(source: Source, by_page: bool) -> Iterator[Batch]:
 
 
 class Conversion(NamedTuple):
-    """Cast a column to `type`, then pass each of its values through `finish`."""
+    """Reads what pyarrow alone would change or refuse: casts it to `type`, then calls `finish`."""
 
     type: Any
     finish: Callable[[Any], Any] | None = None
@@ -185,8 +178,7 @@ def _from_span(nanoseconds: int) -> str:
 def _from_instant(nanoseconds: int, zone: tzinfo | None) -> datetime | str:
     """Python's times end at microseconds, so one that has more digits becomes text."""
     micros, nanos = divmod(nanoseconds, 1000)
-    moment = _EPOCH + timedelta(microseconds=micros)
-    moment = moment.astimezone(zone) if zone else moment.replace(tzinfo=None)
+    moment = to_datetime(micros, zone) if zone else to_datetime(micros).replace(tzinfo=None)
     if not nanos:
         return moment
     text = moment.isoformat(" ", "microseconds")
@@ -211,7 +203,12 @@ _LOGICAL: dict[str, Callable[[Any], Any]] = {
 
 
 def reads_by_page(stream: BufferedReader, size: int) -> bool:
-    """Raise ValueError if it must be, and a page does not lie within its column."""
+    """Raise ValueError if it must be, and a page does not lie within its column.
+
+    By page, pyarrow fills a buffer of the size that a page claims before it finds it too short: up
+    to 2 GB for one damaged byte. It shows no page's header, and aborts the process if a column's
+    metadata is damaged. So both are read here, in Thrift's compact encoding.
+    """
     if size <= _READ_AT_ONCE:
         return False
     stream.seek(size - 8)

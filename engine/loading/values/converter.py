@@ -77,12 +77,10 @@ class Converter:
     def with_results(self, cells: Cells, rows: Sequence[Sequence[Any]]) -> Cells:
         """Put the computed columns, which the warehouse gave as `rows`, in the operands' place."""
         columns = {key: each for key, each in cells.columns.items() if key in self._plan.columns}
-        for (name, reader), values in zip(
-            self._results.items(), zip(*rows, strict=True), strict=True
-        ):
-            columns[name] = values
+        columns.update(zip(self._results, zip(*rows, strict=True), strict=True))
+        for name, reader in self._results.items():
             if isinstance(reader, ConventionReader):
-                reader.observe(values)
+                reader.observe(columns[name])
         return self._read(Cells(cells.lines, columns), self._results)
 
     def _with_metadata(self, cells: Cells) -> Cells:
@@ -119,9 +117,8 @@ class Converter:
             list(compress(cells.lines, kept)), columns, [*cells.problems, *spoiled.values()]
         )
 
-    def _survey(self, asking: Reader) -> dict[str, str]:
+    def _survey(self, asking: ConventionReader[Any]) -> dict[str, str]:
         """Read ahead in a second pass until a value settles the asking column's convention."""
-        assert isinstance(asking, ConventionReader)
         watched = {k: r for k, r in self._readers.items() if isinstance(r, ConventionReader)}
         while self._surveyed < self._line or not asking.shown:
             batch = next(self._ahead, None)

@@ -152,12 +152,6 @@ def counted_from(number: str, unit: str, epoch: datetime = EXCEL_EPOCH) -> datet
         raise BadValue("is outside the years 1 to 9999.") from None
 
 
-def time_of_day(text: str) -> time | None:
-    match = _CLOCK.fullmatch(_tidy(text))
-    moment = match and _build(match.groupdict())
-    return moment.timetz() if moment else None
-
-
 def _tidy(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).split()) if len(text) < _MAX_LENGTH else ""
 
@@ -303,7 +297,8 @@ class TimeReader(Reader):
 
     def from_text(self, text: str) -> str:
         moment = None if self._given == "AUTO" else by_format(text, self._given)
-        found = moment.timetz() if moment else time_of_day(text)
-        if found is None or found.tzinfo:
+        if moment is None and (clock := _CLOCK.fullmatch(_tidy(text))):
+            moment = _build(clock.groupdict())
+        if moment is None or moment.tzinfo:
             raise self.unreadable("Write it as 14:30:00, without a zone, or set TIME_FORMAT.")
-        return found.isoformat()
+        return moment.time().isoformat()

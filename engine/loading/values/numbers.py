@@ -96,6 +96,7 @@ class NumberReader(ConventionReader[str]):
         self._given = style.options.decimal_separator
         self._currency = ""
         self._has_whole = False
+        self._holds_any_float = target.kind is Kind.FLOAT and style.executor.types.has_non_finite
         self._is_inexact = target.kind is Kind.DECIMAL and style.executor.types.is_dynamic
         self._digits = "-?[0-9]{1,13}+" if self._is_inexact else "-?[0-9]{1,30}+"
         self._make_plain(self._given)
@@ -179,10 +180,6 @@ class NumberReader(ConventionReader[str]):
                 f"If it stands for no value, list '{number}' in NULL_IF."
             )
         return str(number)
-
-    @property
-    def _holds_any_float(self) -> bool:
-        return self.target.kind is Kind.FLOAT and self.style.executor.types.has_non_finite
 
     def _fit(self, number: str) -> str:
         if math.isinf(float(number)):

@@ -1,8 +1,4 @@
-"""Convert a column's cells to the one spelling that a warehouse cannot misread.
-
-A value that reads only one way is taken so, and shows its column's convention. One that reads two
-ways follows what the rest of its column shows, or else the rest of the file, or it is refused.
-"""
+"""Convert a column's cells to the one spelling that a warehouse cannot misread."""
 
 import base64
 import json
@@ -279,7 +275,11 @@ def fits_a_float(number: str) -> bool:
 
 
 class ConventionReader(Reader, ABC, Generic[_T]):
-    """Reads a column in which 1.234 or 03/04/2026 can mean two things."""
+    """Reads a column in which 1.234 or 03/04/2026 can mean two things.
+
+    A value that reads only one way is taken so, and shows its column's convention. One that reads
+    two ways follows the rest of its column, or else the rest of the file, or it is refused.
+    """
 
     #: A pattern for common values that read the same under every convention.
     neutral: str
@@ -289,7 +289,7 @@ class ConventionReader(Reader, ABC, Generic[_T]):
         #: For each convention that the column shows, a value that shows it.
         self.shown: dict[str, str] = {}
         #: Fills `shown` from the file, and returns what the other columns of this sort show.
-        self.survey: Callable[[Reader], Mapping[str, str]] = lambda _: {}
+        self.survey: Callable[[ConventionReader[_T]], Mapping[str, str]] = lambda _: {}
         self._settled: str | None = None
 
     def observe(self, cells: Sequence[Any]) -> None:

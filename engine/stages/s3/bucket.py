@@ -36,9 +36,7 @@ _SMALL = MAX_BLOCK // _AT_ONCE
 class Download:
     """What the readers of one object share. `ahead` is a request for all of it, under way."""
 
-    def __init__(
-        self, client: Client, stored: Stored, ahead: Future[bytes | None] | None = None
-    ) -> None:
+    def __init__(self, client: Client, stored: Stored, ahead: Future[bytes | None] | None) -> None:
         self.stored = stored
         self.has_changed = False
         #: Kept, since a parser may take it for damage to the file.

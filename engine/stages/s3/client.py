@@ -1,7 +1,4 @@
-"""Requests to S3-compatible storage, through obstore. Every call blocks.
-
-The library's message holds the endpoint and the whole reply, which may repeat the request's keys.
-"""
+"""Requests to S3-compatible storage, through obstore. Every call blocks."""
 
 import re
 import ssl
@@ -225,7 +222,6 @@ class Client:
 
     @contextmanager
     def _asking(self) -> Iterator[None]:
-
         try:
             yield
             return
@@ -295,6 +291,7 @@ class StorageError(HeadraceError):
 
 
 def explain(said: str, bucket: BucketDef) -> StorageError:
+    """Reword the library's message: it has the endpoint and a reply that may repeat the keys."""
     if status := _STATUS.search(said):
         code = found[1] if (found := _CODE.search(said)) else ""
         is_transient = status[1] in _TRANSIENT_STATUSES or code in _TRANSIENT_CODES
