@@ -21,15 +21,15 @@ from engine.loading.record.record import ROWS_AN_INSERT
 from engine.loading.record.table_identity import record_of
 from engine.loading.record.table_summary import Summary, after_load, summarize
 from engine.loading.source import Source
-from engine.loading.targets import describe, is_empty
+from engine.loading.targets import is_empty, with_standard_types
 from engine.loading.transfer import in_thread
-from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError
+from engine.model.errors import ConnectionLost, HeadraceError, NotFound, WarehouseError
 from engine.model.names import quote
 from engine.model.results import MAX_ROWS, Result, RunWarning
 from engine.model.stages import StageDef
 from engine.model.words import counted
 from engine.stages.folder import open_stage
-from engine.stages.storage import StagedFile, Storage
+from engine.stages.storage import StagedFile
 from engine.warehouse.connection import CONFLICTS, Connection
 from engine.warehouse.types import NUMBERS, Kind
 
@@ -46,18 +46,12 @@ async def copy_into(statement: CopyInto, connection: Connection, context: LoadCo
     """Run in the caller's transaction, if one is open. A failure leaves that as it was."""
     stage = context.stage(statement.stage)
     options = _options(statement, stage, context)
-    table = await describe(connection, statement.table)
+    table = await connection.describe(statement.table)
+    if table is None:
+        raise NotFound(f'table "{statement.table}" does not exist. Create it before loading it.')
+    table = await with_standard_types(connection, table)
     plan = make_plan(statement, table, options, connection.executor, context.zone)
-    storage = await in_thread(open_stage, stage, context.base, context.is_private, context.bucket)
-    with closing(storage):
-        loader = connection.executor.loader(connection, plan)
-        return await _copy(statement, loader, storage, context)
-
-
-async def _copy(
-    statement: CopyInto, loader: Loader, storage: Storage, context: LoadContext
-) -> Loaded:
-    connection, plan, options = loader.connection, loader.plan, loader.plan.wanted.options
+    loader = connection.executor.loader(connection, plan)
     only_validates = bool(options.validation_mode)
     is_last = context.is_last or not connection.in_transaction
     has_instants = any(
@@ -66,14 +60,15 @@ async def _copy(
     )
     zone = str(context.zone) if has_instants else None
     notices: list[str] = []
-    with suppress(_Undo):
+    storage = await in_thread(open_stage, stage, context.base, context.is_private, context.bucket)
+    with closing(storage), suppress(_Undo):
         block = loader.undoable() if only_validates else connection.transaction()
         async with block, loader.session(zone):
             if plan.computed:
                 await loader.compute("[]")  # reports a faulty transform even with no file
             # Lock the record before listing: a listing made earlier could be older than it.
             is_forced = options.force and (loader.has_savepoints or not only_validates)
-            record = await record_of(connection, plan.table, notices, trusts_rows=is_forced)
+            record = await record_of(connection, table, notices, trusts_rows=is_forced)
             record.write = loader.write_record
             if options.files:
                 files = await in_thread(storage.named, statement.prefix, options.files)
@@ -157,20 +152,19 @@ class _Load:
 
     async def run(self, files: Sequence[StagedFile]) -> None:
         to = self._to
-        paths = [self._storage.identity(file) for file in files]
-        known = await to.record.versions(paths)
+        queue = [(file, self._storage.identity(file)) for file in files]
+        known = await to.record.versions([path for _, path in queue])
         rereads = self._options.force or self._validation == "RETURN_ALL_ERRORS"
         now = to.context.now if self._options.purge else 0
         done = {
             file.path
-            for file, path in zip(files, paths, strict=True)
+            for file, path in queue
             if file.version and is_current(file.version, known.get(path, ()), now) and not rereads
         }
         self._storage.expect(file for file in files if file.path not in done)
         if len(done) < len(files) and to.record.table_id:  # a view has no id
             self._before = await summarize(self._connection, self._table, to.record.summary)
         size = 0
-        queue = list(zip(files, paths, strict=True))
         for number, (file, path) in enumerate(queue, 1):
             if file.path in done:
                 self._skip_loaded(file)

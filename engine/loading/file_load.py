@@ -26,6 +26,7 @@ _CHOICES = (
     "To delete its earlier rows first, set ON_CHANGE = REPLACE. "
     "To load it whole beside them, set ON_CHANGE = RELOAD."
 )
+_CHANGED = "It changed while it was being read, so it is left for the next load."
 _LOADED_AGAIN = "Its content has changed since it was loaded, so it was loaded again, whole."
 _UNFINISHED_LINE = "Its last line is still being written, so that is left for the next load."
 #: A file that has grown between loads is a log, whose writer may be idle for long.
@@ -88,7 +89,7 @@ class FileLoad:
         except Refused as refusal:
             outcome.refuse(refusal.problem)
             if not await in_thread(self._to.storage.is_unchanged, source.file):
-                self._skip_as_changed()
+                outcome.skip(_CHANGED)
             return True
         outcome.subject += f" {arrival.digest}"
         sample, may_be_unfinished = None, False
@@ -109,7 +110,7 @@ class FileLoad:
             may_be_unfinished = isinstance(refusal, CutShort) or source.is_known_binary
         has_changed = await in_thread(arrival.has_changed)
         if has_changed and not await in_thread(arrival.has_only_grown):
-            self._skip_as_changed()
+            outcome.skip(_CHANGED)
         elif may_be_unfinished and (has_changed or arrival.has_writer):
             outcome.skip("It is still being written, so it is left for the next load.")
         elif sample is not None and outcome.is_loaded:
@@ -182,9 +183,8 @@ class FileLoad:
     async def _is_deferred_as_a_copy(self) -> bool:
         arrival = self._arrival
         entries = [*self._entries, *self._record.added(arrival.digest)]
-        replaces = self._options.on_change == "REPLACE" and any(
-            e.path == arrival.path for e in entries
-        )
+        is_known = any(entry.path == arrival.path for entry in entries)
+        replaces = self._options.on_change == "REPLACE" and is_known
         if not entries or replaces or self._options.force:
             return False
         if original := await in_thread(recognition.find_original, arrival, entries):
@@ -260,14 +260,10 @@ class FileLoad:
 
     async def _record_move(self, entry: Entry) -> None:
         """Record the new path, or the new packing, of a content that was loaded."""
-        arrival = self._arrival
-        if entry.path != arrival.path:
+        if entry.path != self._arrival.path:
             self.moved_from = entry.path
         await self._retire(entry)
-        found = self._as_seen(entry)
-        found.length, found.content = await self._content()
-        found.head, found.loaded_at = arrival.heads[-1], self._next_time()
-        self._record.add(found, arrival.version, 0, 0)
+        self._record.add(await self._as_loaded(entry), self._arrival.version, 0, 0)
 
     async def _record_load(self, sample: Sample, *, is_open: bool) -> None:
         arrival, outcome, before = self._arrival, self._outcome, self._continued
@@ -277,9 +273,8 @@ class FileLoad:
             await self._retire(superseded)
         if self._replaced:
             await self._record.forget_path(arrival.path)
-        entry = self._as_seen(before or Entry("", "", 0))
-        entry.length, entry.content = await self._content()
-        entry.head, entry.sample, entry.loaded_at = arrival.heads[-1], sample, self._next_time()
+        entry = await self._as_loaded(before or Entry("", "", 0))
+        entry.sample = sample
         entry.names = list(dict.fromkeys([*entry.names, arrival.file.name]))
         entry.rows += outcome.good_rows
         # Bad rows that an earlier load left out are still in the file, unless it was read again.
@@ -327,9 +322,13 @@ class FileLoad:
         else:
             await self._record.drop_details(entry)
 
-    async def _content(self) -> tuple[int, str]:
-        content = self._arrival.content
-        return await in_thread(content) if self._source.packing() else content()
+    async def _as_loaded(self, entry: Entry) -> Entry:
+        """It is dated after every other entry, since the clocks of several nodes may differ."""
+        new, content = self._as_seen(entry), self._arrival.content
+        new.length, new.content = await in_thread(content) if self._source.packing() else content()
+        new.head = self._arrival.heads[-1]
+        new.loaded_at = max([self._to.context.now, *(each.loaded_at + 1 for each in self._entries)])
+        return new
 
     def _as_seen(self, entry: Entry) -> Entry:
         arrival = self._arrival
@@ -345,18 +344,11 @@ class FileLoad:
             is_moved=False,
         )
 
-    def _next_time(self) -> int:
-        """Give a time after that of every entry, since the clocks of several nodes may differ."""
-        return max([self._to.context.now, *(entry.loaded_at + 1 for entry in self._entries)])
-
     def _as(self, entry: Entry) -> str:
         return "" if entry.path == self._arrival.path else f" as {entry.path}"
 
     def _timestamp(self, instant: int) -> str:
         return to_datetime(instant, self._to.context.zone).isoformat(" ")
-
-    def _skip_as_changed(self) -> None:
-        self._outcome.skip("It changed while it was being read, so it is left for the next load.")
 
     async def _warn_if_stalled(self) -> None:
         arrival = self._arrival

@@ -70,7 +70,6 @@ def make_plan(
         raise HeadraceError("INCLUDE_METADATA leaves no column for the file to fill.")
     if statement.select:
         filled = [each for each in filled if not each.invisible]
-    if statement.select and len(statement.select) != len(filled):
         expected = filled if statement.columns else list(by_position(filled, len(statement.select)))
         if len(statement.select) != len(expected):
             raise HeadraceError(

@@ -5,14 +5,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
-from engine.model.errors import (
-    ConnectionLost,
-    HeadraceError,
-    NotFound,
-    WarehouseError,
-    did_you_mean,
-)
-from engine.model.names import TableName
+from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError, did_you_mean
 from engine.warehouse.connection import CONFLICTS, Column, Connection, Table
 from engine.warehouse.types import MOMENTS, Kind, Types
 
@@ -31,14 +24,6 @@ class Target:
     automatic: bool = False
     #: It is filled by name only, unless the statement lists it.
     invisible: bool = False
-
-
-async def describe(connection: Connection, name: TableName) -> Table:
-    table = await connection.describe(name)
-    if table is None:
-        raise NotFound(f'table "{name}" does not exist. Create it before loading it.')
-
-    return await with_standard_types(connection, table)
 
 
 async def with_standard_types(connection: Connection, table: Table) -> Table:

@@ -165,13 +165,8 @@ class Transfer:
 
     async def _retry(self, converter: Converter, rows: list[Cells]) -> list[Cells]:
         """Retry the rows that may refer to later ones, and return those still refused."""
-        sizes: Iterator[int] = iter(())
-        has_progressed = True
-        while rows:
-            if has_progressed:
-                sizes = iter(range(1, _MAX_GROUP + 1 if len(rows) <= _MAX_GROUPED else 2))
-            if (size := next(sizes, None)) is None:
-                break
+        size = 1
+        while rows and size <= (_MAX_GROUP if len(rows) <= _MAX_GROUPED else 1):
             rows.reverse()  # a chain of references may run either way
             left = dict(enumerate(rows))
             for group in _groups(len(rows), size):
@@ -180,7 +175,8 @@ class Transfer:
                     for place in () if isinstance(done, WarehouseError) else group:
                         del left[place]
                     self.progress()
-            rows, has_progressed = list(left.values()), len(left) < len(rows)
+            size = 1 if len(left) < len(rows) else size + 1
+            rows = list(left.values())
         return rows
 
     def _leave_out(self, problems: Sequence[Problem]) -> None:

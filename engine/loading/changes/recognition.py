@@ -4,7 +4,7 @@ import hashlib
 import math
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain, compress
@@ -101,11 +101,8 @@ def find_corrected(
         is_related = entry.path in former_paths(arrival.path) or _same_inode_number(arrival, entry)
         return is_related and not entry.is_moved and _has_left(arrival, entry)
 
-    if not (candidates := [entry for entry in entries if entry.sample.rows and may_be_it(entry)]):
-        return None
-    samples = [(entry.sample, entry.errors) for entry in candidates]
-    place = most_repeated(contents, readers_of(plan, contents.style), samples)
-    return None if place is None else candidates[place]
+    candidates = [entry for entry in entries if entry.sample.rows and may_be_it(entry)]
+    return _first_repeated(contents, plan, candidates) if candidates else None
 
 
 def find_original(arrival: Arrival, entries: Sequence[Entry]) -> Entry | None:
@@ -130,10 +127,10 @@ def find_original(arrival: Arrival, entries: Sequence[Entry]) -> Entry | None:
             if arrival.is_local:
                 continue
             raise Refused(f"it is equal to {path}, which was loaded and is gone. {_IF_A_COPY}")
-        if is_related and seconds_still(arrival.file) < STALLED_SECONDS:
-            return entry
         if is_related:
-            raise Refused(f"it is equal to {entry.path}, which was loaded. {_IF_A_COPY}")
+            if seconds_still(arrival.file) < STALLED_SECONDS:
+                return entry
+            raise Refused(f"it is equal to {path}, which was loaded. {_IF_A_COPY}")
     return None
 
 
@@ -268,13 +265,9 @@ def _old_sizes(source: Source, entries: Collection[Entry]) -> Iterator[tuple[Ent
         done, before = done + len(block), block[-2:]
 
 
-def most_repeated(
-    contents: Contents, readers: Mapping[str, Reader], samples: Iterable[tuple[Sample, int]]
-) -> int | None:
-    """Return the place of the first sample whose file this one repeats.
-
-    Each sample comes with the count of its file's bad rows.
-    """
+def _first_repeated(contents: Contents, plan: Plan, entries: Sequence[Entry]) -> Entry | None:
+    """Return the first entry whose sample of rows this file repeats."""
+    readers = readers_of(plan, contents.style)
     read = contents.read(lambda _: f'[^"\n{contents.delimiter}]++')  # such lines split fastest
     batches = (each if isinstance(each, Cells) else each.cells(contents.delimiter) for each in read)
     first: list[Cells] = []
@@ -285,10 +278,7 @@ def most_repeated(
         for name, cells in batch.columns.items():
             start.setdefault(name, []).extend(cells[:_FIRST_ROWS])
     empty = {n for n, cells in start.items() if set(fingerprints(cells, readers[n])) <= {EMPTY}}
-    comparisons = [
-        _Comparison(sample, errors, _lost_columns(sample, start, empty))
-        for sample, errors in samples
-    ]
+    comparisons = [_Comparison(each, _lost_columns(each.sample, start, empty)) for each in entries]
     # Earlier files with the same columns share one search.
     wanted: dict[tuple[str, ...], set[_Row]] = {}
     for each in comparisons:
@@ -301,7 +291,7 @@ def most_repeated(
             for each in comparisons:
                 each.note(found if each.shared == names else {})
         count += len(batch.lines)
-    return next((place for place, each in enumerate(comparisons) if each.repeats(count)), None)
+    return next((each.entry for each in comparisons if each.repeats(count)), None)
 
 
 def _lost_columns(sample: Sample, start: Mapping[str, list[Any]], empty: set[str]) -> set[str]:
@@ -346,26 +336,25 @@ class _Search:
 class _Comparison:
     """Compares a file with one earlier file, in the columns that both fill."""
 
-    def __init__(self, sample: Sample, errors: int, lost: set[str]) -> None:
-        had = {name: hashes for name, hashes in sample.columns.items() if set(hashes) != {EMPTY}}
+    def __init__(self, entry: Entry, lost: set[str]) -> None:
+        self.entry = entry
+        had = {name: each for name, each in entry.sample.columns.items() if set(each) != {EMPTY}}
         self._columns = {name: had[name] for name in sorted(had.keys() - lost)}
         self.shared = tuple(self._columns)
         self.rows: list[_Row] = list(zip(*self._columns.values(), strict=True))
         self._has_lost_columns = len(self.shared) < len(had)
-        self._sample = sample
-        self._errors = errors
         self._missing = set(self.rows)
         self._in_place = 0
 
     def note(self, found: Mapping[int, _Row]) -> None:
         self._missing.difference_update(found.values())
         if found and self._has_lost_columns:
-            step = self._sample.step
+            step = self.entry.sample.step
             self._in_place += sum(found.get(n * step) == row for n, row in enumerate(self.rows))
 
     def repeats(self, count: int) -> bool:
         """Say whether a file of `count` rows has enough of the earlier ones, or has no others."""
-        sample, share = self._sample, 0.5
+        sample, share = self.entry.sample, 0.5
         if not (hits := sum(row not in self._missing for row in self.rows)):
             return False
         if self._has_lost_columns:
@@ -376,7 +365,8 @@ class _Comparison:
             chance = math.prod(sorted(map(_chance_to_agree, self._columns.values()))[1:])
             share = min((1 + chance) / 2, _NEARLY_ALL)
         repeated = hits * sample.step
-        return repeated >= share * (sample.rows - self._errors) or repeated + sample.step > count
+        good_rows = sample.rows - self.entry.errors
+        return repeated >= share * good_rows or repeated + sample.step > count
 
 
 def _chance_to_agree(hashes: Sequence[int]) -> float:

@@ -204,13 +204,12 @@ class Record:
         added, self._added = self._added, []
         changed = ["version", "rows_loaded", "errors_seen", "loaded_at"]
         rows = [row for _, row in added]
-        await _upsert(self._connection, self.write, FILES, rows, "target, path, digest", changed)
+        await self._upsert(self._files, rows, "target, path, digest", changed)
         await self.save([entry for entry, _ in added])
 
     async def save(self, entries: Sequence[Entry]) -> None:
         changed = ["head_key", "inode_key", "loaded_at", "details"]
-        rows = list(map(self._row, entries))
-        await _upsert(self._connection, self.write, DETAILS, rows, "id", changed)
+        await self._upsert(self._details, list(map(self._row, entries)), "id", changed)
 
     async def set_version(self, path: str, digest: str, version: str) -> None:
         await self.write(
@@ -242,6 +241,14 @@ class Record:
         query = f"SELECT {columns} FROM {self._by_target} WHERE target = $1 {rest}{self._latest}"
         return await self._connection.fetch(query, self._target, *args)
 
+    async def _upsert(self, table: str, rows: list[Any], key: str, changed: list[str]) -> None:
+        conflict = self._connection.syntax.upsert(key, changed)
+        for start in range(0, len(rows), ROWS_AN_INSERT):
+            some = rows[start : start + ROWS_AN_INSERT]
+            marks = (_marks(place * len(row) + 1, len(row)) for place, row in enumerate(some))
+            insert = f"INSERT INTO {table} VALUES ({'), ('.join(marks)}) {conflict}"
+            await self.write(insert, *(value for row in some for value in row))
+
     def _key(self, value: str) -> str:
         return sha256(self.token + value)[:32]
 
@@ -257,13 +264,13 @@ async def open_record(connection: Connection, target: str) -> Record:
     """Wait until no other load has the table's record, and hold it until the transaction ends."""
     if not await connection.has_own_table(TABLES):
         await connection.records.create({FILES: _FILES, DETAILS: _DETAILS, TABLES: _TABLES})
-    fresh = uuid.uuid4().hex
-    blank = [target, fresh, "", ""]
-    await _upsert(connection, connection.execute, TABLES, [blank], "target", ["target"])
+    tables, fresh = connection.own_table(TABLES), uuid.uuid4().hex
+    conflict = connection.syntax.upsert("target", ["target"])
+    insert = f"INSERT INTO {tables} VALUES ($1, $2, $3, $4) {conflict}"
+    await connection.execute(insert, target, fresh, "", "")
     # Even in an older snapshot, a locking read gives the latest row or reports a conflict.
-    lock = connection.records.lock
-    query = f"SELECT token, table_id, summary FROM {connection.own_table(TABLES)}"
-    [row] = await connection.fetch(f"{query} WHERE target = $1{lock}", target)
+    query = f"SELECT token, table_id, summary FROM {tables} WHERE target = $1"
+    [row] = await connection.fetch(query + connection.records.lock, target)
     record = Record(connection, target, *row)
     if record.token == fresh:
         await record.migrate()
@@ -317,24 +324,6 @@ async def find_table(connection: Connection, target: str) -> Table | None:
     if target.startswith(SET_ASIDE):
         return None
     return await connection.describe(connection.records.table_of(target))
-
-
-async def _upsert(
-    connection: Connection,
-    write: Callable[..., Awaitable[object]],
-    table: str,
-    rows: Sequence[Sequence[Any]],
-    key: str,
-    changed: Sequence[str],
-) -> None:
-    conflict = connection.syntax.upsert(key, changed)
-    for start in range(0, len(rows), ROWS_AN_INSERT):
-        some = rows[start : start + ROWS_AN_INSERT]
-        marks = (_marks(place * len(row) + 1, len(row)) for place, row in enumerate(some))
-        await write(
-            f"INSERT INTO {connection.own_table(table)} VALUES ({'), ('.join(marks)}) {conflict}",
-            *(value for row in some for value in row),
-        )
 
 
 def sha256(text: str) -> str:
