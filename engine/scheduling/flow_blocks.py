@@ -13,7 +13,6 @@ from engine.scheduling import forgotten_runs
 from engine.scheduling.events.backlog import withhold
 from engine.store.base import Write
 from engine.store.queries import events, repairs
-from engine.store.queries import repairs as flow_blocks
 from engine.store.queries.runs import attempts_of
 
 
@@ -32,27 +31,27 @@ class FlowBlocks(RunnerPart):
     async def ending(self, run: Run, attempts: Sequence[Attempt]) -> Sequence[Write]:
         if not run.status.is_failure:
             is_lifted = run.continues and run.version
-            return [flow_blocks.lift(run), events.release_refused(run)] if is_lifted else ()
+            return [repairs.lift(run), events.release_refused(run)] if is_lifted else ()
         if not attempts:
             return ()
         progress = self.runner.drivers[run.id].progress
         if not (reason := repetition.unsettled(run, progress)):
             return ()
-        return [flow_blocks.block(run, reason, is_provisional=progress.was_answered is False)]
+        return [repairs.block(run, reason, is_provisional=progress.was_answered is False)]
 
     def _may_keep_stream_rows(self) -> bool:
         """Only a table that cannot roll back keeps a stream's rows without its being consumed."""
         executors = (each.executor for each in self.env.config.warehouses.values())
         return bool(self.env.catalog.of(STREAM)) and any(e and e.may_keep_writes for e in executors)
 
-    async def _block_on(self, run: Run) -> flow_blocks.Block | None:
+    async def _block_on(self, run: Run) -> repairs.Block | None:
         block = await repetition.block_on(self.env.store, run)
         if not (block and block.is_provisional):
             return block
         await self._ask_again(run.flow_key, block)
         return await repetition.block_on(self.env.store, run)
 
-    async def _ask_again(self, flow_key: str, block: flow_blocks.Block) -> None:
+    async def _ask_again(self, flow_key: str, block: repairs.Block) -> None:
         """Judge the run that blocks a flow, whose warehouse was away when it ended."""
         store = self.env.store
         run = await repairs.last_started(store, flow_key, block.group_id)
@@ -63,6 +62,6 @@ class FlowBlocks(RunnerPart):
             await repetition.ask_warehouses(self.env, run, progress)
             if not (reason := repetition.unsettled(run, progress)):
                 settled = [*next_starts(run, progress), *withhold(run, progress)]
-                await store.write(*settled, flow_blocks.lift(run), events.release_refused(run))
+                await store.write(*settled, repairs.lift(run), events.release_refused(run))
             elif progress.was_answered is not False:
-                await store.write(flow_blocks.block(run, reason))
+                await store.write(repairs.block(run, reason))

@@ -21,7 +21,6 @@ from engine.runs.environment import Environment
 from engine.runs.repair import hidden_writes
 from engine.store.base import Write
 from engine.store.queries import repairs, task_windows
-from engine.store.queries import repairs as flow_blocks
 from engine.store.queries.runs import last_attempt_id
 
 _SECONDS = 10
@@ -64,9 +63,9 @@ async def catch_up(env: Environment, run: Run, flow: Flow) -> str | None:
                 f'{forgot}. In it task "{flow.task(verdict.unsettled).name}" committed and one '
                 "after it did not, so rows that it staged may have gone no further. Check that."
             )
-    if reason and await flow_blocks.was_blocked_since(env.store, run.flow_key, id_floor(end)):
+    if reason and await repairs.was_blocked_since(env.store, run.flow_key, id_floor(end)):
         reason = None  # the operator has been told
-    await env.store.write(*writes, *([flow_blocks.block(run, reason)] if reason else ()))
+    await env.store.write(*writes, *([repairs.block(run, reason)] if reason else ()))
     return reason and f"{reason} Then: ALTER RUN '{run.id}' RETRY"
 
 

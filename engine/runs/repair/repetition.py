@@ -13,7 +13,6 @@ from engine.runs.environment import Environment
 from engine.runs.progress import RunProgress
 from engine.runs.repair import hidden_writes
 from engine.store.queries import repairs
-from engine.store.queries import repairs as flow_blocks
 from engine.store.store import Store
 
 _RUNS_LOOKED_AT = 1_000
@@ -51,11 +50,11 @@ def unsettled(run: Run, progress: RunProgress) -> str | None:
     )
 
 
-async def block_on(store: Store, run: Run) -> flow_blocks.Block | None:
+async def block_on(store: Store, run: Run) -> repairs.Block | None:
     """Find the failed run for whose repair this one must wait."""
     if is_backfilling(run) or run.retry_type is RetryType.REDO:
         return None
-    block = await flow_blocks.standing(store, run.flow_key)
+    block = await repairs.standing(store, run.flow_key)
     return block if block and block.group_id != run.group_id else None
 
 

@@ -20,7 +20,6 @@ from engine.runs.progress import RunProgress
 from engine.runs.runner import Runner
 from engine.store.base import Row, Write
 from engine.store.queries import events, repairs
-from engine.store.queries import events as event_handover
 from engine.store.queries.runs import update
 from watchers.base import Cursor
 from watchers.changes import DELETED, Change, Files, Span, dump, load, merge
@@ -128,8 +127,8 @@ class Backlog:
     async def _inherit(self, source: str, bound: Callable[[], Sequence[Schedule]]) -> set[str]:
         """Pass on what former schedules left. Return the groups of runs that still have some."""
         waits: set[str] = set()
-        named = await event_handover.heirs(self._store, source)
-        for former, holders in (await event_handover.holders(self._store, source)).items():
+        named = await events.heirs(self._store, source)
+        for former, holders in (await events.holders(self._store, source)).items():
             heirs = [
                 s for s in bound() if former == events.NOBODY or s.key in named.get(former, ())
             ]
@@ -139,7 +138,7 @@ class Backlog:
             waits |= busy
             if holders - busy:
                 tag = f".{new_id(self._runner.env.clock.now())}"
-                await self._store.write(*event_handover.inherit(source, former, heirs, busy, tag))
+                await self._store.write(*events.inherit(source, former, heirs, busy, tag))
         return waits
 
     async def _has_other_files(self, schedule: Schedule, source: str, cursor: Cursor) -> bool:
@@ -210,7 +209,7 @@ async def give_gaps(runner: Runner, run: Run, source: str, given: Given) -> tupl
     tasks = [k for k in readers_of(flow).event if flow.members[k].active or k == run.flow_key]
     if not tasks:
         return run, []
-    rows = await event_handover.read_gaps(runner.env.store, run.schedule, source, tasks)
+    rows = await events.read_gaps(runner.env.store, run.schedule, source, tasks)
     busy = {driver.run.group_id for driver in runner.flow_queue(run.flow_key)}
     free: dict[str, list[Row]] = {}
     for row in rows:
@@ -222,7 +221,7 @@ async def give_gaps(runner: Runner, run: Run, source: str, given: Given) -> tupl
         changes = given.new_to(task)
         if missed := merge([load(row["change"]) for row in free.get(task, ())]):
             changes.insert(0, missed)
-            writes += event_handover.take_gaps(free[task], run.group_id, dump(missed))
+            writes += events.take_gaps(free[task], run.group_id, dump(missed))
         if missed or len(changes) < len(given.changes):
             own = merge(changes)
             owed[task] = {**owed.get(task, {}), "event": event_of(own) if own else {}}
@@ -236,9 +235,9 @@ def settle_gaps(run: Run, progress: RunProgress) -> list[Write]:
     """These go ahead of the write that settles the backlog of a successful run."""
     again = progress.verdict().again
     return [
-        event_handover.close_gap(run.schedule, task, run.group_id)
+        events.close_gap(run.schedule, task, run.group_id)
         if progress.status(task) is Status.SUCCEEDED and task not in again
-        else event_handover.open_gap(run.schedule, task, run.group_id)
+        else events.open_gap(run.schedule, task, run.group_id)
         for task in sorted(readers_of(progress.flow).event)
     ]
 
@@ -255,6 +254,6 @@ def withhold(run: Run, progress: RunProgress) -> list[Write]:
         for task in sorted(readers - verdict.again)
         for write in (
             events.mark_done(run.schedule, run.group_id, task),
-            event_handover.close_gap(run.schedule, task, run.group_id),
+            events.close_gap(run.schedule, task, run.group_id),
         )
     ]

@@ -25,7 +25,6 @@ from engine.scheduling.events.listener import Listener
 from engine.scheduling.events.watchers import selection_of
 from engine.store.base import Write
 from engine.store.queries import events
-from engine.store.queries import events as event_handover
 from watchers.admission import Admission
 from watchers.base import Cursor
 from watchers.changes import load, summarize
@@ -197,9 +196,9 @@ class Events(RunnerPart):
         """Say what waits for a schedule to bind an event."""
         store, bound = self.env.store, self._bound.get(listener.entry.name.key, set())
         said = []
-        holders = await event_handover.holders(store, listener.source)
+        holders = await events.holders(store, listener.source)
         for former in sorted(holders.keys() - bound - {events.NOBODY}):
-            if changes := await event_handover.waiting(store, listener.source, former):
+            if changes := await events.waiting(store, listener.source, former):
                 said.append(f"{summarize(changes)} that {label(former)} left")
         return f"{' and '.join(said)} wait for the next schedule to bind it." if said else None
 
@@ -265,7 +264,7 @@ class Events(RunnerPart):
             group.start_soon(self.listeners[key].run)
         elif old:
             group.start_soon(self._close_incident, str(old.entry.name))
-        return event_handover.forget_source(old.source) if old else []
+        return events.forget_source(old.source) if old else []
 
     async def _close_incident(self, name: str) -> None:
         with suppress(HeadraceError):
@@ -295,4 +294,4 @@ class Events(RunnerPart):
         sources = {source_of(entry, catalog.config) for entry in catalog.of(EVENT).values()}
         for source in await events.sources(store):
             if source not in sources:
-                await store.write(*event_handover.forget_source(source))
+                await store.write(*events.forget_source(source))

@@ -28,7 +28,6 @@ from engine.runs.parts import Part
 from engine.stages.folder import open_stage
 from engine.steps.warehouse_session import streams_in, usable_stage
 from engine.streams import directory, registry
-from engine.streams import registry as ownership
 from engine.streams.directory import ListedFile
 from engine.streams.layout import Layout, stream_id
 from engine.streams.status import status
@@ -148,7 +147,7 @@ class StreamUpkeep(Part):
         for warehouse in map(self.env.warehouse, self.env.config.warehouses):
             async with warehouse.connect() as connection:
                 entry = await registry.find(registry.capture_of(connection, stream.name))
-            if entry and not ownership.is_foreign(entry.layout, self.env.store.id):
+            if entry and not registry.is_foreign(entry.layout, self.env.store.id):
                 homes.append(warehouse.name)
         if len(homes) != 1:
             return False
@@ -213,13 +212,13 @@ class StreamUpkeep(Part):
     async def _maintain(self, stream: StreamDef, connection: Connection) -> bool:
         """Follow schema changes and free space. Return True if nothing is left to do."""
         entry = await registry.entry_of(connection, stream.name)
-        if ownership.is_foreign(entry.layout, self.env.store.id):
+        if registry.is_foreign(entry.layout, self.env.store.id):
             raise HeadraceError(
                 "the stream of that name in the database is another Headrace service's. "
                 "Drop this one, and create it under another name."
             )
         if not entry.layout.service:
-            await ownership.claim(stream, connection, self.env.store.id, is_new=False)
+            await registry.claim(stream, connection, self.env.store.id, is_new=False)
         capture, layout, key = entry.capture, entry.layout, stream.name.key
         found, streams = await entry.follow(seconds=0), connection.streams
         is_at_rest = await streams.look_after(capture, layout, found)
