@@ -186,7 +186,7 @@ async def _build(
     catalog = await Catalog.load(store, clock, config, node)
     _log_notices(await catalog.adopt(config, rejoining=rejoining))
     slots = Slots(settings.max_concurrency)
-    env = Environment(clock, store, catalog, warehouses, node, slots, url)
+    env = Environment(clock, store, catalog, warehouses, node, slots, url, began=clock.now())
     parts = _parts(env)
     sessions = OpenSessions(parts)
     await parts.runner.recover([*parts.all, sessions])

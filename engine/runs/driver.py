@@ -1,14 +1,13 @@
 """Take one run from its start, or from wherever a restart found it, to its end."""
 
 import asyncio
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
 import structlog
 
 from engine.catalog.catalog import Catalog
-from engine.catalog.flow import Flow
 from engine.catalog.readers import readers_of
 from engine.catalog.repeats import Hidden
 from engine.model.errors import HeadraceError
@@ -107,18 +106,16 @@ class RunDriver:
                 writes += await self._warnings.take_over(self._env.store, run)
         known = await attempts_of(self._env.store, run.id) if recovered or run.continues else []
         pauses = partial(_has_breakpoint, self._env.catalog)
-        progress = self._progress = RunProgress(
-            run, flow, known, pauses, keys_for(run, flow, self._env.config)
-        )
+        keys = keys_for(run, flow, self._env.config)
+        progress = self._progress = RunProgress(run, flow, known, pauses, keys)
         progress.cancelled_by, progress.hidden = self._cancelled_by, self.hidden_writes
-        unfinished = [each for each in progress.latest.values() if not each.status.is_final]
-        works = [self._open(run, flow, progress, attempt, recovered=True) for attempt in unfinished]
+        works = self._open_unfinished(run, progress.latest.values(), recovered=True)
         new = progress.begin(self._env.clock.now())
-        works += [self._open(run, flow, progress, a) for a in new if not a.status.is_final]
+        works += self._open_unfinished(run, new)
         await self._commit([*writes, *map(insert, new)], run)
         async with asyncio.TaskGroup() as group:
             for work in works:
-                group.create_task(self._follow(group, flow, progress, work))
+                group.create_task(self._follow(group, work))
         status, message = progress.result()
         missed = status is Status.SUCCEEDED and repetition.missed_rows_warning(run, progress)
         if missed:
@@ -175,9 +172,7 @@ class RunDriver:
         changed, self.changed = self.changed, asyncio.Event()
         changed.set()
 
-    async def _follow(
-        self, group: asyncio.TaskGroup, flow: Flow, progress: RunProgress, work: AttemptRunner
-    ) -> None:
+    async def _follow(self, group: asyncio.TaskGroup, work: AttemptRunner) -> None:
         """Perform an attempt, and go on with the first that it makes ready."""
         while True:
             outcome = await work.perform()
@@ -194,8 +189,8 @@ class RunDriver:
             if attempt.status is Status.FAILED:
                 where = {"task": attempt.task, "run_id": attempt.run_id, "attempt": attempt.attempt}
                 log.warning("task failed", **where, error=attempt.message)
-            new = progress.finish(attempt, self._env.clock.now())
-            ready = [self._open(self.run, flow, progress, a) for a in new if not a.status.is_final]
+            new = self.progress.finish(attempt, self._env.clock.now())
+            ready = self._open_unfinished(self.run, new)
             writes = [update(attempt, *columns), *map(insert, new), *outcome.writes, *warned]
             # After a crash before the run's end is stored, only a receipt gives this result.
             has_receipt = attempt.status is Status.SUCCEEDED and not attempt.unguarded
@@ -212,7 +207,7 @@ class RunDriver:
                 return
             work, *others = ready
             for other in others:
-                group.create_task(self._follow(group, flow, progress, other))
+                group.create_task(self._follow(group, other))
 
     async def _commit(
         self, writes: list[Write], run: Run | None = None, starts: Sequence[Run] = ()
@@ -246,12 +241,15 @@ class RunDriver:
         if (done.cancelled() or not done.exception()) and not self.run.status.is_final:
             self.publish(run)
 
-    def _open(
-        self, run: Run, flow: Flow, progress: RunProgress, attempt: Attempt, recovered: bool = False
-    ) -> AttemptRunner:
-        key, runner = attempt.task_key, self._runner
+    def _open_unfinished(
+        self, run: Run, attempts: Iterable[Attempt], recovered: bool = False
+    ) -> list[AttemptRunner]:
+        return [self._open(run, each, recovered) for each in attempts if not each.status.is_final]
+
+    def _open(self, run: Run, attempt: Attempt, recovered: bool) -> AttemptRunner:
+        key, runner, flow = attempt.task_key, self._runner, self.progress.flow
         task = flow.task(key)
-        values = RunValues(run, flow, task, progress, zone_of(task, self._env))
+        values = RunValues(run, flow, task, self.progress, zone_of(task, self._env))
         work: AttemptRunner
         if call := flow.body(key).flow:
             work = FlowAttemptRunner(

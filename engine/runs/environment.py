@@ -1,6 +1,6 @@
 """What every part of a running service is built on."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from engine.catalog.catalog import Catalog
 from engine.config.config import Config
@@ -21,15 +21,12 @@ class Environment:
     node: Node
     #: The process's limit on tasks at once.
     slots: Slots
-    #: Where the service listens, once it does.
-    url: str = ""
+    #: Where the service listens.
+    url: str
+    #: When the service started.
+    began: int
     #: The service is stopping: no task may start.
     draining: bool = False
-    #: When the service started.
-    began: int = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.began = self.clock.now()
 
     @property
     def config(self) -> Config:

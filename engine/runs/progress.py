@@ -178,8 +178,7 @@ class RunProgress:
             f"ALTER TASK {name} RESUME; ALTER RUN '{run}' RETRY. To go without such rows for as "
             f"long as it stays suspended: ALTER RUN '{run}' FORCE SUCCESS {name}"
         )
-        fields = {"message": message, "error_code": ROWS_STAGED}
-        return self._add(key, now, status=Status.FAILED, end_time=now, **fields)
+        return self._close(key, now, Status.FAILED, message, error_code=ROWS_STAGED)
 
     def _wind_up(self, now: int) -> list[Attempt]:
         """Once no attempt is open, retry the graph's failed tasks, or else run its finalizer."""
@@ -206,8 +205,8 @@ class RunProgress:
         ending = "is suspended" if verdict is Verdict.ORPHANED else ending
         return f'its predecessor "{self.flow.task(parent).name}" {ending}'
 
-    def _close(self, key: str, now: int, status: Status, reason: str) -> Attempt:
-        return self._add(key, now, status=status, message=reason, end_time=now)
+    def _close(self, key: str, now: int, status: Status, reason: str, **fields: Any) -> Attempt:
+        return self._add(key, now, status=status, message=reason, end_time=now, **fields)
 
     def _add(self, key: str, now: int, **fields: Any) -> Attempt:
         task = self.flow.task(key)

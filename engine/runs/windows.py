@@ -40,18 +40,12 @@ async def with_present_window(store: Store, run: Run, flow: Flow) -> Run:
 
 def next_starts(run: Run, progress: RunProgress) -> list[Write]:
     """Return the writes that move or hold the windows of a run that has ended."""
-    moved, end = _dealt_with(progress), (run.group_id, run.scheduled_time)
-    return [
-        task_windows.advance(task, scope or "", end, run.end_time or 0)
-        if task in moved
-        else task_windows.hold(task, scope or "", start_given(run, task))
-        for task, scope in readers_of(progress.flow).scopes(run.window_scope).items()
-    ]
-
-
-def _dealt_with(progress: RunProgress) -> set[str]:
-    """Return the tasks whose windows move on as a run ends."""
-    if (verdict := progress.verdict()).unsettled:
-        return set()
-    readers = readers_of(progress.flow).window - verdict.again
-    return {key for key in readers if progress.status(key) is Status.SUCCEEDED}
+    verdict, end = progress.verdict(), (run.group_id, run.scheduled_time)
+    writes = []
+    for task, scope in readers_of(progress.flow).scopes(run.window_scope).items():
+        comes_again = verdict.unsettled or task in verdict.again
+        if progress.status(task) is Status.SUCCEEDED and not comes_again:
+            writes.append(task_windows.advance(task, scope or "", end, run.end_time or 0))
+        else:
+            writes.append(task_windows.hold(task, scope or "", start_given(run, task)))
+    return writes

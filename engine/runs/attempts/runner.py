@@ -96,9 +96,9 @@ class AttemptRunner(ABC):
             error.code = UNANSWERED  # its receipt could not be looked for
             raise
 
+    @abstractmethod
     async def _recover(self) -> bool:
         """After a restart, say whether the work turns out to be done."""
-        return False
 
     @abstractmethod
     async def _do(self) -> None: ...
