@@ -5,7 +5,7 @@ import heapq
 import math
 import time
 import zlib
-from collections.abc import Awaitable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Iterable, Sequence
 from dataclasses import replace
 
 import structlog
@@ -21,7 +21,7 @@ from engine.runs.parts import RunnerPart
 from engine.runs.runner import Runner
 from engine.store.base import IN_TURN
 from engine.store.queries.runs import advance_tick, last_ticks
-from triggers.catchup import Catchup, Missed, Timing, catch_up
+from triggers.catchup import Catchup, Missed, catch_up
 
 #: Under CATCHUP = ALL, so many of a flow's runs wait at once. The other ticks follow in turn.
 MAX_QUEUED_TICKS = 100
@@ -40,20 +40,16 @@ class ClockLoop(RunnerPart):
 
     def __init__(self, env: Environment, runner: Runner) -> None:
         super().__init__(env, runner)
+        #: The next tick of each schedule that is waiting for one, by its key.
+        self.due: dict[str, int] = {}
         self._last: dict[str, int] = {}
-        self._due: dict[str, int] = {}
-        #: When to fire which tick. It may hold ticks that `_due` no longer has.
+        #: When to fire which tick. It may hold ticks that `due` no longer has.
         self._heap: list[tuple[int, str, int]] = []
         self._queue_full: set[str] = set()
         #: Schedules whose flows are made ready while nothing is due, so that no tick waits for it.
         self._unprepared: set[str] = set()
         self._wake = asyncio.Event()
         self._offset = self._clock_offset()
-
-    @property
-    def due(self) -> Mapping[str, int]:
-        """The next tick of each schedule that is waiting for one, by its key."""
-        return self._due
 
     def next_tick(self, schedule: Schedule) -> int | None:
         """Return the first tick that is neither run nor accounted for. It may be overdue."""
@@ -77,8 +73,8 @@ class ClockLoop(RunnerPart):
             due: list[Awaitable[None]] = []
             while self._heap and self._heap[0][0] <= now and len(due) < _TICKS_AT_ONCE:
                 _, key, instant = heapq.heappop(self._heap)
-                if self._due.get(key) == instant:
-                    del self._due[key]
+                if self.due.get(key) == instant:
+                    del self.due[key]
                     due.append(self._fire(self.env.catalog.schedules[key], instant, now))
             if due:
                 await asyncio.gather(*due)
@@ -116,10 +112,10 @@ class ClockLoop(RunnerPart):
             schedule = self.env.catalog.schedules.get(key)
             tick = self.next_tick(schedule) if schedule else None
             if tick is None:
-                self._due.pop(key, None)
+                self.due.pop(key, None)
                 continue
-            if self._due.get(key) != tick:
-                self._due[key] = tick
+            if self.due.get(key) != tick:
+                self.due[key] = tick
                 heapq.heappush(self._heap, (tick + self._stagger(key), key, tick))
             self._unprepared.add(key)
             self._wake.set()
@@ -137,7 +133,7 @@ class ClockLoop(RunnerPart):
         self._plan(ticks)
 
     async def _fire(self, schedule: Schedule, due: int, now: int) -> None:
-        timing: Timing | None = schedule.timing
+        timing = schedule.timing
         room = MAX_QUEUED_TICKS - len(self.runner.flow_queue(schedule.flow.key).waiting)
         if timing is None or (schedule.catchup is Catchup.ALL and room <= 0):
             self._queue_full.add(schedule.key)

@@ -76,7 +76,7 @@ async def may_have_run(env: Environment, run: Run, flow: Flow) -> str | None:
     known = await last_attempt_id(env.store, before=env.began)
     # No receipt's key is later than its attempt's id, so a later one is of a lost attempt.
     after = max(run.tick, time_of(known) + 1) if known else run.tick
-    if not any(await _ask(env, flow, after, limit=1)):
+    if not await _ask(env, flow, after, limit=1):
         return None
     return (
         f"{_RESTORED}, and this tick may have run since. It has no receipts that could tell. "
@@ -106,13 +106,12 @@ async def _forgotten(
     last = await repairs.last_planned_time(store, run.flow_key, env.began)
     pruned = env.clock.now() - env.config.service.history_retention
     after = max(succeeded or 0, pruned, last or 0)
-    found = await _ask(env, flow, after, flow_pattern(flow))
-    if not (marks := [WindowMark.of(key) for keys in found for key in keys]):
+    if not (keys := await _ask(env, flow, after, flow_pattern(flow))):
         return []
     known = await repairs.planned_times(store, run.flow_key, after)
     tasks = {tag(key): key for key in flow.members}
     committed: defaultdict[tuple[int, str], set[str]] = defaultdict(set)
-    for mark in marks:
+    for mark in map(WindowMark.of, keys):
         if after < mark.end < env.began and mark.end not in known and mark.task in tasks:
             committed[mark.end, mark.scope].add(tasks[mark.task])
     return sorted(committed.items())
@@ -120,14 +119,14 @@ async def _forgotten(
 
 async def _ask(
     env: Environment, flow: Flow, after: int, pattern: str = "%", limit: int = 0
-) -> list[list[str]]:
+) -> list[str]:
     """Ask each of a flow's warehouses about the keys between an instant and the service's start."""
-    answers = []
+    keys = []
     low, high = (f"{env.store.id}:{id_floor(time)}" for time in (after, env.began))
     # If a warehouse is away its tasks fail, and the next run asks again.
     with anyio.move_on_after(_SECONDS), suppress(HeadraceError):
         for name in {member.definition.warehouse for member in flow.members.values()}:
             if (warehouse := env.warehouse(name)).definition.receipts:
                 async with warehouse.connect() as connection:
-                    answers.append(await connection.receipts.between(low, high, pattern, limit))
-    return answers
+                    keys += await connection.receipts.between(low, high, pattern, limit)
+    return keys

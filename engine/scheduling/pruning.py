@@ -1,8 +1,7 @@
 """Delete old history and old receipts, a little at a time."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
-from functools import partial
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
 
 import structlog
 from anyio.abc import TaskStatus
@@ -40,16 +39,14 @@ class Pruner(Part):
             await clock.sleep_until(began + max(SECOND, min(retention // 2, HOUR)))
 
     async def prune_all(self, cutoff: int) -> None:
-        async def history() -> None:
+        async with self._reporting("history"):
             for part in (*self._parts, self):
                 await part.prune(cutoff)
-
-        await self._reporting("history", history)
         cutoff = max(cutoff, self.env.clock.now() - receipt_retention(self.env.config))
         for warehouse in self.env.config.warehouses.values():
             if warehouse.receipts:
-                subject = f"receipts in {warehouse.name}"
-                await self._reporting(subject, partial(self._prune_receipts, warehouse, cutoff))
+                async with self._reporting(f"receipts in {warehouse.name}"):
+                    await self._prune_receipts(warehouse, cutoff)
 
     async def prune(self, cutoff: int) -> None:
         await prune_runs(self.env.store, cutoff)
@@ -64,11 +61,12 @@ class Pruner(Part):
             async with self.env.warehouses.get(definition).connect() as connection:
                 await connection.receipts.prune(f"{store.id}:{id_floor(0)}", f"{store.id}:{bound}")
 
-    async def _reporting(self, subject: str, work: Callable[[], Awaitable[None]]) -> None:
+    @asynccontextmanager
+    async def _reporting(self, subject: str) -> AsyncIterator[None]:
         incidents = self.incidents
         with suppress(HeadraceError):  # if the state itself is failing, the log is all there is
             try:
-                await work()
+                yield
             except HeadraceError as error:
                 log.error("pruning failed", what=subject, error=error.message)
                 await incidents.raised(Incident(IncidentKind.PRUNE_FAILED, subject, error.message))

@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
 from engine.catalog.readers import readers_of
 from engine.catalog.repeats import is_repeatable
@@ -28,17 +28,8 @@ from watchers.changes import DELETED, Change, Files, Span, dump, load, merge
 LOGGED_FILES = 100
 
 
-class Given(NamedTuple):
-    """What a starting run takes from its backlog, oldest first."""
-
-    #: Each change, with the digests of the tasks that committed it in a run that failed.
-    changes: Sequence[tuple[Change, str]]
-
-    def whole(self) -> Change | None:
-        return merge([change for change, _ in self.changes])
-
-    def new_to(self, task: str) -> list[Change]:
-        return [change for change, done in self.changes if events.digest(task) not in done]
+#: Changes, oldest first, each with the digests of the tasks that committed it in a run that failed.
+_Given = list[tuple[Change, str]]
 
 
 class Backlog:
@@ -60,7 +51,7 @@ class Backlog:
         """Commit a change, `extra_writes`, and a run for each schedule that has none waiting."""
         now = self._runner.env.clock.now()
         entry, text = new_id(now), dump(change)
-        details = values_of(change)
+        details = _values_of(change)
         if isinstance(change, Files):
             details = {"count": len(change.changes), "files": details["files"][:LOGGED_FILES]}
         writes = [
@@ -98,7 +89,7 @@ class Backlog:
                 await self._submit(runs, writes)
         return waits
 
-    async def give(self, run: Run, source: str, cursor: Cursor) -> tuple[Given, list[Write]]:
+    async def give(self, run: Run, source: str, cursor: Cursor) -> tuple[Run, list[Write]]:
         """Hand a starting run its backlog, merged into as few rows as can be, which it holds."""
         if self._newest and not self._newest.done():  # it may be meant for this run
             await asyncio.wait([self._newest])
@@ -113,16 +104,50 @@ class Backlog:
             # What it still holds is of an event that its schedule bound before.
             events.release_backlog(run.schedule, run.group_id),
         ]
-        changes: list[tuple[Change, str]] = []
+        given: _Given = []
         for done_by, alike in groupby(own, lambda row: row["done_by"]):
             texts = {row["id"]: row["change"] for row in alike}
             if kept := merge([load(text) for text in texts.values()]):
                 row = (run.schedule, source, max(texts), run.group_id, dump(kept))
                 writes.append(events.add_backlog(*row, _files_digest(kept, cursor), done_by))
-                changes.append((kept, done_by))
+                given.append((kept, done_by))
         # A file goes to one run at a time. A range covers all that has not yet succeeded.
         held = ((load(row["change"]), row["done_by"]) for row in rows if row["holder"] in others)
-        return Given([*changes, *(each for each in held if isinstance(each[0], Span))]), writes
+        given += (each for each in held if isinstance(each[0], Span))
+        if whole := merge([change for change, _ in given]):
+            run = replace(run, event=_event_of(whole))
+        run, more = await self._give_gaps(run, source, given)
+        return run, [*writes, *more]
+
+    async def _give_gaps(self, run: Run, source: str, given: _Given) -> tuple[Run, list[Write]]:
+        """Give each task of the run what it has missed, and nothing that it has committed."""
+        catalog = self._runner.env.catalog
+        if run.continues or not catalog.schedules_of(run.flow_key):
+            return run, []
+        flow = catalog.flow(run.flow_key)
+        tasks = [k for k in readers_of(flow).event if flow.members[k].active or k == run.flow_key]
+        if not tasks:
+            return run, []
+        rows = await events.read_gaps(self._store, run.schedule, source, tasks)
+        busy = {driver.run.group_id for driver in self._runner.flow_queue(run.flow_key)}
+        free: dict[str, list[Row]] = {}
+        for row in rows:
+            if row["holder"] not in busy:
+                free.setdefault(row["task_key"], []).append(row)
+        owed = dict(run.owed)
+        writes: list[Write] = []
+        for task in tasks:
+            changes = [change for change, done in given if events.digest(task) not in done]
+            if missed := merge([load(row["change"]) for row in free.get(task, ())]):
+                changes.insert(0, missed)
+                writes += events.take_gaps(free[task], run.group_id, dump(missed))
+            if missed or len(changes) < len(given):
+                own = merge(changes)
+                owed[task] = {**owed.get(task, {}), "event": _event_of(own) if own else {}}
+        if owed == run.owed:
+            return run, []
+        run = replace(run, owed=owed)
+        return run, [*writes, update(run, "owed")]
 
     async def _inherit(self, source: str, bound: Callable[[], Sequence[Schedule]]) -> set[str]:
         """Pass on what former schedules left. Return the groups of runs that still have some."""
@@ -183,9 +208,9 @@ def _files_digest(change: Change, cursor: Cursor) -> str | None:
     return events.digest(repr([cursor.get(path) for path in change.changes]))
 
 
-def event_of(change: Change) -> dict[str, Any]:
+def _event_of(change: Change) -> dict[str, Any]:
     """Return a run's `event`."""
-    event = values_of(change)
+    event = _values_of(change)
     if isinstance(change, Span) and change.in_session_zone:
         event["_seconds"] = {"from": change.low[0], "to": change.high[0]}
     if isinstance(change, Span) and change.again:
@@ -193,42 +218,11 @@ def event_of(change: Change) -> dict[str, Any]:
     return event
 
 
-def values_of(change: Change) -> dict[str, Any]:
+def _values_of(change: Change) -> dict[str, Any]:
     """Return what SYSTEM$EVENT answers."""
     if isinstance(change, Span):
         return {"from": change.low[1], "to": change.high[1]}
     return {"files": [{"path": path, "change": what} for path, what in change.changes.items()]}
-
-
-async def give_gaps(runner: Runner, run: Run, source: str, given: Given) -> tuple[Run, list[Write]]:
-    """Give each task of a starting run what it has missed, and nothing that it has committed."""
-    catalog = runner.env.catalog
-    if run.continues or not catalog.schedules_of(run.flow_key):
-        return run, []
-    flow = catalog.flow(run.flow_key)
-    tasks = [k for k in readers_of(flow).event if flow.members[k].active or k == run.flow_key]
-    if not tasks:
-        return run, []
-    rows = await events.read_gaps(runner.env.store, run.schedule, source, tasks)
-    busy = {driver.run.group_id for driver in runner.flow_queue(run.flow_key)}
-    free: dict[str, list[Row]] = {}
-    for row in rows:
-        if row["holder"] not in busy:
-            free.setdefault(row["task_key"], []).append(row)
-    owed = dict(run.owed)
-    writes: list[Write] = []
-    for task in tasks:
-        changes = given.new_to(task)
-        if missed := merge([load(row["change"]) for row in free.get(task, ())]):
-            changes.insert(0, missed)
-            writes += events.take_gaps(free[task], run.group_id, dump(missed))
-        if missed or len(changes) < len(given.changes):
-            own = merge(changes)
-            owed[task] = {**owed.get(task, {}), "event": event_of(own) if own else {}}
-    if owed == run.owed:
-        return run, []
-    run = replace(run, owed=owed)
-    return run, [*writes, update(run, "owed")]
 
 
 def settle_gaps(run: Run, progress: RunProgress) -> list[Write]:

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
 import anyio
@@ -20,7 +19,7 @@ from engine.model.schedules import Schedule
 from engine.runs.environment import Environment
 from engine.runs.parts import RunnerPart
 from engine.runs.runner import Runner
-from engine.scheduling.events.backlog import Backlog, event_of, give_gaps, settle_gaps, withhold
+from engine.scheduling.events.backlog import Backlog, settle_gaps, withhold
 from engine.scheduling.events.listener import Listener
 from engine.scheduling.events.watchers import selection_of
 from engine.store.base import Write
@@ -104,11 +103,9 @@ class Events(RunnerPart):
         if listener is None:  # it may have been unbound since it was queued for a change
             is_holder = run.trigger is Trigger.EVENT
             return run, [events.release_backlog(run.schedule, run.id)] if is_holder else ()
-        given, writes = await self._backlog.give(run, listener.source, listener.cursor)
-        run = replace(run, event=event_of(whole)) if (whole := given.whole()) else run
-        run, more = await give_gaps(self.runner, run, listener.source, given)
+        run, writes = await self._backlog.give(run, listener.source, listener.cursor)
         await self.preparing(run)  # its cursor must be no older than its files
-        return run, [*writes, *more]
+        return run, writes
 
     async def ending(self, run: Run, attempts: Sequence[Attempt]) -> Sequence[Write]:
         """Unless it succeeded its changes stay, and the schedule's next run is given them."""
@@ -141,17 +138,12 @@ class Events(RunnerPart):
             return None
         event = listener.entry.definition
         selection = selection_of(event, self.env.config)
-        admission = (
-            partial(ObjectAdmission, selection)
-            if isinstance(selection, ObjectSelection)
-            else partial(Admission, selection)
-        )
-        return admission(
-            event.settle,
-            listener.cursor if cursor is None else cursor,
-            by_age=run.trigger is not Trigger.EVENT,
-            mended={file["path"] for file in run.event.get("files", ())} if run.continues else (),
-        )
+        cursor = listener.cursor if cursor is None else cursor
+        by_age = run.trigger is not Trigger.EVENT
+        mended = {file["path"] for file in run.event.get("files", ())} if run.continues else ()
+        if isinstance(selection, ObjectSelection):
+            return ObjectAdmission(selection, event.settle, cursor, by_age, mended)
+        return Admission(selection, event.settle, cursor, by_age, mended)
 
     async def prune(self, cutoff: int) -> None:
         await events.prune(self.env.store, cutoff)
@@ -162,20 +154,19 @@ class Events(RunnerPart):
         subject = f'Event "{schedule.event}"'
         if (listener := self._listener_for(schedule.key)) is None:
             return [f"{subject} does not exist."]
-        said = []
         health, report = await listener.status()
         if health is Health.SUSPENDED:
-            said.append(f"{subject} is suspended, until: ALTER EVENT {schedule.event} RESUME")
-        elif health is Health.NODE_AWAY:
-            said.append(f'{subject} waits for node "{listener.node}", which is away.')
-        elif health is Health.BROKEN:
-            said.append(f"{subject} is broken: {report.error}")
-        elif health is Health.OUTSIDE_WINDOW:
+            return [f"{subject} is suspended, until: ALTER EVENT {schedule.event} RESUME"]
+        if health is Health.NODE_AWAY:
+            return [f'{subject} waits for node "{listener.node}", which is away.']
+        if health is Health.BROKEN:
+            return [f"{subject} is broken: {report.error}"]
+        if health is Health.OUTSIDE_WINDOW:
             windows = ", ".join(map(str, listener.entry.definition.windows))
-            said.append(f"{subject} is not listening now. Its windows are {windows}.")
-        elif report.pending:
-            said.append(f"{subject} waits for {report.pending:,} file(s) to be complete.")
-        return said
+            return [f"{subject} is not listening now. Its windows are {windows}."]
+        if report.pending:
+            return [f"{subject} waits for {report.pending:,} file(s) to be complete."]
+        return ()
 
     async def left_over(self, schedule: Schedule) -> str | None:
         """Say what waits for a schedule's next run, with no run on its way."""

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import anyio
 import structlog
@@ -37,26 +38,25 @@ _REST = 3
 log = structlog.get_logger()
 
 
+@dataclass(eq=False)
 class Listener:
     """Polls one event's watcher. Every node has one, and only that of the node on duty polls.
 
     Pauses use the monotonic clock, so a step of the service's clock moves only the windows.
     """
 
-    def __init__(
-        self,
-        env: Environment,
-        incidents: Incidents,
-        backlog: Backlog,
-        notifier: Notifier,
-        scans: Turns,
-        entry: Entry[EventDef],
-        schedules: Callable[[], Sequence[Schedule]],
-        on_quiet_change: Callable[[], None],
-    ) -> None:
-        """`on_quiet_change` is called when a file changes in a way that is not reported."""
-        self.entry = entry
-        self.source = source_of(entry, env.config)
+    env: Environment
+    incidents: Incidents
+    backlog: Backlog
+    notifier: Notifier
+    scans: Turns
+    entry: Entry[EventDef]
+    schedules: Callable[[], Sequence[Schedule]]
+    #: Called when a file changes in a way that is not reported.
+    on_quiet_change: Callable[[], None]
+
+    def __post_init__(self) -> None:
+        self.source = source_of(self.entry, self.env.config)
         self.cursor: dict[str, str] = {}
         #: Set once `cursor` is what the state holds, or another node is on duty.
         self.loaded = asyncio.Event()
@@ -65,15 +65,8 @@ class Listener:
         self.looked_at: int | None = None
         self._last = Look()
         self._error: str | None = None
-        self._defined = _digest(entry)
-        self._env = env
-        self._incidents = incidents
-        self._backlog = backlog
-        self._notifier = notifier
-        self._scans = scans
-        self._schedules = schedules
-        self._on_quiet_change = on_quiet_change
-        self._watcher = watcher_of(entry, env, scans)
+        self._defined = _digest(self.entry)
+        self._watcher = watcher_of(self.entry, self.env, self.scans)
         self._wake = asyncio.Event()
         self._life = anyio.CancelScope()
         self._looking = anyio.CancelScope()
@@ -87,22 +80,22 @@ class Listener:
     @property
     def node(self) -> str | None:
         """The node whose duty this is. A pinned one may be away."""
-        node = self._env.node
+        node = self.env.node
         return (self.entry.definition.node or node.leader) if node.shared else node.id
 
     @property
     def on_duty(self) -> bool:
-        node = self._env.node
+        node = self.env.node
         is_pinned = not node.shared or self.entry.definition.node
         return self.node == node.id if is_pinned else node.leads
 
     async def status(self) -> tuple[Health, Report]:
         report = self._report()
         if not self.on_duty:
-            _, report = await events.read_source(self._env.store, self.source)
+            _, report = await events.read_source(self.env.store, self.source)
         if not self.entry.active:
             return Health.SUSPENDED, report
-        if self.node not in self._env.node.members:
+        if self.node not in self.env.node.members:
             return Health.NODE_AWAY, report
         if report.defined != self._defined:
             return Health.STARTING, report
@@ -117,10 +110,10 @@ class Listener:
 
     async def current_cursor(self) -> Cursor:
         """Return a cursor that holds all that has been reported, by whichever node."""
-        version, _ = await events.read_source(self._env.store, self.source)
+        version, _ = await events.read_source(self.env.store, self.source)
         if version == self._version:
             return self.cursor
-        return await events.read_cursor(self._env.store, self.source)
+        return await events.read_cursor(self.env.store, self.source)
 
     def nodes_changed(self) -> None:
         if self.on_duty != (self._version is not None):
@@ -128,7 +121,7 @@ class Listener:
 
     def redefine(self, entry: Entry[EventDef]) -> None:
         """Take up a new definition of the same source, or a new config."""
-        self.entry, self._watcher = entry, watcher_of(entry, self._env, self._scans)
+        self.entry, self._watcher = entry, watcher_of(entry, self.env, self.scans)
         self._defined = _digest(entry)
         self.ready.clear()
         self._looking.cancel()
@@ -141,21 +134,21 @@ class Listener:
     async def run(self) -> None:
         with self._life:
             try:
-                while not self._env.draining:
+                while not self.env.draining:
                     self._wake.clear()
                     await (self._turn() if self.on_duty else self._stand_by())
             finally:
-                self._notifier.subscribe(self._wake.set, {})
+                self.notifier.subscribe(self._wake.set, {})
 
     async def _stand_by(self) -> None:
         self.cursor, self._version, self._shared, self._was_broken = {}, None, None, None
-        self._notifier.subscribe(self._wake.set, {})
+        self.notifier.subscribe(self._wake.set, {})
         self.loaded.set()
         self.ready.set()
         await self._wake.wait()
 
     async def _load(self) -> None:
-        store = self._env.store
+        store = self.env.store
         self._shared = None
         await store.write(events.open_source(self.source))
         version, _ = await events.read_source(store, self.source)
@@ -179,8 +172,8 @@ class Listener:
             if watcher is not self._watcher:
                 return
             self.ready.set()
-            if self._env.node.shared and (report := self._report()) != self._shared:
-                await self._env.store.write(events.share_report(self.source, report))
+            if self.env.node.shared and (report := self._report()) != self._shared:
+                await self.env.store.write(events.share_report(self.source, report))
                 self._shared = report
         except HeadraceError as error:
             self._version = None  # another node moved the cursor, or the commit was made after all
@@ -189,12 +182,12 @@ class Listener:
             await asyncio.sleep(0.05 if isinstance(error, StateConflict) else 1)
             return
         listens = every and not self._error
-        self._notifier.subscribe(self._wake.set, self._last.folders if listens else {})
+        self.notifier.subscribe(self._wake.set, self._last.folders if listens else {})
         if every:
             await self._rest(every, took)
         else:
             lasts = pace.lasts if self.entry.active else None
-            await self._env.clock.sleep_until(lasts and self._env.clock.now() + lasts, self._wake)
+            await self.env.clock.sleep_until(lasts and self.env.clock.now() + lasts, self._wake)
 
     def _is_starting(self) -> bool:
         return isinstance(self._watcher, TableWatcher) and is_starting(self.cursor)
@@ -210,8 +203,8 @@ class Listener:
                 if not self._failures:
                     log.exception("internal error", watcher=str(self.entry.name))
                 error = f"internal error: {fault!r}. The service's log has more."
-        if look.change and self._env.node.has_peers:
-            await self._env.node.catch_up()  # a schedule may have just bound it on another node
+        if look.change and self.env.node.has_peers:
+            await self.env.node.catch_up()  # a schedule may have just bound it on another node
         if watcher is not self._watcher:
             return
         await anyio.lowlevel.checkpoint_if_cancelled()  # a dropped event must store nothing more
@@ -221,17 +214,17 @@ class Listener:
         writes = list(events.move_cursor(self.source, version, look.moves))
         if look.change:
             name = self.entry.name
-            await self._backlog.add(name, self.source, look.change, self._schedules(), writes)
+            await self.backlog.add(name, self.source, look.change, self.schedules(), writes)
             log.info("event fired", watcher=str(name), change=str(look.change))
         elif look.moves:
-            await self._env.store.write(*writes)
+            await self.env.store.write(*writes)
         advance(self.cursor, look.moves)
         self._version = version + bool(look.change or look.moves)
         reported = len(look.change.changes) if isinstance(look.change, Files) else 0
         if len(look.moves) > reported and not isinstance(watcher, TableWatcher):
-            self._on_quiet_change()
-        self._last = Look(None, {}, look.pending, look.again_in, look.folders, look.notice)
-        self.looked_at, self._error = self._env.clock.now(), error
+            self.on_quiet_change()
+        self._last = replace(look, change=None, moves={})
+        self.looked_at, self._error = self.env.clock.now(), error
         self._failures = self._failures + 1 if error else 0
 
     async def _report_health(self) -> None:
@@ -239,14 +232,14 @@ class Listener:
         broken = self._failures >= PATIENCE
         if broken == self._was_broken or (self._failures and not broken) or not self.looked_at:
             return
-        name, incidents = self.entry.name, self._incidents
+        name, incidents = self.entry.name, self.incidents
         if broken or self._was_broken:
-            now, summary = self._env.clock.now(), self._error or "watching again"
+            now, summary = self.env.clock.now(), self._error or "watching again"
             kind = "BROKEN" if broken else "RECOVERED"
-            await self._env.store.write(events.log_entry(new_id(now), name, now, kind, summary, {}))
+            await self.env.store.write(events.log_entry(new_id(now), name, now, kind, summary, {}))
         if broken:
             log.warning("watcher broken", watcher=str(name), error=self._error)
-            affected = tuple(schedule.key for schedule in self._schedules())
+            affected = tuple(schedule.key for schedule in self.schedules())
             incident = Incident(IncidentKind.WATCHER_BROKEN, str(name), self._error or "", affected)
             await incidents.raised(incident)
         else:
@@ -278,11 +271,11 @@ class Listener:
 
     def _report(self) -> Report:
         defined = self._defined if self.ready.is_set() else None
-        notice = self._last.notice or (self._notifier.trouble if self._last.folders else None)
+        notice = self._last.notice or (self.notifier.trouble if self._last.folders else None)
         return Report(defined, self._error, notice, self._last.pending)
 
     def _pace(self) -> Pace:
-        return pace_of(self.entry.definition, self._env.config, self._env.clock.now())
+        return pace_of(self.entry.definition, self.env.config, self.env.clock.now())
 
 
 def _digest(entry: Entry[EventDef]) -> str:

@@ -31,11 +31,12 @@ RECONNECT_SECONDS = 1
 #: So counting takes a small, fixed share of the time, however many commits there are.
 _REST_SECONDS_PER_IMAGE = 20e-6
 
-log = structlog.get_logger()
 #: After a run that consumed nothing, new changes wait this long at first, and at most.
 PAUSE = (SECOND, MINUTE)
 #: Likewise for the same changes again, after a run that failed or was skipped.
 RETRY = (30 * SECOND, 5 * MINUTE)
+
+log = structlog.get_logger()
 
 
 @dataclass(frozen=True, slots=True)

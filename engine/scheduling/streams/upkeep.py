@@ -67,7 +67,7 @@ async def list_stage(env: Environment, name: Name) -> list[ListedFile]:
 
 
 def is_housed(env: Environment, stream: StreamDef) -> bool:
-    return stream.warehouse.casefold() in map(str.casefold, env.config.warehouses)
+    return stream.warehouse.casefold() in env.config.warehouses
 
 
 def gated_on(env: Environment, stream: Name) -> list[str]:

@@ -137,7 +137,7 @@ async def test_a_dropped_column_shows_is_reported_and_mends_by_itself(service):
 
     await service.sql(ORDERS)
     await watch(service)
-    told = next(iter(service.service.parts.events.listeners.values()))._incidents = Told()
+    told = next(iter(service.service.parts.events.listeners.values())).incidents = Told()
     await service.sql("ALTER TABLE orders DROP COLUMN at")
     await eventually(lambda: told)
     [row] = await service.sql("SHOW EVENTS")
