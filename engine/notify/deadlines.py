@@ -30,7 +30,7 @@ async def judge(
     if await _is_met(env, run, deadline):
         return reports.of_punctuality(run, deadline)
     latest = {each.task_key: each for each in await attempts_of(env.store, run.id, logs=False)}
-    audiences = recipients.for_trouble([schedule.notify], env.config.service.notify)
+    audiences = recipients.for_trouble(env, [schedule])
     return reports.of_lateness(run, list(latest.values()), deadline, audiences, redact)
 
 

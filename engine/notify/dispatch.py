@@ -11,10 +11,9 @@ from engine.model.notifications import RUN_WARNED, Alert, Audience
 from engine.model.runs import Status
 from engine.model.users import USER
 from engine.notify import deadlines, recipients
-from engine.notify import threads as storm
 from engine.notify.recipients import rows_for
 from engine.notify.reports import Redact, Report, error_text, iso, run_topic, warning_data
-from engine.notify.threads import Telling, Thread, Threads
+from engine.notify.threads import Telling, Thread, Threads, due
 from engine.runs.environment import Environment
 from engine.store.base import Write
 from engine.store.queries import alerts, failures, outbox
@@ -64,7 +63,7 @@ async def dispatch(
 
     for key, thread in threads.changed.items():
         if thread:
-            writes.append(alerts.keep_thread(*key, thread, storm.due(thread.episode, gap)))
+            writes.append(alerts.keep_thread(*key, thread, due(thread.episode, gap)))
         else:
             writes.append(alerts.drop_thread(*key))
     for telling in tellings:

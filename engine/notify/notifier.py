@@ -128,9 +128,7 @@ class Notifier(Part):
             return
         known = self.env.catalog.schedules
         affected = [known[key] for key in incident.schedules if key in known]
-        audiences = recipients.for_trouble(
-            [s.notify for s in affected], self.env.config.service.notify
-        )
+        audiences = recipients.for_trouble(self.env, affected)
         if incident.kind is IncidentKind.SINK_FAILED:
             audiences = tuple(a for a in audiences if a.sink != incident.subject.casefold())
         flows = list({each.flow.key: str(each.flow) for each in affected}.items())

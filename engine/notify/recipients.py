@@ -10,7 +10,7 @@ from engine.model.names import Name
 from engine.model.notifications import Audience, Delivery, Notification
 from engine.model.objects import Entry
 from engine.model.runs import Run, Status
-from engine.model.schedules import NotifyOn, NotifyPolicy, own_schedule_key
+from engine.model.schedules import NotifyOn, NotifyPolicy, Schedule, own_schedule_key
 from engine.model.users import UserDef
 from engine.notify.threads import Telling
 from engine.runs.environment import Environment
@@ -109,13 +109,13 @@ def for_run(env: Environment, run: Run, status: Status) -> tuple[Audience, ...]:
     if status is not Status.FAILED:
         return ()
     own = schedules.get(own_schedule_key(run.flow_key))
-    return for_trouble([own.notify] if own else [], env.config.service.notify)
+    return for_trouble(env, [own] if own else [])
 
 
-def for_trouble(policies: Iterable[NotifyPolicy], fallback: Sequence[str]) -> tuple[Audience, ...]:
+def for_trouble(env: Environment, schedules: Iterable[Schedule]) -> tuple[Audience, ...]:
     """Return who hears of these schedules' failures or, if that is nobody, the service's sinks."""
-    found = _merged(each for policy in policies for each in for_result(policy, Status.FAILED))
-    return found or _merged(Audience(sink.casefold()) for sink in fallback)
+    found = _merged(each for s in schedules for each in for_result(s.notify, Status.FAILED))
+    return found or _merged(Audience(sink.casefold()) for sink in env.config.service.notify)
 
 
 def _merged(audiences: Iterable[Audience]) -> tuple[Audience, ...]:

@@ -8,8 +8,7 @@ from engine.model.notifications import Audience, Delivery, Notification
 from engine.model.runs import Status
 from engine.model.time import SECOND
 from engine.model.users import USER
-from engine.notify import recipients as policy
-from engine.notify.recipients import NO_ADDRESS, rows_for
+from engine.notify.recipients import NO_ADDRESS, for_run, for_trouble, rows_for
 from engine.notify.threads import Telling
 from engine.runs.environment import Environment
 from engine.store.base import Write
@@ -79,6 +78,5 @@ async def _audiences(env: Environment, row: Notification) -> tuple[Audience, ...
     """Return who would be told of its alert now."""
     alert = row.alert
     if run := await find_run(env.store, alert.data.get("run_id") or ""):
-        return policy.for_run(env, run, _ROUTINE.get(alert.type.partition(".")[2], Status.FAILED))
-    policies = [each.notify for each in env.catalog.schedules_of(alert.flow_key or "")]
-    return policy.for_trouble(policies, env.config.service.notify)
+        return for_run(env, run, _ROUTINE.get(alert.type.partition(".")[2], Status.FAILED))
+    return for_trouble(env, env.catalog.schedules_of(alert.flow_key or ""))

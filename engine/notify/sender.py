@@ -5,7 +5,7 @@ import random
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import anyio
@@ -80,25 +80,23 @@ class Limiter:
         return self._windows.setdefault(key, deque(maxlen=rate.count))
 
 
+@dataclass(eq=False)
 class SinkSender:
     """Sends one sink's rows of the outbox, with its rate limit and retries."""
 
-    def __init__(
-        self,
-        env: Environment,
-        incidents: Incidents,
-        definition: SinkDef,
-        redact: Callable[[], Redact],
-    ) -> None:
-        self.definition = definition
-        self.key = definition.name.casefold()
-        self.sink: Sink[Any] = create_sink(definition.settings, lambda: env.clock.now() / SECOND)
+    env: Environment
+    incidents: Incidents
+    definition: SinkDef
+    #: Gives the redactor of the config in force.
+    redactor: Callable[[], Redact]
+
+    def __post_init__(self) -> None:
+        settings = self.definition.settings
+        self.key = self.definition.name.casefold()
+        self.sink: Sink[Any] = create_sink(settings, lambda: self.env.clock.now() / SECOND)
         self.wake = asyncio.Event()
         self.finished = asyncio.Event()
-        self._env = env
-        self._incidents = incidents
-        self._redact = redact
-        self._max_age = int(definition.settings.give_up_after * SECOND)
+        self._max_age = int(settings.give_up_after * SECOND)
         self._limiter: Limiter | None = None
         self._sending = asyncio.Lock()
         self._outages = 0
@@ -121,7 +119,7 @@ class SinkSender:
                     await (self._hurry() if predecessor else self._hurry_waiting())
                 while not self._stopping:
                     self.wake.clear()
-                    await self._env.clock.sleep_until(await self._guarded_step(), self.wake)
+                    await self.env.clock.sleep_until(await self._guarded_step(), self.wake)
         finally:
             with anyio.move_on_after(1, shield=True):
                 await self.sink.close()
@@ -157,7 +155,7 @@ class SinkSender:
         return tried
 
     async def _test(self, row: Notification) -> Notification:
-        clock = self._env.clock
+        clock = self.env.clock
         free_at = (await self._rates()).free_at(row.recipient, clock.now())
         if (wait := free_at - clock.now()) > _LONGEST_TEST_WAIT:
             raise HeadraceError(
@@ -171,37 +169,37 @@ class SinkSender:
         row = replace(row, status=Delivery.DELIVERED if works else Delivery.FAILED, due_time=None)
         if works:
             await self._hurry()
-        await self._env.store.write(outbox.insert(row))
+        await self.env.store.write(outbox.insert(row))
         return row
 
     async def _hurry(self) -> None:
         self._outages = self._held_until = 0
-        await self._env.store.write(outbox.hurry(self.key, self._env.clock.now()))
+        await self.env.store.write(outbox.hurry(self.key, self.env.clock.now()))
         await self._hurry_waiting()
 
     async def _hurry_waiting(self) -> None:
         if await self._next_waiting():
-            await self._env.store.write(outbox.hurry_waiting(self.key, self._env.clock.now()))
+            await self.env.store.write(outbox.hurry_waiting(self.key, self.env.clock.now()))
 
     async def _next_waiting(self) -> Notification | None:
-        return await outbox.next_in(self._env.store, self.key, "waiting")
+        return await outbox.next_in(self.env.store, self.key, "waiting")
 
     async def _guarded_step(self) -> int | None:
-        if not self._env.node.leads:
+        if not self.env.node.leads:
             self._limiter = None  # it will have missed what the leader sends
             return None
         try:
             async with self._sending:
                 return await self._step()
         except (StateConflict, StateUnavailable):  # a lost lease refuses any write
-            return self._env.clock.now() + SECOND
+            return self.env.clock.now() + SECOND
         except Exception:  # one sink's fault must not stop the service
             log.exception("internal error", sink=self.definition.name)
-            return self._env.clock.now() + _LONGEST_HOLD
+            return self.env.clock.now() + _LONGEST_HOLD
 
     async def _step(self) -> int | None:
         """Deal with the row whose turn it is. Return when to look again."""
-        store, limiter, now = self._env.store, await self._rates(), self._env.clock.now()
+        store, limiter, now = self.env.store, await self._rates(), self.env.clock.now()
         if (free_at := max(self._held_until, limiter.free_at(None, now))) > now:
             return free_at
         upcoming = []
@@ -233,13 +231,13 @@ class SinkSender:
         yielded, self._yielded = self._yielded, None
         if row.topic is None or row.id == yielded:
             return row
-        earlier = await outbox.waiting_before(self._env.store, row, now - self._max_age)
+        earlier = await outbox.waiting_before(self.env.store, row, now - self._max_age)
         if earlier and row.status is Delivery.PENDING:
             self._yielded = row.id
         return earlier or row
 
     async def _try_failed(self, row: Notification, now: int) -> None:
-        addresses = await resending.recipients_now(self._env, self.sink, row)
+        addresses = await resending.recipients_now(self.env, self.sink, row)
         if addresses == [row.recipient]:
             await self._send(row)
         elif addresses:
@@ -253,7 +251,7 @@ class SinkSender:
             self._resend_time = row.resend_time or 0
             await self.sink.close()  # the user may just have mended what an earlier attempt found
         row, outcome = await self._attempt(row)
-        row, now = self._settled(row, outcome), self._env.clock.now()
+        row, now = self._settled(row, outcome), self.env.clock.now()
         writes = [outbox.update(row)]
         if row.status is Delivery.DELIVERED and await self._next_waiting():
             writes += outbox.after_delivery(row, self._max_age, now)
@@ -263,11 +261,11 @@ class SinkSender:
         if row.status is Delivery.FAILED:
             await self._report(row)
         elif row.status is Delivery.DELIVERED and not await self._next_waiting():
-            await self._incidents.cleared(IncidentKind.SINK_FAILED, self.definition.name)
+            await self.incidents.cleared(IncidentKind.SINK_FAILED, self.definition.name)
 
     def _put_off(self, row: Notification, now: int) -> list[Write]:
         """Gaps double as those of reminders do: a service may block whoever keeps being refused."""
-        first = max(self._env.config.service.remind_after, SECOND)
+        first = max(self.env.config.service.remind_after, SECOND)
         gap = min(max(now - row.queued_at, first), first * LONGEST_GAP)
         return [
             outbox.limit_waiting(self.key),
@@ -279,14 +277,14 @@ class SinkSender:
         whom = f" to {row.recipient}" if row.recipient else ""
         message = f'{row.alert.type} of "{row.alert.name}" was not delivered{whom}: {row.answer}'
         incident = Incident(IncidentKind.SINK_FAILED, self.definition.name, message)
-        await self._incidents.raised(incident)
+        await self.incidents.raised(incident)
 
     async def _write(self, *writes: Write) -> None:
-        await self._env.store.submit(writes, retry_until_stored=True)
+        await self.env.store.submit(writes, retry_until_stored=True)
 
     async def _attempt(self, row: Notification) -> tuple[Notification, Outcome]:
         outcome = await self.sink.deliver(await self._message(row), row.recipient)
-        now, redact = self._env.clock.now(), self._redact()
+        now, redact = self.env.clock.now(), self.redactor()
         (await self._rates()).record(row.recipient, now)
         wait = int(min(outcome.wait, _LONGEST_WAIT_ASKED) * SECOND)
         self._outages = self._outages + 1 if outcome.verdict is Verdict.UNAVAILABLE else 0
@@ -320,7 +318,7 @@ class SinkSender:
         return replace(row, status=Delivery.FAILED, due_time=None, hint=hint)
 
     async def _message(self, row: Notification) -> Message:
-        env, service, redact = self._env, self._env.config.service, self._redact()
+        env, service, redact = self.env, self.env.config.service, self.redactor()
         subject, note = (
             text and redact(text) for text in (row.audience.subject, row.audience.note)
         )
@@ -337,8 +335,8 @@ class SinkSender:
         """The remote rate limit counts what was sent before a restart, so the limiter must too."""
         if self._limiter is None:
             limiter = Limiter(self.sink.rates)
-            since = self._env.clock.now() - limiter.memory
-            for recipient, time in await outbox.attempts_since(self._env.store, self.key, since):
+            since = self.env.clock.now() - limiter.memory
+            for recipient, time in await outbox.attempts_since(self.env.store, self.key, since):
                 limiter.record(recipient, time)
             self._limiter = limiter
         return self._limiter
