@@ -59,6 +59,7 @@ def handling_signals() -> Iterator[Signals]:
 
 
 async def serve(path: Path) -> None:
+    release_regularly()
     with handling_signals() as signals:
         async with open_service(load_config(path)) as service, anyio.create_task_group() as group:
             group.start_soon(reload_on_request, service, signals)

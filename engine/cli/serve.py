@@ -15,14 +15,10 @@ def run(args: Namespace) -> int:
 
     import uvloop
 
-    from engine.cli.lifecycle import release_regularly, serve
+    from engine.cli.lifecycle import serve
     from engine.cli.logs import configure_logging
-
-    async def main() -> None:
-        release_regularly()
-        await serve(args.config)
 
     gc.freeze()  # what was imported stays for good, so no collection need go through it
     configure_logging(sys.stderr, args.log_level, args.log_format)
-    uvloop.run(main())
+    uvloop.run(serve(args.config))
     return 0

@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any, NamedTuple, NotRequired, TypedDict
+from typing import Any, NamedTuple, TypedDict
 from urllib.parse import urlsplit
 
 from engine.cli.client.terminal import command_line
@@ -34,8 +34,8 @@ class Reply(TypedDict):
     message: str | None
     rows_affected: int | None
     notices: list[str]
-    #: Each has a subject and a message. A service of version 0.1.0 sends none.
-    warnings: NotRequired[list[dict[str, str]]]
+    #: Each has a subject and a message.
+    warnings: list[dict[str, str]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,23 +83,17 @@ def _local(config: Path, token: str) -> Address:
     return Address(url, token, advice)
 
 
+@dataclass
 class Client:
     """Runs scripts. With `keep_session` they share one session, which `close` ends.
 
     `locate` is asked before each request, because a service that restarts may change its port.
     """
 
-    def __init__(
-        self,
-        locate: Callable[[], Address],
-        *,
-        keep_session: bool = False,
-        timeout: float | None = None,
-    ) -> None:
-        self.locate = locate
-        self.session: str | None = None
-        self._keep_session = keep_session
-        self._timeout = timeout
+    locate: Callable[[], Address]
+    keep_session: bool = False
+    timeout: float | None = None
+    session: str | None = None
 
     def run(
         self,
@@ -108,7 +102,7 @@ class Client:
         on_progress: Callable[[str], None] = lambda text: None,
     ) -> None:
         """Raise at the first failing statement. Any exception here cancels the one running."""
-        body = {"sql": script.text, "source": script.source, "keep_session": self._keep_session}
+        body = {"sql": script.text, "source": script.source, "keep_session": self.keep_session}
         if self.session:
             body["session"] = self.session
         with self._request("POST", "/api/v1/sql", body) as response:
@@ -121,7 +115,7 @@ class Client:
                     on_progress(event["progress"])
                 elif "error" in event:
                     raise HeadraceError(event["error"]["message"])
-                elif "session" in event and self._keep_session:
+                elif "session" in event and self.keep_session:
                     self.session = event["session"]
 
     def rows(self, sql: str) -> list[dict[str, Any]]:
@@ -140,7 +134,7 @@ class Client:
 
     def close(self) -> None:
         """End the session, which rolls back an open transaction. Failing that, it expires."""
-        session, self.session, self._timeout = self.session, None, _CONNECT_SECONDS
+        session, self.session, self.timeout = self.session, None, _CONNECT_SECONDS
         if session:
             with suppress(HeadraceError), self._request("DELETE", f"/api/v1/sessions/{session}"):
                 pass
@@ -157,7 +151,7 @@ class Client:
         }
         content = json.dumps(body, ensure_ascii=False).encode(errors="replace") if body else None
         with closing(_connect(address)) as connection:
-            connection.sock.settimeout(self._timeout)
+            connection.sock.settimeout(self.timeout)
             with _reporting_lost_connection():
                 connection.request(method, urlsplit(address.url).path + path, content, headers)
                 response = connection.getresponse()

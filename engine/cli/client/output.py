@@ -1,7 +1,4 @@
-"""Print results: rows to stdout in the chosen format, and everything else to stderr.
-
-rich's Table is too slow for a large result, and crushes a wide one to fit the screen.
-"""
+"""Print results: rows to stdout in the chosen format, and everything else to stderr."""
 
 import csv
 import json
@@ -47,7 +44,7 @@ class Printer:
             self._needs_gap = not sys.stdout.isatty()
             (self._csv if self.form == "csv" else self._table)(reply)
         sys.stdout.flush()
-        for warning in reply.get("warnings", ()):
+        for warning in reply["warnings"]:
             say(f"Warning: {warning['message']}", YELLOW)
         if summary := reply["message"] or (self.form == "table" and _summary(reply)):
             say(summary, None if reply["message"] else DIM)
@@ -124,7 +121,8 @@ def lay_out(headings: Sequence[str], rows: Sequence[Sequence[str]], width: int) 
     """Yield a table's lines. A `width` of 0 is no limit.
 
     When the table is too wide, a single row is transposed and several rows are shown in
-    bands of columns. Nothing is left out.
+    bands of columns. Nothing is left out. rich's Table would crush a wide result to fit the
+    screen, and is too slow for a large one.
     """
     texts = list(zip(headings, *rows, strict=True))
     columns = [_column(cells) for cells in texts]

@@ -62,7 +62,7 @@ async def _show(folder: Path, port: int | None, once: bool) -> None:
             await narrator.introduce()
             group.start_soon(_feed, folder / "inbox", narrator, 1 if once else _MOST_FILES)
             group.start_soon(reload_on_request, service, signals)
-            await (_follow_one if once else _follow_all)(narrator)
+            await (_follow_one(narrator) if once else narrator.follow_all())
             group.cancel_scope.cancel()
     narrator.conclude()
 
@@ -73,12 +73,6 @@ async def _follow_one(narrator: Narrator) -> None:
             return
         raise HeadraceError("The demo's flow did not succeed.")
     raise HeadraceError("No run of the demo's flow ended in time. Is load_trips suspended?")
-
-
-async def _follow_all(narrator: Narrator) -> None:
-    await narrator.first_run()
-    await narrator.suggest()
-    await narrator.later_runs()
 
 
 async def _feed(inbox: Path, narrator: Narrator, most: int) -> None:

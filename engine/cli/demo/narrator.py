@@ -63,7 +63,9 @@ class Narrator:
             _tell(f"  {line}")
         return True
 
-    async def suggest(self) -> None:
+    async def follow_all(self) -> None:
+        """Tell of the next run in full, suggest what to try, then tell of each later run."""
+        await self.first_run()
         _tell("\nWatch it in the console. This link logs you in, once:\n", BOLD)
         _tell(f"  {await login_link(self._service.env)}")
         _tell("\nOr, in another terminal, open the shell:\n", BOLD)
@@ -72,7 +74,6 @@ class Narrator:
         _tell(_TO_TRY)
         _tell("More files follow. Ctrl-C stops the demo.\n")
 
-    async def later_runs(self) -> None:
         while True:
             run = await self._next_run()
             attempts = await self._attempts(run)
