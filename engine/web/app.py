@@ -32,9 +32,7 @@ def create_app(sessions: OpenSessions, admin_token: str) -> Starlette:
     )
     app.state.sessions = sessions
     app.state.parts = sessions.parts
-
     app.state.logins = logins
-
     app.state.worksheets = Worksheets(sessions)
     return app
 

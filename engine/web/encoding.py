@@ -31,18 +31,22 @@ def json_response(body: Any, status: int = 200) -> Response:
     return Response(to_json(body), status, media_type="application/json")
 
 
+async def read_body(request: Request, limit: int, too_large: str) -> bytearray:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > limit:
+            raise HTTPException(413, too_large)
+    return body
+
+
 async def read_json(request: Request, limit: int) -> dict[str, Any]:
     """Read a body that is a JSON object. An empty body is an empty object."""
-    body = bytearray()
+    too_large = f"the request is over the limit of {limit >> 20} MB."
     try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > limit:
-                raise HTTPException(413, f"the request is over the limit of {limit >> 20} MB.")
+        parsed = json.loads(await read_body(request, limit, too_large) or "{}")
     except ClientDisconnect:
         raise HTTPException(400, "the request was cut short.") from None
-    try:
-        parsed = json.loads(body or "{}")
     except (ValueError, RecursionError) as error:
         raise HTTPException(400, f"the request is not valid JSON: {error}.") from None
     if not isinstance(parsed, dict):

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import suppress
 from itertools import accumulate
 from typing import NamedTuple
@@ -150,9 +150,8 @@ async def _stored(session: Session) -> list[Reading]:
     answered = False
     with suppress(StateUnavailable, TimeoutError):
         async with asyncio.timeout(_TIMEOUT_SECONDS):
-            found += await _outcomes(session)
-            found += await _watchers(session)
-            found += await _outbox(session)
+            for read in (_outcomes, _watchers, _outbox):
+                found += [reading async for reading in read(session)]
             used = await credits_used(session.env.store)
             for name in session.usable_warehouses():
                 total = used.get(name.casefold(), 0)
@@ -161,46 +160,39 @@ async def _stored(session: Session) -> list[Reading]:
     return [*found, Reading("state_up", {}, answered and not session.env.store.trouble)]
 
 
-async def _outcomes(session: Session) -> list[Reading]:
-    last, found = await last_successes(session.env.store), []
+async def _outcomes(session: Session) -> AsyncIterator[Reading]:
+    last = await last_successes(session.env.store)
     counts = {row["flow_key"]: row["failures"] for row in await failures.by_flow(session.env.store)}
     for root in (entry.name for entry in session.visible(TASK) if entry.definition.is_root):
         flow = {"flow": str(root)}
-        found.append(Reading("runs_unrepaired", flow, counts.get(root.key, 0)))
+        yield Reading("runs_unrepaired", flow, counts.get(root.key, 0))
         if root.key in last:
-            found.append(Reading("last_success_timestamp_seconds", flow, last[root.key] / SECOND))
-    return found
+            yield Reading("last_success_timestamp_seconds", flow, last[root.key] / SECOND)
 
 
-async def _watchers(session: Session) -> list[Reading]:
-    found = []
+async def _watchers(session: Session) -> AsyncIterator[Reading]:
     for entry in session.visible(EVENT):
         if listener := session.parts.events.listeners.get(entry.name.key):
             health, _ = await listener.status()
             event = {"event": str(entry.name)}
-            is_up = health not in (Health.BROKEN, Health.NODE_AWAY)
-            found.append(Reading("watcher_up", event, is_up))
+            yield Reading("watcher_up", event, health not in (Health.BROKEN, Health.NODE_AWAY))
             for each in Health:
-                found.append(
-                    Reading("watcher_state", event | {"state": each.lower()}, each is health)
-                )
+                yield Reading("watcher_state", event | {"state": each.lower()}, each is health)
             if looked := listener.looked_at:
-                found.append(Reading("watcher_last_look_timestamp_seconds", event, looked / SECOND))
-    return found
+                yield Reading("watcher_last_look_timestamp_seconds", event, looked / SECOND)
 
 
-async def _outbox(session: Session) -> list[Reading]:
-    env, found = session.env, []
+async def _outbox(session: Session) -> AsyncIterator[Reading]:
+    env = session.env
     waiting, now = await reports.pending_by_sink(env.store), env.clock.now()
     failed = await reports.undelivered_by_sink(env.store, now - DAY)
     for sink in env.config.sinks.values():
         if session.access.may(usage("sink", sink.name)):
             size, oldest = waiting.get(sink.name.casefold(), (0, now))
             labels = {"sink": sink.name}
-            found.append(Reading("outbox_pending", labels, size))
-            found.append(Reading("outbox_age_seconds", labels, _age(oldest, now)))
-            found.append(Reading("outbox_failed", labels, failed.get(sink.name.casefold(), 0)))
-    return found
+            yield Reading("outbox_pending", labels, size)
+            yield Reading("outbox_age_seconds", labels, _age(oldest, now))
+            yield Reading("outbox_failed", labels, failed.get(sink.name.casefold(), 0))
 
 
 async def _streams(session: Session) -> list[Reading]:

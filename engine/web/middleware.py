@@ -15,9 +15,8 @@ from engine.web.console.formats import url
 from engine.web.console.forms import Form
 from engine.web.console.language import _, later
 from engine.web.console.visit import Visit
-from engine.web.encoding import error_json, json_response, status_of
+from engine.web.encoding import error_json, json_response, read_body, status_of
 
-MAX_FORM_BYTES = MAX_SCRIPT_BYTES
 #: Anyone may post the login form, so its size limit is small.
 MAX_LOGIN_BYTES = 64 * 1024
 
@@ -56,8 +55,9 @@ class AuthMiddleware:
         if request.method in ("GET", "HEAD"):
             return self._app
         if not _is_api(request):
-            limit = MAX_LOGIN_BYTES if path == "/login" else MAX_FORM_BYTES
-            scope["form"] = await _read_form(request, limit)
+            limit = MAX_LOGIN_BYTES if path == "/login" else MAX_SCRIPT_BYTES
+            too_large = f"the form is larger than the limit of {limit >> 10:,} KB."
+            scope["form"] = Form.read(await read_body(request, limit, too_large))
         if scope.get("csrf") and path != "/login":
             given = request.headers.get("x-csrf-token") or scope.get("form", Form())["csrf"]
             if not hmac.compare_digest(given.encode(), scope["csrf"].encode()):
@@ -107,15 +107,6 @@ def _reload(visit: Visit) -> Response:
     """Only our own pages can send htmx's header, so this one is from an earlier login."""
     visit.logins.flash(visit.csrf, [_("The page was out of date, so nothing was done. Try again.")])
     return Response(status_code=403, headers={"HX-Refresh": "true"})
-
-
-async def _read_form(request: Request, limit: int) -> Form:
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > limit:
-            raise HTTPException(413, f"the form is larger than the limit of {limit >> 10:,} KB.")
-    return Form.read(bytes(body))
 
 
 def _after_body(receive: Receive) -> Receive:

@@ -6,8 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from engine.web.console import formats, language
-from engine.web.console import formats as values
-from engine.web.console.formats import attempt_outcome, label, outcome
 from triggers.cron import zone_name
 
 if TYPE_CHECKING:
@@ -33,18 +31,18 @@ def templates() -> "Environment":
         _=language._,
         LANGUAGES=language.LANGUAGES,
         elapsed=formats.elapsed,
-        outcome=outcome,
-        attempt_outcome=attempt_outcome,
+        outcome=formats.outcome,
+        attempt_outcome=formats.attempt_outcome,
         static=static_url,
         url=formats.url,
     )
     environment.filters.update(
-        cell=values.cell,
+        cell=formats.cell,
         clock_time=formats.clock_time,
         duration=formats.duration,
         iso_time=formats.iso_time,
         # A plain filter of a constant is worked out once, in the first viewer's language.
-        label=pass_context(lambda context, word: label(word)),
+        label=pass_context(lambda context, word: formats.label(word)),
         message=pass_context(lambda context, *given: language.translate(*given)),
         number=formats.number,
         relative=formats.relative,

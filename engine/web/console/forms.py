@@ -56,7 +56,7 @@ class Form:
         self.opened: Form | None = None
 
     @classmethod
-    def read(cls, encoded: bytes) -> Self:
+    def read(cls, encoded: bytearray) -> Self:
         try:
             text = encoded.decode(errors="replace")
             pairs = parse_qsl(text, keep_blank_values=True, max_num_fields=MAX_FIELDS)

@@ -106,17 +106,18 @@ class Visit:
     def require_admin(self) -> None:
         self.access.require(Grant(Privilege.ADMIN))
 
-    def name(self, kind: ObjectKind[Any], text: str) -> Name:
-        """Read a name as a page showed it, which need not be how SQL spells it."""
+    def seen(self, kind: ObjectKind[D], text: str) -> Entry[D] | None:
+        """Look an object up by its name as a page showed it, which need not be its SQL spelling."""
         entry = self.catalog.of(kind).get(text.casefold())
-        return entry.name if entry and self.access.sees(kind.name, entry) else parse_name(text)
+        return entry if entry and self.access.sees(kind.name, entry) else None
+
+    def name(self, kind: ObjectKind[Any], text: str) -> Name:
+        return entry.name if (entry := self.seen(kind, text)) else parse_name(text)
 
     def find(self, kind: ObjectKind[D], text: str) -> Entry[D]:
-        """What the user may not see is not found either."""
-        entry = self.catalog.of(kind).get(text.casefold())
-        if entry is None or not self.access.sees(kind.name, entry):
-            raise NotFound(_("“{name}” does not exist, or you may not see it.", name=text[:200]))
-        return entry
+        if entry := self.seen(kind, text):
+            return entry
+        raise NotFound(_("“{name}” does not exist, or you may not see it.", name=text[:200]))
 
     def editable(self, kind: ObjectKind[D], text: str) -> Entry[D]:
         entry = self.find(kind, text)
@@ -230,14 +231,12 @@ def refusal_status(error: HeadraceError | None) -> int:
     return HTTPStatus.NOT_FOUND if isinstance(error, NotFound) else status_of(cause)
 
 
-def route(path: str, answer: Callable[[Visit], Awaitable[Response]], *methods: str) -> Route:
+def route(path: str, answer: Callable[[Visit], Awaitable[Response]], method: str = "GET") -> Route:
     async def endpoint(request: Request) -> Response:
         visit = Visit(request)
         await language.load()
         try:
-            if "%00" in (request.scope["raw_path"] + request.scope["query_string"]).decode(
-                "latin1"
-            ):
+            if b"%00" in request.scope["raw_path"] + request.scope["query_string"]:
                 raise HTTPException(400, _("An address cannot hold a NUL character."))
             return await answer(visit)
         except HeadraceError as error:
@@ -245,4 +244,4 @@ def route(path: str, answer: Callable[[Visit], Awaitable[Response]], *methods: s
         finally:
             await visit.session.close()
 
-    return Route(path, endpoint, methods=list(methods or ["GET"]), include_in_schema=False)
+    return Route(path, endpoint, methods=[method])

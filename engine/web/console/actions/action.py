@@ -43,8 +43,7 @@ def saying(text: str) -> Done:
 def title(visit: Visit) -> str:
     """What pages call the object that a button is for. A dialog passes it on."""
     form = visit.form
-    entry = visit.catalog.of(SCHEDULE).get(form.raw("name").casefold())
-    if form["kind"] == "schedule" and entry and visit.access.sees(SCHEDULE.name, entry):
+    if form["kind"] == "schedule" and (entry := visit.seen(SCHEDULE, form.raw("name"))):
         return visit.catalog.named_schedule(entry.name).title
     return form["title"] or form["name"]
 

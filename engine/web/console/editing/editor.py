@@ -11,6 +11,8 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from engine.model.errors import HeadraceError, StateConflict, StateUnavailable
+from engine.model.names import Name
+from engine.model.objects import ObjectKind
 from engine.model.time import DAY
 from engine.model.users import digest
 from engine.store.queries.logins import (
@@ -19,7 +21,7 @@ from engine.store.queries.logins import (
     release_submission,
     submission_answer,
 )
-from engine.web.console.forms import Form
+from engine.web.console.forms import Form, Mistake
 from engine.web.console.language import _
 from engine.web.console.statements import Draft
 from engine.web.console.visit import Visit, route
@@ -72,6 +74,12 @@ class Editor(ABC):
         if current:
             self.visit.form.rebase(current, self.lists, self.together)
         return self.visit.form
+
+    def creation(self, kind: ObjectKind[Any], name: Name) -> Draft:
+        """Begin the statement that creates an object under a name that is free."""
+        if self.visit.catalog.get(kind, name):
+            raise Mistake(_("This name is taken."), "name")
+        return Draft(f"CREATE {kind.name.upper()}").add("{}", name, field="name")
 
     async def show(self, form: Form) -> Response:
         return await self.visit.form_page(self.template, form, **await self.context(form))

@@ -32,9 +32,8 @@ async def _list(visit: Visit) -> Response:
 async def _log(visit: Visit) -> Response:
     live, chosen = await visit.live(), visit.query.raw("event")
     names = [visit.find(EVENT, chosen).name] if chosen else []
-    paged = await Pager(visit).read(
-        f"SHOW EVENT HISTORY {'FOR EVENT {}' if chosen else ''}", *names
-    )
+    statement = "SHOW EVENT HISTORY FOR EVENT {}" if chosen else "SHOW EVENT HISTORY"
+    paged = await Pager(visit).read(statement, *names)
     events = [str(entry.name) for entry in visit.session.visible(EVENT)]
     return await visit.page("event_log.html", live=live, paged=paged, events=events)
 
@@ -61,7 +60,7 @@ class _EventEditor(Editor):
 
     def drafts(self, form: Form) -> list[Draft]:
         if not (self._old and form.opened):
-            return [_to_create(self.visit, form, self._name(form))]
+            return [_with_options(self.creation(EVENT, self._name(form)), form)]
         kind = self._old.definition.kind
         before = _options(form.opened.opening(), kind)
         return alterations("EVENT", self._old.name, before, _options(form, kind))
@@ -111,12 +110,9 @@ def _patterns(form: Form) -> list[str]:
     ]
 
 
-def _to_create(visit: Visit, form: Form, name: Name) -> Draft:
-    if visit.catalog.get(EVENT, name):
-        raise Mistake(_("This name is taken."), "name")
+def _with_options(draft: Draft, form: Form) -> Draft:
     kind = EventKind(form.choice("kind", list(EventKind)))
     options = _options(form, kind)
-    draft = Draft("CREATE EVENT").add("{}", name, field="name")
     if kind is EventKind.TABLE:
         del options["table"]
         draft.add_sql(f"ON TABLE {form.parsed('table', OPTIONS['table']).sql}", "table")

@@ -14,9 +14,8 @@ _STREAM_SECONDS = 60
 
 
 async def _watch(visit: Visit) -> Response:
-    run_id = (
-        (await require_run(visit.query["run"], visit.session)).id if visit.query["run"] else None
-    )
+    asked = visit.query["run"]
+    run_id = (await require_run(asked, visit.session)).id if asked else None
     # Any client but an EventSource gets the version once, and is not kept waiting.
     seconds = _STREAM_SECONDS if "event-stream" in visit.request.headers.get("accept", "") else 0
     headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}

@@ -109,5 +109,5 @@ ROUTES = [
     route("/login", _log_in, "POST"),
     route("/logout", _log_out, "POST"),
     Route("/api/v1/login-links", _make_link, methods=["POST"]),
-    Route("/static/{name:path}", _static, include_in_schema=False),
+    Route("/static/{name:path}", _static),
 ]

@@ -84,10 +84,9 @@ def _late(visit: Visit, runs: Sequence[Run], due: Sequence[tuple[int, Schedule]]
         if run.flow_key not in late and (reason := _lateness(visit, run)):
             late[run.flow_key] = _Late(run.flow, run.id, run.scheduled_time, reason)
     for tick, schedule in due:
-        if tick + _GRACE < visit.now and schedule.flow.key not in late:
-            late[schedule.flow.key] = _Late(
-                str(schedule.flow), None, tick, _("It has not started.")
-            )
+        flow = schedule.flow
+        if tick + _GRACE < visit.now:
+            late.setdefault(flow.key, _Late(str(flow), None, tick, _("It has not started.")))
     return list(late.values())
 
 

@@ -9,7 +9,7 @@ from engine.model.names import Name
 from engine.model.users import CONTACT_DETAILS, ROLE, USER, Grant, Privilege
 from engine.web.console.auth import passwords
 from engine.web.console.editing.editor import Editor, routes
-from engine.web.console.forms import Form, Mistake
+from engine.web.console.forms import Form
 from engine.web.console.language import _
 from engine.web.console.statements import Draft, alterations, spell
 from engine.web.console.visit import Visit, route
@@ -66,10 +66,8 @@ class _UserEditor(Editor):
         options = _details(form) | {"password": form.raw("password")}
         if self._old:
             drafts = alterations("USER", name, _details(old), options)
-        elif self.visit.catalog.get(USER, name):
-            raise Mistake(_("This name is taken."), "name")
         else:
-            drafts = [Draft("CREATE USER").add("{}", name, field="name").add_options(options)]
+            drafts = [self.creation(USER, name).add_options(options)]
         # One REVOKE takes them all, since after it the user may no longer be an admin.
         for verb, way, now, other in (("GRANT", "TO", form, old), ("REVOKE", "FROM", old, form)):
             if roles := [Name(role) for role in now.all("roles") if role not in other.all("roles")]:

@@ -175,9 +175,7 @@ class _TaskEditor(Editor):
         if form.opened:
             changes = self._changes(form, form.opened)
             return [Draft("ALTER TASK {}", name).extend(*changes)] if changes else []
-        if self.visit.catalog.get(TASK, name):
-            raise Mistake(_("This name is taken."), "name")
-        draft = Draft("CREATE TASK").add("{}", name, field="name").add_options(_options(form))
+        draft = self.creation(TASK, name).add_options(_options(form))
         if form.all("after"):
             draft.add_sql(f"AFTER {self._parents(form.all('after'))}", "after")
         if form["condition"]:

@@ -186,10 +186,8 @@ def _to_alter(
     _check_audience(visit, form, opened)
     if any(before[name] != now[name] for name in ("notify", "notify_on")):
         before["notify_on"] = old.settings.notify_on  # unset, it follows the sinks
-    kind, compatibility = (
-        "TASK" if old.is_own else "SCHEDULE",
-        visit.env.config.service.compatibility,
-    )
+    kind = "TASK" if old.is_own else "SCHEDULE"
+    compatibility = visit.env.config.service.compatibility
     drafts = alterations(kind, old.name, before, now)
     # Where altering a task suspends it, it is suspended first and resumed if the box is ticked.
     if drafts and is_active and old.is_own and compatibility.altering_suspends:

@@ -1,7 +1,4 @@
-"""Place a flow's tasks in columns from left to right, route its edges, and fit text into its boxes.
-
-SVG cannot fit text itself. It is measured in monospace columns, two for a Chinese character.
-"""
+"""Place a flow's tasks in columns, route its edges, and fit text into its boxes."""
 
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
@@ -154,4 +151,5 @@ def _shorten(text: str) -> str:
 
 
 def _widths(text: str) -> list[int]:
+    """SVG cannot fit text itself, so it is measured in columns: two for a Chinese character."""
     return [2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in text]

@@ -60,16 +60,13 @@ class RunView:
     tasks: dict[str, TaskState]
     #: It and the runs in its chain of repairs, by id, less the runs that have been pruned.
     line: dict[str, Row]
+    #: The run that continues this one. Any further repair starts from there.
+    repaired_by: Row | None
     #: Who has cancelled it, while it is still stopping.
     cancelling: str | None
     may_operate: bool
     may_repair: bool
     warnings: Sequence[TaskWarning]
-
-    @property
-    def repaired_by(self) -> Row | None:
-        """The run that continues this one. Any further repair starts from there."""
-        return next((row for row in self.line.values() if row["continues"] == self.run.id), None)
 
     @property
     def culprit(self) -> TaskState | None:
@@ -121,13 +118,15 @@ async def read_run(visit: Visit, run_id: str) -> RunView:
             tasks[key].is_outdated = True
 
     may_operate = visit.may("OPERATE", run.flow_key)
-    is_last = all(row["continues"] != run.id for row in line.values())
-    may_repair = may_operate and run.status.is_final and is_last and current is not None
+    repaired_by = next((row for row in line.values() if row["continues"] == run.id), None)
+    may_repair = may_operate and run.status.is_final and not repaired_by and current is not None
     for task in tasks.values():
         task.may_continue = may_operate and task.status == "PAUSED"
         _set_actions(visit, task, tasks, current if may_repair else None)
     cancelling = driver.cancelled_by if driver and not run.status.is_final else None
-    return RunView(run, flow, tasks, line, cancelling, may_operate, may_repair, warnings)
+    return RunView(
+        run, flow, tasks, line, repaired_by, cancelling, may_operate, may_repair, warnings
+    )
 
 
 def _set_actions(
