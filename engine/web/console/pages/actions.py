@@ -12,8 +12,7 @@ from engine.model.results import Result
 from engine.model.runs import Run
 from engine.model.schedules import SCHEDULE
 from engine.store.queries.run_history import last_run
-from engine.web.console.actions import ACTIONS
-from engine.web.console.actions.action import Action, target, title
+from engine.web.console.actions import ACTIONS, Action, target, title
 from engine.web.console.editing.editor import if_sent_before, once
 from engine.web.console.formats import url
 from engine.web.console.language import _
