@@ -64,7 +64,7 @@ def _load(source: Source, prefix: str, scratch: Scratch, viewer: Viewer) -> None
         filters = [f for each in source.conditions if (f := _filter(each, prefix, scratch))]
         top = source.top if len(filters) == len(source.conditions) else None
         request = replace(request, filters=filters, top=top)
-    scratch.load(source.table, relation.columns.values(), places, relation.rows(request))
+    scratch.load(source, places, relation.rows(request))
 
 
 def _filter(condition: tuple[str, str, str], prefix: str, scratch: Scratch) -> Filter | None:

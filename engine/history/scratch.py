@@ -17,6 +17,7 @@ from engine.gates.operators import remainder
 from engine.gates.values import round_half_up, to_boolean, to_json, to_number
 from engine.history import limits, times
 from engine.history.limits import MAX_VALUE_BYTES
+from engine.history.relations.relation import Source
 from engine.history.relations.viewer import Viewer
 from engine.history.translation.values import Kind
 from engine.model.errors import HeadraceError
@@ -35,7 +36,7 @@ class Scratch:
         self._db = db = sqlite3.connect("")
         db.executescript(_SETUP)
         db.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
-        db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, limits.MAX_VALUE_BYTES)
+        db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES)
         db.setlimit(sqlite3.SQLITE_LIMIT_LIKE_PATTERN_LENGTH, 2_000)
         db.set_progress_handler(self._noting(self._check), _STEPS_BETWEEN_CHECKS)
         constants = {"query_time": lambda: viewer.now, "service_zone": lambda: viewer.zone.key}
@@ -49,14 +50,9 @@ class Scratch:
     def close(self) -> None:
         self._db.close()
 
-    def load(
-        self,
-        table: str,
-        kinds: Iterable[Kind],
-        places: Sequence[int],
-        rows: Iterable[Sequence[Any]],
-    ) -> None:
-        """Make a table, and fill the columns at `places`. The others stay NULL."""
+    def load(self, source: Source, places: Sequence[int], rows: Iterable[Sequence[Any]]) -> None:
+        """Make its table, and fill the columns at `places`. The others stay NULL."""
+        table, kinds = source.table, source.relation.columns.values()
         collations = (" COLLATE NOCASE" if kind is Kind.NAME else "" for kind in kinds)
         columns = ", ".join(f"c{place}{each}" for place, each in enumerate(collations))
         names, marks = ", ".join(f"c{place}" for place in places), ", ".join("?" * len(places))
@@ -289,9 +285,8 @@ class Ordered:
 class Extreme:
     """An aggregate that keeps the value beside the best key: extreme(value, key, is_greatest)."""
 
-    def __init__(self) -> None:
-        self._key: Any = None
-        self._value: Any = None
+    _key: Any = None
+    _value: Any = None
 
     def step(self, value: Any, key: Any, greatest: bool) -> None:
         if key is not None and (self._key is None or (key > self._key) == greatest):

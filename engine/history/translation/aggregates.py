@@ -1,9 +1,9 @@
-"""Snowflake's aggregate and window functions."""
+"""Snowflake's aggregate and window functions. Each takes its `Call`, and then its arguments."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
-from engine.history.translation.functions import WrongArguments
+from engine.history.translation.functions import Build, WrongArguments
 from engine.history.translation.values import (
     NULL,
     Kind,
@@ -16,54 +16,45 @@ from engine.history.translation.values import (
 )
 from engine.model.errors import HeadraceError
 
+_NO_SEPARATOR = text_literal("")
 
-@dataclass(frozen=True, slots=True)
+
+@dataclass(slots=True)
 class Call:
-    args: Sequence[Value]
-    distinct: bool = False
+    """The clauses that go with a call."""
+
+    distinct: bool
     #: The key of WITHIN GROUP (ORDER BY ..).
     order: Value | None = None
     descending: bool = False
     #: FILTER and OVER clauses, translated.
     suffix: str = ""
 
-    def takes(self, fewest: int, most: int | None = None) -> Sequence[Value]:
-        if not fewest <= len(self.args) <= (most or fewest):
-            raise WrongArguments
-        return self.args
-
     def of(self, name: str, *args: Value) -> str:
         return f"{name}({'DISTINCT ' if self.distinct else ''}{listed(args)}){self.suffix}"
 
 
-Aggregate = Callable[[Call], Value]
+def _converting(name: str, kind: Kind) -> Build:
+    return lambda call, value: Value(call.of(name, convert(value, kind)), kind)
 
 
-def _numeric(name: str) -> Aggregate:
-    return lambda call: Value(call.of(name, convert(call.takes(1)[0], Kind.NUMBER)), Kind.NUMBER)
+def _picking(name: str) -> Build:
+    return lambda call, value: typed_as(value, call.of(name, value))
 
 
-def _picking(name: str, count: int = 1) -> Aggregate:
-    return lambda call: typed_as(call.takes(count)[0], call.of(name, *call.args))
+def _ranking(name: str, call: Call) -> Value:
+    return Value(call.of(name), Kind.NUMBER)
 
 
-def _testing(name: str, kind: Kind, template: str = "{}") -> Aggregate:
-    return lambda call: Value(
-        template.format(call.of(name, convert(call.takes(1)[0], Kind.BOOLEAN))), kind
-    )
+def _count_if(call: Call, test: Value) -> Value:
+    return Value(f"coalesce({call.of('sum', convert(test, Kind.BOOLEAN))}, 0)", Kind.NUMBER)
 
 
-def _ranking(name: str, count: int = 0) -> Aggregate:
-    return lambda call: Value(call.of(name, *call.takes(count)), Kind.NUMBER)
-
-
-def _neighbour(name: str) -> Aggregate:
-    def translate(call: Call) -> Value:
-        subject, *rest = call.takes(1, 3)
-        subject, *default = unify([subject, *rest[1:]])
-        return typed_as(subject, call.of(name, subject, *rest[:1], *default))
-
-    return translate
+def _neighbour(name: str, call: Call, subject: Value, *rest: Value) -> Value:
+    if len(rest) > 2:
+        raise WrongArguments
+    subject, *default = unify([subject, *rest[1:]])
+    return typed_as(subject, call.of(name, subject, *rest[:1], *default))
 
 
 def _statistic(call: Call, name: str, subject: Value, fraction: str = "0") -> Value:
@@ -79,84 +70,72 @@ def _fraction(value: Value) -> str:
     return value.sql
 
 
-def _percentile(name: str) -> Aggregate:
-    def translate(call: Call) -> Value:
-        if call.order is None:
-            raise HeadraceError("a percentile needs WITHIN GROUP (ORDER BY ..).", near=[name])
-        fraction = _fraction(call.takes(1)[0])
-        if not call.descending:
-            return _statistic(call, name, call.order, fraction)
-        negated = Value(f"-{convert(call.order, Kind.NUMBER).sql}", Kind.NUMBER)
-        return Value(f"(-{_statistic(call, name, negated, fraction).sql})", Kind.NUMBER)
-
-    return translate
-
-
-def _gathered(call: Call, item: Value, key: Value | None, descending: bool) -> str:
-    key = key or NULL
-    order = f"fold({key.sql})" if key.kind is Kind.NAME else key.sql
-    sql = f"ordered({item.sql}, {call.distinct:d}, {order}, {descending:d}){call.suffix}"
-    return f"coalesce({sql}, '[]')"
+def _percentile(name: str, call: Call, *args: Value) -> Value:
+    if call.order is None:
+        raise HeadraceError("a percentile needs WITHIN GROUP (ORDER BY ..).", near=[name])
+    if len(args) != 1:
+        raise WrongArguments
+    fraction = _fraction(args[0])
+    if not call.descending:
+        return _statistic(call, name, call.order, fraction)
+    negated = Value(f"-{convert(call.order, Kind.NUMBER).sql}", Kind.NUMBER)
+    return Value(f"(-{_statistic(call, name, negated, fraction).sql})", Kind.NUMBER)
 
 
-def _array(call: Call) -> Value:
-    item = convert(call.takes(1)[0], Kind.JSON)
-    return Value(_gathered(call, item, call.order, call.descending), Kind.JSON)
+def _sortable(key: Value) -> str:
+    return f"fold({key.sql})" if key.kind is Kind.NAME else key.sql
 
 
-def _list(call: Call) -> Value:
-    item, separator = (*call.takes(1, 2), text_literal(""))[:2]
-    item = convert(convert(item, Kind.TEXT), Kind.JSON)
-    items = _gathered(call, item, call.order, call.descending)
-    return Value(f"array_text({items}, {convert(separator, Kind.TEXT).sql})", Kind.TEXT)
+def _array(call: Call, value: Value) -> Value:
+    item, key = convert(value, Kind.JSON), _sortable(call.order or NULL)
+    sql = f"ordered({item.sql}, {call.distinct:d}, {key}, {call.descending:d}){call.suffix}"
+    return Value(f"coalesce({sql}, '[]')", Kind.JSON)
 
 
-def _by(greatest: bool) -> Aggregate:
-    def translate(call: Call) -> Value:
-        subject, key = call.takes(2)
-        order = f"fold({key.sql})" if key.kind is Kind.NAME else key.sql
-        return typed_as(subject, f"extreme({subject.sql}, {order}, {greatest:d}){call.suffix}")
+def _list(call: Call, value: Value, separator: Value = _NO_SEPARATOR) -> Value:
+    items = _array(call, convert(value, Kind.TEXT))
+    return Value(f"array_text({items.sql}, {convert(separator, Kind.TEXT).sql})", Kind.TEXT)
 
-    return translate
+
+def _by(call: Call, value: Value, key: Value, *, greatest: bool) -> Value:
+    return typed_as(value, f"extreme({value.sql}, {_sortable(key)}, {greatest:d}){call.suffix}")
 
 
 #: SQLite has these itself, so they may also be windows.
-WINDOWABLE: dict[str, Aggregate] = {
-    "COUNT": lambda call: Value(call.of("count", *call.takes(1)), Kind.NUMBER),
-    "COUNT_IF": _testing("sum", Kind.NUMBER, "coalesce({}, 0)"),
-    "SUM": _numeric("sum"),
-    "AVG": _numeric("avg"),
+WINDOWABLE: dict[str, Build] = {
+    "COUNT": lambda call, value: Value(call.of("count", value), Kind.NUMBER),
+    "COUNT_IF": _count_if,
+    "SUM": _converting("sum", Kind.NUMBER),
+    "AVG": _converting("avg", Kind.NUMBER),
     "MIN": _picking("min"),
     "MAX": _picking("max"),
     "ANY_VALUE": _picking("min"),
-    "BOOLAND_AGG": _testing("min", Kind.BOOLEAN),
-    "BOOLOR_AGG": _testing("max", Kind.BOOLEAN),
+    "BOOLAND_AGG": _converting("min", Kind.BOOLEAN),
+    "BOOLOR_AGG": _converting("max", Kind.BOOLEAN),
 }
-AGGREGATES: dict[str, Aggregate] = WINDOWABLE | {
-    "MEDIAN": lambda call: _statistic(call, "percentile_cont", call.takes(1)[0], "0.5"),
-    "PERCENTILE_CONT": _percentile("percentile_cont"),
-    "PERCENTILE_DISC": _percentile("percentile_disc"),
-    "APPROX_PERCENTILE": lambda call: _statistic(
-        call, "percentile_cont", call.takes(2)[0], _fraction(call.args[1])
+AGGREGATES: dict[str, Build] = WINDOWABLE | {
+    "MEDIAN": lambda call, value: _statistic(call, "percentile_cont", value, "0.5"),
+    "PERCENTILE_CONT": partial(_percentile, "percentile_cont"),
+    "PERCENTILE_DISC": partial(_percentile, "percentile_disc"),
+    "APPROX_PERCENTILE": lambda call, value, share: _statistic(
+        call, "percentile_cont", value, _fraction(share)
     ),
-    "STDDEV": lambda call: _statistic(call, "stddev", call.takes(1)[0]),
-    "VARIANCE": lambda call: _statistic(call, "variance", call.takes(1)[0]),
+    "STDDEV": lambda call, value: _statistic(call, "stddev", value),
+    "VARIANCE": lambda call, value: _statistic(call, "variance", value),
     "LISTAGG": _list,
     "ARRAY_AGG": _array,
-    "MAX_BY": _by(True),
-    "MIN_BY": _by(False),
+    "MAX_BY": partial(_by, greatest=True),
+    "MIN_BY": partial(_by, greatest=False),
 }
-WINDOWS: dict[str, Aggregate] = WINDOWABLE | {
-    **{
-        name: _ranking(name)
-        for name in ("ROW_NUMBER", "RANK", "DENSE_RANK", "PERCENT_RANK", "CUME_DIST")
-    },
-    "NTILE": _ranking("ntile", 1),
-    "LAG": _neighbour("lag"),
-    "LEAD": _neighbour("lead"),
+_RANKS = ("ROW_NUMBER", "RANK", "DENSE_RANK", "PERCENT_RANK", "CUME_DIST")
+WINDOWS: dict[str, Build] = WINDOWABLE | {
+    **{name: partial(_ranking, name) for name in _RANKS},
+    "NTILE": lambda call, count: Value(call.of("ntile", count), Kind.NUMBER),
+    "LAG": partial(_neighbour, "lag"),
+    "LEAD": partial(_neighbour, "lead"),
     "FIRST_VALUE": _picking("first_value"),
     "LAST_VALUE": _picking("last_value"),
-    "NTH_VALUE": _picking("nth_value", 2),
+    "NTH_VALUE": lambda call, value, nth: typed_as(value, call.of("nth_value", value, nth)),
 }
 #: With no frame given, Snowflake lets these see their whole partition.
 SEE_EVERYTHING = frozenset({"FIRST_VALUE", "LAST_VALUE", "NTH_VALUE"})

@@ -76,7 +76,6 @@ class ExpressionTranslator:
         return convert(self.value(node), Kind.BOOLEAN)
 
     def _translate(self, node: exp.Expr) -> Value:
-        negate = node.args.get("negate")
         match node:
             case exp.Column(this=exp.Identifier()):
                 return self.scope.find(node.name, node.table).read()
@@ -111,8 +110,8 @@ class ExpressionTranslator:
                 found = self._among(node.this, node.expression.this)
                 return _negated(found, isinstance(node, exp.NEQ))
             case exp.Binary() if type(node) in COMPARISONS:
-                left, right = self._args(node, "this", "expression")
-                return _negated(compare(COMPARISONS[type(node)], left, right), negate)
+                found = compare(COMPARISONS[type(node)], *self._args(node, "this", "expression"))
+                return _negated(found, node.args.get("negate"))
             case exp.Between():
                 only(node, "this", "low", "high")
                 a, b, c = comparable(self._args(node, "this", "low", "high"))
@@ -124,10 +123,9 @@ class ExpressionTranslator:
                 subject, *items = comparable([*map(self.value, [node.this, *node.expressions])])
                 return Value(f"({subject.sql} IN ({listed(items)}))", Kind.BOOLEAN)
             case exp.Like() | exp.ILike() | exp.RegexpLike():
-                return _negated(matching(node, None, self.value), negate)
+                return self._matching(node)
             case exp.Escape(this=exp.Like() | exp.ILike()):
-                found = matching(node.this, node.expression, self.value)
-                return _negated(found, node.this.args.get("negate"))
+                return self._matching(node.this, node.expression)
             case exp.Case():
                 return self._case(node)
             case exp.If() if node.args.get("false"):
@@ -183,6 +181,24 @@ class ExpressionTranslator:
         default = node.args.get("default")
         return functions.choose(pairs, self.value(default) if default else NULL)
 
+    def _matching(self, node: exp.Expr, escape: exp.Expr | None = None) -> Value:
+        """LIKE, ILIKE and RLIKE, with one pattern or with ANY or ALL of a list."""
+        subject, given = self.value(node.this), node.expression
+        patterns = [given]
+        if isinstance(given, exp.Any | exp.All):
+            patterns = given.this.expressions if isinstance(given.this, exp.Tuple) else [given.this]
+        folds = isinstance(node, exp.ILike) or subject.kind is Kind.NAME
+        if isinstance(node, exp.RegexpLike):
+            template = "matches({}, '(?i)' || {})" if folds else "matches({}, {})"
+        else:
+            template = "fold({}) LIKE fold({})" if folds else "{} LIKE {}"
+        tail = f" ESCAPE {convert(self.value(escape), Kind.TEXT).sql}" if escape else ""
+        text = convert(subject, Kind.TEXT).sql
+        texts = (convert(self.value(each), Kind.TEXT).sql for each in patterns)
+        tests = (template.format(text, each) + tail for each in texts)
+        joiner = " AND " if isinstance(given, exp.All) else " OR "
+        return _negated(Value(f"({joiner.join(tests)})", Kind.BOOLEAN), node.args.get("negate"))
+
     def _call(self, whole: exp.Expr) -> Value:
         clauses: dict[type, exp.Expr] = {}
         node = whole
@@ -223,18 +239,19 @@ class ExpressionTranslator:
             args = [*args[0].expressions, *args[1:]]
         if name == "COUNT" and len(args) == 1 and isinstance(args[0], exp.Star):
             args = [exp.Literal.number(1)]
-        call = Call([*map(self.value, args)], distinct)
+        values, call = [*map(self.value, args)], Call(distinct)
         if within := clauses.get(exp.WithinGroup):
             key, *more = within.expression.expressions
             if more:
                 raise HeadraceError("WITHIN GROUP takes one key here.", near=["WITHIN"])
-            call = replace(call, order=self.value(key.this), descending=bool(key.args.get("desc")))
+            call.order, call.descending = self.value(key.this), bool(key.args.get("desc"))
         if kept := clauses.get(exp.Filter):
-            call = replace(call, suffix=f" FILTER (WHERE {self.test(kept.expression.this).sql})")
+            call.suffix = f" FILTER (WHERE {self.test(kept.expression.this).sql})"
         if window := clauses.get(exp.Window):
             self.has_window = True
-            return WINDOWS[name](replace(call, suffix=call.suffix + self._over(window, name)))
-        return replace(AGGREGATES[name](call), is_aggregate=True)
+            call.suffix += self._over(window, name)
+            return build(partial(WINDOWS[name], call), *values)
+        return replace(build(partial(AGGREGATES[name], call), *values), is_aggregate=True)
 
     def _over(self, window: exp.Expr, name: str) -> str:
         only(window, "this", "partition_by", "order", "spec", "over")
@@ -301,7 +318,7 @@ def cast(node: exp.Cast, value: Value) -> Value:
     target, types = node.to, exp.DataType
     function: functions.Build
     if target.is_type("date"):
-        function = functions.FUNCTIONS["TO_DATE"]
+        function = FUNCTIONS["TO_DATE"]
     elif target.this in types.TEMPORAL_TYPES and not target.is_type("time"):
         function = functions.to_time
     elif target.this in types.INTEGER_TYPES or target.is_type("decimal"):
@@ -319,23 +336,3 @@ def cast(node: exp.Cast, value: Value) -> Value:
         raise unsupported(target)
     found = (functions.or_null(function) if isinstance(node, exp.TryCast) else function)(value)
     return replace(found, column=None, is_aggregate=False)
-
-
-def matching(
-    node: exp.Expr, escape: exp.Expr | None, translate: Callable[[exp.Expr], Value]
-) -> Value:
-    """LIKE, ILIKE and RLIKE, with one pattern or with ANY or ALL of a list."""
-    subject, given = translate(node.this), node.expression
-    patterns = [given]
-    if isinstance(given, exp.Any | exp.All):
-        patterns = given.this.expressions if isinstance(given.this, exp.Tuple) else [given.this]
-    folds = isinstance(node, exp.ILike) or subject.kind is Kind.NAME
-    if isinstance(node, exp.RegexpLike):
-        template = "matches({}, '(?i)' || {})" if folds else "matches({}, {})"
-    else:
-        template = "fold({}) LIKE fold({})" if folds else "{} LIKE {}"
-    tail = f" ESCAPE {convert(translate(escape), Kind.TEXT).sql}" if escape else ""
-    text = convert(subject, Kind.TEXT).sql
-    tests = (template.format(text, convert(translate(p), Kind.TEXT).sql) + tail for p in patterns)
-    joiner = " AND " if isinstance(given, exp.All) else " OR "
-    return Value(f"({joiner.join(tests)})", Kind.BOOLEAN)

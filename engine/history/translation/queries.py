@@ -15,7 +15,7 @@ from engine.history.translation.expressions import ExpressionTranslator
 from engine.history.translation.functions import FUNCTIONS, compare
 from engine.history.translation.pushdown import push_down, push_down_join
 from engine.history.translation.scopes import Field, Scope, Table
-from engine.history.translation.selects import Query, ordering, select, tail
+from engine.history.translation.selects import Query, numbered, ordering, select, tail
 from engine.history.translation.values import Kind, Value, convert, listed, unify
 from engine.model.errors import HeadraceError, did_you_mean
 
@@ -94,11 +94,9 @@ class Translation:
         pairs = [
             unify([a.read(), b.read()]) for a, b in zip(*(t.fields for t in tables), strict=True)
         ]
-        lists = [
-            ", ".join(f"{p[side].sql} AS c{n}" for n, p in enumerate(pairs)) for side in (0, 1)
-        ]
         sql = f" {operator} ".join(
-            f"SELECT {items} FROM {table.sql}" for items, table in zip(lists, tables, strict=True)
+            f"SELECT {numbered([pair[side] for pair in pairs])} FROM {table.sql}"
+            for side, table in enumerate(tables)
         )
         fields = [Field(f.name, pair[0]) for f, pair in zip(sides[0].fields, pairs, strict=True)]
         return Query(sql, fields)

@@ -11,7 +11,7 @@ from engine.history.relations.relation import Top
 from engine.history.translation.expressions import ExpressionTranslator, sort_key
 from engine.history.translation.pushdown import push_down
 from engine.history.translation.scopes import Field, Scope
-from engine.history.translation.values import Value, listed
+from engine.history.translation.values import Value
 from engine.model.errors import HeadraceError
 
 
@@ -54,11 +54,11 @@ def select(node: exp.Expr, reader: ExpressionTranslator, source: str) -> Query:
     head = "SELECT DISTINCT" if distinct else "SELECT"
     if "qualify" in tests:
         inner = [*values, *(value for value, _ in order), tests["qualify"]]
-        source = f" FROM (SELECT {_numbered(inner)}{source}) WHERE c{len(inner) - 1}"
+        source = f" FROM (SELECT {numbered(inner)}{source}) WHERE c{len(inner) - 1}"
         outer = [replace(value, sql=f"c{place}") for place, value in enumerate(inner)]
         order = [(key, how) for key, (_, how) in zip(outer[len(values) :], order, strict=False)]
         values = outer[: len(values)]
-    return Query(f"{head} {_numbered(values)}{source}{tail(node, order)}", fields)
+    return Query(f"{head} {numbered(values)}{source}{tail(node, order)}", fields)
 
 
 def ordering(
@@ -168,5 +168,5 @@ def _as_key(value: Value) -> str:
     return f"({value.sql} + 0)" if value.sql.strip("(-)").isdigit() else value.sql
 
 
-def _numbered(values: Sequence[Value]) -> str:
-    return listed([replace(v, sql=f"{v.sql} AS c{place}") for place, v in enumerate(values)])
+def numbered(values: Sequence[Value]) -> str:
+    return ", ".join(f"{value.sql} AS c{place}" for place, value in enumerate(values))
