@@ -54,16 +54,19 @@ class Reply:
             return {}
         return value if isinstance(value, dict) else {}
 
+    @property
+    def status_advice(self) -> Advice | None:
+        """What the HTTP status alone tells, if the service is throttling us or has a fault."""
+        return throttled(0) if self.status == 429 else BUSY if self.status >= 500 else None
+
     def refusal(self, code: object, message: object, advice: Advice | None) -> Undelivered:
         """Describe a refusal. The HTTP status decides for a code of which we know nothing."""
-        if advice is None:
-            advice = throttled(0) if self.status == 429 else BUSY if self.status >= 500 else UNKNOWN
+        advice = advice or self.status_advice or UNKNOWN
         return Undelivered(code, message, replace(advice, wait=max(advice.wait, self.retry_after)))
 
     def failure(self, advice: Advice | None = None) -> Undelivered:
         """Describe a reply that carries no code of the service's own."""
-        if advice is None and self.status != 429 and self.status < 500:
-            advice = _STRANGE
+        advice = advice or self.status_advice or _STRANGE
         return self.refusal(f"HTTP {self.status}", self.text, advice)
 
     def checked(self, code: str, message: str, advice: Mapping[str, Advice]) -> dict[str, Any]:

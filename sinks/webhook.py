@@ -78,20 +78,18 @@ class Webhook(HttpSink[WebhookSettings]):
             )
         reply = await self.request("POST", self.url, body, headers)
         if not 200 <= reply.status < 300:
-            raise reply.failure(_advice(reply.status))
+            raise reply.failure(reply.status_advice or _advice(reply.status))
         return f"HTTP {reply.status}"
 
 
-def _advice(status: int) -> Advice | None:
+def _advice(status: int) -> Advice:
     if status == 410:
         return permanent("The receiver says that this address is gone for good. Change url.")
     if 300 <= status < 400:
         return permanent("Redirects are not followed. Put the final address in url.")
     if status in (401, 403):
         return Advice(Verdict.RETRY, "Check secret and headers, and both machines' clocks.")
-    if status < 500 and status != 429:
-        return Advice(Verdict.RETRY, "Check url, and that the receiver takes a POST of JSON.")
-    return None
+    return Advice(Verdict.RETRY, "Check url, and that the receiver takes a POST of JSON.")
 
 
 def _body(message: Message) -> bytes:

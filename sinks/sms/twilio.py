@@ -83,8 +83,7 @@ class TwilioSms(HttpSink[TwilioSettings]):
         if not code:
             raise reply.failure()
         said = answer.get("message") or answer.get("title") or answer.get("error_message") or ""
-        ours = reply.status < 500 and reply.status != 429
-        advice = _ADVICE.get(str(code), permanent(UNKNOWN.hint) if ours else None)
+        advice = _ADVICE.get(str(code)) or reply.status_advice or permanent(UNKNOWN.hint)
         raise reply.refusal(code, said, advice)
 
     def _fits(self, text: str) -> bool:
