@@ -1,7 +1,9 @@
 """What becomes of ticks that are overdue."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import islice
 from typing import Protocol
 
 from triggers.interval import Interval
@@ -47,12 +49,8 @@ class Plan:
 def catch_up(timing: Timing, due: int, now: int, policy: Catchup, room: int) -> Plan:
     """Decide about the ticks from `due` to `now`. `room` limits how many ALL starts."""
     if policy is Catchup.ALL:
-        run: list[int] = []
-        tick: int | None = due
-        while tick is not None and tick <= now and len(run) < room:
-            run.append(tick)
-            tick = timing.next_after(tick)
-        return Plan(tuple(run), None, tick)
+        run = tuple(islice(_ticks(timing, due, now), max(room, 0)))
+        return Plan(run, None, timing.next_after(run[-1]) if run else due)
 
     newest = _last_since(timing, due, now)
     next_at = timing.next_after(now)
@@ -72,11 +70,11 @@ def _last_since(timing: Timing, due: int, until: int) -> int:
 def _missed(timing: Timing, first: int, last: int) -> Missed:
     if isinstance(timing, Interval):
         return Missed(first, last, 1 - (first - last) // timing.period, exact=True)
-    count = 0
-    tick: int | None = first
+    count = sum(1 for _ in islice(_ticks(timing, first, last), MAX_COUNTED + 1))
+    return Missed(first, last, min(count, MAX_COUNTED), exact=count <= MAX_COUNTED)
+
+
+def _ticks(timing: Timing, tick: int | None, last: int) -> Iterator[int]:
     while tick is not None and tick <= last:
-        if count == MAX_COUNTED:
-            return Missed(first, last, count, exact=False)
-        count += 1
+        yield tick
         tick = timing.next_after(tick)
-    return Missed(first, last, count, exact=True)

@@ -32,6 +32,10 @@ class GateContext:
     stream: Callable[[Name], StreamDef]
 
 
+def anything(value: Value) -> Value:
+    return value
+
+
 @dataclass(frozen=True, slots=True)
 class Function:
     """A function or an operator of WHEN. `takes` converts the arguments, and its last repeats.
@@ -41,7 +45,7 @@ class Function:
     """
 
     run: Callable[..., Any]
-    takes: Sequence[Callable[[Value], Any]] = ()
+    takes: Sequence[Callable[[Value], Any]] = (anything,)
     context: bool = False
     nulls: bool = False
     slow: bool = False
@@ -49,7 +53,7 @@ class Function:
     async def __call__(self, context: GateContext, args: Sequence[Value]) -> Value:
         if not self.nulls and None in args:
             return None
-        converters = chain(self.takes, repeat(self.takes[-1] if self.takes else anything))
+        converters = chain(self.takes, repeat(self.takes[-1]))
         values = [
             adopt(take(arg), context.zone) for take, arg in zip(converters, args, strict=False)
         ]
@@ -61,10 +65,6 @@ class Function:
         if isinstance(value, str):
             check_length(len(value))
         return value
-
-
-def anything(value: Value) -> Value:
-    return value
 
 
 def or_null(convert: Callable[..., Any]) -> Callable[..., Any]:

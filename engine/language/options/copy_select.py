@@ -53,20 +53,21 @@ class Field:
         return f"${self.position}{':' + steps[1:] if steps.startswith('.') else steps}"
 
 
+_Part = str | Field | Metadata
 #: The warehouse's own SQL, in pieces between what the file supplies.
-Expression = tuple[str | Field | Metadata, ...]
+Expression = tuple[_Part, ...]
 
 
 def read_expression(cursor: Cursor) -> Expression:
     """Read one item of a select list, and drop its alias."""
-    parts: list[str | Field | Metadata] = []
+    parts: list[_Part] = []
     depth = 0
     while depth or not (cursor.at(",") or cursor.at("FROM") or cursor.at("AS")):
         if cursor.done or (cursor.at(")") and not depth):
             raise cursor.expected("FROM @stage")
         if cursor.at("SELECT"):
             raise cursor.error("a transform cannot hold a subquery. Load first, then join.")
-        part: str | Field | Metadata | None = _read_input(cursor)
+        part: _Part | None = _read_input(cursor)
         if part is None:
             token = cursor.take()
             depth += (token.word in ("(", "[")) - (token.word in (")", "]"))
@@ -97,7 +98,7 @@ def without_cast(expression: Expression) -> tuple[Expression, str | None]:
     return expression, None
 
 
-def _typed(parts: list[str | Field | Metadata], index: int) -> str | Field | Metadata:
+def _typed(parts: list[_Part], index: int) -> _Part:
     """Cast a field to a number if it is in arithmetic, or is compared with a number.
 
     SQLite would otherwise count "1,5" as 1 and "abc" as 0.
