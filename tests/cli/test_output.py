@@ -16,7 +16,7 @@ HOSTILE = "\x1b]0;title\x07\x9b31m[bold]a\rb\u202e"
 @pytest.fixture
 def printed(capsys):
     def print_rows(form, *rows, raw=False, **fields):
-        reply = {"message": None, "rows_affected": None, "notices": [], "warnings": []} | fields
+        reply = {"message": None, "rows_affected": None, "notices": []} | fields
         columns = list(rows[0]) if rows else []
         Printer(form, raw=raw).show({"columns": columns, "rows": list(rows), **reply})
         return capsys.readouterr()

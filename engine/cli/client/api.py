@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, NotRequired, TypedDict
 from urllib.parse import urlsplit
 
 from engine.cli.client.terminal import command_line
@@ -34,8 +34,8 @@ class Reply(TypedDict):
     message: str | None
     rows_affected: int | None
     notices: list[str]
-    #: Each has a subject and a message.
-    warnings: list[dict[str, str]]
+    #: Each has a subject and a message. A service of version 0.1.0 sends none.
+    warnings: NotRequired[list[dict[str, str]]]
 
 
 @dataclass(frozen=True, slots=True)

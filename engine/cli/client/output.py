@@ -44,7 +44,7 @@ class Printer:
             self._needs_gap = not sys.stdout.isatty()
             (self._csv if self.form == "csv" else self._table)(reply)
         sys.stdout.flush()
-        for warning in reply["warnings"]:
+        for warning in reply.get("warnings", ()):
             say(f"Warning: {warning['message']}", YELLOW)
         if summary := reply["message"] or (self.form == "table" and _summary(reply)):
             say(summary, None if reply["message"] else DIM)
