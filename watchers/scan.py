@@ -63,7 +63,7 @@ class Selection:
     patterns: tuple[str, ...] = ("*",)
     recursive: bool = False
     marker: str | None = None
-    #: Files and folders that are never reported, by their real paths.
+    #: By their real paths, files and folders that are never opened, and reported only by `name`.
     hidden: frozenset[Path] = frozenset()
 
     @cached_property
@@ -105,6 +105,8 @@ class Selection:
         return listing
 
     def is_being_written(self, path: str) -> bool:
+        if Path(os.path.realpath(self.folder / path)) in self.hidden:
+            return False
         # A pipe may have taken the file's place since the scan, and must not keep this waiting.
         with suppress(OSError), os.fdopen(os.open(self.folder / path, os.O_NONBLOCK), "rb") as file:
             return bool(has_writer(file))

@@ -49,10 +49,10 @@ def selection_of(event: EventDef, config: Config) -> Selection:
         except HeadraceError as error:
             return _unreachable(event, error.message)
         path = stage.folder(config.folder) / rest
-    if event.kind is EventKind.FILE:
-        return Selection(path.parent, path.name, marker=event.marker)
-    # A run writes to these, so watching them would start the next run, for ever.
+    # A run writes to these, so watching their folder would start the next run, for ever.
     hidden = config.private_paths
+    if event.kind is EventKind.FILE:
+        return Selection(path.parent, path.name, marker=event.marker, hidden=hidden)
     return Selection(path, None, event.pattern, event.recursive, event.marker, hidden)
 
 

@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 from tests.support.marks import on_sqlite
+from tests.support.service import eventually
 
 pytestmark = on_sqlite
 
@@ -31,3 +32,14 @@ async def test_a_stage_that_holds_the_warehouse_loses_no_write(serve, address, c
     await connection.execute("INSERT INTO t VALUES (1)")
     assert count_from_another_process(address) == 1
     assert address.name not in str(await service.sql("LIST @here"))
+
+
+async def test_an_event_on_the_warehouses_file_loses_no_write(serve, address, connection):
+    await connection.fetch("PRAGMA journal_mode = WAL")
+    await connection.execute("CREATE TABLE t (i INTEGER)")
+    service = await serve()
+    await service.sql(f"CREATE EVENT e ON FILE '{address.name}' SETTLE = '0s'")
+    await eventually(lambda: service.sql("SHOW EVENT HISTORY"))
+    assert count_from_another_process(address) == 0
+    await connection.execute("INSERT INTO t VALUES (1)")
+    assert count_from_another_process(address) == 1
