@@ -63,6 +63,7 @@ EXPRESSIONS = {
     "to_date('31.12.2026', 'DD.MM.YYYY')": date(2026, 12, 31),
     "try_to_timestamp('soon')": None,
     "try_cast('x' as int)": None,
+    "try_cast('read_me' as variant)::text": "read_me",
     "'2.5'::int": 3,
     "2.345::number(10, 2)": 2.35,
     "7 / 2": 3.5,
@@ -150,6 +151,7 @@ QUERIES = {
 }
 
 REFUSALS = {
+    f"SELECT count() FILTER (WHERE true) FROM {VIEW}": "COUNT",
     f"SELECT stat FROM {VIEW}": '1:8: there is no column "stat". Did you mean "state"?',
     f"SELECT b.name FROM {VIEW} t": 'no table here is called "b". There are: t.',
     f"SELECT name FROM {VIEW} a, {VIEW} b": "ambiguous",

@@ -326,12 +326,13 @@ def cast(node: exp.Cast, value: Value) -> Value:
         if not scale.isdigit():
             raise unsupported(target)
         function = partial(functions.to_number, scale=Value(scale, Kind.NUMBER))
-    elif target.this in types.TEXT_TYPES:
-        return replace(convert(value, Kind.TEXT), column=None, is_aggregate=False)
+    elif target.this in types.TEXT_TYPES or target.is_type("variant"):  # these cannot fail
+        kind = Kind.JSON if target.is_type("variant") else Kind.TEXT
+        return replace(convert(value, kind), column=None, is_aggregate=False)
     elif target.this in types.REAL_TYPES:
         function = partial(convert, kind=Kind.NUMBER)
-    elif target.is_type("boolean", "variant"):
-        function = partial(convert, kind=Kind.BOOLEAN if target.is_type("boolean") else Kind.JSON)
+    elif target.is_type("boolean"):
+        function = partial(convert, kind=Kind.BOOLEAN)
     else:
         raise unsupported(target)
     found = (functions.or_null(function) if isinstance(node, exp.TryCast) else function)(value)

@@ -85,8 +85,9 @@ def _select_list(node: exp.Expr, reader: ExpressionTranslator) -> Iterator[Field
         elif isinstance(item, exp.Column) and isinstance(item.this, exp.Star):
             found = _starred(item.this, scope.table(item.table).fields, scope)
         else:
+            value = reader.value(item.unalias())  # first, since sqlglot cannot spell some mistakes
             name = item.alias_or_name if isinstance(item, exp.Alias | exp.Column) else spelt(item)
-            found = [Field(name.lower(), reader.value(item.unalias()))]
+            found = [Field(name.lower(), value)]
             if isinstance(item, exp.Alias | exp.Column):
                 scope.aliases.setdefault(name.casefold(), found[0])
         if (count := count + len(found)) > MAX_COLUMNS:
