@@ -1,7 +1,8 @@
 """Every error that a user may be shown."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Self
 
@@ -125,3 +126,14 @@ def interrupted(cause: str) -> OutcomeUnknown:
         f"outcome unknown: {cause}. It runs SQL that Headrace cannot see, which may have written "
         f"one of the database's tables that cannot roll back. {LOOK_FIRST}"
     )
+
+
+@contextmanager
+def suppress_refusal() -> Iterator[None]:
+    """End a block quietly if the warehouse refuses it. A lost connection is still raised."""
+    try:
+        yield
+    except ConnectionLost:
+        raise
+    except WarehouseError:
+        pass

@@ -9,7 +9,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from itertools import compress
 
-from engine.model.errors import ConnectionLost, WarehouseError
+from engine.model.errors import suppress_refusal
 from engine.model.names import Name
 from engine.streams import registry
 from engine.streams.capture import have_rows
@@ -51,7 +51,7 @@ class Signals:
     async def poll(self, streams: Collection[Name]) -> set[str]:
         """Give the keys of those that hold changes, unless nothing is new since the last poll."""
         now = asyncio.get_running_loop().time()
-        try:
+        with suppress_refusal():
             if not (await self._anything_committed() or now >= self._sweep_at):
                 return set()
             self._sweep_at = now + SWEEP_SECONDS + len(streams) * _SWEEP_SECONDS_PER_STREAM
@@ -59,10 +59,7 @@ class Signals:
             names = list(streams)
             tables = [registry.capture_of(self._connection, name).changes for name in names]
             return {name.key for name in compress(names, await have_rows(self._connection, tables))}
-        except ConnectionLost:
-            raise
-        except WarehouseError:  # checking each will show which one is broken
-            return {name.key for name in streams}
+        return {name.key for name in streams}  # checking each will show which one is broken
 
     async def _anything_committed(self) -> bool:
         """Ask a question that is cheaper than reading the change tables, if there is one."""

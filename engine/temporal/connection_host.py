@@ -5,7 +5,6 @@ import uuid
 from dataclasses import dataclass, replace
 from typing import Any
 
-import anyio
 from temporalio import activity
 from temporalio.common import RawValue
 
@@ -13,7 +12,7 @@ from engine.model.errors import ConnectionLost, HeadraceError
 from engine.temporal.activities import Served, heartbeating
 from engine.temporal.messages import CALL, HELLO, INTERRUPT, PING, RELEASE, Call, Reply
 from engine.temporal.wire import Problem, TooLarge, pack, tagged, unpack, untagged
-from engine.warehouse.connection import CLEANUP_SECONDS, Connection
+from engine.warehouse.connection import Connection, cleaning_up
 from engine.warehouse.pool import Warehouse
 
 _METHODS = frozenset(
@@ -127,5 +126,5 @@ class ConnectionHost:
 
 
 async def _release(loan: _Loan) -> None:
-    with anyio.move_on_after(CLEANUP_SECONDS, shield=True):
+    with cleaning_up():
         await loan.warehouse.release(loan.connection)

@@ -19,7 +19,7 @@ from engine.temporal.attempts import Attempts
 from engine.temporal.connection_host import ConnectionHost
 from engine.temporal.link import Link, verify
 from engine.temporal.messages import side_queue
-from engine.warehouse.connection import CLEANUP_SECONDS
+from engine.warehouse.connection import CLEANUP_SECONDS, cleaning_up
 
 #: Sessions, watchers and upkeep may have this many statements under way on each side queue.
 MAX_CALLS = 100
@@ -78,7 +78,7 @@ async def open_worker(config: Config) -> AsyncIterator[Pollers]:
             yield pollers
             group.cancel_scope.cancel()
     finally:
-        with anyio.move_on_after(CLEANUP_SECONDS, shield=True):
+        with cleaning_up():
             await served.close()
 
 

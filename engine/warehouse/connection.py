@@ -259,7 +259,7 @@ class Connection(ABC):
             notices.append(_NOTICES_CUT if full else notice)
 
     async def _undo(self, nested: str | None) -> None:
-        with anyio.move_on_after(CLEANUP_SECONDS, shield=True):
+        with cleaning_up():
             try:
                 if nested and self.in_transaction:
                     await self.execute(f"ROLLBACK TO {nested}")
@@ -272,3 +272,8 @@ class Connection(ABC):
 
 def too_many_rows(limit: int) -> HeadraceError:
     return WarehouseError(f"the result has more than {limit:,} rows. Add a LIMIT or a filter.")
+
+
+def cleaning_up() -> anyio.CancelScope:
+    """Let a block run although its task has been cancelled, for up to CLEANUP_SECONDS."""
+    return anyio.move_on_after(CLEANUP_SECONDS, shield=True)

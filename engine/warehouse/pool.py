@@ -7,8 +7,8 @@ from pathlib import Path
 
 import anyio
 
-from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError
-from engine.warehouse.connection import CLEANUP_SECONDS, LOCK_TIMED_OUT, Connection
+from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError, suppress_refusal
+from engine.warehouse.connection import LOCK_TIMED_OUT, Connection, cleaning_up
 from engine.warehouse.databases import executor_of
 from engine.warehouse.definition import WarehouseDef
 
@@ -107,7 +107,7 @@ class Warehouse:
         try:
             yield connection
         except BaseException:
-            with anyio.move_on_after(CLEANUP_SECONDS, shield=True):
+            with cleaning_up():
                 await self.release(connection)
             raise
         await self.release(connection)
@@ -253,12 +253,8 @@ class LostSessions:
         connection = await self._connect()
         try:
             for identity in list(self._identities):
-                try:
+                with suppress_refusal():  # it has just ended, or the login may not end sessions
                     await connection.end_session(*identity)
-                except ConnectionLost:
-                    raise
-                except WarehouseError:  # it has just ended, or the login may not end sessions
-                    pass
                 self._identities.discard(identity)
         finally:
             await connection.close()

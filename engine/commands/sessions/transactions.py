@@ -18,7 +18,7 @@ from engine.store.base import Write
 from engine.store.queries import audit
 from engine.store.queries.audit import Outcome
 from engine.store.store import Store
-from engine.warehouse.connection import CLEANUP_SECONDS, Connection
+from engine.warehouse.connection import Connection, cleaning_up
 
 COMMITS = frozenset({"COMMIT", "END"})
 ROLLS_BACK = frozenset({"ROLLBACK", "ABORT"})
@@ -118,7 +118,7 @@ class Transaction:
 
     async def _probe(self) -> None:
         """This also waits for a cancelled statement to end."""
-        with anyio.move_on_after(CLEANUP_SECONDS, shield=True) as waiting:
+        with cleaning_up() as waiting:
             try:
                 await self._connection.execute("SELECT 1")
             except WarehouseError:

@@ -11,8 +11,6 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from itertools import pairwise
 
-import anyio
-
 from engine.executors.mysql.connection import MysqlConnection
 from engine.executors.mysql.reach import CANNOT_ROLL_BACK, reach
 from engine.executors.mysql.spelling import HERE
@@ -30,7 +28,7 @@ from engine.model.errors import (
 from engine.model.results import RunWarning
 from engine.model.tasks import TaskDef
 from engine.streams.hidden_reads import Code
-from engine.warehouse.connection import CLEANUP_SECONDS, Connection
+from engine.warehouse.connection import Connection, cleaning_up
 from engine.warehouse.executor import BodyGuard
 
 _ANY_WITHOUT_ROLLBACK = f"""
@@ -74,7 +72,7 @@ class MysqlBodyGuard(BodyGuard):
         try:
             yield
         except BaseException:
-            with anyio.move_on_after(CLEANUP_SECONDS, shield=True), suppress(WarehouseError):
+            with cleaning_up(), suppress(WarehouseError):
                 await connection.try_rollback()
             self._was_lost = connection.is_closed
             raise

@@ -12,12 +12,18 @@ import anyio
 
 from engine.executors.mysql import spelling, zones
 from engine.executors.mysql.address import Address, read_address
-from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError
+from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError, suppress_refusal
 from engine.model.names import TableName
 from engine.model.results import MAX_RESULT_BYTES, Result
 from engine.runtime.extras import install_command
 from engine.warehouse.bulk import Fetch, TypedColumns
-from engine.warehouse.connection import CLEANUP_SECONDS, LOCK_TIMED_OUT, Column, Connection, Table
+from engine.warehouse.connection import (
+    LOCK_TIMED_OUT,
+    Column,
+    Connection,
+    Table,
+    cleaning_up,
+)
 from engine.warehouse.rows import Row, Rows
 
 if TYPE_CHECKING:
@@ -200,17 +206,15 @@ class MysqlConnection(Connection):
     async def configure(self, settings: Mapping[str, str]) -> None:
         if not (zone := settings.get("TimeZone")):
             return
-        try:
+        with suppress_refusal():
             await self.execute("SET time_zone = $1", zone)
-        except ConnectionLost:
-            raise
-        except WarehouseError:
-            has_changed = zones.clock_changes(zone)
-            if has_changed and await self.fetch(zones.is_system_zone(zone)):
-                await self.execute("SET time_zone = 'SYSTEM'")
-                return
-            self.unknown_zone, self._offset = zone if has_changed else None, ""
-            await self._follow_clocks(zone)
+            return
+        has_changed = zones.clock_changes(zone)
+        if has_changed and await self.fetch(zones.is_system_zone(zone)):
+            await self.execute("SET time_zone = 'SYSTEM'")
+            return
+        self.unknown_zone, self._offset = zone if has_changed else None, ""
+        await self._follow_clocks(zone)
 
     async def _follow_clocks(self, zone: str) -> None:
         if (offset := zones.present_offset(zone)) != self._offset:
@@ -226,7 +230,7 @@ class MysqlConnection(Connection):
             yield
         finally:
             self._reusable, reusable = False, self._reusable
-            with anyio.move_on_after(CLEANUP_SECONDS, shield=True), suppress(ConnectionLost):
+            with cleaning_up(), suppress(ConnectionLost):
                 await self._set(dict(zip(values, map(spelling.literal, before), strict=True)))
                 self._reusable = reusable
 

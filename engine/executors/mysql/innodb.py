@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from engine.model.errors import ConnectionLost, WarehouseError
+from engine.model.errors import suppress_refusal
 from engine.model.names import TableName
 from engine.warehouse.connection import Connection
 
@@ -17,15 +17,10 @@ async def table_numbers(
     """
     patterns = "|".join(f"{_encoded(t.schema or '')}/{_encoded(t.name)}" for t in tables)
     query = f"SELECT name, table_id FROM {_view(is_mariadb)} WHERE name REGEXP $1 ORDER BY 2"
-    try:
-        rows = await connection.fetch(query, f"(?-i)^({patterns})(#|$)")
-    except ConnectionLost:
-        raise
-    except WarehouseError:
-        return {}
     numbers: dict[str, list[int]] = {}
-    for name, number in rows:
-        numbers.setdefault(name.partition("#")[0], []).append(number)
+    with suppress_refusal():
+        for name, number in await connection.fetch(query, f"(?-i)^({patterns})(#|$)"):
+            numbers.setdefault(name.partition("#")[0], []).append(number)
     return numbers
 
 

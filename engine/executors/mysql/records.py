@@ -9,8 +9,6 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
-import anyio
-
 from engine.executors.mysql import table_identity
 from engine.executors.mysql.bulk import speller
 from engine.executors.mysql.innodb import numbered_table
@@ -37,9 +35,9 @@ from engine.loading.record.table_identity import (
 )
 from engine.loading.record.table_summary import summarize
 from engine.loading.targets import with_standard_types
-from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError
+from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError, suppress_refusal
 from engine.model.names import TableName, quote
-from engine.warehouse.connection import CLEANUP_SECONDS, Column, Connection, Table
+from engine.warehouse.connection import Column, Connection, Table, cleaning_up
 from engine.warehouse.types import Kind, kind_of
 
 _FILES_KEY = "PRIMARY KEY (target, path, digest)"
@@ -157,7 +155,7 @@ async def _locking(connection: Connection, names: Iterable[TableName]) -> AsyncI
             await connection.fetch(f"SELECT GET_LOCK({LOCK}, {_YEAR})", name)
         yield
     finally:
-        with anyio.move_on_after(CLEANUP_SECONDS, shield=True), suppress(WarehouseError):
+        with cleaning_up(), suppress(WarehouseError):
             for name in ordered:
                 await connection.fetch(f"SELECT RELEASE_LOCK({LOCK})", name)
 
@@ -173,7 +171,7 @@ async def _altering(connection: Connection, names: Sequence[TableName]) -> Async
                     await record_of(connection, await with_standard_types(connection, table), [])
                 sure.append(table.name)
     yield
-    with anyio.move_on_after(CLEANUP_SECONDS, shield=True):
+    with cleaning_up():
         for name in sure:
             async with connection.transaction():
                 await _identify_anew(connection, name)
@@ -205,7 +203,7 @@ async def _emptying(
         for record, before in () if isinstance(error, ConnectionLost) else marked:
             await record.identify(before)
         raise
-    with anyio.move_on_after(CLEANUP_SECONDS, shield=True):
+    with cleaning_up():
         for table in emptied:
             async with connection.transaction():
                 await (note_drop if verb == "DROP" else forget)(connection, table.name.sql)
@@ -226,7 +224,7 @@ async def _renaming(connection: Connection, moves: Sequence[_Move]) -> AsyncIter
                     await record_at_face_value(connection, table, trusts_rows=(old, old) in moves)
                 recorded.add(table.name)
     yield
-    with anyio.move_on_after(CLEANUP_SECONDS, shield=True):
+    with cleaning_up():
 
         async def key(name: TableName) -> TableName:
             table = before.get(name) or await connection.describe(name)
@@ -254,12 +252,9 @@ async def _identify_anew(connection: Connection, name: TableName) -> None:
 
 async def _has_files(connection: Connection, name: TableName) -> bool:
     query = f"SELECT 1 FROM {connection.own_table(FILES)} WHERE target = $1 LIMIT 1"
-    try:
+    with suppress_refusal():  # as under LOCK TABLES
         return bool(await connection.fetch(query, name.sql))
-    except ConnectionLost:
-        raise
-    except WarehouseError:
-        return False  # as under LOCK TABLES
+    return False
 
 
 async def _placed(connection: Connection, name: TableName) -> TableName:

@@ -19,7 +19,7 @@ from engine.model.errors import ConnectionLost, WarehouseError
 from engine.runtime.keepalives import Keepalives
 from engine.runtime.pacing import Pace
 from engine.warehouse.bulk import Fetch, TypedColumns
-from engine.warehouse.connection import CLEANUP_SECONDS
+from engine.warehouse.connection import cleaning_up
 from engine.warehouse.rows import Row, Rows, size_of
 from engine.warehouse.types import ColumnType, Kind
 
@@ -332,7 +332,7 @@ class Wire:
 
     async def _interrupt(self, task: "asyncio.Future[Any]") -> None:
         try:
-            with anyio.move_on_after(CLEANUP_SECONDS, shield=True), suppress(WarehouseError):
+            with cleaning_up(), suppress(WarehouseError):
                 await asyncio.wait([task], timeout=0.02)
                 while not task.done():  # a KILL that comes before the statement starts is lost
                     await self.kill_query()

@@ -13,7 +13,7 @@ import asyncpg
 
 from engine.executors.postgres.session_state import HAS_STATE
 from engine.executors.postgres.tap import Discard, FirstStatuses, Receiver, Tap, TextRows
-from engine.model.errors import ConnectionLost, WarehouseError, is_closed_socket
+from engine.model.errors import ConnectionLost, WarehouseError, is_closed_socket, suppress_refusal
 from engine.model.names import TableName, quote
 from engine.model.results import MAX_RESULT_BYTES, Result
 from engine.runtime.keepalives import Keepalives
@@ -102,23 +102,15 @@ class PostgresConnection(Connection):
         """Set what the server has no value of its own for. On Windows it refuses some."""
         for (name,) in await self.fetch(_UNSET, list(_WATCH_CLIENT)):
             setting = f"SET {name} = {_WATCH_CLIENT[name]}"
-            try:
+            with suppress_refusal():
                 await self.execute(setting)
                 self._reset += f"; {setting}"
-            except ConnectionLost:
-                raise
-            except WarehouseError:
-                continue
         self.notices.clear()
 
     async def _learn_origin(self) -> None:
-        try:
+        with suppress_refusal():  # some servers keep pg_stat_activity from ordinary roles
             [(origin,)] = await self.fetch(_ORIGIN)
-        except ConnectionLost:
-            raise
-        except WarehouseError:  # some servers keep pg_stat_activity from ordinary roles
-            return
-        self.session_origin = origin or ""
+            self.session_origin = origin or ""
 
     @property
     def in_transaction(self) -> bool:

@@ -7,11 +7,9 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any
 from weakref import WeakKeyDictionary
 
-import anyio
-
 from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError, did_you_mean
 from engine.model.names import TableName, quote
-from engine.warehouse.connection import CLEANUP_SECONDS, Connection, Table
+from engine.warehouse.connection import Connection, Table, cleaning_up
 from engine.warehouse.pool import Warehouse
 from watchers.base import Unwatchable, WatchError
 from watchers.tables.stamps import Target
@@ -124,7 +122,7 @@ class _Relay:
             if not self._turns.waiting:
                 done, self._spare = done + self._spare, []
             for connection in done:
-                with anyio.move_on_after(CLEANUP_SECONDS, shield=True):
+                with cleaning_up():
                     await warehouse.release(connection)
 
 

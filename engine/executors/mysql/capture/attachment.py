@@ -18,7 +18,7 @@ from engine.executors.mysql.capture.ledger import Ledger
 from engine.executors.mysql.capture.locks import lock_tables
 from engine.executors.mysql.capture.triggers import EVENTS, NEXT_NUMBER, events, on_own_table
 from engine.executors.mysql.connection import MysqlConnection, direct
-from engine.model.errors import ConnectionLost, WarehouseError
+from engine.model.errors import WarehouseError, suppress_refusal
 from engine.model.names import TableName, quote
 from engine.streams.capture import Capture
 from engine.streams.layout import NO_BOUND, Layout
@@ -124,13 +124,10 @@ class StreamTriggers:
         """
         if all(each.is_ours for each in present.triggers):
             return False
-        try:
+        with suppress_refusal():
             await self._connection.fetch(f"SELECT 1 FROM {layout.view.sql} LIMIT 0")
-        except ConnectionLost:
-            raise
-        except WarehouseError:
-            return True
-        return False
+            return False
+        return True
 
     async def replace(self, layout: Layout, old: Layout | None) -> None:
         """No write falls between the two sets. If a new trigger is refused, the old ones stay."""

@@ -5,8 +5,6 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcon
 from functools import partial
 from itertools import pairwise
 
-import anyio
-
 from engine.executors.mysql import spelling
 from engine.executors.mysql.capture import audit, follow, statements, view
 from engine.executors.mysql.capture.attachment import distrusts_triggers, trust_advice
@@ -31,7 +29,7 @@ from engine.streams.registry import Entry
 from engine.streams.signals import Signals
 from engine.streams.starting import Start, fill
 from engine.streams.view import checked_columns
-from engine.warehouse.connection import CLEANUP_SECONDS
+from engine.warehouse.connection import cleaning_up
 
 
 class MysqlSignals(Signals):
@@ -113,7 +111,7 @@ class MysqlStreams(StreamBackend[MysqlCapture]):
             discarded = await giving_way(capture.session, layout.shape.table, filling)
             await self.create_view(capture, layout)
         except BaseException:
-            with anyio.move_on_after(CLEANUP_SECONDS, shield=True), suppress(WarehouseError):
+            with cleaning_up(), suppress(WarehouseError):
                 await (capture.run(drop_past) if old else _remove(capture, layout))
             raise
         await capture.run(drop_past)

@@ -13,7 +13,7 @@ from engine.executors.mysql.capture.locks import run_on_exit
 from engine.executors.mysql.capture.view import WRITING, read_lock
 from engine.executors.mysql.connection import MysqlConnection
 from engine.executors.mysql.reach import Reach, reach
-from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError
+from engine.model.errors import HeadraceError, WarehouseError, suppress_refusal
 from engine.model.streams import StreamDef
 from engine.streams.hidden_reads import Code, HiddenReads, RefusedTooLate, unconsumed
 from engine.streams.layout import stream_id
@@ -88,14 +88,11 @@ def _refuse_beforehand(found: Reach, streams: Sequence[StreamDef]) -> None:
 
 async def _undo(connection: Connection, *, may_commit: bool) -> bool:
     """Roll back, and say whether that undid the whole statement. A commit ends any savepoint."""
-    is_whole = True
-    try:
+    is_whole = False
+    with suppress_refusal():
         if may_commit:
             await connection.execute("ROLLBACK TO headrace_guard")
-    except ConnectionLost:
-        raise
-    except WarehouseError:
-        is_whole = False
+        is_whole = True
     await connection.rollback()
     return is_whole and not (isinstance(connection, MysqlConnection) and connection.kept_writes)
 

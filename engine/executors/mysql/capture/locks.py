@@ -10,7 +10,7 @@ from engine.executors.mysql.connection import MysqlConnection
 from engine.model.errors import ConnectionLost, WarehouseError
 from engine.model.names import TableName
 from engine.streams.capture import T, in_use, unless_in_use
-from engine.warehouse.connection import CLEANUP_SECONDS, Connection
+from engine.warehouse.connection import Connection, cleaning_up
 
 #: Writers queue behind a lock that we wait for. The server's own limit is a second at least.
 _QUEUE_SECONDS = 0.3
@@ -23,7 +23,7 @@ async def run_on_exit(connection: Connection, statement: str) -> AsyncIterator[N
     try:
         yield
     finally:
-        with anyio.move_on_after(CLEANUP_SECONDS, shield=True), suppress(ConnectionLost):
+        with cleaning_up(), suppress(ConnectionLost):
             await connection.execute(statement)
 
 

@@ -29,7 +29,7 @@ from engine.streams.capture import PATIENCE, in_use
 from engine.streams.layout import COUNTED, UNFINISHED, Layout
 from engine.streams.starting import Start, choose, fill_from
 from engine.streams.view import checked_columns
-from engine.warehouse.connection import CLEANUP_SECONDS, LOCK_TIMED_OUT
+from engine.warehouse.connection import CLEANUP_SECONDS, LOCK_TIMED_OUT, cleaning_up
 
 _UNFINISHED = "its CREATE STREAM has not finished. If it was interrupted, run it again"
 # Counted after the first audit, the copied images would look like writes that were not recorded.
@@ -140,7 +140,7 @@ async def _finish(capture: PostgresCapture, name: str, fill: Finish, *, replacin
             await follow(capture, (await registry.get(capture, name)).layout, PATIENCE)
     except BaseException:
         if not replacing:
-            with anyio.move_on_after(CLEANUP_SECONDS, shield=True), suppress(HeadraceError):
+            with cleaning_up(), suppress(HeadraceError):
                 await capture.reshaping(partial(_abandon, capture, name), CLEANUP_SECONDS)
         raise
 

@@ -7,8 +7,6 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Self
 
-import anyio
-
 from engine.executors.sqlite.capture import sums, triggers
 from engine.executors.sqlite.capture.triggers import Details
 from engine.model.errors import HeadraceError
@@ -16,7 +14,7 @@ from engine.model.names import TableName, quote, quote_text
 from engine.model.streams import StreamMode
 from engine.streams.capture import REGISTRY, AtomicCapture, T
 from engine.streams.layout import HEAD, Field, Layout, Shape, image_columns
-from engine.warehouse.connection import CLEANUP_SECONDS
+from engine.warehouse.connection import cleaning_up
 
 #: The chore of copying a new stream's initial rows. Any other chore is named after its column.
 SEEDING = "seed"
@@ -68,7 +66,7 @@ class SqliteCapture(AtomicCapture):
             await self.run("BEGIN DEFERRED")
             yield
         finally:
-            with anyio.move_on_after(CLEANUP_SECONDS, shield=True):
+            with cleaning_up():
                 await self.connection.rollback()
 
     async def inspect(self, table: TableName) -> Shape | None:

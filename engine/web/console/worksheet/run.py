@@ -14,7 +14,7 @@ from engine.commands.sessions.transactions import COMMITS, ROLLS_BACK, Change, T
 from engine.model.errors import HeadraceError, WarehouseError
 from engine.model.results import Result
 from engine.store.queries.audit import Outcome
-from engine.warehouse.connection import CLEANUP_SECONDS
+from engine.warehouse.connection import CLEANUP_SECONDS, cleaning_up
 from engine.warehouse.databases import DATABASES, executor_of
 from engine.web.console.formats import cell
 from engine.web.encoding import internal_error
@@ -144,7 +144,7 @@ class ScriptRun:
         ):
             if interrupt := session.interrupt:  # it is repeated, as one that comes early is lost
                 # It is waited for, or it might strike the session's next statement.
-                with anyio.move_on_after(CLEANUP_SECONDS, shield=True), suppress(WarehouseError):
+                with cleaning_up(), suppress(WarehouseError):
                     await interrupt()
             await anyio.sleep(2 * _LOOK_SECONDS)
         self.left_waiting = not session.interrupt and session.verb in ("WAIT", "EXECUTE", "ALTER")
