@@ -10,7 +10,7 @@ from engine.catalog.access import usage
 from engine.catalog.edit import Edit, FollowUp
 from engine.commands.sessions.session import Session
 from engine.language.syntax.patterns import like_as_regex
-from engine.language.syntax.statement import OnExisting, Switch, Targeted
+from engine.language.syntax.statement import NameFilter, OnExisting, Switch, Targeted
 from engine.model.names import Name
 from engine.model.objects import D, Entry, ObjectKind
 from engine.model.results import Result
@@ -46,6 +46,16 @@ def admin(statement: Any, session: Session) -> Iterable[Grant]:
 def is_like(name: str, pattern: str | None) -> bool:
     """Match as SHOW .. LIKE does, ignoring letter case. No pattern matches everything."""
     return pattern is None or bool(_compiled(pattern).fullmatch(name))
+
+
+def matching(kind: ObjectKind[D], names: NameFilter, session: Session) -> list[Entry[D]]:
+    return [
+        entry
+        for entry in session.visible(kind)
+        if is_like(entry.name.name, names.like)
+        and entry.name.name.casefold().startswith(names.prefix.casefold())
+        and entry.name.schema.casefold() == (names.schema or entry.name.schema).casefold()
+    ]
 
 
 @lru_cache(maxsize=16)

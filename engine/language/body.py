@@ -17,7 +17,7 @@ MAX_BLOCK_NESTING = 16
 
 _DDL = frozenset({"CREATE", "ALTER", "DROP", "TRUNCATE", "GRANT", "REVOKE", "COMMENT"})
 _SCRIPTING = frozenset({"DECLARE", "LET", "IF", "FOR", "WHILE", "LOOP", "RETURN", "EXCEPTION"})
-_GRAMMAR = Grammar([*copy.RULES, *(r for r in runs.RULES if r.words.startswith("EXECUTE"))])
+_GRAMMAR = Grammar(copy.RULES, runs.STARTS)
 
 
 class SetReturnValue(Statement):

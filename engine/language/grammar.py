@@ -54,7 +54,7 @@ _STATEMENTS = (
     tokens,
     users,
 )
-GRAMMAR = Grammar([rule for module in _STATEMENTS for rule in module.RULES])
+GRAMMAR = Grammar(*(module.RULES for module in _STATEMENTS))
 
 
 def parse(cursor: Cursor) -> Statement:

@@ -8,15 +8,7 @@ from typing import Any
 from engine.catalog.access import Access
 from engine.catalog.owners import drop_role, drop_user
 from engine.catalog.passwords import hash_password
-from engine.commands.handler import (
-    Handler,
-    admin,
-    anyone,
-    describe,
-    dropping,
-    is_like,
-    show,
-)
+from engine.commands.handler import Handler, admin, anyone, describe, dropping, is_like, show
 from engine.commands.sessions.session import Session
 from engine.language.statements.users import (
     AlterUser,

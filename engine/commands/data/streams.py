@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 from engine.catalog.access import usage
-from engine.commands.handler import Handler, anyone, is_like, provenance, to_change
+from engine.commands.handler import Handler, anyone, matching, provenance, to_change
 from engine.commands.sessions.session import Session
 from engine.gates.evaluate import value_of
 from engine.gates.values import adopt, to_moment, to_number, to_whole
@@ -337,13 +337,7 @@ async def _read_in_session(stream: StreamDef, session: Session) -> Status | Head
 
 
 async def _show(statement: ShowStreams, session: Session) -> Result:
-    entries = [
-        entry
-        for entry in session.visible(STREAM)
-        if is_like(entry.name.name, statement.like)
-        and entry.name.name.casefold().startswith(statement.starts_with.casefold())
-        and (statement.schema or entry.name.schema).casefold() == entry.name.schema.casefold()
-    ][: statement.limit]
+    entries = matching(STREAM, statement.names, session)[: statement.limit]
     # Only the session's connection sees its open transaction, which a cancellation would abort.
     own = session.warehouse.name.casefold() if session.in_transaction else None
     others = (e.definition for e in entries if e.definition.warehouse.casefold() != own)

@@ -9,15 +9,8 @@ from engine.catalog.catalog import Catalog
 from engine.catalog.schedules import sinks_named
 from engine.commands.sessions.session import Session
 from engine.language.body import parse_body
-from engine.language.statements.schedules import (
-    AlterSchedule,
-)
-from engine.language.statements.tasks import (
-    AlterTask,
-    CloneTask,
-    CreateTask,
-    SwitchTask,
-)
+from engine.language.statements.schedules import AlterSchedule
+from engine.language.statements.tasks import AlterTask, CloneTask, CreateTask, SwitchTask
 from engine.language.syntax.cursor import parse_name
 from engine.language.syntax.statement import OnExisting
 from engine.model.errors import HeadraceError

@@ -5,15 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from engine.catalog.access import on_task
-from engine.commands.handler import (
-    Handler,
-    anyone,
-    describe,
-    dropping,
-    is_like,
-    provenance,
-    switch,
-)
+from engine.commands.handler import Handler, anyone, describe, dropping, is_like, provenance, switch
 from engine.commands.runs.history import schedule_runs
 from engine.commands.sessions.session import Session
 from engine.commands.tasks.needs import on_its_flow, to_schedule

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from engine.commands.handler import Handler, anyone, is_like, provenance
+from engine.commands.handler import Handler, anyone, matching, provenance
 from engine.commands.sessions.session import Session
 from engine.commands.tasks.needs import on_its_task
 from engine.language.options.tasks import TASK_OPTIONS
@@ -66,11 +66,8 @@ async def _show(statement: ShowTasks, session: Session) -> Result:
     statuses = await last_statuses(session.env.store)
     entries: Sequence[Entry[TaskDef]] = [
         entry
-        for entry in session.visible(TASK)
-        if is_like(entry.name.name, statement.like)
-        and entry.name.name.casefold().startswith(statement.prefix.casefold())
-        and entry.name.schema.casefold() == (statement.schema or entry.name.schema).casefold()
-        and (entry.definition.is_root or not statement.roots_only)
+        for entry in matching(TASK, statement.names, session)
+        if (entry.definition.is_root or not statement.roots_only)
         and (statement.after is None or entry.name.key > statement.after.casefold())
     ][statement.page.offset :][: statement.page.limit]
     records = [_record(entry, session, statuses.get(entry.name.key)) for entry in entries]

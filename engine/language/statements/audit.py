@@ -2,7 +2,7 @@
 
 from engine.language.statements.users import read_principal
 from engine.language.syntax.cursor import Cursor
-from engine.language.syntax.statement import Page, Rule, Statement, read_like, read_page
+from engine.language.syntax.statement import Page, Rules, Statement, read_page
 from engine.model.names import Name
 
 
@@ -16,13 +16,13 @@ class ShowAuditLog(Statement):
 
 def _show(cursor: Cursor) -> ShowAuditLog:
     cursor.accept("LOG")
-    like, user = read_like(cursor), None
+    like, user = cursor.like(), None
     if cursor.accept("FOR"):
         cursor.accept("USER")
         user = read_principal(cursor, "user")
-    like = like or read_like(cursor)
+    like = like or cursor.like()
     before = cursor.string("an audit_id in quotes") if cursor.accept("BEFORE") else None
     return ShowAuditLog(like, user, before, read_page(cursor))
 
 
-RULES = [Rule("SHOW AUDIT", _show)]
+RULES: Rules = {"SHOW AUDIT": _show}

@@ -8,7 +8,7 @@ from engine.language.options.copy_select import Expression, read_expression
 from engine.language.syntax.cursor import Cursor, parse_name
 from engine.language.syntax.lexer import Kind
 from engine.language.syntax.options import read_options, read_value
-from engine.language.syntax.statement import Rule, Statement
+from engine.language.syntax.statement import Rules, Statement
 from engine.model.errors import HeadraceError
 from engine.model.names import Name, TableName
 
@@ -92,4 +92,4 @@ def _read_source_end(cursor: Cursor) -> dict[str, Any]:
     return options
 
 
-RULES = (Rule("COPY INTO", _copy_into),)
+RULES: Rules = {"COPY INTO": _copy_into}

@@ -4,7 +4,7 @@ from engine.language.conditions.reader import read_condition
 from engine.language.conditions.tree import Condition
 from engine.language.syntax.cursor import Cursor
 from engine.language.syntax.lexer import Source
-from engine.language.syntax.statement import Rule, Statement
+from engine.language.syntax.statement import Rules, Statement
 from engine.model.errors import HeadraceError
 
 
@@ -30,4 +30,4 @@ def as_expressions(text: str) -> Evaluate | None:
     return statement if cursor.done else None
 
 
-RULES = [Rule("EVALUATE", _evaluate)]
+RULES: Rules = {"EVALUATE": _evaluate}

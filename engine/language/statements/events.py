@@ -8,15 +8,13 @@ from engine.language.syntax.statement import (
     Describe,
     OnExisting,
     Page,
-    Rule,
+    Rules,
     Show,
     Statement,
     Switch,
     Targeted,
-    accept_noun,
     read_create,
     read_page,
-    read_target,
 )
 from engine.model.events import EventDef, EventKind
 from engine.model.names import Name
@@ -74,7 +72,7 @@ def _create(cursor: Cursor) -> CreateEvent | None:
 def _alter(cursor: Cursor) -> Statement | None:
     if _is_event_trigger(cursor):
         return None
-    name, if_exists = read_target(cursor)
+    name, if_exists = cursor.target()
     action = cursor.choose("SUSPEND", "RESUME", "SET", "UNSET")
     if action in ("SUSPEND", "RESUME"):
         return SwitchEvent(name, if_exists, action == "RESUME")
@@ -85,18 +83,16 @@ def _history(cursor: Cursor) -> ShowEventHistory:
     cursor.expect("HISTORY")
     name = None
     if cursor.accept("FOR"):
-        accept_noun(cursor, "EVENT")
+        cursor.accept_noun("EVENT")
         name = cursor.name("an event's name")
     return ShowEventHistory(name, read_page(cursor))
 
 
-RULES = [
-    Rule("CREATE EVENT", _create),
-    Rule("ALTER EVENT", _alter),
-    Rule(
-        "DROP EVENT", lambda cursor: None if _is_event_trigger(cursor) else DropEvent.read(cursor)
-    ),
-    Rule("SHOW EVENTS", ShowEvents.read),
-    Rule("SHOW EVENT", _history),
-    Rule("DESC|DESCRIBE EVENT", DescribeEvent.read),
-]
+RULES: Rules = {
+    "CREATE EVENT": _create,
+    "ALTER EVENT": _alter,
+    "DROP EVENT": lambda cursor: None if _is_event_trigger(cursor) else DropEvent.read(cursor),
+    "SHOW EVENTS": ShowEvents.read,
+    "SHOW EVENT": _history,
+    "DESC|DESCRIBE EVENT": DescribeEvent.read,
+}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from engine.language.statements.users import read_principal
 from engine.language.syntax.cursor import Cursor
 from engine.language.syntax.lexer import Kind
-from engine.language.syntax.statement import Rule, Statement
+from engine.language.syntax.statement import Rules, Statement
 from engine.model.errors import did_you_mean
 from engine.model.names import Name
 from engine.model.users import Grant, Privilege
@@ -145,4 +145,4 @@ def _show(cursor: Cursor) -> ShowGrants | None:
     return ShowGrants(user=read_principal(cursor, "user"))
 
 
-RULES = [Rule("GRANT|REVOKE", _grant), Rule("SHOW GRANTS", _show)]
+RULES: Rules = {"GRANT|REVOKE": _grant, "SHOW GRANTS": _show}

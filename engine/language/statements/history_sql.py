@@ -5,7 +5,7 @@ import re
 from engine.language.sql import Sql, read_sql
 from engine.language.syntax.cursor import Cursor
 from engine.language.syntax.lexer import Kind, Token
-from engine.language.syntax.statement import Rule, Statement
+from engine.language.syntax.statement import Rules, Statement
 from engine.model.names import TableName
 
 _VIEWS = ("TASK_HISTORY", "QUERY_HISTORY", "SERVERLESS_TASK_HISTORY", "COMPLETE_TASK_GRAPHS")
@@ -72,4 +72,4 @@ def _defined(words: list[str]) -> set[str]:
     }
 
 
-RULES = [Rule("SELECT|WITH|INSERT|UPDATE|DELETE", _query)]
+RULES: Rules = {"SELECT|WITH|INSERT|UPDATE|DELETE": _query}

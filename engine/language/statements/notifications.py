@@ -1,14 +1,7 @@
 """Statements that show and test sinks, and send again what they did not deliver."""
 
 from engine.language.syntax.cursor import Cursor
-from engine.language.syntax.statement import (
-    Page,
-    Rule,
-    Show,
-    Statement,
-    accept_noun,
-    read_page,
-)
+from engine.language.syntax.statement import Page, Rules, Show, Statement, read_page
 from engine.model.names import Name
 from engine.model.notifications import Delivery
 
@@ -41,10 +34,10 @@ def _show_notifications(cursor: Cursor) -> ShowNotifications:
     status = Delivery(cursor.tokens[1].word) if cursor.index == 3 else None
     task = sink = None
     if cursor.accept("FOR"):
-        if accept_noun(cursor, "SINK"):
+        if cursor.accept_noun("SINK"):
             sink = cursor.identifier("a sink's name")
         else:
-            accept_noun(cursor, "TASK")
+            cursor.accept_noun("TASK")
             task = cursor.name("a task's name")
     return ShowNotifications(status, task, sink, read_page(cursor))
 
@@ -66,11 +59,11 @@ def _resend_all(cursor: Cursor) -> ResendForSink:
     return ResendForSink(cursor.identifier("a sink's name"))
 
 
-RULES = [
-    Rule("SHOW SINKS", ShowSinks.read),
-    Rule("SHOW NOTIFICATIONS", _show_notifications),
-    *(Rule(f"SHOW {status} NOTIFICATIONS", _show_notifications) for status in Delivery),
-    Rule("TEST SINK", _test_sink),
-    Rule("RESEND NOTIFICATION", _resend_one),
-    Rule("RESEND NOTIFICATIONS", _resend_all),
-]
+RULES: Rules = {
+    "SHOW SINKS": ShowSinks.read,
+    "SHOW NOTIFICATIONS": _show_notifications,
+    **{f"SHOW {status} NOTIFICATIONS": _show_notifications for status in Delivery},
+    "TEST SINK": _test_sink,
+    "RESEND NOTIFICATION": _resend_one,
+    "RESEND NOTIFICATIONS": _resend_all,
+}

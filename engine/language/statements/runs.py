@@ -7,14 +7,7 @@ from engine.language.options.tasks import json_object
 from engine.language.syntax.cursor import Cursor
 from engine.language.syntax.lexer import Kind
 from engine.language.syntax.options import read_options, whole_number
-from engine.language.syntax.statement import (
-    Page,
-    Rule,
-    Statement,
-    accept_noun,
-    read_comment,
-    read_page,
-)
+from engine.language.syntax.statement import Page, Rules, Statement, read_page
 from engine.model.names import Name
 
 MAX_BACKFILL_CONCURRENCY = 100
@@ -158,7 +151,7 @@ def _alter_run(cursor: Cursor) -> AlterRun:
     breakpoints = []
     if action == "CONTINUE" and cursor.accept("AT"):
         breakpoints = cursor.separated(lambda: _read_breakpoint(cursor))
-    comment, wait = read_comment(cursor), cursor.accept("AWAIT")
+    comment, wait = cursor.comment(), cursor.accept("AWAIT")
     return AlterRun(run_id, action, task, comment, wait, tuple(breakpoints), keep_finalizer)
 
 
@@ -169,7 +162,7 @@ def _read_breakpoint(cursor: Cursor) -> Name | str:
 
 def read_task(cursor: Cursor, following: Collection[str] = ("LIMIT", "OFFSET")) -> Name:
     """Read the `[TASK] t` after FOR. `following` are the keywords that may follow the name."""
-    accept_noun(cursor, "TASK", (*following, "."))
+    cursor.accept_noun("TASK", (*following, "."))
     return cursor.name("a task's name")
 
 
@@ -189,12 +182,14 @@ def _show_log(cursor: Cursor) -> ShowLog:
     return ShowLog(_read_id(cursor))
 
 
-RULES = [
-    Rule("EXECUTE TASK|FLOW|SCHEDULE", _execute),
-    Rule("ALTER RUN", _alter_run),
-    Rule("SHOW HISTORY", _show_history),
-    Rule("SHOW RUNS|BACKFILLS", _show_runs),
-    Rule("SHOW LOG", _show_log),
-    Rule("DESC|DESCRIBE RUN", lambda cursor: DescribeRun(_read_id(cursor))),
-    Rule("WAIT", lambda cursor: Wait(_read_id(cursor))),
-]
+#: A body may hold these too.
+STARTS: Rules = {"EXECUTE TASK|FLOW|SCHEDULE": _execute}
+RULES: Rules = {
+    **STARTS,
+    "ALTER RUN": _alter_run,
+    "SHOW HISTORY": _show_history,
+    "SHOW RUNS|BACKFILLS": _show_runs,
+    "SHOW LOG": _show_log,
+    "DESC|DESCRIBE RUN": lambda cursor: DescribeRun(_read_id(cursor)),
+    "WAIT": lambda cursor: Wait(_read_id(cursor)),
+}

@@ -12,13 +12,11 @@ from engine.language.syntax.options import read_options, read_set
 from engine.language.syntax.statement import (
     Describe,
     OnExisting,
-    Rule,
+    Rules,
     Statement,
     Switch,
     Targeted,
     read_create,
-    read_like,
-    read_target,
 )
 from engine.model.names import Name
 from engine.model.schedules import ScheduleDef
@@ -58,7 +56,7 @@ def _create(cursor: Cursor) -> CreateSchedule:
 
 
 def _alter(cursor: Cursor) -> Statement:
-    name, if_exists = read_target(cursor)
+    name, if_exists = cursor.target()
     action = cursor.choose("SUSPEND", "RESUME", "SET", "UNSET")
     if action in ("SUSPEND", "RESUME"):
         return SwitchSchedule(name, if_exists, action == "RESUME")
@@ -68,14 +66,14 @@ def _alter(cursor: Cursor) -> Statement:
 
 
 def _show(cursor: Cursor) -> ShowSchedules:
-    like = read_like(cursor)
+    like = cursor.like()
     return ShowSchedules(like, read_task(cursor) if cursor.accept("FOR") else None)
 
 
-RULES = [
-    Rule("CREATE SCHEDULE", _create),
-    Rule("ALTER SCHEDULE", _alter),
-    Rule("DROP SCHEDULE", DropSchedule.read),
-    Rule("SHOW SCHEDULES", _show),
-    Rule("DESC|DESCRIBE SCHEDULE", DescribeSchedule.read),
-]
+RULES: Rules = {
+    "CREATE SCHEDULE": _create,
+    "ALTER SCHEDULE": _alter,
+    "DROP SCHEDULE": DropSchedule.read,
+    "SHOW SCHEDULES": _show,
+    "DESC|DESCRIBE SCHEDULE": DescribeSchedule.read,
+}

@@ -2,7 +2,7 @@
 
 from engine.language.syntax.cursor import Cursor
 from engine.language.syntax.lexer import Kind
-from engine.language.syntax.statement import Rule, Show, Statement
+from engine.language.syntax.statement import Rules, Show, Statement
 
 
 class SetFlag(Statement):
@@ -50,9 +50,9 @@ def _use(cursor: Cursor) -> Statement:
     return UseNamespace("DATABASE" if kind == "PROJECT" else kind, name)
 
 
-RULES = [
-    Rule("SET ODPS .", _set),
-    Rule("USE", _use),
-    Rule("SHOW WAREHOUSES", ShowWarehouses.read),
-    Rule("SHOW NODES", lambda _: ShowNodes()),
-]
+RULES: Rules = {
+    "SET ODPS .": _set,
+    "USE": _use,
+    "SHOW WAREHOUSES": ShowWarehouses.read,
+    "SHOW NODES": lambda _: ShowNodes(),
+}

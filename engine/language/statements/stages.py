@@ -12,12 +12,11 @@ from engine.language.syntax.options import Check, read_changes, read_options, te
 from engine.language.syntax.statement import (
     Alter,
     OnExisting,
-    Rule,
+    Rules,
     Show,
     Statement,
     Targeted,
     read_create,
-    read_target,
 )
 from engine.model.errors import HeadraceError
 from engine.model.names import Name
@@ -129,7 +128,7 @@ def _create_format(cursor: Cursor) -> CreateFileFormat:
 
 
 def _alter(cursor: Cursor) -> Alter:
-    is_stage, target = cursor.last.word == "STAGE", read_target(cursor)
+    is_stage, target = cursor.last.word == "STAGE", cursor.target()
     if is_stage and cursor.accept("REFRESH"):
         return AlterStage(*target, {})
     cursor.choose("SET", "UNSET")
@@ -143,16 +142,16 @@ def _list(cursor: Cursor) -> ListStage:
     return ListStage(stage, prefix, options.get("pattern"))
 
 
-RULES = [
-    Rule("CREATE STAGE", _create_stage),
-    Rule("CREATE FILE FORMAT", _create_format),
-    Rule("ALTER STAGE", _alter),
-    Rule("ALTER FILE FORMAT", _alter),
-    Rule("DROP STAGE", DropStage.read),
-    Rule("DROP FILE FORMAT", DropFileFormat.read),
-    Rule("DESC|DESCRIBE STAGE", DescribeStage.read),
-    Rule("DESC|DESCRIBE FILE FORMAT", DescribeFileFormat.read),
-    Rule("SHOW STAGES", ShowStages.read),
-    Rule("SHOW FILE FORMATS", ShowFileFormats.read),
-    Rule("LIST|LS", _list),
-]
+RULES: Rules = {
+    "CREATE STAGE": _create_stage,
+    "CREATE FILE FORMAT": _create_format,
+    "ALTER STAGE": _alter,
+    "ALTER FILE FORMAT": _alter,
+    "DROP STAGE": DropStage.read,
+    "DROP FILE FORMAT": DropFileFormat.read,
+    "DESC|DESCRIBE STAGE": DescribeStage.read,
+    "DESC|DESCRIBE FILE FORMAT": DescribeFileFormat.read,
+    "SHOW STAGES": ShowStages.read,
+    "SHOW FILE FORMATS": ShowFileFormats.read,
+    "LIST|LS": _list,
+}

@@ -10,14 +10,12 @@ from engine.language.syntax import options
 from engine.language.syntax.cursor import Cursor
 from engine.language.syntax.statement import (
     Describe,
+    NameFilter,
     OnExisting,
-    Rule,
+    Rules,
     Statement,
     Targeted,
     read_create,
-    read_like,
-    read_schema,
-    read_target,
 )
 from engine.model.errors import HeadraceError, did_you_mean
 from engine.model.names import Name, TableName
@@ -65,10 +63,8 @@ class DescribeStream(Describe): ...
 
 
 class ShowStreams(Statement):
-    like: str | None = None
-    schema: str | None = None
-    starts_with: str = ""
-    limit: int | None = None
+    names: NameFilter
+    limit: int | None
 
 
 def _comment(value: Any) -> str:
@@ -162,7 +158,7 @@ def _create(cursor: Cursor) -> CreateStream:
 
 
 def _alter(cursor: Cursor) -> AlterStream:
-    name, if_exists = read_target(cursor)
+    name, if_exists = cursor.target()
     action = cursor.choose("SET", "UNSET", "ON", "RESUME")
     if action == "ON":
         cursor.expect("TABLE")
@@ -177,18 +173,16 @@ def _alter(cursor: Cursor) -> AlterStream:
 
 
 def _show(cursor: Cursor) -> ShowStreams:
-    like, schema = read_like(cursor), read_schema(cursor, ("STARTS", "LIMIT"))
-    starts_with = cursor.string() if cursor.accept("STARTS", "WITH") else ""
-    limit = cursor.integer() if cursor.accept("LIMIT") else None
-    return ShowStreams(like, schema, starts_with, limit)
+    names = NameFilter.read(cursor, ["LIMIT"])
+    return ShowStreams(names, cursor.integer() if cursor.accept("LIMIT") else None)
 
 
-RULES = [
-    Rule("CREATE STREAM", _create),
-    Rule("ALTER STREAM", _alter),
-    Rule("DROP STREAM", DropStream.read),
-    Rule("DESC|DESCRIBE STREAM", DescribeStream.read),
-    Rule("DESC EXTENDED STREAM", DescribeStream.read),
-    Rule("SHOW STREAMS", _show),
-    Rule("SHOW TERSE STREAMS", _show),
-]
+RULES: Rules = {
+    "CREATE STREAM": _create,
+    "ALTER STREAM": _alter,
+    "DROP STREAM": DropStream.read,
+    "DESC|DESCRIBE STREAM": DescribeStream.read,
+    "DESC EXTENDED STREAM": DescribeStream.read,
+    "SHOW STREAMS": _show,
+    "SHOW TERSE STREAMS": _show,
+}

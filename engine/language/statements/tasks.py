@@ -13,18 +13,15 @@ from engine.language.syntax.lexer import Kind, Source
 from engine.language.syntax.options import Check, read_option_name, read_options
 from engine.language.syntax.statement import (
     Describe,
+    NameFilter,
     OnExisting,
     Page,
-    Rule,
+    Rules,
     Statement,
     Switch,
     Targeted,
-    accept_noun,
     read_create,
-    read_like,
     read_page,
-    read_schema,
-    read_target,
 )
 from engine.model.names import Name
 from engine.model.tasks import TaskDef
@@ -77,9 +74,7 @@ class ExplainTask(Describe): ...
 
 class ShowTasks(Statement):
     terse: bool
-    like: str | None
-    schema: str | None
-    prefix: str
+    names: NameFilter
     roots_only: bool
     page: Page
     #: Show only names that sort after this.
@@ -174,7 +169,7 @@ def _read_body(cursor: Cursor, autocommit: bool) -> str:
 
 
 def _alter(cursor: Cursor) -> Statement:
-    name, if_exists = read_target(cursor)
+    name, if_exists = cursor.target()
     if cursor.peek().word in ("SUSPEND", "RESUME"):
         return SwitchTask(name, if_exists, cursor.take().word == "RESUME")
     for word in ("SET", "UNSET"):
@@ -227,7 +222,7 @@ def _read_set(cursor: Cursor) -> dict[str, Any]:
 def _read_task_unset(cursor: Cursor) -> list[str]:
     if cursor.accept("EXECUTE", "AS", "USER"):
         return ["execute_as_user"]
-    if accept_noun(cursor, "TAG", ()):
+    if cursor.accept_noun("TAG", ()):
         return [f"tag.{tag.key}" for tag in cursor.separated(cursor.name)]
     return read_unset(cursor, TASK_OPTIONS, _CHANGES)
 
@@ -237,13 +232,11 @@ def _describe(cursor: Cursor) -> DescribeTask:
 
 
 def _show(cursor: Cursor) -> ShowTasks:
-    terse, like = cursor.tokens[1].word == "TERSE", read_like(cursor)
-    schema = read_schema(cursor, ("STARTS", "ROOT", "LIMIT"))
-    prefix = cursor.string() if cursor.accept("STARTS", "WITH") else ""
+    terse, names = cursor.tokens[1].word == "TERSE", NameFilter.read(cursor, ["ROOT", "LIMIT"])
     roots_only = cursor.accept("ROOT", "ONLY")
     page = read_page(cursor)
     after = cursor.string() if cursor.accept("FROM") else None
-    return ShowTasks(terse, like, schema, prefix, roots_only, page, after)
+    return ShowTasks(terse, names, roots_only, page, after)
 
 
 def _system_call(cursor: Cursor) -> Statement:
@@ -256,15 +249,15 @@ def _system_call(cursor: Cursor) -> Statement:
     return CancelTaskRuns(name)
 
 
-RULES = [
-    Rule("CREATE TASK", _create),
-    Rule("ALTER TASK", _alter),
-    Rule("DROP TASK", DropTask.read),
-    Rule("EXPLAIN TASK", ExplainTask.read),
-    Rule("SHOW TASKS|TASK", _show),
-    Rule("SHOW TERSE TASKS", _show),
-    Rule("DESC|DESCRIBE TASK", _describe),
-    Rule("DESC|DESCRIBE EXTENDED TASK", _describe),
-    Rule("SELECT|CALL SYSTEM$TASK_DEPENDENTS_ENABLE", _system_call),
-    Rule("SELECT|CALL SYSTEM$USER_TASK_CANCEL_ONGOING_EXECUTIONS", _system_call),
-]
+RULES: Rules = {
+    "CREATE TASK": _create,
+    "ALTER TASK": _alter,
+    "DROP TASK": DropTask.read,
+    "EXPLAIN TASK": ExplainTask.read,
+    "SHOW TASKS|TASK": _show,
+    "SHOW TERSE TASKS": _show,
+    "DESC|DESCRIBE TASK": _describe,
+    "DESC|DESCRIBE EXTENDED TASK": _describe,
+    "SELECT|CALL SYSTEM$TASK_DEPENDENTS_ENABLE": _system_call,
+    "SELECT|CALL SYSTEM$USER_TASK_CANCEL_ONGOING_EXECUTIONS": _system_call,
+}

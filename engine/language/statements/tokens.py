@@ -3,7 +3,7 @@
 from engine.language.statements.users import read_principal
 from engine.language.syntax.cursor import Cursor
 from engine.language.syntax.options import duration, read_options, text
-from engine.language.syntax.statement import Rule, Statement, Targeted, accept_noun
+from engine.language.syntax.statement import Rules, Statement, Targeted
 from engine.model.names import Name
 from engine.model.time import DAY, parse_duration
 from engine.model.users import id_of
@@ -32,7 +32,7 @@ class RevokeTokens(Statement):
 def _read_holder(cursor: Cursor) -> Name:
     if cursor.last.word != "FOR":  # one rule's words end with it
         cursor.choose("FOR", "FROM")
-    accept_noun(cursor, "USER", ("EXPIRES_IN", "COMMENT"))
+    cursor.accept_noun("USER", ("EXPIRES_IN", "COMMENT"))
     return read_principal(cursor, "user")
 
 
@@ -69,10 +69,10 @@ def _revoke_all(cursor: Cursor) -> RevokeTokens:
     return RevokeTokens(_read_holder(cursor))
 
 
-RULES = [
-    Rule("CREATE TOKEN", _create),
-    Rule("SHOW TOKENS", lambda cursor: ShowTokens(None if cursor.done else _read_holder(cursor))),
-    Rule("REVOKE|DROP TOKEN", _revoke),
-    Rule("REVOKE|DROP TOKENS", _revoke_all),
-    Rule("REVOKE|DROP TOKEN FOR", _revoke_all),
-]
+RULES: Rules = {
+    "CREATE TOKEN": _create,
+    "SHOW TOKENS": lambda cursor: ShowTokens(None if cursor.done else _read_holder(cursor)),
+    "REVOKE|DROP TOKEN": _revoke,
+    "REVOKE|DROP TOKENS": _revoke_all,
+    "REVOKE|DROP TOKEN FOR": _revoke_all,
+}

@@ -8,11 +8,10 @@ from engine.language.syntax.lexer import Kind
 from engine.language.syntax.statement import (
     Describe,
     OnExisting,
-    Rule,
+    Rules,
     Show,
     Statement,
     Targeted,
-    read_comment,
     read_create,
 )
 from engine.model.errors import did_you_mean
@@ -164,7 +163,7 @@ def _drop(cursor: Cursor) -> Targeted | None:
 def _create_role(cursor: Cursor) -> CreateRole:
     mode = read_create(cursor)
     name = read_principal(cursor, "role")
-    comment = read_comment(cursor)
+    comment = cursor.comment()
     if not cursor.done:
         raise cursor.error(
             "this creates a role in Headrace, whose only option is COMMENT. "
@@ -173,12 +172,12 @@ def _create_role(cursor: Cursor) -> CreateRole:
     return CreateRole(mode, name, comment)
 
 
-RULES = [
-    Rule("CREATE USER", _create_user),
-    Rule("ALTER USER", _alter_user),
-    Rule("DROP USER|ROLE", _drop),
-    Rule("SHOW USERS", ShowUsers.read),
-    Rule("DESC|DESCRIBE USER", lambda cursor: DescribeUser(read_principal(cursor, "user"))),
-    Rule("CREATE ROLE", _create_role),
-    Rule("SHOW ROLES", ShowRoles.read),
-]
+RULES: Rules = {
+    "CREATE USER": _create_user,
+    "ALTER USER": _alter_user,
+    "DROP USER|ROLE": _drop,
+    "SHOW USERS": ShowUsers.read,
+    "DESC|DESCRIBE USER": lambda cursor: DescribeUser(read_principal(cursor, "user")),
+    "CREATE ROLE": _create_role,
+    "SHOW ROLES": ShowRoles.read,
+}

@@ -1,7 +1,7 @@
 """Read one statement's tokens: keywords, names, strings and lists."""
 
 import string
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from typing import Self, TypeVar
 
@@ -140,6 +140,25 @@ class Cursor:
         while self.accept(","):
             items.append(read())
         return items
+
+    def target(self) -> tuple[Name, bool]:
+        """Read `[IF EXISTS] name` after a noun. Return the name, and whether it may be missing."""
+        noun, if_exists = self.last.word.lower(), self.accept("IF", "EXISTS")
+        return self.name(f"the {noun}'s name"), if_exists
+
+    def accept_noun(
+        self, noun: str, after_name: Collection[str] = ("LIMIT", "OFFSET", ".")
+    ) -> bool:
+        """Take the optional noun before a name, unless what follows shows that it is the name."""
+        after = self.peek(1)
+        return after.kind is not Kind.END and after.word not in after_name and self.accept(noun)
+
+    def comment(self) -> str | None:
+        return self.string() if self.accept("COMMENT", "=") or self.accept("COMMENT") else None
+
+    def like(self) -> str | None:
+        """Read the optional `LIKE 'pattern'` of a SHOW statement."""
+        return self.string("a pattern in quotes") if self.accept("LIKE") else None
 
     def _parts(self, what: str) -> list[Token]:
         parts: list[Token] = []

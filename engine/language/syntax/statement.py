@@ -1,13 +1,12 @@
 """What every statement's parser shares."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from itertools import product
 from typing import Any, Self, dataclass_transform
 
 from engine.language.syntax.cursor import Cursor
-from engine.language.syntax.lexer import Kind
 from engine.model.names import Name
 
 
@@ -35,7 +34,7 @@ class Targeted(Statement):
 
     @classmethod
     def read(cls, cursor: Cursor) -> Self:
-        return cls(*read_target(cursor))
+        return cls(*cursor.target())
 
 
 class Switch(Targeted):
@@ -54,7 +53,27 @@ class Show(Statement):
 
     @classmethod
     def read(cls, cursor: Cursor) -> Self:
-        return cls(read_like(cursor))
+        return cls(cursor.like())
+
+
+@dataclass(frozen=True, slots=True)
+class NameFilter:
+    """`[LIKE p] [IN ACCOUNT | DATABASE [d] | [SCHEMA] s] [STARTS WITH p]`, in a SHOW."""
+
+    like: str | None
+    schema: str | None
+    prefix: str
+
+    @classmethod
+    def read(cls, cursor: Cursor, following: Collection[str]) -> Self:
+        like, schema = cursor.like(), None
+        if cursor.accept("IN") and not cursor.accept("ACCOUNT"):
+            whole_project = cursor.accept("DATABASE")
+            cursor.accept("SCHEMA")
+            if not cursor.done and cursor.peek().word not in ("STARTS", *following):
+                named = cursor.name("a schema").name
+                schema = None if whole_project else named
+        return cls(like, schema, cursor.string() if cursor.accept("STARTS", "WITH") else "")
 
 
 class OnExisting(Enum):
@@ -66,34 +85,29 @@ class OnExisting(Enum):
     ALTER = "alter"
 
 
-@dataclass(frozen=True, slots=True)
-class Rule:
-    """Statements that begin with `words`, in which `A|B` is either, are read by `parse`.
-
-    `parse` gets the cursor just after those words, and after any OR REPLACE or OR ALTER among them.
-    It returns None for a statement that turns out to be the warehouse's own.
-    """
-
-    words: str
-    parse: Callable[[Cursor], Statement | None]
+#: By the words that statements begin with, in which `A|B` is either, the function that reads them.
+#: It gets the cursor just after those words, and after any OR REPLACE or OR ALTER among them.
+#: It returns None for a statement that turns out to be the warehouse's own.
+Rules = Mapping[str, Callable[[Cursor], Statement | None]]
 
 
 class Grammar:
     """Finds the rule for a statement by its first words. The longest match is tried first."""
 
-    def __init__(self, rules: Iterable[Rule]) -> None:
-        self.rules: dict[tuple[str, ...], list[Rule]] = {}
-        for rule in rules:
-            for words in product(*(choices.split("|") for choices in rule.words.split())):
-                self.rules.setdefault(words, []).append(rule)
+    def __init__(self, *groups: Rules) -> None:
+        self.rules: dict[tuple[str, ...], list[Callable[[Cursor], Statement | None]]] = {}
+        for rules in groups:
+            for pattern, parse in rules.items():
+                for words in product(*(choices.split("|") for choices in pattern.split())):
+                    self.rules.setdefault(words, []).append(parse)
         self._longest = max(map(len, self.rules))
 
     def match(self, cursor: Cursor) -> Statement | None:
         words, skipped = leading_words(cursor), 2 if cursor.at("CREATE", "OR") else 0
         for length in range(self._longest, 0, -1):
-            for rule in self.rules.get(words[:length], ()):
+            for parse in self.rules.get(words[:length], ()):
                 cursor.index = skipped + length
-                if (statement := rule.parse(cursor)) is not None:
+                if (statement := parse(cursor)) is not None:
                     cursor.finish()
                     return statement
                 cursor.index = 0
@@ -119,41 +133,6 @@ def read_create(cursor: Cursor) -> OnExisting:
         raise cursor.error(f"OR {mode.name} and IF NOT EXISTS contradict each other. Keep one.")
     cursor.expect("IF", "NOT", "EXISTS")
     return OnExisting.KEEP
-
-
-def read_target(cursor: Cursor) -> tuple[Name, bool]:
-    """Read `[IF EXISTS] name` after a noun, and return the name and whether it may be missing."""
-    noun, if_exists = cursor.last.word.lower(), cursor.accept("IF", "EXISTS")
-    return cursor.name(f"the {noun}'s name"), if_exists
-
-
-def accept_noun(
-    cursor: Cursor, noun: str, after_name: Collection[str] = ("LIMIT", "OFFSET", ".")
-) -> bool:
-    """Take the optional noun before a name, unless what follows shows that it is the name."""
-    after = cursor.peek(1)
-    return after.kind is not Kind.END and after.word not in after_name and cursor.accept(noun)
-
-
-def read_comment(cursor: Cursor) -> str | None:
-    return cursor.string() if cursor.accept("COMMENT", "=") or cursor.accept("COMMENT") else None
-
-
-def read_schema(cursor: Cursor, following: Collection[str]) -> str | None:
-    """Read the optional `IN ACCOUNT | DATABASE [d] | [SCHEMA] s` of a SHOW statement."""
-    if not cursor.accept("IN") or cursor.accept("ACCOUNT"):
-        return None
-    whole_project = cursor.accept("DATABASE")
-    cursor.accept("SCHEMA")
-    if cursor.done or cursor.peek().word in following:
-        return None
-    named = cursor.name("a schema").name
-    return None if whole_project else named
-
-
-def read_like(cursor: Cursor) -> str | None:
-    """Read the optional `LIKE 'pattern'` of a SHOW statement."""
-    return cursor.string("a pattern in quotes") if cursor.accept("LIKE") else None
 
 
 @dataclass(frozen=True, slots=True)
