@@ -1,13 +1,11 @@
-"""Watch a prefix in an object store, as `scan` and `admission` do a folder. These calls block."""
+"""Watch a prefix in an object store, as `scan` does a folder. These calls block."""
 
-import time
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from watchers.base import Cursor, WatchError
+from watchers.base import WatchError
 from watchers.scan import MAX_FILES, Listing, Selection, is_marker, markers_of, spell
 
 
@@ -81,47 +79,3 @@ class ObjectSelection(Selection):
         """A marker left from an earlier version does not vouch for an object."""
         wanted = self._markers(path)
         return bool(wanted) and all(markers.get(each, -1) < stored.modified for each in wanted)
-
-
-@dataclass(frozen=True)
-class ObjectAdmission:
-    """The rules, and the fields, are those of `Admission`."""
-
-    selection: ObjectSelection
-    settle: int
-    cursor: Cursor
-    by_age: bool = False
-    mended: Collection[str] = ()
-
-    def __call__(self, file: Path | Stored) -> bool:
-        selection = self.selection
-        if isinstance(file, Path) or not file.url.startswith(selection.url):
-            return True
-        path = file.url.removeprefix(selection.url)
-        is_old = not self.settle or time.time_ns() // 1_000 - file.modified >= self.settle
-        if not selection.covers(path):
-            name = path.rpartition("/")[2]
-            return is_old and not (selection.marker and is_marker(name, selection.marker))
-        return (
-            _content(self.cursor.get(spell(path))) == file.content
-            or spell(path) in self.mended
-            or (self.by_age and is_old and self._is_marked(spell(path), file))
-        )
-
-    def _is_marked(self, path: str, file: Stored) -> bool:
-        if not self.selection.marker:
-            return True
-        listing = self._listing
-        return path not in listing.unmarked and _content(listing.files.get(path)) == file.content
-
-    @cached_property
-    def _listing(self) -> Listing:
-        """Where the bucket cannot be listed, marked objects wait for their report."""
-        try:
-            return self.selection.scan() if self.selection.lister else Listing()
-        except WatchError:
-            return Listing()
-
-
-def _content(signature: str | None) -> str | None:
-    return signature and signature.rpartition(" ")[0]

@@ -128,11 +128,7 @@ class Access:
         return self.may(usage(kind, entry.name))
 
     def find(self, kind: ObjectKind[D], name: Name) -> Entry[D]:
-        """Find an entry. One that may not be seen is reported as one that does not exist."""
-        entry = self._catalog.get(kind, name)
-        if entry and self.sees(kind.name, entry):
-            return entry
-        raise self._catalog.not_found(kind, name, self.sees)
+        return self._catalog.find(kind, name, self.sees)
 
     def require(self, *needs: Grant) -> None:
         """The refusal reads the same whether or not the object exists."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from engine.catalog import declared as agreement
+from engine.catalog import declared
 from engine.catalog.declared import declare
 from engine.catalog.edit import Edit, Plan
 from engine.catalog.flow import Flow, Member
@@ -22,8 +22,10 @@ from engine.catalog.schedules import resolve
 from engine.config.config import Config
 from engine.language.body import parse_body
 from engine.model.errors import BadDefinition, HeadraceError, StateConflict
+from engine.model.ids import id_floor
 from engine.model.names import Name
 from engine.model.objects import ADMIN, Entry, ObjectKind, Principal
+from engine.model.runs import Run
 from engine.model.schedules import SCHEDULE, Schedule, named_schedule_key, own_schedule_key
 from engine.model.tasks import TASK, TaskDef
 from engine.model.time import Clock
@@ -142,14 +144,14 @@ class Catalog(Objects):
                     declare(edit)
                 if self._node and not rejoining:
                     old = self.config if self._adopted else None
-                    agreed = await agreement.agree(self._store, self._node, old, config)
+                    agreed = await declared.agree(self._store, self._node, old, config)
                     edit.extra_writes.append(agreed)
                 await commit(self._check(edit) if rejoining else await self.prepare(edit))
         except BadDefinition as error:
             raise config.place(error) from None
         self._adopted = True
         if self._node:
-            await self._node.announce(config=agreement.digest(agreement.declarations(config)))
+            await self._node.announce(config=declared.digest(declared.declarations(config)))
         return edit.notices
 
     @asynccontextmanager
@@ -279,6 +281,21 @@ class Catalog(Objects):
 
     def named_schedule(self, name: Name) -> Schedule:
         return self.schedules[named_schedule_key(name.key)]
+
+    def schedule_of(self, run: Run) -> Schedule | None:
+        """A run of a dropped schedule does not belong to a later one of that name."""
+        schedule = self.schedules.get(run.schedule)
+        if schedule is None or schedule.flow.key != run.flow_key:
+            return None
+        return schedule if run.group_id >= self.first_run_id(schedule) else None
+
+    def first_run_id(self, schedule: Schedule) -> str:
+        """Return the lowest id that a schedule's runs can have.
+
+        A root's own schedule has all of its task's history, which outlasts a DROP.
+        """
+        entry = None if schedule.is_own else self.get(SCHEDULE, schedule.name)
+        return id_floor(entry.created_at if entry else 0)
 
 
 def _links(entry: Entry[TaskDef]) -> tuple[str, ...]:

@@ -23,7 +23,6 @@ from engine.model.schedules import SCHEDULE, named_schedule_key, own_schedule_ke
 from engine.model.tasks import TASK, TaskDef
 from engine.model.time import to_datetime
 from engine.store.queries import events, objects, task_windows
-from engine.store.queries import events as event_handover
 from engine.store.store import Store
 from watchers.changes import summarize
 
@@ -122,9 +121,9 @@ async def _pass_gaps(edit: Edit, store: Store, renamed: Mapping[str, str]) -> No
     dropped = {key for key, entry in edit.changed(TASK).items() if not entry and key in before}
     dropped -= renamed.keys()
     for old, new in renamed.items():
-        edit.extra_writes += event_handover.rename_task(old, new)
-    for key in dropped and dropped & await event_handover.tasks_with_gaps(store):
-        missed = summarize(await event_handover.missed_by(store, key))
+        edit.extra_writes += events.rename_task(old, new)
+    for key in dropped and dropped & await events.tasks_with_gaps(store):
+        missed = summarize(await events.missed_by(store, key))
         edit.notices.append(
             f'Task "{before[key].name}" had missed {missed}. Only a task with the same name '
             "will be given that."
@@ -152,10 +151,10 @@ async def _pass_sources(edit: Edit, store: Store, old_config: Config) -> dict[st
         lambda each: (each.event.name.key, each.place[1:]),
     )
     for source, successor in moved.items():
-        edit.extra_writes += event_handover.move_source(source, successor)
-    for source in await event_handover.sources_in_use(store) - new.keys() - moved.keys():
+        edit.extra_writes += events.move_source(source, successor)
+    for source in await events.sources_in_use(store) - new.keys() - moved.keys():
         subject = f'Event "{old[source].event.name}"' if source in old else "An event"
-        lost = summarize(await event_handover.waiting(store, source))
+        lost = summarize(await events.waiting(store, source))
         edit.notices.append(
             f"{subject} no longer watches what it did. That discards {lost}, which no successful "
             "run had been given."
@@ -189,15 +188,15 @@ async def _pass_backlogs(
         heirs = {schedule for schedule, each in arriving if each == source}
         left = {schedule for schedule, each in leaving if each == source}
         for heir in heirs:
-            edit.extra_writes += event_handover.bind(source, heir)
-        named = await event_handover.heirs(store, stored)
-        for schedule in sorted(left | (await event_handover.holders(store, stored)).keys()):
+            edit.extra_writes += events.bind(source, heir)
+        named = await events.heirs(store, stored)
+        for schedule in sorted(left | (await events.holders(store, stored)).keys()):
             claimed = (schedule, *(() if schedule in left else named.get(schedule, ())))
             if schedule == events.NOBODY or any(_binds(edit, each, event) for each in claimed):
                 continue
             successors = heirs & {renamed.get(schedule)} or heirs - set(renamed.values())
-            edit.extra_writes += [event_handover.name_heir(source, schedule, h) for h in successors]
-            changes = await event_handover.waiting(store, stored, schedule)
+            edit.extra_writes += [events.name_heir(source, schedule, h) for h in successors]
+            changes = await events.waiting(store, stored, schedule)
             if changes and (successors or schedule in left):
                 fate = "That waits for the next schedule to bind the event."
                 if successors:

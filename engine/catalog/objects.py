@@ -44,6 +44,12 @@ class Objects:
             return entry
         raise self.not_found(kind, name, visible)
 
+    def find(self, kind: ObjectKind[D], name: Name, visible: Visible) -> Entry[D]:
+        """As `require`, but an entry that is not `visible` is reported as one that is missing."""
+        if (entry := self.get(kind, name)) and visible(kind.name, entry):
+            return entry
+        raise self.not_found(kind, name, visible)
+
     def not_found(self, kind: ObjectKind[D], name: Name, visible: Visible | None) -> NotFound:
         known = (str(e.name) for e in self.of(kind).values() if visible and visible(kind.name, e))
         message = f'{kind.name} "{name}" does not exist.{did_you_mean(str(name), known)}'

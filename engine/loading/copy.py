@@ -21,7 +21,7 @@ from engine.loading.record.record import ROWS_AN_INSERT
 from engine.loading.record.table_identity import record_of
 from engine.loading.record.table_summary import Summary, after_load, summarize
 from engine.loading.source import Source
-from engine.loading.targets import is_empty, with_standard_types
+from engine.loading.targets import is_empty
 from engine.loading.transfer import in_thread
 from engine.model.errors import ConnectionLost, HeadraceError, NotFound, WarehouseError
 from engine.model.names import quote
@@ -49,7 +49,7 @@ async def copy_into(statement: CopyInto, connection: Connection, context: LoadCo
     table = await connection.describe(statement.table)
     if table is None:
         raise NotFound(f'table "{statement.table}" does not exist. Create it before loading it.')
-    table = await with_standard_types(connection, table)
+    table = await connection.with_standard_types(table)
     plan = make_plan(statement, table, options, connection.executor, context.zone)
     loader = connection.executor.loader(connection, plan)
     only_validates = bool(options.validation_mode)

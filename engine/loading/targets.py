@@ -26,10 +26,6 @@ class Target:
     invisible: bool = False
 
 
-async def with_standard_types(connection: Connection, table: Table) -> Table:
-    return await connection.executor.types.standardise(connection, table)
-
-
 async def first_rows(
     connection: Connection, table: Table, columns: str, count: int
 ) -> list[tuple[Any, ...]] | None:

@@ -5,8 +5,7 @@ from typing import Any, Protocol
 
 from engine.catalog.objects import Objects
 from engine.config.config import Config
-from engine.model.names import Name
-from engine.model.objects import D, Entry, ObjectKind
+from engine.model.objects import Entry
 from engine.model.time import Clock
 from engine.model.users import Grant
 
@@ -30,7 +29,5 @@ class Rights(Protocol):
     def require(self, *needs: Grant) -> None: ...
 
     def sees(self, kind: str, entry: Entry[Any]) -> bool: ...
-
-    def find(self, kind: ObjectKind[D], name: Name) -> Entry[D]: ...
 
     def may_open(self, resolved: Path) -> bool: ...

@@ -128,7 +128,7 @@ class WarehouseSession:
             project=env.config.service.project,
             system=self._system,
             connection=self.connection,
-            stream=lambda name: access.find(STREAM, name).definition,
+            stream=lambda name: env.catalog.find(STREAM, name, access.sees).definition,
         )
 
     async def pass_gate(self, condition: str, access: Rights) -> None:

@@ -13,9 +13,8 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from engine.model.errors import HeadraceError, Stopped, interrupted
 from engine.model.results import BodyResult
 from engine.model.time import SECOND
-from engine.runs.attempts.body_run import BodyRun, unanswered, unknown
+from engine.runs.attempts.body_run import SETTLE_SECONDS, BodyRun, unanswered, unknown
 from engine.runs.attempts.runner import MAX_MESSAGE_CHARACTERS, timed_out
-from engine.runs.attempts.sql import SETTLE_SECONDS
 from engine.temporal.activities import Served, heartbeating
 from engine.temporal.jobs import bind
 from engine.temporal.messages import ATTEMPT, SETTLE, Answer, Job
@@ -59,7 +58,7 @@ class Attempts:
 
         began, failure = None, None
         try:
-            async with warehouse.slot(), self._slots, asyncio.timeout(task.timeout / SECOND):
+            async with warehouse.slots, self._slots, asyncio.timeout(task.timeout / SECOND):
                 began = time.perf_counter_ns()
                 await body_run.run(job.size, again or job.tried, refuse_repeat if again else None)
         except HeadraceError as error:
@@ -107,7 +106,7 @@ class Attempts:
                 f'warehouse "{warehouse.name}". Set it alike in both configs.'
             )
         bound = bind(job, self._served.config)
-        return warehouse, BodyRun(bound, warehouse, job.receipt, SETTLE_SECONDS)
+        return warehouse, BodyRun(bound, warehouse, job.receipt)
 
 
 async def _look_for_receipt(warehouse: Warehouse, job: Job, body_run: BodyRun) -> None:

@@ -17,9 +17,9 @@ from engine.model.errors import HeadraceError, Stopped, WarehouseError
 from engine.model.results import BodyResult
 from engine.model.runs import Status
 from engine.model.tasks import LONGEST_TIMEOUT
-from engine.runs.attempts.body_run import BoundTask, is_guarded, unanswered, unknown
+from engine.runs.attempts.body_run import SETTLE_SECONDS, BoundTask, is_guarded, unanswered, unknown
 from engine.runs.attempts.runner import Outcome
-from engine.runs.attempts.sql import SETTLE_SECONDS, STARTED, SqlAttemptRunner
+from engine.runs.attempts.sql import STARTED, SqlAttemptRunner
 from engine.store.queries.runs import update
 from engine.temporal import jobs
 from engine.temporal.link import Forgotten, ignore_error

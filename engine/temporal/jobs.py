@@ -184,12 +184,6 @@ class _Excerpt:
     def sees(self, kind: str, entry: Entry[Any]) -> bool:
         return kind != STREAM.name or entry.name.key not in self.job.unseen_streams
 
-    def find(self, kind: ObjectKind[D], name: Name) -> Entry[D]:
-        entry = self.catalog.get(kind, name)
-        if entry and self.sees(kind.name, entry):
-            return entry
-        raise self.catalog.not_found(kind, name, self.sees)
-
     def may_open(self, resolved: Path) -> bool:
         return self.job.opens_files and self.config.allows(resolved)
 

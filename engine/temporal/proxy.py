@@ -20,13 +20,12 @@ from temporalio.exceptions import TimeoutError as TemporalTimeout
 from temporalio.exceptions import TimeoutType
 
 from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError
-from engine.model.names import TableName
 from engine.model.results import MAX_RESULT_BYTES, Result
 from engine.model.tasks import LONGEST_TIMEOUT
 from engine.temporal.link import Link
 from engine.temporal.messages import CALL, INTERRUPT, RELEASE, Call, Reply, side_queue
 from engine.temporal.wire import TooLarge, pack, tagged, unpack, untagged
-from engine.warehouse.connection import Connection, Table
+from engine.warehouse.connection import Connection
 
 #: How long a request waits for a worker to take it.
 PICKUP_SECONDS = 5.0
@@ -87,8 +86,24 @@ def no_worker(queue: str) -> str:
     )
 
 
+def _relayed(method: str) -> Any:
+    """Make a method that the worker's connection runs with the same arguments."""
+    return lambda self, *args, **keywords: self._call(method, *args, **keywords)
+
+
 class RemoteConnection(Connection):
     is_remote = True
+    execute = _relayed("execute")
+    run = _relayed("run")
+    fetch = _relayed("fetch")
+    query = _relayed("query")
+    describe = _relayed("describe")
+    has_own_table = _relayed("has_own_table")
+    create_own_table = _relayed("create_own_table")
+    begin = _relayed("begin")
+    commit = _relayed("commit")
+    rollback = _relayed("rollback")
+    has_state = _relayed("has_state")
 
     def __init__(self, link: Link, queue: str, template: Call, dialect: str) -> None:
         super().__init__()
@@ -107,54 +122,16 @@ class RemoteConnection(Connection):
     def is_closed(self) -> bool:
         return self._closed
 
-    async def execute(self, sql: str, *args: Any) -> int | None:
-        count: int | None = await self._call("execute", sql, *args)
-        return count
-
-    async def run(self, sql: str) -> int | None:
-        count: int | None = await self._call("run", sql)
-        return count
-
     async def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         await self._call("execute_many", sql, [list(row) for row in rows])
-
-    async def fetch(self, sql: str, *args: Any) -> list[tuple[Any, ...]]:
-        return list(await self._call("fetch", sql, *args))
-
-    async def query(self, sql: str, limit: int) -> Result:
-        result: Result = await self._call("query", sql, limit)
-        return result
 
     async def show(self, sql: str, max_rows: int, max_bytes: int = MAX_RESULT_BYTES) -> Result:
         result: Result = await self._call("show", sql, max_rows, min(max_bytes, MAX_RELAYED_BYTES))
         return result
 
-    async def describe(self, table: TableName) -> Table | None:
-        found: Table | None = await self._call("describe", table)
-        return found
-
-    async def has_own_table(self, name: str) -> bool:
-        return bool(await self._call("has_own_table", name))
-
-    async def create_own_table(self, name: str, columns: str) -> None:
-        await self._call("create_own_table", name, columns)
-
     async def configure(self, settings: Mapping[str, str]) -> None:
         if settings:
             await self._call("configure", settings)
-
-    async def begin(self, *, snapshot: bool = False, first: str | None = None) -> int | None:
-        count: int | None = await self._call("begin", snapshot=snapshot, first=first)
-        return count
-
-    async def commit(self, *, last: bool = False) -> None:
-        await self._call("commit", last=last)
-
-    async def rollback(self) -> None:
-        await self._call("rollback")
-
-    async def has_state(self) -> bool:
-        return bool(await self._call("has_state"))
 
     async def reset(self) -> bool:
         """Once it is back in the service's pool it is tied to no worker, and holds nothing."""

@@ -60,7 +60,7 @@ class Bulk(ABC):
         self, table: Table, columns: Sequence[str], batches: AsyncIterable[Sequence[Row]]
     ) -> int:
         """Append rows such as `read` gives, all of them or none, and count them."""
-        table = await self.connection.executor.types.standardise(self.connection, table)
+        table = await self.connection.with_standard_types(table)
         declared = {column.name: column.type for column in table.columns}
         kinds, count = {name: kind_of(declared[name]) for name in columns}, 0
 

@@ -161,6 +161,9 @@ class Connection(ABC):
     @abstractmethod
     async def describe(self, table: TableName) -> Table | None: ...
 
+    async def with_standard_types(self, table: Table) -> Table:
+        return await self.executor.types.standardise(self, table)
+
     def literal(self, value: str | int | float | bool | None) -> str:
         return self.syntax.literal(value)
 

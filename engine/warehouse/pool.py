@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 import anyio
@@ -57,7 +57,7 @@ class Slots:
 class Warehouse:
     """Connects on demand, so one that is down costs nothing until it is used.
 
-    Tasks take a `slot` first. Watchers and sessions do not, so tasks never hold them up.
+    Tasks take one of its `slots` first. Watchers and sessions do not, so tasks never hold them up.
     """
 
     def __init__(self, definition: WarehouseDef, slots: Slots | None = None) -> None:
@@ -74,17 +74,6 @@ class Warehouse:
         self.failure = ""
         self._probing: asyncio.Task[None] | None = None
         self._probe_began = 0.0
-
-    @property
-    def running(self) -> int:
-        return self.slots.running
-
-    @property
-    def queued(self) -> int:
-        return self.slots.queued
-
-    def slot(self) -> AbstractAsyncContextManager[None]:
-        return self.slots
 
     async def status(self, seconds: float | None = None) -> str:
         """Try it now, or join the try that is under way: UP, DOWN or UNKNOWN.

@@ -140,8 +140,8 @@ def _histogram(family: str, timings: Timings) -> Iterator[Reading]:
 def _warehouses(session: Session) -> Iterator[Reading]:
     for name in session.usable_warehouses():
         warehouse, labels = session.env.warehouse(name), {"warehouse": name}
-        yield Reading("warehouse_tasks_running", labels, warehouse.running)
-        yield Reading("warehouse_tasks_queued", labels, warehouse.queued)
+        yield Reading("warehouse_tasks_running", labels, warehouse.slots.running)
+        yield Reading("warehouse_tasks_queued", labels, warehouse.slots.queued)
         yield Reading("warehouse_max_concurrency", labels, warehouse.limit)
 
 

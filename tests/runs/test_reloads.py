@@ -22,7 +22,7 @@ async def test_a_waiting_task_goes_where_the_new_config_says(serve, latch, tmp_p
     await start_held(service, "first")
     await latch.holds(1)
     await service.sql("CREATE TASK second AS CREATE TABLE made (n INT); EXECUTE TASK second")
-    await eventually(lambda: service.env.warehouse(None).queued)
+    await eventually(lambda: service.env.warehouse(None).slots.queued)
     moved = tmp_path / "moved.db"
     if change == "url":
         service.address = moved

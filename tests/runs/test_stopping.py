@@ -38,7 +38,7 @@ async def test_a_timeout_expires_although_the_clock_steps_back(serve):
 async def test_cancel_stops_the_statement_and_still_runs_the_finalizer(service, dialect):
     await service.sql(tasks(("a RETRIES = 5", ENDLESS[dialect]), "b AFTER a", "z FINALIZE = a"))
     run_id = await service.value("EXECUTE TASK a")
-    await eventually(lambda: service.env.warehouse(None).running)
+    await eventually(lambda: service.env.warehouse(None).slots.running)
     [run] = await service.sql(f"ALTER RUN '{run_id}' CANCEL AWAIT")
     assert (run["status"], run["message"]) == ("CANCELLED", "cancelled by admin")
     assert await service.statuses(run_id) == {"a": "CANCELLED", "b": "SKIPPED", "z": "SUCCEEDED"}

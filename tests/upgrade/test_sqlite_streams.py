@@ -6,7 +6,6 @@ from engine.model.errors import HeadraceError
 from engine.model.names import Name, TableName
 from engine.model.streams import StreamDef
 from engine.streams import directory, registry
-from engine.streams import registry as ownership
 from engine.streams.layout import FORMAT
 from engine.streams.status import status
 from tests.support.marks import on_sqlite
@@ -59,7 +58,7 @@ async def test_they_are_migrated_on_first_use(db):
 async def test_the_first_service_that_knows_one_keeps_it(db):
     on_trips = StreamDef(Name("order_log"), "main", TableName("trips"))
     with pytest.raises(HeadraceError, match="another Headrace service"):
-        await ownership.claim(on_trips, db.ours, "second", is_new=True)
-    await ownership.claim(db.streams["order_log"], db.ours, "first", is_new=False)
+        await registry.claim(on_trips, db.ours, "second", is_new=True)
+    await registry.claim(db.streams["order_log"], db.ours, "first", is_new=False)
     with pytest.raises(HeadraceError, match="another Headrace service"):
-        await ownership.claim(db.streams["order_log"], db.ours, "second", is_new=False)
+        await registry.claim(db.streams["order_log"], db.ours, "second", is_new=False)

@@ -35,7 +35,6 @@ from engine.model.users import Grant
 from engine.scheduling.streams.upkeep import gated_on, is_housed, list_stage
 from engine.steps.warehouse_session import WarehouseSession
 from engine.streams import lifecycle, registry
-from engine.streams import registry as ownership
 from engine.streams.starting import Start
 from engine.streams.status import Status, status
 from engine.streams.view import META_COLUMNS
@@ -192,7 +191,7 @@ async def _install(
     files = await list_stage(session.env, stream.stage) if stream.stage else ()
     connection, service = warehouse_session.connection, session.env.store.id
     is_new = session.catalog.get(STREAM, stream.name) is None
-    await ownership.claim(stream, connection, service, is_new=is_new)
+    await registry.claim(stream, connection, service, is_new=is_new)
     done = await lifecycle.install(
         stream, connection, start, keep=keep, files=files, service=service
     )
@@ -245,7 +244,7 @@ async def _alter(statement: AlterStream, session: Session) -> Result:
     if statement.restart or statement.resume or rekeyed or stream.mode is not old.mode:
         async with _outside_transaction(session, old.warehouse) as warehouse_session:
             if statement.resume:
-                await ownership.claim(
+                await registry.claim(
                     stream, warehouse_session.connection, session.env.store.id, is_new=False
                 )
                 await lifecycle.accept_gap(stream, warehouse_session.connection)
@@ -274,7 +273,7 @@ async def _drop(statement: DropStream, session: Session) -> Result:
         async with _outside_transaction(session, stream.warehouse) as warehouse_session:
             connection = warehouse_session.connection
             entry = await registry.find(registry.capture_of(connection, name))
-            if entry and ownership.is_foreign(entry.layout, session.env.store.id):
+            if entry and registry.is_foreign(entry.layout, session.env.store.id):
                 notices.append(
                     "The stream of that name in the database is another service's, and stays."
                 )

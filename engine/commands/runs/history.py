@@ -21,7 +21,6 @@ from engine.model.schedules import Schedule
 from engine.model.tasks import TASK
 from engine.model.time import SECOND
 from engine.model.users import Grant, Privilege
-from engine.runs.schedule_runs import first_id
 from engine.store.queries import run_history
 from engine.store.queries.run_history import attempts_by_id
 from engine.store.queries.runs import attempts_of
@@ -112,7 +111,7 @@ def monitored_flows(session: Session, task: Name | None = None) -> run_history.F
 
 
 def schedule_runs(schedule: Schedule, session: Session) -> run_history.ScheduleRuns:
-    first = first_id(session.catalog, schedule)
+    first = session.catalog.first_run_id(schedule)
     return run_history.ScheduleRuns(schedule.flow.key, schedule.key, first)
 
 

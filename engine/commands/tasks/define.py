@@ -8,7 +8,7 @@ from engine.catalog.dropping import drop_task, redefine_task, without_links
 from engine.catalog.edit import Edit
 from engine.commands.handler import Handler, dropping
 from engine.commands.sessions.session import Session
-from engine.commands.tasks import needs as task_needs
+from engine.commands.tasks import needs
 from engine.commands.tasks.needs import on_its_task
 from engine.language.body import parse_body
 from engine.language.compatibility import PERIODIC_TASK_FLAG
@@ -204,10 +204,10 @@ def _refuses_transaction(sql: Sql) -> bool:
 
 
 HANDLERS = [
-    Handler(CreateTask, _create, task_needs.to_create, audited=True),
-    Handler(CloneTask, _clone, task_needs.to_clone, audited=True),
-    Handler(AlterTask, _alter, task_needs.to_alter, audited=True),
-    Handler(SwitchTask, _switch, task_needs.to_switch, audited=True),
+    Handler(CreateTask, _create, needs.to_create, audited=True),
+    Handler(CloneTask, _clone, needs.to_clone, audited=True),
+    Handler(AlterTask, _alter, needs.to_alter, audited=True),
+    Handler(SwitchTask, _switch, needs.to_switch, audited=True),
     Handler(SetBreakpoint, _breakpoint, on_its_task(Privilege.OPERATE), audited=True),
     Handler(DropTask, _drop, on_its_task(Privilege.OWNERSHIP), audited=True),
 ]

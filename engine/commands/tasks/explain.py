@@ -197,11 +197,11 @@ async def _probe(entry: Entry[TaskDef], session: Session) -> AsyncIterator[str]:
     except HeadraceError as error:
         yield f"It would fail: {error.message}"
         return
-    running = max(warehouse.running, await env.node.slots_taken(warehouse.name.casefold()))
+    running = max(warehouse.slots.running, await env.node.slots_taken(warehouse.name.casefold()))
     if running >= warehouse.limit:
         yield (
             f'Warehouse "{warehouse.name}" is full: {running} of {warehouse.limit} '
-            f"running, {warehouse.queued:,} queued."
+            f"running, {warehouse.slots.queued:,} queued."
         )
     if trouble := await worker_trouble(warehouse):
         yield trouble

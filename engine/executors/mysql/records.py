@@ -34,7 +34,6 @@ from engine.loading.record.table_identity import (
     record_of,
 )
 from engine.loading.record.table_summary import summarize
-from engine.loading.targets import with_standard_types
 from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError, suppress_refusal
 from engine.model.names import TableName, quote
 from engine.warehouse.connection import Column, Connection, Table, cleaning_up
@@ -168,7 +167,7 @@ async def _altering(connection: Connection, names: Sequence[TableName]) -> Async
         if (table := await connection.describe(name)) and await _has_files(connection, table.name):
             with suppress(Unclear):
                 async with connection.transaction():
-                    await record_of(connection, await with_standard_types(connection, table), [])
+                    await record_of(connection, await connection.with_standard_types(table), [])
                 sure.append(table.name)
     yield
     with cleaning_up():
@@ -243,7 +242,7 @@ async def _renaming(connection: Connection, moves: Sequence[_Move]) -> AsyncIter
 async def _identify_anew(connection: Connection, name: TableName) -> None:
     if (table := await connection.describe(name)) and not table.is_view:
         record = await open_record(connection, table.name.sql)
-        table = await with_standard_types(connection, table)
+        table = await connection.with_standard_types(table)
         table_id = await connection.records.identify(table)
         has_files = await record.has_files()  # see `has_had_files`
         summary = await summarize(connection, table, record.summary) if has_files else None

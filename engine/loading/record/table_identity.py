@@ -24,7 +24,6 @@ from engine.loading.record.table_summary import (
     is_copy,
     summarize,
 )
-from engine.loading.targets import with_standard_types
 from engine.model.names import TableName
 from engine.warehouse.connection import Connection, Table
 
@@ -91,7 +90,7 @@ async def _check_copy(
     is_known = record.table_id != GONE and not traced.is_restored
     name = await connection.records.name_of(record.table_id, traced.table_id) if is_known else None
     original = await connection.describe(name) if name else None
-    original = original and await with_standard_types(connection, original)
+    original = original and await connection.with_standard_types(original)
     if not await is_copy(connection, table, rows, record.summary, original):
         changed = connection.records.change
         changed = f"restored or {changed}" if traced.is_restored else changed
@@ -113,7 +112,7 @@ async def catch_up(connection: Connection, table: Table, *, trusts_rows: bool) -
         known = f"SELECT 1 FROM {connection.own_table(TABLES)} WHERE target = $1 OR table_id = $2"
         table_id = await connection.records.identify(table)
         if await connection.fetch(known, connection.records.key(table.name), table_id or "none"):
-            table = await with_standard_types(connection, table)
+            table = await connection.with_standard_types(table)
             with suppress(Unclear):
                 await record_of(connection, table, [], trusts_rows=trusts_rows)
 
@@ -122,7 +121,7 @@ async def record_at_face_value(
     connection: Connection, table: Table, *, trusts_rows: bool
 ) -> Record:
     """As `record_of`, but where several records could be the table's, go by its name."""
-    table = await with_standard_types(connection, table)
+    table = await connection.with_standard_types(table)
     try:
         return await record_of(connection, table, [], trusts_rows=trusts_rows)
     except OtherRows:
@@ -182,7 +181,7 @@ async def name_before_restore(
         there = await find_table(connection, name)
         if there and not (own.first and is_alike):
             continue
-        there = there and await with_standard_types(connection, there)
+        there = there and await connection.with_standard_types(there)
         if there and summary.starts_like(await summarize(connection, there, summary)):
             continue
         if own.starts_like(summary):

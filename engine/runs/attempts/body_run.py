@@ -35,6 +35,9 @@ from engine.warehouse.pool import Warehouse
 from engine.warehouse.receipts import Effects
 from watchers.objects import Admits
 
+#: How long a warehouse has to come back and say whether an unanswered commit happened.
+SETTLE_SECONDS = 30
+
 _WRITES = ("INSERT", "UPDATE", "DELETE", "MERGE")
 #: Awaited between the gate and a body that may leave writes without a receipt.
 Unguarded = Callable[[], Awaitable[None]] | None
@@ -83,14 +86,11 @@ def unanswered(cause: str) -> WarehouseError:
 class BodyRun:
     """One attempt at a body, which commits at most once together with the receipt `key`."""
 
-    def __init__(
-        self, bound: BoundTask, warehouse: Warehouse, key: str, settle_seconds: float
-    ) -> None:
-        """The warehouse has `settle_seconds` to come back and say whether a commit happened."""
+    def __init__(self, bound: BoundTask, warehouse: Warehouse, key: str) -> None:
         self._bound = bound
         self._warehouse = warehouse
         self._key = key
-        self._settle_seconds = settle_seconds
+
         self._executor = executor = executor_of(warehouse.dialect)
         self._implicit_commit = implicit_commit(bound.task, bound.body, executor)
         self._autocommit = bound.task.autocommit or bool(self._implicit_commit)
@@ -126,7 +126,7 @@ class BodyRun:
     async def settle(self) -> bool:
         """Say whether it has committed, once any transaction that holds its key has ended."""
         loop = asyncio.get_running_loop()
-        deadline = loop.time() + self._settle_seconds
+        deadline = loop.time() + SETTLE_SECONDS
         while True:
             try:
                 async with self._warehouse.connect() as connection:

@@ -24,8 +24,6 @@ from watchers.objects import Admits
 
 #: EXECUTING is stored after this long. Recovery goes by the receipt, so a quick task skips it.
 MARK_AFTER_SECONDS = 0.02
-#: How long a warehouse has to come back and say whether an unanswered commit happened.
-SETTLE_SECONDS = 30
 
 STARTED = ("status", "start_time", "unguarded", "warehouse", "size")
 
@@ -53,12 +51,12 @@ class SqlAttemptRunner(AttemptRunner):
     async def _recover(self) -> bool:
         cause = "the service stopped while the task ran"
         warehouse = self._env.warehouse(self._task.warehouse)
-        body_run = BodyRun(self._bound(), warehouse, self._key, SETTLE_SECONDS)
+        body_run = BodyRun(self._bound(), warehouse, self._key)
         if self.attempt.unguarded and not body_run.guarded:
             raise unknown(self._task, cause)
         if self.attempt.status is Status.PAUSED or not body_run.guarded:
             return False
-        async with warehouse.slot():
+        async with warehouse.slots:
             self._body_run = body_run
             has_committed = await body_run.settle()
         if self.attempt.unguarded and not has_committed:
@@ -81,7 +79,7 @@ class SqlAttemptRunner(AttemptRunner):
             MARK_AFTER_SECONDS, env.store.submit, mark
         )
         bound = self._bound()
-        self._body_run = BodyRun(bound, warehouse, self._key, SETTLE_SECONDS)
+        self._body_run = BodyRun(bound, warehouse, self._key)
         bound.access.require(usage("warehouse", warehouse.name))
         await self._body_run.run(self.attempt.size, self._is_receipt_used(), self._mark_unguarded)
 
@@ -154,7 +152,7 @@ async def _slot_in(env: Environment, name: str | None) -> AsyncIterator[Warehous
         awaited = env.warehouse(name)
         queue = awaited.definition.task_queue
         async with (
-            awaited.slot(),
+            awaited.slots,
             nullcontext() if queue else env.slots,
             env.node.slot(awaited.name.casefold(), awaited.limit),
         ):

@@ -24,12 +24,12 @@ from engine.scheduling.events.listener import Listener
 from engine.scheduling.events.watchers import selection_of
 from engine.store.base import Write
 from engine.store.queries import events
-from watchers.admission import Admission
+from watchers.admission import Admission, ObjectAdmission
 from watchers.base import Cursor
 from watchers.changes import load, summarize
 from watchers.folder import SCAN_TURN_SECONDS
 from watchers.kernel import Notifier
-from watchers.objects import Admits, ObjectAdmission, ObjectSelection
+from watchers.objects import Admits, ObjectSelection
 from watchers.turns import Turns
 
 #: How long a start or a statement waits for a first look. A hung mount must not hold it up.

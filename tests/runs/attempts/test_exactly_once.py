@@ -1,7 +1,7 @@
 import pytest
 
 from engine.model.errors import HeadraceError, StateUnavailable
-from engine.runs.attempts import sql
+from engine.runs.attempts import body_run
 from engine.runs.hooks import RunHook
 from tests.support.flows import ran, task, tasks
 from tests.support.latch import Latch
@@ -27,7 +27,7 @@ async def test_a_connection_lost_at_commit_is_settled_by_the_receipt(behind, pro
 
 
 async def test_resuming_after_an_unanswered_commit_does_not_repeat_it(behind, proxy, monkeypatch):
-    monkeypatch.setattr(sql, "SETTLE_SECONDS", 0)
+    monkeypatch.setattr(body_run, "SETTLE_SECONDS", 0)
     await behind.sql(task("a WHEN (SELECT count(*) FROM t) = 0") + task("b AFTER a"))
     proxy.cut_commit, proxy.down = "after", True
     assert "unanswered" in (await behind.run("a"))["message"]
@@ -40,7 +40,7 @@ async def test_resuming_after_an_unanswered_commit_does_not_repeat_it(behind, pr
 async def test_no_fresh_run_repeats_the_window_of_an_unanswered_commit(
     behind, proxy, monkeypatch, retries
 ):
-    monkeypatch.setattr(sql, "SETTLE_SECONDS", 0)
+    monkeypatch.setattr(body_run, "SETTLE_SECONDS", 0)
     start = "SYSTEM$TASK_RUNTIME_INFO('LAST_SUCCESSFUL_TASK_GRAPH_RUN_GROUP_ID')"
     await behind.sql(
         f"CREATE TASK a RETRIES = {retries} RETRY_DELAY = '0s'"
@@ -57,7 +57,7 @@ async def test_no_fresh_run_repeats_the_window_of_an_unanswered_commit(
 async def test_an_unanswered_commit_is_not_resumed_once_its_receipt_may_be_gone(
     proxy, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(sql, "SETTLE_SECONDS", 0)
+    monkeypatch.setattr(body_run, "SETTLE_SECONDS", 0)
     served = await Served(tmp_path, proxy.url, clock=ManualClock()).start()
     try:
         await served.sql("CREATE TASK warm AS SELECT 1; EXECUTE TASK warm AWAIT;" + task("a"))

@@ -64,7 +64,9 @@ async def test_overlap_and_warehouse_limits_hold_across_nodes(node, latch):
     await latch.holds(1)
     await asyncio.gather(*(each.sql("EXECUTE TASK many") for each in (a, b) * 4))
     await latch.holds(3)
-    await eventually(lambda: a.env.warehouse(None).running + b.env.warehouse(None).running > 4)
+    await eventually(
+        lambda: a.env.warehouse(None).slots.running + b.env.warehouse(None).slots.running > 4
+    )
     assert await latch.waiting() == 3
     assert (await a.column("SHOW RUNS FOR one", "status")).count("EXECUTING") == 1
     await latch.open()

@@ -12,7 +12,6 @@ from engine.model.schedules import Schedule
 from engine.model.tasks import TASK
 from engine.model.time import DAY, MINUTE
 from engine.notify.deadlines import due_time
-from engine.runs.schedule_runs import schedule_of
 from engine.store.queries import failures, reports, run_history
 from engine.web.console.language import _
 from engine.web.console.pages.warehouses import troubles
@@ -93,7 +92,7 @@ def _late(visit: Visit, runs: Sequence[Run], due: Sequence[tuple[int, Schedule]]
 def _lateness(visit: Visit, run: Run) -> str | None:
     if (deadline := due_time(visit.env, run)) and deadline < visit.now:
         return _("It has missed its deadline.")
-    schedule = schedule_of(visit.catalog, run)
+    schedule = visit.catalog.schedule_of(run)
     if run.trigger is not Trigger.SCHEDULE or schedule is None or schedule.timing is None:
         return None
     if run.status is Status.SCHEDULED and run.scheduled_time + _GRACE < visit.now:
