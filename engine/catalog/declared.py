@@ -10,8 +10,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from engine.catalog.dropping import drop_task
 from engine.catalog.edit import Edit
+from engine.catalog.owners import drop_task
 from engine.catalog.rules.definitions import check_schedule
 from engine.config.config import Config
 from engine.config.load import SECTIONS

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from engine.config.config import Config
-from engine.config.watched import names_a_stage, stage_at
+from engine.config.stages import names_a_stage, stage_at
 from engine.model.errors import HeadraceError
 from engine.model.events import EventDef
 from engine.model.objects import Entry

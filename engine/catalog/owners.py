@@ -1,6 +1,6 @@
-"""Who owns what, and what goes with a user or a role that is dropped."""
+"""Who owns what, and what goes with a task, a user or a role that is dropped."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,9 +10,10 @@ from engine.model.errors import HeadraceError
 from engine.model.events import EVENT
 from engine.model.names import Name
 from engine.model.objects import ADMIN, Entry, ObjectKind, Principal
+from engine.model.schedules import SCHEDULE
 from engine.model.stages import FILE_FORMAT, STAGE
 from engine.model.streams import STREAM
-from engine.model.tasks import TASK
+from engine.model.tasks import TASK, TaskDef
 from engine.model.users import ADMIN_ROLE, DROPPED_TASK, ROLE, TOKEN, USER, DroppedTask, departed
 from engine.store.queries.runs import forget_requests
 
@@ -97,3 +98,35 @@ def _stop_notifying(edit: Edit, kind: ObjectKind[Any], entry: Entry[Any], user: 
     options |= {"notify_users": kept} if kept else {}
     edit.redefine(kind, replace(entry.definition, options=options))
     edit.notices.append(f"The user is taken out of NOTIFY_USERS of {subject}.")
+
+
+def drop_task(edit: Edit, name: Name) -> None:
+    """Drop a task and its schedules. Its children are not linked to its parents."""
+    remember_owner(edit, name)
+    edit.drop(TASK, name)
+    for key in edit.forest.below(name.key):
+        child = edit.by_key(TASK, key)
+        # A child that the config declares can be changed only there.
+        if child and not child.from_config:
+            redefine_task(edit, without_links(child.definition, {name.key}))
+    for schedule in edit.all(SCHEDULE):
+        if schedule.definition.flow.key == name.key and not schedule.from_config:
+            edit.drop(SCHEDULE, schedule.name)
+            edit.notices.append(f'Its schedule "{schedule.name}" is dropped with it.')
+
+
+def without_links(task: TaskDef, keys: Collection[str]) -> TaskDef:
+    after = tuple(parent for parent in task.after if parent.key not in keys)
+    finalize = None if task.finalize and task.finalize.key in keys else task.finalize
+    return replace(task, after=after, finalize=finalize)
+
+
+def redefine_task(edit: Edit, task: TaskDef) -> None:
+    """Change a task's links. One that loses them all must not start running by itself."""
+    was_root = edit.require(TASK, task.name).definition.is_root
+    edit.redefine(TASK, task)
+    if task.is_root and not was_root:
+        edit.switch(TASK, task.name, False, "CHILD_BECAME_ROOT")
+        seen = edit.visible(TASK.name, edit.require(TASK, task.name))
+        subject = f'Task "{task.name}"' if seen else "Another task"
+        edit.notices.append(f"{subject} has no predecessor left, and is suspended.")

@@ -14,7 +14,7 @@ from engine.commands.data import stages, steps, streams
 from engine.commands.handler import Handler
 from engine.commands.runs import backfills, history, history_sql, repairs, start
 from engine.commands.sessions.session import Absent, Session
-from engine.commands.system import nodes, notifications, settings
+from engine.commands.system import notifications, settings
 from engine.commands.tasks import define, events, explain, schedules, show
 from engine.language.grammar import lookalike_hint, misspelling_hint, parse
 from engine.language.sql import Sql
@@ -48,7 +48,6 @@ _COMMANDS = (
     history_sql,
     repairs,
     start,
-    nodes,
     notifications,
     settings,
     define,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from engine.config import events, stages, tasks
+from engine.config import stages, tasks
 from engine.config.config import Config, Declared, SinkDef
 from engine.config.document import Document
 from engine.config.settings import ServiceSettings, read_service, read_warehouse
@@ -31,7 +31,7 @@ class Section(NamedTuple):
 
 
 SECTIONS = [
-    Section("events", EVENT, events.read_event),
+    Section("events", EVENT, tasks.read_event),
     Section("file_formats", FILE_FORMAT, stages.read_file_format),
     Section("stages", STAGE, stages.read_stage),
     Section("tasks", TASK, tasks.read_task),

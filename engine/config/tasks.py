@@ -1,4 +1,4 @@
-"""The [tasks] and [schedules] tables, which take the options of the statements."""
+"""The [tasks], [schedules] and [events] tables, which take the options of the statements."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,12 +7,14 @@ from engine.config.document import read_text
 from engine.config.table import Table
 from engine.language.body import read_body
 from engine.language.conditions.reader import parse_condition
+from engine.language.options.events import KEYS_OF, REQUIRED, options_of, with_options
 from engine.language.options.tasks import NAMED_SCHEDULE_OPTIONS, TASK_OPTIONS, merge_options
 from engine.language.statements.tasks import define_task
 from engine.language.syntax.cursor import parse_name
 from engine.language.syntax.lexer import Source
 from engine.language.syntax.options import text, texts
-from engine.model.errors import HeadraceError
+from engine.model.errors import HeadraceError, did_you_mean
+from engine.model.events import EventDef, EventKind
 from engine.model.names import Name
 from engine.model.schedules import ScheduleDef
 from engine.model.tasks import TaskDef
@@ -66,3 +68,17 @@ def _inside(table: Table, key: str, *, keep_place: bool = False) -> Iterator[Non
             raise
         place = f"at line {error.where.line}, column {error.where.column}: " if error.where else ""
         raise table.error(place + error.message, key) from None
+
+
+def read_event(name: Name, table: Table, project: str) -> EventDef:
+    if "kind" not in table.data:
+        raise table.error('the key "kind" is missing. Write "folder", "file" or "table".')
+    word = str(table.data["kind"]).lower()
+    if word not in list(EventKind):
+        hint = did_you_mean(word, EventKind)
+        raise table.error(f'expected "folder", "file" or "table".{hint}', "kind")
+    kind = EventKind(word)
+    required = (key for key in REQUIRED if key in KEYS_OF[kind])
+    options = table.options({**options_of(kind), "kind": str}, *required)
+    del options["kind"]
+    return with_options(EventDef(name, kind), options)

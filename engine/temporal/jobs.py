@@ -16,8 +16,7 @@ from engine.catalog.access import usage
 from engine.catalog.flow import Flow, Member
 from engine.catalog.objects import Objects
 from engine.config.config import Config
-from engine.config.stages import bucket_of
-from engine.config.watched import names_a_stage
+from engine.config.stages import bucket_of, names_a_stage
 from engine.language.statements.copy import CopyInto
 from engine.model.errors import HeadraceError
 from engine.model.events import EVENT

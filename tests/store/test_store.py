@@ -8,7 +8,7 @@ import pytest
 
 from engine.model.errors import HeadraceError, StateConflict
 from engine.model.runs import Attempt, Run, Status, Trigger
-from engine.store import migrate
+from engine.store import opening
 from engine.store.base import Write
 from engine.store.opening import open_store
 from engine.store.queries import runs
@@ -69,24 +69,24 @@ async def test_waiting_writes_commit_as_the_store_closes(address):
 
 
 def test_migrations_are_numbered_from_one_with_no_gap_or_twin():
-    files = list(Path(migrate.__file__).with_name("migrations").glob("*.sql"))
-    assert list(migrate.migrations()) == list(range(1, len(files) + 1))
+    files = list(Path(opening.__file__).with_name("migrations").glob("*.sql"))
+    assert list(opening.migrations()) == list(range(1, len(files) + 1))
 
 
 async def test_migrations_go_forward_only_and_whole(address, monkeypatch):
-    known = migrate.migrations()
+    known = opening.migrations()
     async with open_store(address) as store:
         await store.write(tick("kept"))
     later = ["ALTER TABLE ticks ADD COLUMN note TEXT"]
-    monkeypatch.setattr(migrate, "migrations", lambda: known | {9000: [*later, "nonsense"]})
+    monkeypatch.setattr(opening, "migrations", lambda: known | {9000: [*later, "nonsense"]})
     with pytest.raises(HeadraceError, match="syntax error"):
         await open_store(address).__aenter__()
-    monkeypatch.setattr(migrate, "migrations", lambda: known | {9000: later})
+    monkeypatch.setattr(opening, "migrations", lambda: known | {9000: later})
     async with open_store(address) as store:
         assert await store.read("SELECT schedule, note FROM ticks") == [
             {"schedule": "kept", "note": None}
         ]
-    monkeypatch.setattr(migrate, "migrations", lambda: known)
+    monkeypatch.setattr(opening, "migrations", lambda: known)
     with pytest.raises(HeadraceError, match="newer than this program"):
         await open_store(address).__aenter__()
 

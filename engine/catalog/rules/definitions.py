@@ -6,7 +6,7 @@ from typing import Any
 
 from engine.catalog.edit import Edit
 from engine.catalog.schedules import SCHEDULED_KINDS, sinks_named
-from engine.config.watched import names_a_stage, stage_at
+from engine.config.stages import names_a_stage, stage_at
 from engine.language.body import parse_body
 from engine.language.conditions.reader import parse_condition
 from engine.language.grammar import refuse_our_statements

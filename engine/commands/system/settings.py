@@ -1,12 +1,21 @@
-"""SET, USE, and SHOW WAREHOUSES."""
+"""Statements about the session and the service: SET, USE, SHOW WAREHOUSES and SHOW NODES."""
 
 import asyncio
+from collections import Counter
+from dataclasses import replace
 
+from engine.catalog import declared
 from engine.catalog.access import usage
 from engine.commands.access.users import use_role
-from engine.commands.handler import Handler, anyone, is_like
+from engine.commands.handler import Handler, admin, anyone, is_like
 from engine.commands.sessions.session import Session
-from engine.language.statements.sessions import SetFlag, ShowWarehouses, UseNamespace, UseWarehouse
+from engine.language.statements.sessions import (
+    SetFlag,
+    ShowNodes,
+    ShowWarehouses,
+    UseNamespace,
+    UseWarehouse,
+)
 from engine.model.errors import HeadraceError
 from engine.model.names import DEFAULT_SCHEMA, Name
 from engine.model.results import Result
@@ -15,6 +24,10 @@ from engine.scheduling.credits import credits_used
 _WAREHOUSE_COLUMNS = (
     *("name", "type", "is_default", "is_current", "max_concurrency", "running", "queued"),
     *("receipts", "credits_per_hour", "credits_used", "status"),
+)
+_NODE_COLUMNS = (
+    *("name", "status", "is_leader", "is_current", "runs", "config"),
+    *("host", "pid", "url", "version", "start_time"),
 )
 
 
@@ -79,9 +92,39 @@ async def _show_warehouses(statement: ShowWarehouses, session: Session) -> Resul
     return Result.of(_WAREHOUSE_COLUMNS, records)
 
 
+async def _show_nodes(statement: ShowNodes, session: Session) -> Result:
+    node = session.env.node
+    in_force = declared.digest(await declared.in_force(session.env.store))
+    started = [d.run for d in session.runner.drivers.values() if d.run.version]
+    runs = Counter(run.node if node.shared else node.id for run in started)
+    records = [
+        {
+            "name": member.id,
+            "status": "DRAINING" if member.draining else "ACTIVE",
+            "is_leader": member.id == node.leader,
+            "is_current": member.id == node.id,
+            "runs": runs[member.id],
+            "config": "current" if member.config in ("", in_force) else "differs",
+            "host": member.host,
+            "pid": member.pid,
+            "url": member.url,
+            "version": member.version,
+            "start_time": session.time(member.started_at),
+        }
+        for member in node.members.values()
+    ]
+    behind = [record["name"] for record in records if record["config"] == "differs"]
+    notices = [
+        f'The config of node "{name}" is not the one in force. Update and reload it.'
+        for name in behind
+    ]
+    return replace(Result.of(_NODE_COLUMNS, records), notices=notices)
+
+
 HANDLERS = [
     Handler(SetFlag, _set, anyone),
     Handler(UseWarehouse, _use_warehouse, lambda use, _: [usage("warehouse", use.name)]),
     Handler(UseNamespace, _use_namespace, anyone),
     Handler(ShowWarehouses, _show_warehouses, anyone),
+    Handler(ShowNodes, _show_nodes, admin),
 ]

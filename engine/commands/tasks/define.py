@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from engine.catalog.dropping import drop_task, redefine_task, without_links
 from engine.catalog.edit import Edit
+from engine.catalog.owners import drop_task, redefine_task, without_links
 from engine.commands.handler import Handler, dropping
 from engine.commands.sessions.session import Session
 from engine.commands.tasks import needs

@@ -10,8 +10,7 @@ from zoneinfo import ZoneInfo
 from engine.catalog.event_sources import source_of
 from engine.config.buckets import read_url
 from engine.config.config import Config
-from engine.config.stages import bucket_of
-from engine.config.watched import names_a_stage, stage_at
+from engine.config.stages import bucket_of, names_a_stage, stage_at
 from engine.model.errors import HeadraceError
 from engine.model.events import EventDef, EventKind
 from engine.model.objects import Entry

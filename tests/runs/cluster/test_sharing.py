@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from engine.model.errors import HeadraceError
-from engine.store import migrate
+from engine.store import opening
 from tests.support.flows import FAIL, MEND, ran, task, tasks
 from tests.support.latch import Latch
 from tests.support.service import ManualClock, eventually
@@ -218,7 +218,7 @@ async def test_a_namesake_and_a_version_that_cannot_share_are_refused(
     await node("a", service='lease = "2s"')
     with pytest.raises(HeadraceError, match='"a" is already running'):
         await serve(folder=tmp_path / "other", service=f'state = "{state}"\nnode = "a"')
-    newer = migrate.migrations() | {9000: ["ALTER TABLE ticks ADD COLUMN note TEXT"]}
-    monkeypatch.setattr(migrate, "migrations", lambda: newer)
+    newer = opening.migrations() | {9000: ["ALTER TABLE ticks ADD COLUMN note TEXT"]}
+    monkeypatch.setattr(opening, "migrations", lambda: newer)
     with pytest.raises(HeadraceError, match=r"older nodes are using: a \(version"):
         await node("b")
