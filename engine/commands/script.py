@@ -34,7 +34,6 @@ _NOT_IN_THE_TRANSACTION = (
     "undo it."
 )
 
-
 _COMMANDS = (
     audit,
     grants,

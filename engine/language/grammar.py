@@ -36,7 +36,6 @@ _LOOKALIKE = re.compile(r"(?:--|//).*|/\*(?s:.*?)\*/|(?P<odd>[‘’“”；，
 #: What people try to CREATE although only the config declares it, with its table there.
 _CONFIG_TABLES = {"WAREHOUSE": "warehouses", "SINK": "sinks", "NOTIFICATION": "sinks"}
 
-
 _STATEMENTS = (
     audit,
     copy,

@@ -35,7 +35,6 @@ _LONGEST_WAIT_ASKED = 3600
 _LONGEST_TEST_WAIT = 5 * SECOND
 _GRACE_SECONDS = 3
 
-
 log = structlog.get_logger()
 
 

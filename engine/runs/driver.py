@@ -33,7 +33,6 @@ _ENDED: Sequence[str] = (
     *("message", "error_code", "log"),
 )
 
-
 log = structlog.get_logger()
 
 

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 _T = TypeVar("_T")
 Row = Mapping[str, Any]
 
-
 #: Where a state that is on a server keeps its tables.
 SCHEMA = "headrace_state"
 

@@ -109,6 +109,13 @@ class Capture(ABC):
     async def has_images(self, where: str = "TRUE") -> bool:
         return bool(await self.fetch(f"SELECT 1 FROM {self.changes} WHERE {where} LIMIT 1"))
 
+    async def fits(self, layout: Layout) -> bool:
+        """Say whether the table, its triggers and the view are all as the layout has them."""
+        table = layout.shape.table
+        return (
+            await self.locate(layout) == (table, True) and await self.inspect(table) == layout.shape
+        )
+
     def past(self) -> Self:
         """Give the place where a replaced stream's changes wait, for its successor to copy."""
         return type(self)(self.connection, f"{self.id}_past")

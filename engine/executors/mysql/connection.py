@@ -17,13 +17,7 @@ from engine.model.names import TableName
 from engine.model.results import MAX_RESULT_BYTES, Result
 from engine.runtime.extras import install_command
 from engine.warehouse.bulk import Fetch, TypedColumns
-from engine.warehouse.connection import (
-    LOCK_TIMED_OUT,
-    Column,
-    Connection,
-    Table,
-    cleaning_up,
-)
+from engine.warehouse.connection import LOCK_TIMED_OUT, Column, Connection, Table, cleaning_up
 from engine.warehouse.rows import Row, Rows
 
 if TYPE_CHECKING:

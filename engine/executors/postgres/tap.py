@@ -33,7 +33,6 @@ _PAUSE_AFTER_BYTES = 32 << 10
 _COPY_FAIL = b"a statement cannot send data of its own here. Load a file with COPY INTO.\0"
 Reader = Callable[[str], Any]
 
-
 _LENGTH = struct.Struct("!i").unpack_from
 _COLUMN = re.compile(rb"([^\0]*)\0.{6}(.{4}).{8}", re.DOTALL)
 _SPAN = re.compile(r"(?:(-?\d+) days? ?)?(?:([+-]?)(\d+):(\d\d):(\d\d)(?:\.(\d+))?)?")

@@ -17,7 +17,6 @@ from engine.warehouse.types import Kind, kind_of
 #: How much of a value its hash covers.
 HASHED_CHARACTERS = 200
 
-
 #: Values of these kinds have the same hash in a table as in a literal of no type.
 PLAIN_KINDS = (Kind.TEXT, Kind.INTEGER, Kind.DECIMAL, Kind.DATE, Kind.TIMESTAMP, Kind.INSTANT)
 

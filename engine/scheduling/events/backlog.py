@@ -27,7 +27,6 @@ from watchers.changes import DELETED, Change, Files, Span, dump, load, merge
 #: The log names so many of an entry's files. A run is given them all.
 LOGGED_FILES = 100
 
-
 #: Changes, oldest first, each with the digests of the tasks that committed it in a run that failed.
 _Given = list[tuple[Change, str]]
 

@@ -100,7 +100,7 @@ async def restart(capture: MysqlCapture, layout: Layout) -> None:
 async def mark_sound(capture: MysqlCapture, layout: Layout) -> bool:
     """Note that the waiting images fit the layout, unless the table no longer does."""
     last = await capture.last_id()
-    if not await _fits(capture, layout):
+    if not await capture.fits(layout):
         return False
     await capture.ledger.update(f"sound = greatest(sound, {last})")
     return True
@@ -118,13 +118,6 @@ async def _traces(session: MysqlConnection, table: TableName) -> _DdlTraces:
     found = await session.fetch(_ALTERED, table.schema, table.name)
     altered, just_altered = found[0] if found else (None, False)
     return _DdlTraces(await storage_ids(session, table), altered, bool(just_altered))
-
-
-async def _fits(capture: MysqlCapture, layout: Layout) -> bool:
-    table = layout.shape.table
-    return await capture.locate(layout) == (table, True) and (
-        await capture.inspect(table) == layout.shape
-    )
 
 
 async def _find_gaps(capture: MysqlCapture, layout: Layout) -> None:
@@ -150,7 +143,7 @@ async def _find_gaps(capture: MysqlCapture, layout: Layout) -> None:
             await ledger.cover(stored)
         await _audit(capture, layout, traces)
     except WarehouseError:
-        if await _fits(capture, layout):  # or else it was altered under the audit
+        if await capture.fits(layout):  # or else it was altered under the audit
             raise
 
 
@@ -205,7 +198,7 @@ async def _audit(capture: MysqlCapture, layout: Layout, traces: _DdlTraces) -> N
     shifts = {f.column: n - expected.get(f.column, 0) for f, n in zip(covered, found, strict=True)}
     differs = surplus or (shift and record.known == CHECKSUM)
     differs = differs or any(shifts.get(column) for column in record.checked_columns)
-    if (differs or shift) and not await _fits(capture, layout):
+    if (differs or shift) and not await capture.fits(layout):
         return
     is_off = record.known >= TOTAL and (surplus > 0 if layout.inserts_only else differs)
     due_at = "0" if size + images < SMALL else f"{capture.now} + {rest}"

@@ -108,13 +108,7 @@ async def audit(capture: SqliteCapture, *, again: bool) -> bool:
 
 
 async def _is_auditable(capture: SqliteCapture, layout: Layout) -> bool:
-    table = layout.shape.table
-    return (
-        not layout.interrupted
-        and layout.format == FORMAT
-        and await capture.locate(layout) == (table, True)
-        and await capture.inspect(table) == layout.shape
-    )
+    return not layout.interrupted and layout.format == FORMAT and await capture.fits(layout)
 
 
 async def _measure(
