@@ -95,8 +95,9 @@ class Access:
 
     def may_open(self, resolved: Path) -> bool:
         """Say whether a statement in a SQLite warehouse may read or write another file."""
-        state = self._catalog.config.service.data_dir.resolve() / "state.db"
-        return self.is_admin and not str(resolved).startswith(str(state))  # its -wal too
+        config = self._catalog.config
+        in_state = str(resolved).startswith(str(config.service.data_dir.resolve() / "state.db"))
+        return self.is_admin and not in_state and resolved not in config.unattachable
 
     def is_user(self, key: str) -> bool:
         return key == self._key and not self.principal.is_role

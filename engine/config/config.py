@@ -92,19 +92,27 @@ class Config:
         within = resolved.is_relative_to
         return any(map(within, allowed)) and not any(map(within, own))
 
+    def worker_may_open(self, resolved: Path) -> bool:
+        return self.allows(resolved) and resolved not in self.unattachable
+
+    @cached_property
+    def unattachable(self) -> frozenset[Path]:
+        """The files of the state, and of each warehouse that would lose its lock to an ATTACH."""
+        paths = {file for each in self.warehouses.values() if each.is_held for file in each.files}
+        if isinstance(state := self.service.state, Path):
+            paths.update(
+                Path(f"{state.resolve()}{end}") for end in ("", "-wal", "-shm", "-journal")
+            )
+        return frozenset(paths)
+
     @cached_property
     def private_paths(self) -> frozenset[Path]:
         """The config, the state and the databases in files, which stages and events pass over.
 
         Opening a database's file and closing it again would drop this process's locks on it.
         """
-        paths = {self.path.resolve(), self.service.data_dir.resolve()}
-        paths.update(file for each in self.warehouses.values() for file in each.files)
-        if isinstance(state := self.service.state, Path):
-            paths.update(
-                Path(f"{state.resolve()}{end}") for end in ("", "-wal", "-shm", "-journal")
-            )
-        return frozenset(paths)
+        files = {file for each in self.warehouses.values() for file in each.files}
+        return self.unattachable | files | {self.path.resolve(), self.service.data_dir.resolve()}
 
     def is_private(self, resolved: Path) -> bool:
         return not self.private_paths.isdisjoint((resolved, *resolved.parents))

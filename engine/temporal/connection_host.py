@@ -111,7 +111,7 @@ class ConnectionHost:
         if call.method not in _METHODS:
             raise HeadraceError("the worker is older than the service. Run one version on both.")
         config = self._served.config
-        connection.may_open = lambda path: call.opens_files and config.allows(path)
+        connection.may_open = lambda path: call.opens_files and config.worker_may_open(path)
         connection.previews = call.previews
         try:
             method = getattr(connection, call.method)

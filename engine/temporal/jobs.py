@@ -184,7 +184,7 @@ class _Excerpt:
         return kind != STREAM.name or entry.name.key not in self.job.unseen_streams
 
     def may_open(self, resolved: Path) -> bool:
-        return self.job.opens_files and self.config.allows(resolved)
+        return self.job.opens_files and self.config.worker_may_open(resolved)
 
     def may_start(self, flow: Name) -> None:
         if problem := self.job.barred_flows.get(flow.key):

@@ -47,6 +47,10 @@ class WarehouseDef:
         return [self.executor] if self.executor else list(map(executor_of, DATABASES))
 
     @property
+    def is_held(self) -> bool:
+        return isinstance(self.address, Path) and executor_of(self.dialect).holds_file
+
+    @property
     def files(self) -> list[Path]:
         """The resolved paths of a database that is kept in files."""
         if not isinstance(self.address, Path):

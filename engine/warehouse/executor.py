@@ -70,6 +70,8 @@ class Executor:
     why_no_streams: str = ""
     #: For a database in a file, the suffixes of the files that it keeps beside that one.
     side_files: tuple[str, ...] = ()
+    #: It locks its file for one process, and any other opening of it there would drop the lock.
+    holds_file: bool = False
 
     body_guard: type[BodyGuard] = BodyGuard
     #: The codes of the error that ends an interrupted statement.

@@ -171,6 +171,19 @@ async def test_the_owners_grants_hold_on_a_worker(remote, tmp_path):
     assert "lacks USAGE on warehouse" in (await remote.run("loads"))["message"]
 
 
+@on_sqlite
+async def test_sql_on_a_worker_does_not_open_a_duckdb_file_of_that_worker(fleet, tmp_path):
+    lake = f'[warehouses.lake]\nurl = "duckdb:///lake.duckdb"\ntask_queue = "{fleet.queue}"'
+    await fleet.worker(more=lake)
+    service = await fleet.service()
+    attach = f"ATTACH '{tmp_path}/lake.duckdb' AS lake"
+    with pytest.raises(HeadraceError, match="closed even to it"):
+        await service.sql(attach)
+    await service.sql(f"CREATE TASK t AUTOCOMMIT = TRUE AS {attach}")
+    assert "closed even to it" in (await service.run("t"))["message"]
+    assert not (tmp_path / "lake.duckdb").exists()
+
+
 @on_mysql
 async def test_ddl_on_mysql_is_not_run_again_when_its_worker_stops(fleet, connection):
     first = await fleet.worker()

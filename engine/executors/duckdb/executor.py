@@ -28,6 +28,7 @@ EXECUTOR = Executor(
         "To start a task when a table gets rows, use CREATE EVENT .. ON TABLE."
     ),
     side_files=(".wal", ".tmp", ".wal.checkpoint", ".wal.recovery"),
+    holds_file=True,
     interrupt_codes=("57014",),
     is_optimistic=True,
 )

@@ -373,7 +373,8 @@ def objection(
         if first not in ("", ":memory:") and not may_open(_file(first)):
             return (
                 "ATTACH and VACUUM INTO reach files outside the warehouse. That takes the admin "
-                "role, and Headrace's own state is closed even to it."
+                "role. Headrace's own state, and a warehouse's file that it holds locked, are "
+                "closed even to it."
             )
     elif action == sqlite3.SQLITE_PRAGMA and (first or "").lower().endswith(_PROCESS_WIDE):
         return f"PRAGMA {first} would change the whole service, and not only this warehouse."

@@ -174,6 +174,19 @@ async def test_sqlite_statements_reach_no_other_file(service, tmp_path):
     assert await service.sql(script, "ann") == [{"word": "attach"}]
 
 
+async def test_a_state_outside_the_data_folder_is_closed_but_another_warehouse_is_not(
+    serve, tmp_path
+):
+    service = await serve(
+        service='state = "sqlite:///kept.db"\ndefault_warehouse = "main"',
+        more='[warehouses.side]\nurl = "sqlite:///side.db"',
+    )
+    with pytest.raises(WarehouseError, match="own state"):
+        await service.sql(f"ATTACH '{tmp_path}/kept.db' AS s")
+    await service.sql("USE WAREHOUSE side; CREATE TABLE t AS SELECT 7 AS a")
+    assert await service.sql(f"ATTACH '{tmp_path}/side.db' AS s; SELECT a FROM s.t") == [{"a": 7}]
+
+
 async def test_the_admin_role_attaches_any_file_but_the_state(service, api, tmp_path):
     state, link, copy = tmp_path / "data" / "state.db", tmp_path / "link", tmp_path / "copy.db"
     link.symlink_to(state)

@@ -95,6 +95,17 @@ async def test_no_stage_or_event_opens_the_warehouses_own_files(serve, address):
     assert address.name not in str(await service.sql("LIST @here"))
 
 
+async def test_sql_in_a_sqlite_warehouse_does_not_open_the_file(serve, address):
+    service = await serve(more='[warehouses.side]\nurl = "sqlite:///side.db"')
+    await service.sql("USE WAREHOUSE main; CREATE TABLE t (i INTEGER)")
+    for sql in (f"ATTACH '{address}' AS a", f"VACUUM INTO '{address}.wal'"):
+        with pytest.raises(HeadraceError) as refusal:
+            await service.sql(f"USE WAREHOUSE side; {sql}")
+        with another_process(address) as holds:
+            assert not holds
+        assert "closed even to it" in refusal.value.message
+
+
 @pytest.mark.parametrize("is_running", [True, False])
 async def test_check_blames_a_held_file_only_with_no_service_running(tmp_path, address, is_running):
     (tmp_path / "config.toml").write_text(config_text(address))
