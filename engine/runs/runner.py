@@ -129,13 +129,14 @@ class Runner:
     async def run(self, task_status: TaskStatus[None]) -> None:
         try:
             async with asyncio.TaskGroup() as self._group:
-                await self._take_up()
-                for flow in list(self._flow_queues):
-                    self.advance(flow)
-                task_status.started()
                 try:
+                    await self._take_up()
+                    for flow in list(self._flow_queues):
+                        self.advance(flow)
+                    task_status.started()
                     await asyncio.Event().wait()
                 finally:
+                    # A write that settles after this must not start a run in the closed group.
                     self._group = None
         finally:
             self._stop()

@@ -9,9 +9,10 @@ from contextlib import ExitStack
 import asyncpg
 import pytest
 
-from engine.model.errors import HeadraceError
+from engine.model.errors import HeadraceError, StateUnavailable
 from engine.runs.cluster.runner import SharedRunner
 from engine.store.base import IN_TURN
+from engine.store.queries import assignments
 from tests.sinks.chat_services import WebhookReceiver
 from tests.support.flows import FAIL, ran, task, tasks
 from tests.support.latch import Latch
@@ -195,6 +196,28 @@ async def test_a_node_that_is_taken_for_dead_as_it_starts_says_so(node, state, m
     monkeypatch.setattr(SharedRunner, "recover", dawdle)
     with pytest.raises(HeadraceError, match="took this one for dead"):
         await node("a", 'lease = "2s"')
+
+
+async def test_a_start_that_is_cut_short_leaves_its_runs_to_the_next_node(node, monkeypatch):
+    a = await node("a")
+    await a.service.drain()
+    run_id = await a.value(task("r") + "EXECUTE TASK r")
+    await a.stop()
+
+    async def lose_the_state(store):
+        raise StateUnavailable("the state has gone.")
+
+    errors = []
+    asyncio.get_running_loop().set_exception_handler(lambda _, error: errors.append(error))
+    with monkeypatch.context() as patch:
+        # Orders are read just after the node has queued the write that gives it the run.
+        patch.setattr(assignments, "orders", lose_the_state)
+        with pytest.raises(StateUnavailable, match="has gone"):
+            await node("b")
+    assert errors == []
+    c = await node("c")
+    assert await c.value(f"WAIT '{run_id}'", "status") == "SUCCEEDED"
+    assert await ran(c) == "r"
 
 
 async def test_a_node_that_waits_for_its_turn_can_be_removed_without_a_deadlock(node, state):
