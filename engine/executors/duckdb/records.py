@@ -12,9 +12,10 @@ from typing import Any
 
 from engine.language.syntax.lexer import Token
 from engine.loading.record.backend import HASHED_CHARACTERS, PLAIN_KINDS
-from engine.loading.record.record import GONE, Record, Traced
+from engine.loading.record.record import GONE, TABLES, Record, Traced
 from engine.loading.record.table_identity import name_before_restore
 from engine.loading.record.upkeep import TransactionalRecords
+from engine.loading.targets import is_empty
 from engine.model.names import TableName, quote
 from engine.warehouse.connection import Column, Table
 from engine.warehouse.types import Kind, kind_of
@@ -50,11 +51,11 @@ class DuckdbRecords(TransactionalRecords):
                 await self._write_marker(name, marker)
 
     async def trace(self, table: Table, record: Record, notices: list[str]) -> Traced:
-        """A table with a comment of its own may have lost its marker to another program."""
+        """Another program may have written a comment over the table's marker, or cleared it."""
         found: list[str] = []
         traced = await super().trace(table, record, found)
         is_known = traced.former or record.table_id in (traced.table_id, GONE)
-        if is_known or not await self._comment(table.name):
+        if is_known or not await self._may_have_lost_marker(table, record):
             notices += found
             return traced
         if record.table_id:
@@ -87,6 +88,18 @@ class DuckdbRecords(TransactionalRecords):
             return None
         declared = "hugeint" if kind_of(column.type) is Kind.INTEGER else column.type
         return f"TRY_CAST({self.connection.literal(str(value))} AS {declared})"
+
+    async def _may_have_lost_marker(self, table: Table, record: Record) -> bool:
+        if await self._comment(table.name):
+            return True
+        # With a record it is tested as a replacement anyway. With no rows, none can be repeated.
+        if record.table_id or await is_empty(self.connection, table):
+            return False
+        stored = await self.connection.fetch(
+            f"SELECT table_id FROM {self.connection.own_table(TABLES)}"
+            f" WHERE table_id NOT IN ('', '{GONE}')"
+        )
+        return not {marker for (marker,) in stored} <= set((await self._markers()).values())
 
     async def _mark(self, table: Table) -> str:
         marker = f"headrace:{uuid.uuid4().hex}"

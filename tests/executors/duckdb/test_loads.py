@@ -118,7 +118,9 @@ def while_stopped(service, warehouse):
     return run
 
 
-@pytest.mark.parametrize("more", [[], ["COMMENT ON TABLE u IS 'orders'"]])
+@pytest.mark.parametrize(
+    "more", [[], ["COMMENT ON TABLE u IS 'orders'"], ["COMMENT ON TABLE u IS NULL"]]
+)
 async def test_a_table_renamed_while_the_service_was_stopped_keeps_its_record(
     service, load, while_stopped, more
 ):
@@ -164,6 +166,25 @@ async def test_a_table_that_may_be_another_and_lacks_rows_is_refused_until_confi
         await service.sql(COPY)
     await service.sql(f"ALTER TABLE t RENAME TO t; {COPY}")
     assert await service.column("FROM t ORDER BY id") == rows
+
+
+async def test_a_first_load_into_a_table_with_rows_is_not_doubted_while_no_marker_is_lost(
+    service, load
+):
+    await service.sql("CREATE TABLE t (id INTEGER); CREATE TABLE u AS SELECT 7 AS id")
+    await load("id\n1\n2\n")
+    await service.sql("DELETE FROM t WHERE id = 1; COPY INTO u FROM @inbox")
+    assert await service.column("FROM u ORDER BY id") == [1, 2, 7]
+
+
+async def test_a_new_table_loads_its_files_beside_one_that_was_dropped_elsewhere(
+    service, load, while_stopped
+):
+    await service.sql("CREATE TABLE t (id INTEGER)")
+    await load("id\n1\n2\n")
+    await while_stopped("DROP TABLE t", "CREATE TABLE u (id INTEGER)")
+    await service.sql("COPY INTO u FROM @inbox")
+    assert await service.column("FROM u ORDER BY id") == [1, 2]
 
 
 async def test_a_comment_and_the_marker_keep_each_other(service, load):
