@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.manual.pages import ROOT
-from tests.support.postgres import free_port
+from tests.support.ports import free_port
 from tests.support.process import ServiceProcess, config_text, headrace
 
 pytestmark = pytest.mark.slow

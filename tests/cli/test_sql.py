@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 import trustme
 
-from tests.support.postgres import free_port
+from tests.support.ports import free_port
 from tests.support.process import HEADRACE, ServiceProcess, config_text, headrace
 
 pytestmark = pytest.mark.slow

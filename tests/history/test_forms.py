@@ -8,7 +8,7 @@ import pytest
 
 from engine.model.errors import HeadraceError
 from tests.manual.pages import ROOT
-from tests.support.postgres import free_port
+from tests.support.ports import free_port
 from tests.support.service import eventually
 
 _TEXT = (ROOT / "tests" / "cases" / "forms.sql").read_text(encoding="utf-8")

@@ -5,7 +5,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from engine.web.metrics import FAMILIES
 from tests.support.marks import on_sqlite
-from tests.support.postgres import free_port
+from tests.support.ports import free_port
 from tests.support.service import eventually
 
 pytestmark = on_sqlite

@@ -9,7 +9,7 @@ from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
 from tests.sinks.server import Service
-from tests.support.postgres import free_port
+from tests.support.ports import free_port
 
 PASSWORD = "correct horse/电池+staple"
 

@@ -3,12 +3,13 @@
 import os
 import pwd
 import shutil
-import socket
 import subprocess
 import tempfile
 import uuid
 from contextlib import contextmanager
 from pathlib import Path
+
+from tests.support.ports import free_port
 
 MISSING = (
     "PostgreSQL is not installed. Install it (Debian: apt-get install postgresql; "
@@ -23,12 +24,6 @@ def find_programs():
         debian[-1] if debian else shutil.which("initdb")
     )
     return Path(found).resolve().parent if found else None
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 class Postgres:

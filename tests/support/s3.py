@@ -3,12 +3,11 @@
 import json
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import tempfile
 import uuid
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -16,6 +15,7 @@ import httpx
 from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
+from tests.support.ports import free_port
 from tests.support.process import wait_until
 
 MISSING = (
@@ -108,17 +108,13 @@ def _identities():
     ]
 
 
-def _free_ports():
-    names = [f"{server}.{port}" for server in _SERVERS for port in ("port", "port.grpc")]
-    with ExitStack() as stack:
-        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in names]
-        return {name: each.getsockname()[1] for name, each in zip(names, held, strict=True)}
-
-
 @contextmanager
 def running_seaweedfs():
     with tempfile.TemporaryDirectory(prefix="weed") as name:
-        folder, ports = Path(name), _free_ports()
+        folder = Path(name)
+        ports = {
+            f"{each}.{port}": free_port() for each in _SERVERS for port in ("port", "port.grpc")
+        }
         (folder / "s3.json").write_text(json.dumps({"identities": _identities()}))
         command = [
             *(find_weed(), "server", "-s3", "-ip=127.0.0.1", "-ip.bind=127.0.0.1"),

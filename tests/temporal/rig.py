@@ -9,7 +9,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from tests.support.postgres import free_port
+from tests.support.ports import free_port
 from tests.support.process import HEADRACE, wait_until
 from tests.support.service import Served
 from tests.support.warehouses import url_of

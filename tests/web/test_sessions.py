@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.latch import Latch
 from tests.support.marks import everywhere, on_mysql, on_postgres, on_sqlite
-from tests.support.postgres import free_port
+from tests.support.ports import free_port
 from tests.support.service import eventually
 
 LOCKED = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND objid = 42"

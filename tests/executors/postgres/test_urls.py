@@ -12,7 +12,8 @@ from engine.executors.postgres.connection import PostgresConnection
 from engine.model.errors import ConnectionLost, HeadraceError
 from engine.store.postgres.backend import PostgresBackend
 from engine.store.postgres.connecting import connect, transport_of
-from tests.support.postgres import free_port, running_postgres
+from tests.support.ports import free_port
+from tests.support.postgres import running_postgres
 from tests.support.rewriter import rewriting
 
 IS_ENCRYPTED = "SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()"

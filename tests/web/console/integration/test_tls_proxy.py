@@ -12,7 +12,7 @@ from engine.web.console.auth.throttle import TRIES
 from tests.manual.pages import ROOT
 from tests.support.marks import on_postgres
 from tests.support.nginx import MISSING, find_nginx, running_nginx
-from tests.support.postgres import free_port
+from tests.support.ports import free_port
 from tests.support.service import ManualClock
 from tests.web.console.integration.buttons import press, watching
 from tests.web.console.visitor import Visitor
