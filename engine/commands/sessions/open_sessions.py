@@ -39,6 +39,8 @@ class OpenSessions(Part):
         #: Each with the time of its last use, and in that order.
         self._sessions: dict[str, tuple[Session, int]] = {}
         self._with_connection: dict[str, None] = {}
+        #: Sessions that have ended and are still rolling back. Each event is set when that is done.
+        self._closing: dict[str, asyncio.Event] = {}
         self._wake = asyncio.Event()
 
     async def run(self, task_status: TaskStatus[None]) -> None:
@@ -108,10 +110,17 @@ class OpenSessions(Part):
                 await session.close()
 
     async def end(self, key: str) -> None:
+        """An idle session has rolled back when this returns, whoever began to end it."""
         self._with_connection.pop(key, None)
         session, _ = self._sessions.pop(key, (None, 0))
         if session and not session.lock.locked():
-            await session.close()
+            self._closing[key] = asyncio.Event()
+            try:
+                await session.close()
+            finally:
+                self._closing.pop(key).set()
+        elif closed := self._closing.get(key):
+            await closed.wait()
 
     def _changed(self, change: Change) -> None:
         if any(kind in (USER.name, ROLE.name, TOKEN.name) for kind, _ in change.objects):

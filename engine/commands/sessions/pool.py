@@ -133,9 +133,11 @@ class SessionPool(Part):
             await self.give_back(loan)
 
     async def give_back(self, loan: Loan) -> None:
-        """This rolls any open transaction back."""
+        """This rolls any open transaction back, or waits for the caller that is doing so."""
         if loan.is_returned:
-            return
+            with anyio.CancelScope(shield=True):
+                async with loan.inspecting:
+                    return
         loan.is_returned = True
         queue = self._queues[loan.warehouse.name.casefold()]
         queue.loans.remove(loan)

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from engine.commands.sessions.transactions import Transaction
 from engine.store.queries import audit
 from engine.web.console.auth.logins import login_link
 from tests.support.marks import everywhere, on_mysql, on_postgres
@@ -176,6 +177,35 @@ async def test_a_session_that_has_gone_runs_nothing_and_stays_where_it_was(
     await sheet.run("INSERT INTO t VALUES (3)")
     assert (await rows(service), await rows(service, "sales")) == ([], [3])
     assert await outcome(service) == "ROLLED BACK"
+
+
+@pytest.mark.parametrize("ending", ["expiry", "another session"])
+async def test_a_transaction_that_is_being_rolled_back_is_not_called_open(
+    service, sheet, clock, monkeypatch, ending
+):
+    began, may_finish, roll_back = asyncio.Event(), asyncio.Event(), Transaction.roll_back
+
+    async def slowly(transaction):
+        began.set()
+        await may_finish.wait()
+        await roll_back(transaction)
+
+    await service.reload(
+        service='default_warehouse = "main"', warehouse="max_session_connections = 1"
+    )
+    await sheet.run(BEGUN)
+    monkeypatch.setattr(Transaction, "roll_back", slowly)
+    monkeypatch.setattr("engine.commands.sessions.pool.GRACE_SECONDS", 0)
+    async with asyncio.TaskGroup() as group:
+        if ending == "expiry":
+            clock.advance("1d")
+        else:
+            group.create_task(service.sql("SELECT 1"))
+        await began.wait()
+        looking = group.create_task(sheet.look())
+        await asyncio.wait([looking], timeout=0.3)  # the time to answer too early
+        may_finish.set()
+    assert "The transaction in main was rolled back. These changes are lost" in looking.result()
 
 
 async def test_an_idle_session_with_nothing_to_lose_is_renewed_in_silence(service, sheet, clock):
