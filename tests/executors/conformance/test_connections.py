@@ -16,6 +16,8 @@ FIVE = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i <
 
 
 def endless(connection):
+    if connection.dialect == "duckdb":  # on busy cores, each step of a recursion waits for a thread
+        return f"WITH n(i) AS (FROM range({10**18})) "
     if connection.dialect != "mysql":
         return "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT 1 FROM n) "
     # MySQL limits recursion, and would store all of its rows before it sent one.
