@@ -18,6 +18,7 @@ from engine.language.syntax.statement import Targeted
 from engine.model.errors import ConnectionLost, Forbidden, HeadraceError
 from engine.model.names import Name
 from engine.model.objects import D, Entry, ObjectKind, Principal
+from engine.model.results import MAX_RESULT_BYTES, MAX_ROWS
 from engine.model.time import maybe_datetime
 from engine.model.users import USER, Grant, Privilege
 from engine.runs.pinning import pinning_notices
@@ -67,6 +68,8 @@ class Session:
         self.notices: list[str] = []
         #: If set, a result is a preview for people: it keeps this many rows, and counts the rest.
         self.preview_rows: int | None = None
+        #: The most rows, and the most bytes, that one statement's result may have.
+        self.row_limits = (MAX_ROWS, MAX_RESULT_BYTES)
         #: The first keyword of the running or the last statement, such as INSERT or COMMIT.
         self.verb = ""
         #: Set when a statement fails outside a transaction, and may have left changes behind.
