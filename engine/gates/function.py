@@ -1,6 +1,7 @@
 """How a function of the WHEN language is declared and called, and what it can see."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from datetime import tzinfo
 from functools import partial
@@ -30,6 +31,10 @@ class GateContext:
     connection: Connection
     #: Finds a stream, or raises NotFound.
     stream: Callable[[Name], StreamDef]
+    #: The name of the warehouse that `connection` is in.
+    warehouse: str = ""
+    #: Lends a connection to a warehouse, after checking USAGE on it. None where there is no other.
+    connect: Callable[[str], AbstractAsyncContextManager[Connection]] | None = None
 
 
 def anything(value: Value) -> Value:

@@ -71,7 +71,10 @@ async def _needs_build(context: GateContext, text: str) -> bool:
 
 async def _stream_has_data(context: GateContext, text: str) -> bool:
     stream = context.stream(parse_name(text, context.project))
-    return await status.has_data(stream, context.connection)
+    if context.connect is None or stream.warehouse.casefold() == context.warehouse.casefold():
+        return await status.has_data(stream, context.connection)
+    async with context.connect(stream.warehouse) as connection:
+        return await status.has_data(stream, connection)
 
 
 async def _max_pt(context: GateContext, text: str) -> str:
