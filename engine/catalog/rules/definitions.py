@@ -75,22 +75,22 @@ def _check_task(edit: Edit, task: TaskDef, old: TaskDef | None) -> None:
     if task.autocommit and task.settings.consumes:
         message = "CONSUMES needs the body to be one transaction, so it cannot go with AUTOCOMMIT."
         raise HeadraceError(message, near=["CONSUMES"])
-    streams = [("CONSUMES", parse_name(name)) for name in task.settings.consumes]
     if task.condition:
         condition = parse_condition(task.condition)
         if condition.has_subquery and not compatibility.subquery_in_when:
             message = f"the {compatibility.name} dialect allows no subquery in WHEN."
             raise HeadraceError(message, near=["WHEN", "SELECT"])
-        streams += [("WHEN", name) for name in condition.streams]
-    for clause, name in streams:
-        stream = _find(edit, STREAM, name, clause)
+        for name in condition.streams:
+            _find(edit, STREAM, name, "WHEN")
+    for name in map(parse_name, task.settings.consumes):
+        stream = _find(edit, STREAM, name, "CONSUMES")
         home = stream.warehouse.casefold() if stream else None
         # If its warehouse was renamed, a stream finds the new name once the config is in force.
         if home != warehouse.name.casefold() and home in edit.config.warehouses:
             raise HeadraceError(
                 f'stream "{name}" is in warehouse "{stream.warehouse}", and the task runs in '
                 f'"{warehouse.name}".',
-                near=[clause, name.name],
+                near=["CONSUMES", name.name],
             )
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import anyio
 import structlog
@@ -30,6 +30,8 @@ RECONNECT_SECONDS = 1
 #: A backlog that was counted and started no run is left alone this long for each of its images.
 #: So counting takes a small, fixed share of the time, however many commits there are.
 _REST_SECONDS_PER_IMAGE = 20e-6
+#: How soon streams are looked at again after an error, or while others' may decide with them.
+_LOOK_AGAIN = 5 * SECOND
 
 #: After a run that consumed nothing, new changes wait this long at first, and at most.
 PAUSE = (SECOND, MINUTE)
@@ -58,20 +60,54 @@ class LastRun:
 
 @dataclass(slots=True)
 class _Watch:
+    """A task that streams start. It has a `_Source` for each warehouse that they are in."""
+
     task: TaskDef
     schedule: Schedule
     condition: Condition
     streams: Sequence[StreamDef]
-    #: In lower case.
-    warehouse: str
+    #: By the warehouse's name in lower case.
+    sources: dict[str, "_Source"] = field(default_factory=dict)
+    last: LastRun | None = None
+    #: A run is being stored, and is not yet in its flow's queue.
+    is_starting: bool = False
+
+    def __post_init__(self) -> None:
+        for stream in self.streams:
+            self.sources.setdefault(stream.warehouse.casefold(), _Source()).streams.append(stream)
+
+
+@dataclass(slots=True)
+class _Source:
+    """A task's streams in one warehouse.
+
+    Only that warehouse's loop reads them, so one that hangs holds up no other's.
+    """
+
+    streams: list[StreamDef] = field(default_factory=list)
+    #: By key, as they were at the last look.
+    marks: Mapping[str, Mark] = field(default_factory=dict)
+    #: The keys of those that then had data, unless a run or an error has come since.
+    holding: Collection[str] = ()
     #: When to look again even without a signal.
     due: int | None = 0
-    last: LastRun | None = None
     problem: str | None = None
     #: A poll found changes, and they have not been looked at since.
     signalled: bool = False
     #: By the loop's clock, when a signal is next worth a look.
     rests_until: float = 0.0
+
+    async def read(self, connection: Connection) -> None:
+        marks = {each.name.key: await mark(each, connection) for each in self.streams}
+        rest = sum(each.size for each in marks.values()) * _REST_SECONDS_PER_IMAGE
+        self.rests_until = asyncio.get_running_loop().time() + rest
+        self.holding = {
+            each.name.key
+            for each in self.streams
+            if marks[each.name.key].net > 0
+            or (marks[each.name.key].size and await has_data(each, connection))
+        }
+        self.marks = marks
 
 
 def trigger_of(catalog: Catalog, root: str) -> Condition | None:
@@ -102,7 +138,7 @@ class StreamTriggers(RunnerPart):
             while True:
                 await self._replanned.wait()
                 self._replanned.clear()
-                needed = {each.warehouse for each in self._watches.values()}
+                needed = {name for each in self._watches.values() for name in each.sources}
                 for name in needed - self._wakes.keys():
                     self._wakes[name] = asyncio.Event()
                     group.start_soon(self._serve, name)
@@ -112,8 +148,7 @@ class StreamTriggers(RunnerPart):
             if watch.last and run.trigger is Trigger.STREAM:
                 succeeded = run.status is Status.SUCCEEDED
                 watch.last = replace(watch.last, ended=self.env.clock.now(), succeeded=succeeded)
-            watch.due = 0
-            self._wake(watch)
+            self._look_afresh(watch)
 
     async def explain(self, schedule: Schedule) -> Sequence[str]:
         condition = trigger_of(self.env.catalog, schedule.flow.key)
@@ -127,9 +162,11 @@ class StreamTriggers(RunnerPart):
             if not self.env.catalog.get(STREAM, name)
         ]
         watch = self._watches.get(schedule.flow.key)
-        if watch and watch.problem:
-            lines.append(f"Its streams cannot be read: {watch.problem}")
-        elif watch and watch.last and watch.last.idle_runs:
+        problems = (
+            [each.problem for each in watch.sources.values() if each.problem] if watch else []
+        )
+        lines += [f"Its streams cannot be read: {problem}" for problem in problems]
+        if not problems and watch and watch.last and watch.last.idle_runs:
             lines.append("Its last runs consumed nothing, so it waits longer between them.")
         return lines
 
@@ -162,22 +199,27 @@ class StreamTriggers(RunnerPart):
             if old and is_same and old.schedule.since == schedule.since:
                 old.schedule, watch = schedule, old
             else:
-                watch = _Watch(task, schedule, condition, streams, streams[0].warehouse.casefold())
+                watch = _Watch(task, schedule, condition, streams)
             self._watches[key] = watch
             self._wake(watch)
             self._replanned.set()
 
     def _look_at_all(self) -> None:
         for watch in self._watches.values():
-            watch.due = 0
-            self._wake(watch)
+            self._look_afresh(watch)
+
+    def _look_afresh(self, watch: _Watch) -> None:
+        for source in watch.sources.values():
+            source.due, source.holding = 0, ()
+        self._wake(watch)
 
     def _wake(self, watch: _Watch) -> None:
-        if wake := self._wakes.get(watch.warehouse):
-            wake.set()
+        for warehouse in watch.sources.keys() & self._wakes.keys():
+            self._wakes[warehouse].set()
 
-    def _of(self, warehouse: str) -> list[_Watch]:
-        return [watch for watch in self._watches.values() if watch.warehouse == warehouse]
+    def _of(self, warehouse: str) -> list[tuple[_Watch, _Source]]:
+        watches = self._watches.values()
+        return [(each, each.sources[warehouse]) for each in watches if warehouse in each.sources]
 
     async def _serve(self, name: str) -> None:
         """Watch one warehouse for as long as a task needs it."""
@@ -185,9 +227,9 @@ class StreamTriggers(RunnerPart):
             try:
                 await self._watch_over(name)
             except Exception as error:  # no fault here may stop the service
-                for watch in self._of(name):
-                    self._report(watch, error)
-                    watch.due = 0
+                for watch, source in self._of(name):
+                    self._report(watch, source, error)
+                    source.due = 0
                 await asyncio.sleep(RECONNECT_SECONDS)
         del self._wakes[name]
 
@@ -197,80 +239,81 @@ class StreamTriggers(RunnerPart):
         try:
             signals = connection.streams.signals(connection, self._wakes[name])
             # A reload may point the warehouse at another database.
-            while (watches := self._of(name)) and warehouse is self.env.warehouse(name):
+            while (watched := self._of(name)) and warehouse is self.env.warehouse(name):
                 if connection.is_closed:
                     raise ConnectionLost("the connection was lost.")
-                dues = [watch.due for watch in watches if watch.due is not None]
+                dues = [source.due for _, source in watched if source.due is not None]
                 seconds = (min(dues, default=math.inf) - self.env.clock.now()) / SECOND
                 if await signals.wait(seconds) and self.env.node.leads:
                     await self._poll(name, signals)
                 now, moment = self.env.clock.now(), asyncio.get_running_loop().time()
-                for watch in self._of(name):
-                    is_due = watch.due is not None and watch.due <= now
-                    if is_due or (watch.signalled and watch.rests_until <= moment):
-                        await self._look(watch, connection)
+                for watch, source in self._of(name):
+                    is_due = source.due is not None and source.due <= now
+                    if is_due or (source.signalled and source.rests_until <= moment):
+                        await self._look(watch, source, connection)
         finally:
             await warehouse.discard(connection)
 
     async def _poll(self, warehouse: str, signals: Signals) -> None:
-        # A watch with a problem is looked at when it is due. Its table could fail the whole poll.
-        watches = [watch for watch in self._of(warehouse) if not watch.problem]
-        if holding := await signals.poll([s.name for watch in watches for s in watch.streams]):
-            for watch in watches:
-                watch.signalled |= any(each.name.key in holding for each in watch.streams)
+        # One with a problem is looked at when it is due. Its table could fail the whole poll.
+        sources = [source for _, source in self._of(warehouse) if not source.problem]
+        if holding := await signals.poll([s.name for source in sources for s in source.streams]):
+            for source in sources:
+                source.signalled |= any(each.name.key in holding for each in source.streams)
 
-    async def _look(self, watch: _Watch, connection: Connection) -> None:
-        watch.due, watch.signalled = None, False
+    async def _look(self, watch: _Watch, source: _Source, connection: Connection) -> None:
+        source.due, source.signalled = None, False
         if not self.env.node.leads:
             return
         # The end of a run brings the next look, so changes that arrive meanwhile share one run.
         if self.runner.flow_queue(watch.schedule.flow.key) or self.env.draining:
             return
         try:
-            await self._start_if_ready(watch, connection)
-            watch.problem = None
+            await self._start_if_ready(watch, source, connection)
+            source.problem = None
         except ConnectionLost:
             raise
         except Exception as error:
-            self._report(watch, error)
-            watch.due = self.env.clock.now() + 5 * SECOND
+            self._report(watch, source, error)
+            source.due = self.env.clock.now() + _LOOK_AGAIN
 
-    async def _start_if_ready(self, watch: _Watch, connection: Connection) -> None:
-        schedule, last = watch.schedule, watch.last
-        seconds = watch.task.settings.user_task_minimum_trigger_interval_in_seconds
-        if last and last.started + seconds * SECOND > self.env.clock.now():
-            watch.due = last.started + seconds * SECOND
+    async def _start_if_ready(self, watch: _Watch, source: _Source, connection: Connection) -> None:
+        interval = watch.task.settings.user_task_minimum_trigger_interval_in_seconds * SECOND
+        if watch.last and watch.last.started + interval > self.env.clock.now():
+            source.due = watch.last.started + interval
             return
-        marks = {each.name.key: await mark(each, connection) for each in watch.streams}
-        rest = sum(each.size for each in marks.values()) * _REST_SECONDS_PER_IMAGE
-        watch.rests_until = asyncio.get_running_loop().time() + rest
-        holding = {
-            each.name.key
-            for each in watch.streams
-            if marks[each.name.key].net > 0
-            or (marks[each.name.key].size and await has_data(each, connection))
-        }
+        await source.read(connection)
+        schedule, last, now = watch.schedule, watch.last, self.env.clock.now()
+        marks = {key: each for some in watch.sources.values() for key, each in some.marks.items()}
+        holding = {key for some in watch.sources.values() for key in some.holding}
         if not holding or forecast(watch.condition.root, holding) is False:
+            # No signal says that a stream was emptied, and other warehouses' loops rely on this.
+            if source.holding and len(watch.sources) > 1 and source.due is None:
+                source.due = now + _LOOK_AGAIN
             return
-        if self._watches.get(schedule.flow.key) is not watch:
+        if self._watches.get(schedule.flow.key) is not watch or watch.is_starting:
             return
-        now, earliest = self.env.clock.now(), next_run(last, marks, holding, seconds * SECOND)
+        earliest = next_run(last, marks, holding, interval)
         if earliest is None or earliest > now:
-            watch.due = earliest if watch.due is None else watch.due
+            source.due = earliest if source.due is None else source.due
         elif not self.runner.flow_queue(schedule.flow.key):
             idle_runs = last.idle_runs + 1 if last and not last.consumed(marks) else 0
-            watch.last, watch.rests_until = LastRun(marks, now, now, idle_runs=idle_runs), 0.0
-            await self.runner.submit([self.runner.new_run(schedule, Trigger.STREAM)])
+            watch.last, source.rests_until = LastRun(marks, now, now, idle_runs=idle_runs), 0.0
+            watch.is_starting = True
+            try:
+                await self.runner.submit([self.runner.new_run(schedule, Trigger.STREAM)])
+            finally:
+                watch.is_starting = False
 
-    def _report(self, watch: _Watch, error: Exception) -> None:
+    def _report(self, watch: _Watch, source: _Source, error: Exception) -> None:
         flow = str(watch.schedule.flow)
         problem = f"internal error: {error!r}. The service's log has more."
         if isinstance(error, HeadraceError):
-            if (problem := error.message) != watch.problem:
+            if (problem := error.message) != source.problem:
                 log.warning("streams cannot be watched", flow=flow, error=problem)
-        elif problem != watch.problem:
+        elif problem != source.problem:
             log.error("internal error", flow=flow, exc_info=error)
-        watch.problem = problem
+        source.problem, source.holding = problem, ()
 
 
 def next_run(
