@@ -79,6 +79,10 @@ class Access:
             return self.is_admin or bool(entry and self.owns(entry))
         return self.is_admin or any(need.key in keys for keys in self._held)
 
+    def to_see_stage(self, name: Name) -> Grant:
+        """Either privilege on a stage shows its definition. A refusal names USAGE."""
+        return to_write(name) if self.may(to_write(name)) else usage(STAGE.name, name)
+
     def may_on_task(self, privilege: Privilege, key: str) -> bool:
         """OWNERSHIP includes OPERATE, which includes MONITOR. Those two reach down from a root."""
         if self.is_admin:
@@ -117,6 +121,8 @@ class Access:
                 return self.may_on_task(Privilege.MONITOR, entry.definition.flow.key)
             case STREAM.name:
                 return self.may(usage("warehouse", entry.definition.warehouse))
+            case STAGE.name:
+                return self.may(usage(kind, entry.name)) or self.may(to_write(entry.name))
             case FILE_FORMAT.name:
                 warehouses = self._catalog.config.warehouses.values()
                 return any(self.may(usage("warehouse", each.name)) for each in warehouses)
@@ -182,6 +188,10 @@ class _ExecutingAs(Access):
 
 def usage(kind: str, name: Name | str) -> Grant:
     return Grant(Privilege.USAGE, kind, Name(name) if isinstance(name, str) else name)
+
+
+def to_write(stage: Name) -> Grant:
+    return Grant(Privilege.WRITE, STAGE.name, stage)
 
 
 def on_task(privilege: Privilege, name: Name) -> Grant:

@@ -22,6 +22,7 @@ class Privilege(StrEnum):
     OPERATE = "OPERATE"
     OWNERSHIP = "OWNERSHIP"
     USAGE = "USAGE"
+    WRITE = "WRITE"
     CREATE_TASK = "CREATE TASK"
     ADMIN = "ADMIN"
 

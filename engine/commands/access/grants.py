@@ -157,6 +157,8 @@ def _to_show(statement: ShowGrants, session: Session) -> Iterable[Grant]:
         kind, name = statement.on
         if kind == TASK.name:
             return [on_task(Privilege.MONITOR, name)]
+        if kind == STAGE.name:
+            return [session.access.to_see_stage(name)]
         return [] if kind in OWNED else [usage(kind, name)]  # one that is hidden is not found
     if statement.role and (statement.members or statement.role.key not in session.access.roles):
         return admin(statement, session)

@@ -164,6 +164,10 @@ async def _list(statement: stages.ListStage, session: Session) -> Result:
     return Result(("name", "size", "last_modified", "problem"), rows)
 
 
+def _to_describe(statement: stages.DescribeStage, session: Session) -> Iterator[Grant]:
+    yield session.access.to_see_stage(statement.name)
+
+
 def _to_create_format(statement: stages.CreateFileFormat, session: Session) -> Iterator[Grant]:
     yield from uses_warehouse(statement, session)
     name = statement.file_format.name
@@ -199,7 +203,7 @@ HANDLERS = [
     Handler(stages.AlterStage, _alter_stage, admin, audited=True),
     Handler(stages.DropStage, _drop_stage, admin, audited=True),
     Handler(stages.ShowStages, partial(show, STAGE, _stages), anyone),
-    Handler(stages.DescribeStage, partial(describe, STAGE, _stages), uses(STAGE.name)),
+    Handler(stages.DescribeStage, partial(describe, STAGE, _stages), _to_describe),
     Handler(stages.ListStage, _list, uses(STAGE.name)),
     Handler(stages.CreateFileFormat, _create_format, _to_create_format, audited=True),
     Handler(stages.AlterFileFormat, _alter_format, _to_change_format, audited=True),

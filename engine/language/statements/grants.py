@@ -13,7 +13,8 @@ from engine.model.users import Grant, Privilege
 _ON_TASKS = (Privilege.MONITOR, Privilege.OPERATE, Privilege.OWNERSHIP)
 _PRIVILEGES: dict[str, Sequence[Privilege]] = {
     "TASK": _ON_TASKS,
-    **dict.fromkeys(("WAREHOUSE", "EVENT", "STAGE", "SINK"), (Privilege.USAGE,)),
+    **dict.fromkeys(("WAREHOUSE", "EVENT", "SINK"), (Privilege.USAGE,)),
+    "STAGE": (Privilege.USAGE, Privilege.WRITE),
     **dict.fromkeys(("STREAM", "FILE FORMAT"), (Privilege.OWNERSHIP,)),
 }
 _NO_GRANTS = {

@@ -35,6 +35,7 @@ _GRANTS = {
     "OWNERSHIP": "OWNERSHIP ON TASK",
     "CREATE TASK": "CREATE TASK",
     **{kind: f"USAGE ON {kind}" for kind in ("WAREHOUSE", "EVENT", "STAGE", "SINK")},
+    "WRITE": "WRITE ON STAGE",
 }
 
 Done = Callable[[Visit, Result], Sequence[str]]
