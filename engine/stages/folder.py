@@ -1,10 +1,11 @@
 """The files of a stage: listing, opening and deleting them, without ever leaving its folder."""
 
+import errno
 import os
 import stat
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from io import BufferedReader
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -117,12 +118,16 @@ class Folder:
             raise HeadraceError(f"the stage's folder, {self.root}, does not exist.")
 
     @contextmanager
-    def _parent(self, path: str) -> Iterator[tuple[int, str]]:
+    def _parent(self, path: str, *, make: bool = False) -> Iterator[tuple[int, str]]:
         """Descend a folder at a time, so that a link put there since the listing is refused."""
         *folders, name = path.split("/")
         parent = os.open(self.root, os.O_RDONLY | os.O_DIRECTORY)
         try:
             for folder in folders:
+                if make:
+                    with suppress(FileExistsError):
+                        os.mkdir(folder, dir_fd=parent)
+                        sync_folder(parent)
                 child = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
                 os.close(parent)
                 parent = child
@@ -171,6 +176,15 @@ class Folder:
         )
 
 
+def sync_folder(descriptor: int) -> None:
+    """Make a folder's names outlast a power cut, on a file system that can be asked to."""
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):
+            raise
+
+
 def no_bucket(name: Name) -> BucketDef:
     raise HeadraceError(f'stage "{name}" is on S3, and no config here says how to reach it.')
 
@@ -187,13 +201,19 @@ def open_stage(
 
 
 def open_bucket(definition: BucketDef) -> "Bucket":
-    try:
+    with needing_s3(definition):
         from engine.stages.s3.bucket import Bucket
+    return Bucket(definition)
+
+
+@contextmanager
+def needing_s3(definition: BucketDef) -> Iterator[None]:
+    try:
+        yield
     except ImportError:
         raise HeadraceError(
             f'stage "{definition.stage}" is on S3, which needs an extra: {install_command("s3")}'
         ) from None
-    return Bucket(definition)
 
 
 def _reason(error: OSError) -> str:

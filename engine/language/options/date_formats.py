@@ -1,6 +1,7 @@
 """Date and time formats such as 'DD/MM/YYYY HH24:MI', as regular expressions."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 
 from engine.model.errors import HeadraceError
@@ -27,6 +28,18 @@ _PIECE = re.compile(
 _GROUP = re.compile(r"\(\?P<(\w+)>")
 
 
+def pieces_of(spelled: str) -> Iterator[tuple[str, str | None]]:
+    """Yield each piece as it is written, with the element that it is, or None if it is literal."""
+    after_hour = False
+    for piece in _PIECE.findall(spelled):
+        element = piece if piece.startswith("%") else piece.upper()
+        if element == "MM" and after_hour:  # as Excel and Java spell minutes
+            element = "MI"
+        if groups := _GROUP.findall(_PATTERNS.get(element, "")):
+            after_hour = groups == ["hour"]
+        yield piece, element if element in _PATTERNS else None
+
+
 @lru_cache(maxsize=64)
 def compile_format(spelled: str) -> re.Pattern[str]:
     """The groups are year, month, day, hour, minute, second, fraction, half and offset."""
@@ -34,14 +47,11 @@ def compile_format(spelled: str) -> re.Pattern[str]:
         raise HeadraceError("a format has at most 100 characters.")
     parts: list[str] = []
     seen: list[str] = []
-    for piece in _PIECE.findall(spelled):
-        element = piece if piece.startswith("%") else piece.upper()
-        if element == "MM" and seen[-1:] == ["hour"]:  # as Excel and Java spell minutes
-            element = "MI"
-        if element in _PATTERNS:
+    for piece, element in pieces_of(spelled):
+        if element:
             parts.append(_PATTERNS[element])
             seen += _GROUP.findall(parts[-1])
-        elif piece.isascii() and piece.isalpha() and element not in ("T", "Z"):
+        elif piece.isascii() and piece.isalpha() and piece.upper() not in ("T", "Z"):
             raise HeadraceError(
                 f'"{piece}" means nothing in a format. Use YYYY, YY, MM, MON, DD, HH24, HH12, MI, '
                 "SS, FF, AM and TZH:TZM, and put other letters in double quotes."

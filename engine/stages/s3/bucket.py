@@ -102,6 +102,12 @@ class ObjectFile(io.BufferedReader):
         self.raw.close()
 
 
+def describe(stored: Stored, root: str) -> StagedFile:
+    path, etag = stored.url.removeprefix(root), stored.etag
+    version = stored.content if etag else f"{stored.size} at {stored.modified}"
+    return StagedFile(path, stored.size, stored.modified, version, bool(etag), etag=etag)
+
+
 class Bucket:
     """A `Storage` on S3. It reads one object at a time, and prefetches small ones."""
 
@@ -213,9 +219,7 @@ class Bucket:
                 yield from self._client.walk(folder)
 
     def _describe(self, stored: Stored) -> StagedFile:
-        path, etag = stored.url.removeprefix(self._root), stored.etag
-        version = stored.content if etag else f"{stored.size} at {stored.modified}"
-        return StagedFile(path, stored.size, stored.modified, version, bool(etag), etag=etag)
+        return describe(stored, self._root)
 
     def _read_ahead(self, path: str) -> Future[bytes | None] | None:
         """Files are opened in the order of their paths. Return the request for this one."""

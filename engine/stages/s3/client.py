@@ -5,15 +5,15 @@ import ssl
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import InitVar, dataclass
 from datetime import timedelta
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import httpx
-from obstore import sign
-from obstore.exceptions import BaseError, PreconditionError
+from obstore import open_writer, sign
+from obstore.exceptions import AlreadyExistsError, BaseError, PreconditionError
 from obstore.store import S3Store
 
 from engine.model.errors import HeadraceError
@@ -23,7 +23,7 @@ from engine.model.words import shown
 from watchers.objects import Stored
 
 if TYPE_CHECKING:
-    from obstore import ObjectMeta
+    from obstore import ObjectMeta, WritableFile
 
 _PAGE = 1_000
 _MAX_KEY = 1_024
@@ -34,20 +34,26 @@ _SIGNED_FOR = timedelta(minutes=15)
 _GONE_OR_REPLACED = (404, 409, 412)
 #: A bucket's policy may forbid signed URLs, and a service may lack conditional deletes.
 _NOT_TAKEN = (403, 501)
+#: An upload has at most 10,000 parts, so this allows an object of 78 GiB.
+_PART = 8 << 20
+_PARTS_AT_ONCE = 2
 _T = TypeVar("_T")
 # obstore starts from the AWS_ variables, and cannot be told not to. So each that would change a
-# request is given a value here or in `_store`. Encryption and checksums are only for writing.
+# request is given a value here or in `_store`.
 _PINNED = {
-    "checksum_algorithm": "SHA256",
     "conditional_put": "etag",
     "copy_if_not_exists": "multipart",
     "disable_bulk_delete": True,  # not every service has it
     "disable_tagging": True,
     "request_payer": False,
     "s3_express": False,
+    "unsigned_payload": False,
+}
+# These have no value that means "none". In a write they would override the bucket's encryption.
+_PINNED_FOR_READS = {
+    "checksum_algorithm": "SHA256",
     "server_side_encryption": "AES256",
     "sse_bucket_key_enabled": False,
-    "unsigned_payload": False,
 }
 _STATUS = re.compile(r"status code: (\d{3})")
 _CODE = re.compile(r"<Code>((?:KMS\.)?[A-Z][a-z][A-Za-z]{1,60})</Code>")
@@ -174,6 +180,27 @@ class Client:
         if not (stored.etag and self._ask(lambda: self._delete_if_unchanged(stored))):
             self._ask(lambda: self._store.delete(self._key(stored.url)))
 
+    def upload(self, url: str) -> "Upload":
+        with self._asking():
+            store = _store(self._definition, writes=True)
+            file = open_writer(
+                store, self._key(url), buffer_size=_PART, max_concurrency=_PARTS_AT_ONCE
+            )
+        return Upload(file, self._asking)
+
+    def copy(self, source: str, target: str, *, overwrite: bool) -> bool:
+        """Return False if the target exists, and may not be overwritten."""
+
+        def copy() -> bool:
+            store = _store(self._definition, writes=True)
+            try:
+                store.copy(self._key(source), self._key(target), overwrite=overwrite)
+            except AlreadyExistsError:
+                return False
+            return True
+
+        return self._ask(copy)
+
     def _delete_if_unchanged(self, stored: Stored) -> bool:
         """Return False if the service takes no such request.
 
@@ -230,6 +257,22 @@ class Client:
         raise failure  # out here, so that the library's own words are not its context
 
 
+@dataclass(frozen=True, slots=True)
+class Upload:
+    """An object that is sent a part at a time. It exists once it is closed."""
+
+    _file: "WritableFile"
+    _asking: Callable[[], AbstractContextManager[None]]
+
+    def write(self, data: bytes) -> None:
+        with self._asking():
+            self._file.write(data)
+
+    def close(self) -> None:
+        with self._asking():
+            self._file.close()
+
+
 @lru_cache(maxsize=64)
 def _http(bucket: BucketDef) -> httpx.Client:
     trust = ssl.create_default_context()
@@ -239,7 +282,7 @@ def _http(bucket: BucketDef) -> httpx.Client:
 
 
 @lru_cache(maxsize=64)
-def _store(bucket: BucketDef) -> S3Store:
+def _store(bucket: BucketDef, *, writes: bool = False) -> S3Store:
     """Loads and listings share a store, and so its connections."""
     patience = timedelta(microseconds=bucket.timeout)
     client: Any = {
@@ -251,6 +294,7 @@ def _store(bucket: BucketDef) -> S3Store:
     }
     config: Any = {
         **_PINNED,
+        **({} if writes else _PINNED_FOR_READS),
         "aws_endpoint_url_s3": bucket.endpoint,
         "region": bucket.region,
         "skip_signature": not (bucket.access_key_id or bucket.cloud_credentials),
