@@ -1,7 +1,9 @@
 """Collect the rows of a session's statement, within limits and in little memory."""
 
+import asyncio
 import pickle
 import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any, Self, overload
@@ -10,8 +12,14 @@ from engine.model.errors import WarehouseError
 from engine.model.results import MAX_RESULT_BYTES, MAX_ROW_BYTES
 from engine.runtime.spool import Spool
 from engine.warehouse.connection import too_many_rows
+from engine.warehouse.outlet import Outlet
 
 Row = Sequence[Any]
+
+#: The SQLSTATE of a result that has too many rows or bytes.
+RESULT_TOO_LARGE = "54000"
+#: How often a statement that waits for its client looks again.
+WAIT_SECONDS = 0.02
 
 _BLOCK_BYTES = 64 << 10
 
@@ -31,15 +39,20 @@ class Rows(Sequence[Row]):
         decode: Callable[[Any], Row] = tuple,
         spools: bool = True,
         previews: bool = False,
+        outlet: Outlet | None = None,
     ) -> None:
         """Without `spools` they stay in memory, and one row may be of any size.
 
         With `previews`, rows past `max_rows` or `max_bytes` are counted, and are no error.
+        An `outlet` takes the earlier rows of a long result as they come, and only the rest stay
+        here. `columns` and `decode` must then be final before the first row is added.
         """
+        self.columns: Sequence[str] = ()
         self.decode = decode
         self.previews = previews
         self.left_out = 0
         self._spools = spools
+        self._outlet = outlet
         self.size = 0
         self._max_rows = max_rows
         self._max_bytes = max_bytes
@@ -65,7 +78,7 @@ class Rows(Sequence[Row]):
             self.left_out += 1
             return False
         if has_enough_rows:
-            raise too_many_rows(self._max_rows)
+            raise WarehouseError(too_many_rows(self._max_rows).message, RESULT_TOO_LARGE)
         if self._spools and size > MAX_ROW_BYTES:
             raise WarehouseError(
                 f"a row of the result is over {MAX_ROW_BYTES >> 20} MB. "
@@ -73,7 +86,8 @@ class Rows(Sequence[Row]):
             )
         if is_too_large:
             raise WarehouseError(
-                f"the result is over {self._max_bytes >> 20:,} MB. Select fewer rows or columns."
+                f"the result is over {self._max_bytes >> 20:,} MB. Select fewer rows or columns.",
+                RESULT_TOO_LARGE,
             )
         return True
 
@@ -86,6 +100,23 @@ class Rows(Sequence[Row]):
         if self._spools and self.size - self._spooled >= _BLOCK_BYTES:
             self._spool.append(pickle.dumps(self._block, pickle.HIGHEST_PROTOCOL))
             self._block, self._spooled = [], self.size
+            if self._outlet and self._outlet.offer(self.columns, self._spool, self.decode):
+                self._spool, self._count = Spool(), 0
+
+    @property
+    def is_ahead(self) -> bool:
+        """No more rows should be read until the outlet's client has caught up."""
+        return self._outlet is not None and self._outlet.is_behind(self._spool.size)
+
+    async def wait_for_client(self) -> None:
+        while self.is_ahead:  # noqa: ASYNC110
+            await asyncio.sleep(WAIT_SECONDS)
+
+    def add_in_thread(self, row: Row) -> None:
+        """Add a row in a thread of the connection's own, which waits here for the client."""
+        self.add(row, size_of(row))
+        while not self._block and self.is_ahead:
+            time.sleep(WAIT_SECONDS)
 
     def finished(self) -> Sequence[Row]:
         """A small result becomes an ordinary list."""

@@ -20,11 +20,17 @@ from engine.warehouse.rows import Row, size_of
 _PLAIN = (str, int, bool, type(None))
 _PIECE_BYTES = 128 << 10
 _PIECE_VALUES = 500
+#: Rows are quicker to spell as arrays than as objects.
+_PIECE_ARRAY_VALUES = 2_000
 
 
 def to_json(value: Any) -> bytes:
     # A file's name that is not UTF-8 holds surrogates, which JSON can carry only as escapes.
     return simplejson.dumps(value, ensure_ascii=False).encode(errors="backslashreplace")
+
+
+def json_line(kind: str, item: Any) -> bytes:
+    return to_json({kind: item}) + b"\n"
 
 
 def json_response(body: Any, status: int = 200) -> Response:
@@ -56,9 +62,9 @@ async def read_json(request: Request, limit: int) -> dict[str, Any]:
 
 def result_pieces(result: Result) -> Iterator[bytes]:
     """Spell a result in pieces that each take about a millisecond."""
-    columns = _distinct([name.lower() for name in result.columns])
+    columns = column_keys(result.columns)
     pending = b'{"columns": %s, "rows": [' % to_json(columns)
-    for number, batch in enumerate(_batches(result.rows)):
+    for number, batch in enumerate(_batches(result.rows, _PIECE_VALUES)):
         if number:
             yield pending
             pending = b", "
@@ -78,12 +84,24 @@ def result_pieces(result: Result) -> Iterator[bytes]:
     yield b"%s], %s" % (pending, to_json(rest)[1:])
 
 
-def _batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
+def row_lines(rows: Iterable[Row]) -> Iterator[bytes]:
+    """Spell rows as lines of `{"rows": [[..], ..]}`, in pieces. Only a line's last ends in LF."""
+    for batch in _batches(rows, _PIECE_ARRAY_VALUES):
+        if len(batch) == 1 and size_of(batch[0]) > _PIECE_BYTES:
+            for number, value in enumerate(batch[0]):
+                yield from _long_value(b", " if number else b'{"rows": [[', value)
+            yield b"]]}\n"
+        else:
+            arrays = [[v if type(v) in _PLAIN else _cell(v) for v in row] for row in batch]
+            yield to_json({"rows": arrays}) + b"\n"
+
+
+def _batches(rows: Iterable[Row], most_values: int) -> Iterator[list[Row]]:
     batch: list[Row] = []
     size = 0
     for row in rows:
         size += (own := size_of(row))
-        if batch and (size > _PIECE_BYTES or len(batch) * len(row) > _PIECE_VALUES):
+        if batch and (size > _PIECE_BYTES or len(batch) * len(row) > most_values):
             yield batch
             batch, size = [], own
         batch.append(row)
@@ -93,16 +111,19 @@ def _batches(rows: Iterable[Row]) -> Iterator[list[Row]]:
 
 def _long_row(columns: Sequence[str], row: Row) -> Iterator[bytes]:
     for number, (name, value) in enumerate(zip(columns, row, strict=True)):
-        key = b"%s%s: " % (b", " if number else b"{", to_json(name))
-        if not (value and isinstance(value, str | bytes)):
-            yield key + to_json(_cell(value))
-            continue
-        yield key + to_json(_cell(value[:0]))[:-1]  # up to where the content begins
-        for at in range(0, len(value), _PIECE_BYTES):
-            part = value[at : at + _PIECE_BYTES]
-            yield to_json(part if isinstance(part, str) else part.hex())[1:-1]
-        yield b'"'
+        yield from _long_value(b"%s%s: " % (b", " if number else b"{", to_json(name)), value)
     yield b"}"
+
+
+def _long_value(before: bytes, value: Any) -> Iterator[bytes]:
+    if not (value and isinstance(value, str | bytes)):
+        yield before + to_json(_cell(value))
+        return
+    yield before + to_json(_cell(value[:0]))[:-1]  # up to where the content begins
+    for at in range(0, len(value), _PIECE_BYTES):
+        part = value[at : at + _PIECE_BYTES]
+        yield to_json(part if isinstance(part, str) else part.hex())[1:-1]
+    yield b'"'
 
 
 def error_json(error: HeadraceError) -> dict[str, Any]:
@@ -159,8 +180,9 @@ def _fits_a_float(value: Decimal) -> bool:
     return value.is_finite() and Decimal(repr(float(value))) == value
 
 
-def _distinct(names: list[str]) -> list[str]:
+def column_keys(columns: Sequence[str]) -> list[str]:
     """A row is an object, so a second column called "id" becomes "id_2"."""
+    names = [name.lower() for name in columns]
     taken: dict[str, None] = {}
     for name in names:
         candidate, number = name, 1

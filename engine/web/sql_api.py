@@ -1,11 +1,10 @@
 """POST /api/v1/sql: a script in, a result for each statement out."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
-from typing import Any
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -20,8 +19,8 @@ from engine.model.objects import Principal
 from engine.model.results import Result
 from engine.model.time import SECOND
 from engine.runtime.spool import IN_MEMORY_BYTES, Spool
-from engine.web.encoding import error_json, internal_error, read_json, status_of, to_json
-from engine.web.streaming import ClientStalled, ReplyQueue, write_result
+from engine.web.encoding import error_json, internal_error, json_line, read_json, status_of, to_json
+from engine.web.streaming import ClientStalled, ReplyQueue, RowSender, write_result
 
 NDJSON = "application/x-ndjson"
 
@@ -43,6 +42,7 @@ class _Script:
         self,
         on_result: Callable[[Result], Awaitable[None]],
         on_progress: Callable[[str], None] = lambda text: None,
+        rows: RowSender | None = None,
     ) -> HeadraceError | None:
         """A statement starts only once `on_result` has dealt with the one before."""
         keep = self.keep is not False
@@ -51,8 +51,9 @@ class _Script:
                 session.logged_in = self.logged_in
                 session.progress = on_progress
                 session.is_claimed |= bool(self.keep)
+                results: AsyncIterator[Result] = run_script(session, self.text, self.source)
                 try:
-                    async for result in run_script(session, self.text, self.source):
+                    async for result in rows.without_rows(results, session) if rows else results:
                         await on_result(result)
                 except BaseException:
                     if self.keep is None:  # nobody may come back to release its locks
@@ -78,6 +79,9 @@ async def _post(request: Request) -> Response:
     text, key, source = body.get("sql"), body.get("session"), body.get("source") or "<sql>"
     if not (isinstance(text, str) and isinstance(key, str | None) and isinstance(source, str)):
         raise HTTPException(400, 'expected {"sql": "..."}; "session" and "source" are strings too.')
+    wants_lines = NDJSON in request.headers.get("accept", "")
+    if (streams_rows := bool(body.get("stream_rows"))) and not wants_lines:
+        raise HTTPException(400, f'"stream_rows" needs the header Accept: {NDJSON}.')
     try:
         if key:
             sessions.check(key, request.user)
@@ -87,23 +91,22 @@ async def _post(request: Request) -> Response:
     key = key or sessions.open(request.user)
     script = _Script(sessions, request.user, key, text, source, keep, request.scope["logged_in"])
     reply = ReplyQueue(sessions.env.config.service.transaction_timeout / SECOND)
-    if NDJSON in request.headers.get("accept", ""):
-        lines = reply.stream(partial(_write_lines, script, reply))
+    if wants_lines:
+        rows = RowSender(reply) if streams_rows else None
+        lines = reply.stream(partial(_write_lines, script, reply, rows))
         return StreamingResponse(lines, media_type=NDJSON)
     return await _whole_reply(script, reply)
 
 
-async def _write_lines(script: _Script, reply: ReplyQueue) -> None:
-    def line(kind: str, item: Any) -> bytes:
-        return to_json({kind: item}) + b"\n"
-
-    await reply.write(line("session", script.key))
+async def _write_lines(script: _Script, reply: ReplyQueue, rows: RowSender | None) -> None:
+    await reply.write(json_line("session", script.key))
     failure = await script.run(
         lambda result: write_result(result, reply.write, b'{"result": ', b"}\n"),
-        lambda text: reply.offer(line("progress", text)),
+        lambda text: reply.offer(json_line("progress", text)),
+        rows,
     )
     if failure:
-        await reply.write(line("error", error_json(failure)))
+        await reply.write(json_line("error", error_json(failure)))
 
 
 async def _whole_reply(script: _Script, reply: ReplyQueue) -> Response:

@@ -1,16 +1,22 @@
 """Send a reply no faster than its client reads it, and encode it between the loop's other work."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
 
 import structlog
 from anyio.lowlevel import RunVar
 
+from engine.commands.sessions.session import Session
 from engine.model.results import Result
 from engine.runtime.pacing import Pace
-from engine.web.encoding import result_pieces
+from engine.warehouse.outlet import Outlet
+from engine.warehouse.rows import Row
+from engine.web.encoding import column_keys, json_line, result_pieces, row_lines
 
 _QUEUED_PIECES = 4
+_LOOK_SECONDS = 0.05
 _encoding: RunVar[asyncio.Lock] = RunVar("encoding")
 
 log = structlog.get_logger()
@@ -64,16 +70,76 @@ class ReplyQueue:
 async def write_result(
     result: Result, write: Callable[[bytes], Awaitable[None]], before: bytes, after: bytes = b""
 ) -> None:
-    """However many large results are on their way, each turn of the loop encodes one piece."""
-    if (lock := _encoding.get(None)) is None:
-        _encoding.set(lock := asyncio.Lock())
-    pieces, pace = result_pieces(result), Pace()
+    pieces = result_pieces(result)
     pending = before + next(pieces)
-    while True:
-        async with lock:
-            if (piece := next(pieces, None)) is None:
-                break
-            await pace.pause()
+    async for piece in _in_turns(pieces):
         await write(pending)
         pending = piece
     await write(pending + after)
+
+
+async def _in_turns(pieces: Iterator[bytes]) -> AsyncIterator[bytes]:
+    """However many large results are on their way, each turn of the loop encodes one piece."""
+    if (lock := _encoding.get(None)) is None:
+        _encoding.set(lock := asyncio.Lock())
+    pace = Pace()
+    while True:
+        async with lock:
+            if (piece := next(pieces, None)) is None:
+                return
+            await pace.pause()
+        yield piece
+
+
+class RowSender:
+    """Sends each statement's columns and rows on lines of their own, as the rows come."""
+
+    def __init__(self, reply: ReplyQueue) -> None:
+        self._reply = reply
+        self._has_begun = False
+
+    async def without_rows(
+        self, results: AsyncIterator[Result], session: Session
+    ) -> AsyncIterator[Result]:
+        """Run a script's statements, and give each result once its rows have been sent."""
+        while result := await self._run_next(results, session):
+            if result.columns:
+                await self._send(result.columns, result.rows)
+            yield replace(result, rows=())
+
+    async def _run_next(self, results: AsyncIterator[Result], session: Session) -> Result | None:
+        self._has_begun = False
+        session.outlet = outlet = Outlet()
+        running = asyncio.ensure_future(anext(results, None))
+
+        def has_failed() -> bool:
+            return running.done() and running.exception() is not None
+
+        try:
+            while not running.done() or (outlet.has_rows and not has_failed()):
+                if outlet.has_rows:
+                    with closing(outlet.take()) as rows:
+                        await self._send(outlet.columns, rows, has_failed)
+                else:  # the outlet may be filled in another thread
+                    await asyncio.wait([running], timeout=_LOOK_SECONDS)
+            return running.result()
+        finally:
+            outlet.close()
+            if running.cancel():
+                running.add_done_callback(lambda done: done.cancelled() or done.exception())
+                await asyncio.wait([running])
+            session.outlet = None
+
+    async def _send(
+        self,
+        columns: Sequence[str],
+        rows: Iterable[Row],
+        gives_up: Callable[[], bool] = lambda: False,
+    ) -> None:
+        if not self._has_begun:
+            self._has_begun = True
+            await self._reply.write(json_line("columns", column_keys(columns)))
+        async for piece in _in_turns(row_lines(rows)):
+            await self._reply.write(piece)
+            if piece.endswith(b"\n") and gives_up():
+                return

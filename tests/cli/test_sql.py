@@ -18,12 +18,13 @@ from tests.support.process import HEADRACE, ServiceProcess, config_text, headrac
 pytestmark = pytest.mark.slow
 
 ENDLESS = "WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n FROM c) SELECT count(*) FROM c"
+COUNTING = "WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c)"
 
 
-def start_sql(service, script):
+def start_sql(service, script, form="json"):
     """Start a client, and return it once the script's first statement has answered."""
     client = subprocess.Popen(
-        [*HEADRACE, "sql", "--format=json", "-e", script],
+        [*HEADRACE, "sql", f"--format={form}", "-e", script],
         cwd=service.folder,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
@@ -168,6 +169,45 @@ def test_a_reader_that_leaves_early_causes_no_traceback(served):
     with start_sql(served, f"SELECT 1; {many} SELECT n FROM c") as client:
         client.stdout.close()
         assert (client.wait(30), client.stderr.read()) == (1, "")
+
+
+def test_csv_has_any_number_of_rows_and_other_formats_keep_their_limit(served):
+    query = f"{COUNTING} SELECT n, '=' || n AS f FROM c LIMIT 150000"
+    done = served.cli("sql", "--format=csv", "-e", f"{query}; SELECT 1 AS next")
+    rows = [f"{n},'={n}" for n in range(1, 150_001)]
+    assert done.stdout.splitlines() == ["n,f", *rows, "", "next", "1"]
+    assert done.stderr.startswith("In 150,000 values, a formula got a leading '")
+    assert done.returncode == 0
+    assert "more than 100,000 rows" in served.cli("sql", "--format=json", "-e", query).stderr
+
+
+def test_an_error_part_way_says_that_the_csv_is_incomplete(served):
+    query = f"{COUNTING} SELECT n, abs(-9223372036854775807 - (n = 600000)) FROM c"
+    done = served.cli("sql", "--format=csv", "-e", query)
+    assert done.returncode == 1
+    assert done.stdout.endswith(",9223372036854775807\n")
+    assert "The output is incomplete" in done.stderr
+    assert "integer overflow" in done.stderr
+    whole = served.cli("sql", "--format=csv", "-e", "SELECT 1; SELECT nothing")
+    assert "incomplete" not in whole.stderr
+
+
+@pytest.mark.parametrize("how", ["ctrl-c", "closed pipe", "lost service"])
+def test_an_endless_csv_can_be_stopped(tmp_path, how):
+    script = f"CREATE TABLE t AS SELECT 1 AS x; {COUNTING} SELECT n FROM c CROSS JOIN t"
+    service = ServiceProcess(tmp_path, config_text(tmp_path / "main.db"))
+    with service, start_sql(service, script, "csv") as client:
+        assert client.stdout.readline() == "1\n"
+        if how == "closed pipe":
+            client.stdout.close()
+        else:
+            client.send_signal(signal.SIGINT) if how == "ctrl-c" else service.kill()
+            client.stdout.read()
+        assert client.wait(30) == (130 if how == "ctrl-c" else 1)
+        said = client.stderr.read()
+        assert said == "" if how == "closed pipe" else "The output is incomplete" in said
+        if how != "lost service":  # this waits for every reader of the file
+            service.sql("PRAGMA journal_mode = DELETE; BEGIN EXCLUSIVE; COMMIT", timeout=20)
 
 
 def test_a_script_loads_none_of_the_heavy_libraries(served):

@@ -6,6 +6,7 @@ import pytest
 
 from engine.model.errors import HeadraceError, WarehouseError
 from tests.support.marks import on_duckdb, on_postgres
+from tests.support.process import headrace
 from tests.support.service import eventually
 from tests.web.console.visitor import Visitor
 from tests.web.console.worksheet import Sheet
@@ -62,3 +63,12 @@ async def test_a_session_uses_a_file_that_only_its_worker_holds(remote):
     assert await remote.column("FROM v") == ["infinity"]
     with pytest.raises(HeadraceError, match="cannot have streams"):
         await remote.sql("CREATE STREAM s ON TABLE v")
+
+
+@on_postgres
+async def test_csv_keeps_the_limits_and_says_why(remote):
+    args = ("sql", "--format=csv", "-e", "SELECT 1 AS n; SELECT generate_series(0, 100000)")
+    done = await asyncio.to_thread(headrace, *args, cwd=remote.folder)
+    assert (done.returncode, done.stdout) == (1, "n\n1\n")
+    assert "more than 100,000 rows" in done.stderr
+    assert 'Only workers reach warehouse "main"' in done.stderr

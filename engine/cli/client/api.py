@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any, NamedTuple, NotRequired, TypedDict
+from typing import Any, NamedTuple, NotRequired, Protocol, TypedDict
 from urllib.parse import urlsplit
 
 from engine.cli.client.terminal import command_line
@@ -18,6 +18,10 @@ from engine.model.errors import HeadraceError
 
 _CONNECT_SECONDS = 10
 _NDJSON = "application/x-ndjson"
+_LOST = (
+    "The connection to the service was lost, so it is not known whether the last statement "
+    "finished. Those whose results were shown in full are done."
+)
 
 
 class Script(NamedTuple):
@@ -36,6 +40,14 @@ class Reply(TypedDict):
     notices: list[str]
     #: Each has a subject and a message. A service of version 0.1.0 sends none.
     warnings: NotRequired[list[dict[str, str]]]
+
+
+class RowReceiver(Protocol):
+    """Takes a statement's rows as they come. Its `Reply` follows them, and has none."""
+
+    def begin(self, columns: list[str]) -> None: ...
+
+    def add(self, rows: list[list[Any]]) -> None: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,16 +112,26 @@ class Client:
         script: Script,
         on_result: Callable[[Reply], None],
         on_progress: Callable[[str], None] = lambda text: None,
+        receiver: RowReceiver | None = None,
     ) -> None:
         """Raise at the first failing statement. Any exception here cancels the one running."""
         body = {"sql": script.text, "source": script.source, "keep_session": self.keep_session}
         if self.session:
             body["session"] = self.session
+        if receiver:
+            body["stream_rows"] = True
+        in_a_result = False
         with self._request("POST", "/api/v1/sql", body) as response:
             if response.headers.get_content_type() != _NDJSON:
                 raise self._refusal(response)
             for event in _events(response):
-                if "result" in event:
+                if receiver and "rows" in event:
+                    receiver.add(event["rows"])
+                elif receiver and "columns" in event:
+                    in_a_result = True
+                    receiver.begin(event["columns"])
+                elif "result" in event:
+                    in_a_result = False
                     on_result(event["result"])
                 elif "progress" in event:
                     on_progress(event["progress"])
@@ -117,6 +139,8 @@ class Client:
                     raise HeadraceError(event["error"]["message"])
                 elif "session" in event and self.keep_session:
                     self.session = event["session"]
+        if in_a_result:  # a proxy may end a reply that was cut short as if it were whole
+            raise HeadraceError(_LOST)
 
     def rows(self, sql: str) -> list[dict[str, Any]]:
         """Return the rows of a script's last statement."""
@@ -234,7 +258,4 @@ def _reporting_lost_connection() -> Iterator[None]:
     try:
         yield
     except (OSError, http.client.HTTPException):
-        raise HeadraceError(
-            "The connection to the service was lost, so it is not known whether the last "
-            "statement finished. Those whose results were shown are done."
-        ) from None
+        raise HeadraceError(_LOST) from None

@@ -6,7 +6,7 @@ import os
 import re
 import sys
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import Any
@@ -32,6 +32,25 @@ class Printer:
         self.form = form
         self._raw = raw
         self._needs_gap = False
+        self._csv: _CsvWriter | None = None
+        #: How many rows of the CSV that was last begun have been written.
+        self.rows_written = 0
+
+    def begin(self, columns: list[str]) -> None:
+        """Start a result in CSV. Its rows follow through `add`, and `show` ends it."""
+        self._leave_gap()
+        self._csv, self.rows_written = _CsvWriter(self._raw), 0
+        self._csv.write_rows([columns])
+
+    def add(self, rows: list[list[Any]]) -> None:
+        assert self._csv
+        self._csv.write_rows(rows)
+        self.rows_written += len(rows)
+
+    def abandon(self) -> bool:
+        """Forget a result that will not be ended, and say whether there was one."""
+        begun, self._csv = self._csv, None
+        return begun is not None
 
     def show(self, reply: Reply) -> None:
         for notice in reply["notices"]:
@@ -39,10 +58,7 @@ class Printer:
         if self.form == "json":
             print(_json(reply["rows"]))
         elif reply["columns"]:
-            if self._needs_gap:
-                print()
-            self._needs_gap = not sys.stdout.isatty()
-            (self._csv if self.form == "csv" else self._table)(reply)
+            (self._end_csv if self.form == "csv" else self._table)(reply)
         sys.stdout.flush()
         for warning in reply.get("warnings", ()):
             say(f"Warning: {warning['message']}", YELLOW)
@@ -50,33 +66,57 @@ class Printer:
             say(summary, None if reply["message"] else DIM)
 
     def _table(self, reply: Reply) -> None:
+        self._leave_gap()
         width = os.get_terminal_size(sys.stdout.fileno()).columns if sys.stdout.isatty() else 0
         rows = [
             ["NULL" if value is None else _text(value) for value in row] for row in _values(reply)
         ]
         sys.stdout.writelines(f"{line}\n" for line in lay_out(reply["columns"], rows, width))
 
-    def _csv(self, reply: Reply) -> None:
-        writer = csv.writer(_UnixLines())
-        changed = 0
-        for row in (reply["columns"], *_values(reply)):
-            cells = [_text(value) for value in row]
-            safe = cells if self._raw else [_escape_for_spreadsheet(cell) for cell in cells]
-            changed += sum(before != after for before, after in zip(cells, safe, strict=True))
-            writer.writerow(safe)
-        if changed:
+    def _end_csv(self, reply: Reply) -> None:
+        if self._csv is None:
+            self.begin(reply["columns"])
+        self.add(list(_values(reply)))
+        ended, self._csv = self._csv, None
+        if ended and ended.escaped:
             say(
-                f"In {counted(changed, 'value')}, a formula got a leading ' or a control character "
-                "was spelled out. --raw writes values exactly.",
+                f"In {counted(ended.escaped, 'value')}, a formula got a leading ' or a control "
+                "character was spelled out. --raw writes values exactly.",
                 YELLOW,
             )
 
+    def _leave_gap(self) -> None:
+        if self._needs_gap:
+            print()
+        self._needs_gap = not sys.stdout.isatty()
 
-class _UnixLines:
-    """Ends records with LF. Told to do that itself, the csv module would not quote a lone CR."""
+
+class _CsvWriter:
+    """Writes one result to stdout, a batch of rows at a time."""
+
+    def __init__(self, raw: bool) -> None:
+        self.escaped = 0
+        self._raw = raw
+        self._records: list[str] = []
+        self._writer = csv.writer(self)
+
+    def write_rows(self, rows: Iterable[Sequence[Any]]) -> None:
+        cell = _text if self._raw else self._safe_text
+        self._writer.writerows([v if type(v) is int else cell(v) for v in row] for row in rows)
+        text, self._records = "".join(self._records), []
+        print(text, end="", flush=True)
 
     def write(self, record: str) -> None:
-        sys.stdout.write(record.removesuffix("\r\n") + "\n")
+        """End a record with LF. Told to do that, the csv module would not quote a lone CR."""
+        self._records.append(record.removesuffix("\r\n") + "\n")
+
+    def _safe_text(self, value: Any) -> str:
+        text = _text(value)
+        if text.isprintable() and not _FORMULA.match(text):
+            return text
+        safe = _escape_for_spreadsheet(text)
+        self.escaped += safe != text
+        return safe
 
 
 def _values(reply: Reply) -> Iterator[list[Any]]:

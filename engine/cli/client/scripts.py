@@ -7,17 +7,20 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from rich.cells import set_cell_size
 
 from engine.cli.client.api import Client, Reply, Script
 from engine.cli.client.output import Printer
-from engine.cli.client.terminal import DIM, YELLOW, is_terminal, paint, say, visible
+from engine.cli.client.terminal import DIM, YELLOW, complain, is_terminal, paint, say, visible
 from engine.language.syntax.lexer import Source
 from engine.language.syntax.splitter import MAX_SCRIPT_BYTES, split
 from engine.model.errors import HeadraceError
+from engine.model.words import counted
 
 _QUIET_SECONDS = 0.5
 #: Off a terminal each report is a line in somebody's log, so they come further apart.
@@ -58,13 +61,24 @@ def run_script(client: Client, script: Script, printer: Printer) -> None:
         with progress.between_statements():
             printer.show(reply)
 
+    receiver = _RowPrinter(printer, progress) if printer.form == "csv" else None
     try:
-        with progress.showing():
-            client.run(script, show, progress.update)
+        with _reporting_partial_output(printer), progress.showing():
+            client.run(script, show, progress.update, receiver)
     except KeyboardInterrupt:
         say("Cancelled.", YELLOW)
         if "AWAIT" in script.text.upper():
             say("A run that has started goes on. To stop it: ALTER RUN 'id' CANCEL")
+        raise
+
+
+@contextmanager
+def _reporting_partial_output(printer: Printer) -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        if printer.abandon() and not isinstance(error, BrokenPipeError):
+            complain("The output is incomplete: it breaks off before the end of the result.")
         raise
 
 
@@ -105,6 +119,17 @@ class Progress:
             yield
             self._text, self._since = "", time.monotonic()
 
+    @contextmanager
+    def writing_rows(self, count: int) -> Iterator[None]:
+        """Rows that go to the screen take the line's place. Others are counted in it."""
+        if sys.stdout.isatty():
+            with self.between_statements():
+                yield
+        else:
+            yield
+            if self._live:
+                self._text = counted(count, "row")
+
     def _draw_until(self, done: threading.Event) -> None:
         while self._live and not done.wait(0.1):
             with self._lock:
@@ -121,6 +146,20 @@ class Progress:
     def _redraw(self, line: str) -> None:
         print(f"\r{line}\x1b[K", end="", file=sys.stderr, flush=True)
         self._drawn = bool(line)
+
+
+@dataclass(frozen=True, slots=True)
+class _RowPrinter:
+    printer: Printer
+    progress: Progress
+
+    def begin(self, columns: list[str]) -> None:
+        with self.progress.writing_rows(0):
+            self.printer.begin(columns)
+
+    def add(self, rows: list[list[Any]]) -> None:
+        with self.progress.writing_rows(self.printer.rows_written + len(rows)):
+            self.printer.add(rows)
 
 
 def offer_resume(client: Client, script: Script) -> Script:

@@ -1,8 +1,9 @@
 """A user's session with the service."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
-from contextlib import asynccontextmanager
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from datetime import datetime, tzinfo
 from typing import Any
 
@@ -15,7 +16,7 @@ from engine.commands.sessions.pool import Loan
 from engine.commands.sessions.transactions import Transaction
 from engine.language.syntax.lexer import Token
 from engine.language.syntax.statement import Targeted
-from engine.model.errors import ConnectionLost, Forbidden, HeadraceError
+from engine.model.errors import ConnectionLost, Forbidden, HeadraceError, WarehouseError
 from engine.model.names import Name
 from engine.model.objects import D, Entry, ObjectKind, Principal
 from engine.model.results import MAX_RESULT_BYTES, MAX_ROWS
@@ -24,7 +25,16 @@ from engine.model.users import USER, Grant, Privilege
 from engine.runs.pinning import pinning_notices
 from engine.steps.warehouse_session import WarehouseSession, outside_a_run
 from engine.store.base import Write
+from engine.streams.references import writes
+from engine.warehouse.outlet import Outlet
 from engine.warehouse.pool import Warehouse
+from engine.warehouse.rows import RESULT_TOO_LARGE
+
+_QUERIES = frozenset({"SELECT", "WITH", "VALUES", "TABLE", "FROM", "PIVOT", "UNPIVOT", "("})
+_LIMITED_BY_WORKERS = (
+    ' Only workers reach warehouse "{}", so its results keep their limits in every format. '
+    "Export more with COPY INTO @stage."
+)
 
 
 class Absent(Exception):
@@ -68,8 +78,8 @@ class Session:
         self.notices: list[str] = []
         #: If set, a result is a preview for people: it keeps this many rows, and counts the rest.
         self.preview_rows: int | None = None
-        #: The most rows, and the most bytes, that one statement's result may have.
-        self.row_limits = (MAX_ROWS, MAX_RESULT_BYTES)
+        #: Set while its client takes rows as they come, and so takes any number of them.
+        self.outlet: Outlet | None = None
         #: The first keyword of the running or the last statement, such as INSERT or COMMIT.
         self.verb = ""
         #: Set when a statement fails outside a transaction, and may have left changes behind.
@@ -108,6 +118,14 @@ class Session:
     @property
     def warehouse(self) -> Warehouse:
         return self.env.warehouse(self.warehouse_name)
+
+    @property
+    def row_limits(self) -> tuple[int, int]:
+        """The most rows, and the most bytes, in a result from the connection in use."""
+        loan = self._held.get(self.warehouse.name)
+        if self.outlet and loan and not loan.connection.is_remote:
+            return sys.maxsize, sys.maxsize
+        return MAX_ROWS, MAX_RESULT_BYTES
 
     @property
     def is_revoked(self) -> bool:
@@ -200,7 +218,8 @@ class Session:
                     self._pinned.add(name)
                 try:
                     async with self._following_transaction(loan, sql):
-                        yield warehouse_session
+                        with self._streaming(loan, sql):
+                            yield warehouse_session
                 finally:
                     if connection.is_closed or not (
                         connection.in_transaction or name in self._pinned
@@ -247,6 +266,21 @@ class Session:
                 self.transaction = loan.transaction = begun
                 if sql and sql[0].word == "SAVEPOINT":  # on SQLite it begins a transaction too
                     begun.after_success(sql)
+
+    @contextmanager
+    def _streaming(self, loan: Loan, sql: Sequence[Token]) -> Iterator[None]:
+        """Only a query's rows leave early. A write may yet be undone, or be run again."""
+        connection = loan.connection
+        if sql and sql[0].word in _QUERIES and not writes(sql):
+            connection.outlet = self.outlet
+        try:
+            yield
+        except WarehouseError as error:
+            if self.outlet and connection.is_remote and error.code == RESULT_TOO_LARGE:
+                error.message += _LIMITED_BY_WORKERS.format(loan.warehouse.name)
+            raise
+        finally:
+            connection.outlet = None
 
     async def _is_gone(self, name: str, loan: Loan) -> bool:
         """Drop a connection that can no longer be used. Raise if it held session state."""
