@@ -13,8 +13,9 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from benchmarks.harness import Report, arguments, database, interleave, memory_mb, serving
+from benchmarks.ticks import punctuality
 from tests.support.postgres import find_programs
-from tests.support.process import ServiceProcess, wait_until
+from tests.support.process import ServiceProcess
 
 TABLE = "id bigint, started timestamp, dock text, rider text, minutes integer, fee numeric(10, 2)"
 DOCKS = ["harbour", "museum", "central station", "Überseering", "old town"]
@@ -72,28 +73,13 @@ def speed(report: Report, service: ServiceProcess, url: str, rows: int, repeats:
 
 def size(report: Report, service: ServiceProcess, rows: int) -> None:
     write_trips(service.folder / "inbox" / "large.csv", rows)
-    service.sql(
-        "TRUNCATE trips; CREATE TABLE ticks (at timestamptz, planned timestamptz);"
-        "CREATE TASK large AS COPY INTO trips FROM @inbox/large.csv;"
-        "CREATE TASK tick SCHEDULE = '1 second' AS INSERT INTO ticks VALUES (clock_timestamp(),"
-        " SYSTEM$TASK_RUNTIME_INFO('CURRENT_TASK_GRAPH_ORIGINAL_SCHEDULED_TIMESTAMP'))"
-    )
-    wait_until(lambda: service.value("SELECT count(*) FROM ticks"), "the first tick", every=0.1)
-    started = time.perf_counter()
-    service.sql("EXECUTE TASK large AWAIT", timeout=1_800)
-    report.figure(f"{rows:,} rows, in a task", [time.perf_counter() - started], "s")
-    service.sql("ALTER TASK tick SUSPEND")
+    service.sql("TRUNCATE trips; CREATE TASK large AS COPY INTO trips FROM @inbox/large.csv")
+    with punctuality(report, service):
+        started = time.perf_counter()
+        service.sql("EXECUTE TASK large AWAIT", timeout=1_800)
+        report.figure(f"{rows:,} rows, in a task", [time.perf_counter() - started], "s")
     check_count(service, rows)
     report.target("peak memory", memory_mb(service.pid, peak=True), "MB", at_most=200)
-    ticks = service.sql(
-        "SELECT 1000 * extract(epoch FROM at - planned)::float8 AS late,"
-        " extract(epoch FROM planned - lag(planned) OVER (ORDER BY planned))::int - 1 AS missed"
-        " FROM ticks"
-    )
-    late = [tick["late"] for tick in ticks]
-    report.figure("lateness of another schedule", late, "ms")
-    report.target("its worst lateness", max(late), "ms", at_most=500)
-    report.target("its missed ticks", sum(tick["missed"] or 0 for tick in ticks), at_most=0)
 
 
 def main() -> None:
