@@ -5,6 +5,7 @@ import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -193,6 +194,13 @@ class BinaryReader(Reader):
 
 
 class ArrayReader(Reader):
+    def from_text(self, text: str) -> Any:
+        """An export writes an array as JSON, which a database that parses text would refuse."""
+        if text.startswith("[") and self.style.executor.types.parses_text:
+            with suppress(ValueError, RecursionError):
+                text = as_array(json.loads(text, parse_float=Decimal))
+        return super().from_text(text)
+
     def from_value(self, value: Any) -> Any:
         if not isinstance(value, list):
             raise self.unreadable()
