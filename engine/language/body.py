@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from engine.language.sql import Sql, read_sql
 from engine.language.statements import copy, runs
+from engine.language.statements.copy_across import CopyAcross
 from engine.language.statements.runs import ExecuteFlow, ExecuteTask
 from engine.language.syntax.cursor import Cursor
 from engine.language.syntax.lexer import Kind, Source, Token
@@ -48,6 +49,19 @@ class Body:
     @property
     def loads(self) -> bool:
         return any(isinstance(step.statement, copy.CopyInto) for step in self.steps)
+
+    @property
+    def copies(self) -> list[CopyAcross]:
+        return [step.statement for step in self.steps if isinstance(step.statement, CopyAcross)]
+
+    @property
+    def sources(self) -> list[str]:
+        """The warehouses that it copies from."""
+        return [each.warehouse for each in self.copies if each.warehouse]
+
+    @property
+    def reads_history(self) -> bool:
+        return any(each.warehouse is None for each in self.copies)
 
     @property
     def ddl(self) -> str | None:

@@ -45,6 +45,13 @@ class Syntax:
         """Spell a value so that it also takes its type from where it stands."""
         return self.literal(value)
 
+    def name(self, identifier: str) -> str:
+        """Spell a column's name for a place in a user's statement."""
+        return quote(identifier)
+
+    def joined_text(self, first: str, second: str) -> str:
+        return f"{first} || {second}"
+
     def spell(self, table: TableName) -> str:
         """Spell a table's name for a place in a user's statement."""
         return table.sql

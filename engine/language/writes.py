@@ -8,6 +8,7 @@ from typing import NamedTuple
 from engine.language.body import Body, SetReturnValue
 from engine.language.sql import Sql
 from engine.language.statements.copy import CopyInto
+from engine.language.statements.copy_across import CopyAcross
 from engine.language.syntax.lexer import Kind, Token
 
 #: Stands for a task's return value, as if it were a table that the function of this name reads.
@@ -75,6 +76,11 @@ def writes_of(body: Body) -> list[Write]:
             found += _statement(statement.tokens)
         elif isinstance(statement, CopyInto):
             found.append(Write(Effect.MERGES, str(statement.table).casefold()))
+        elif isinstance(statement, CopyAcross):
+            merges = statement.options.merge_on or statement.options.incremental_by
+            effect = Effect.MERGES if merges else Effect.APPENDS
+            events = frozenset({"INSERT", "UPDATE", "DELETE"} if merges else {"INSERT"})
+            found.append(Write(effect, str(statement.table).casefold(), events=events))
         elif isinstance(statement, SetReturnValue):
             tokens = statement.expression.tokens
             called = functions_in(tokens)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from engine.catalog.catalog import Catalog
 from engine.config.config import Config
+from engine.copying.sources import HistoryReader
 from engine.model.time import Clock
 from engine.store.nodes import Node
 from engine.store.store import Store
@@ -27,6 +28,7 @@ class Environment:
     began: int
     #: The service is stopping: no task may start.
     draining: bool = False
+    history: HistoryReader | None = None
 
     @property
     def config(self) -> Config:

@@ -5,9 +5,11 @@ from typing import Any, Protocol
 
 from engine.catalog.objects import Objects
 from engine.config.config import Config
+from engine.copying.sources import HistoryReader
 from engine.model.objects import Entry
 from engine.model.time import Clock
 from engine.model.users import Grant
+from engine.warehouse.pool import Warehouse
 
 
 class StatementContext(Protocol):
@@ -21,6 +23,12 @@ class StatementContext(Protocol):
 
     @property
     def config(self) -> Config: ...
+
+    @property
+    def history(self) -> HistoryReader | None:
+        """A worker has none."""
+
+    def warehouse(self, name: str | None) -> Warehouse: ...
 
 
 class Rights(Protocol):

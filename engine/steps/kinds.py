@@ -5,8 +5,10 @@ from typing import Any
 from engine.language.body import Body, SetReturnValue
 from engine.language.sql import Sql
 from engine.language.statements.copy import CopyInto
+from engine.language.statements.copy_across import CopyAcross
 from engine.language.statements.runs import ExecuteFlow, ExecuteTask
 from engine.language.syntax.statement import Statement
+from engine.steps.copy_across import CopyAcrossStep
 from engine.steps.copy_in import CopyInStep
 from engine.steps.return_value import ReturnValueStep
 from engine.steps.sql import SqlStep
@@ -16,6 +18,7 @@ from engine.steps.step import Step
 _KINDS: dict[type[Statement], type[Step[Any]]] = {
     Sql: SqlStep,
     CopyInto: CopyInStep,
+    CopyAcross: CopyAcrossStep,
     ExecuteTask: StartFlowStep,
     ExecuteFlow: StartFlowStep,
     SetReturnValue: ReturnValueStep,

@@ -12,7 +12,7 @@ from engine.model.results import Result
 from engine.model.stages import STAGE
 from engine.model.streams import StreamDef
 from engine.model.users import Grant, Privilege
-from engine.steps.context import Rights
+from engine.steps.context import Rights, StatementContext
 from engine.steps.warehouse_session import WarehouseSession
 from engine.warehouse.receipts import Effects
 from watchers.objects import Admits
@@ -53,6 +53,11 @@ class Step(ABC, Generic[S]):
         return ()
 
     @property
+    def warehouses(self) -> Sequence[str]:
+        """Those that it uses besides the one that it runs in."""
+        return ()
+
+    @property
     def flows(self) -> Sequence[Name]:
         """The flows that it starts."""
         return ()
@@ -61,7 +66,8 @@ class Step(ABC, Generic[S]):
     def grants(self) -> list[Grant]:
         """What it takes, besides USAGE on the warehouse that it runs in."""
         operate = (on_task(Privilege.OPERATE, name) for name in self.flows)
-        return [*operate, *(usage(STAGE.name, name) for name in self.stages)]
+        others = (usage("warehouse", name) for name in self.warehouses)
+        return [*operate, *others, *(usage(STAGE.name, name) for name in self.stages)]
 
     async def streams(self, session: WarehouseSession) -> list[StreamDef]:
         """List the streams that it consumes."""
@@ -69,6 +75,9 @@ class Step(ABC, Generic[S]):
 
     @abstractmethod
     async def run(self, context: StepContext) -> Result: ...
+
+    async def finish(self, env: StatementContext) -> None:
+        """Tidy up in other warehouses, once its transaction has ended in whatever way."""
 
     def summary(self, result: Result) -> list[str]:
         """Give what the attempt's message should say of it."""

@@ -14,13 +14,15 @@ from collections.abc import (
     Iterator,
     Sequence,
 )
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
+from engine.catalog.access import usage
 from engine.config.stages import bucket_of
+from engine.copying import delivery, positions
 from engine.gates.evaluate import evaluate
 from engine.gates.function import GateContext
 from engine.language.conditions.reader import parse_condition
@@ -30,11 +32,12 @@ from engine.language.syntax.timing import parse_zone
 from engine.loading.purge import purge
 from engine.model.errors import HeadraceError, RowsKept, Skipped, WarehouseError
 from engine.model.objects import Entry
-from engine.model.results import Result, RunWarning
+from engine.model.results import MAX_RESULT_BYTES, Result, RunWarning
 from engine.model.stages import StageDef
 from engine.model.streams import STREAM, StreamDef
 from engine.model.tasks import TaskDef
 from engine.steps.context import Rights, StatementContext
+from engine.streams.batches import Batch
 from engine.streams.consume import consume_streams, open_streams, prepare_streams
 from engine.streams.hidden_reads import HiddenReads, RefusedTooLate
 from engine.streams.references import streams_for, streams_read
@@ -108,6 +111,10 @@ class WarehouseSession:
         self.warehouse = warehouse
         #: Files to purge when the open transaction has committed.
         self.purge: list[Any] = []
+        #: By stream, the batches from other warehouses that the open transaction has taken.
+        self.batches: dict[StreamDef, Batch] = {}
+        #: The most bytes of a result that are kept.
+        self.max_bytes = MAX_RESULT_BYTES
         #: While this is set, a statement is sent after it, and committed in the same round trip.
         self.commits_after: str | None = None
         self.env = env
@@ -129,7 +136,18 @@ class WarehouseSession:
             system=self._system,
             connection=self.connection,
             stream=lambda name: env.catalog.find(STREAM, name, access.sees).definition,
+            warehouse=self.warehouse,
+            connect=partial(self.connect, access),
         )
+
+    def connect(self, access: Rights, warehouse: str) -> AbstractAsyncContextManager[Connection]:
+        """Lend a connection to another warehouse."""
+        access.require(usage("warehouse", warehouse))
+        return self.env.warehouse(warehouse).connect_live()
+
+    def beside(self, warehouse: str, connection: Connection) -> "WarehouseSession":
+        """Give a session in another warehouse, whose SYSTEM$ calls have the same answers."""
+        return WarehouseSession(self.env, warehouse, connection, self._system)
 
     async def pass_gate(self, condition: str, access: Rights) -> None:
         try:
@@ -161,6 +179,22 @@ class WarehouseSession:
 
     async def run(self, sql: Sql, limit: int | None = None) -> Result:
         """Run a statement. With no `limit`, rows are counted and not kept."""
+        if not self.batches:
+            return await self._run(sql, limit)
+        ends = self._commits(sql)
+        try:
+            return await self._run(sql, limit)
+        finally:
+            if ends or not self.connection.in_transaction:
+                await self.settle_batches()
+
+    async def settle_batches(self) -> None:
+        """Call this once the transaction that took them has ended."""
+        streams, self.batches = self.batches, {}
+        for stream in streams:
+            await delivery.settle(stream, lambda name: self.env.warehouse(name).connect_live())
+
+    async def _run(self, sql: Sql, limit: int | None) -> Result:
         connection = self.connection
         sql = self.as_understood(sql)
         if sql.tokens[0].word in ("ROLLBACK", "ABORT"):
@@ -181,6 +215,7 @@ class WarehouseSession:
 
         async def execute() -> Result:
             await self.open(read)
+            await positions.forget_emptied(connection, sql.tokens)
             if supplied := await connection.records.run_own(sql.tokens):
                 return supplied
             async with connection.records.keeping(sql.tokens):
@@ -243,7 +278,7 @@ class WarehouseSession:
             return Result(rows_affected=await self.connection.commit_at_once(first, text))
         if limit is None:
             return Result(rows_affected=await self.connection.run(text))
-        return await self.connection.show(text, limit)
+        return await self.connection.show(text, limit, self.max_bytes)
 
     def _commits(self, sql: Sql) -> bool:
         words = [token.word for token in sql.tokens[:2]]

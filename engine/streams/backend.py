@@ -121,6 +121,13 @@ class StreamBackend(ABC, Generic[C]):
         """Take the sums that later audits compare. Give the reason if that made it stale."""
         return None
 
+    async def prepare_batches(self) -> None:
+        """Create whatever `Capture.mark` needs."""
+
+    def showing_marked(self, captures: Sequence[C]) -> AbstractAsyncContextManager[None]:
+        """Have some streams' views show their marked changes in a block that changes nothing."""
+        return self.connection.bulk.snapshot()
+
     async def note_consumed(self, capture: C, entry: Entry) -> None:
         """Account for the claimed changes, which are about to be removed."""
 

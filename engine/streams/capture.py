@@ -179,6 +179,17 @@ class Capture(ABC):
     async def claim(self, upto: int | None) -> str:
         """Fix which changes the view shows, within any `upto`. Give SQL for its new `upto`."""
 
+    async def mark(self, upto: int | None) -> int:
+        """As `claim`, but so that it holds after the commit. Give the new `upto`."""
+        return await self.fetch_int(f"SELECT {await self.claim(upto)}")
+
+    async def unmark(self) -> None:  # noqa: B027
+        """Undo whatever `mark` did besides giving an `upto`."""
+
+    async def open_marked(self) -> None:
+        """Claim the marked changes in the open transaction, which holds the stream."""
+        await self.run(f"UPDATE {self.registry} SET opened = 1 WHERE id = '{self.id}'")
+
     def taken(self, upto: int | None) -> str:
         """Give a FROM and its WHERE for the changes that a consumer has claimed."""
         return f"{self.changes} WHERE _n < {upto}"

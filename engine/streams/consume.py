@@ -7,7 +7,7 @@ import anyio
 
 from engine.model.errors import WarehouseError
 from engine.model.streams import StreamDef
-from engine.streams import registry
+from engine.streams import batches, registry
 from engine.streams.capture import suppress_codes
 from engine.streams.history import REMEMBERED
 from engine.streams.layout import COUNTED, SEED
@@ -38,6 +38,8 @@ async def open_streams(streams: Iterable[StreamDef], connection: Connection) -> 
         entry = await registry.hold(capture, stream.name)
         if entry.opened:
             continue
+        if batch := await batches.of(entry):
+            raise batches.on_its_way(entry, batch)
         claimed = await capture.claim(entry.upto) if connection.streams.claims_first else None
         if (await entry.survey()).behind:
             if await capture.sees_snapshot():

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from engine.model.streams import Backlog, StreamDef, StreamMode
-from engine.streams import registry
+from engine.streams import batches, registry
 from engine.streams.capture import TRIGGERS_WERE_MISSING, snapshot_fetch, table_is_gone
 from engine.streams.consume import drain
 from engine.streams.layout import ONCE, Layout
@@ -46,6 +46,8 @@ async def has_data(stream: StreamDef, connection: Connection, *, for_consumer: b
         f" FROM (SELECT _sign FROM {entry.capture.changes} LIMIT {_NETTED + 1}) AS some_changes",
     )
     if size > _NETTED or net > 0 or (size and entry.layout.mode is StreamMode.CDC):
+        return True
+    if await batches.of(entry):  # changes that seem to cancel out may be half delivered
         return True
     found = await entry.follow()
     if size and await snapshot_fetch(connection, f"SELECT 1 FROM {entry.layout.view.sql} LIMIT 1"):

@@ -105,7 +105,7 @@ class Attempts:
                 f'the service and worker {self._served.worker} disagree about "receipts" on '
                 f'warehouse "{warehouse.name}". Set it alike in both configs.'
             )
-        bound = bind(job, self._served.config)
+        bound = bind(job, self._served)
         return warehouse, BodyRun(bound, warehouse, job.receipt)
 
 

@@ -13,6 +13,7 @@ from temporalio.exceptions import ActivityAlreadyStartedError, TerminatedError
 from temporalio.service import RPCError, RPCStatusCode
 
 from engine.catalog.access import usage
+from engine.catalog.placement import placement_of
 from engine.model.errors import HeadraceError, Stopped, WarehouseError
 from engine.model.results import BodyResult
 from engine.model.runs import Status
@@ -53,14 +54,14 @@ class RoutedAttemptRunner(SqlAttemptRunner):
 
     async def _recover(self) -> bool:
         warehouse = self._env.warehouse(self._task.warehouse)
-        if not isinstance(warehouse, QueuedWarehouse):
+        if not (isinstance(warehouse, QueuedWarehouse) and self._is_for_workers()):
             return await super()._recover()
         if self.attempt.status is not Status.PAUSED:
             self._out = warehouse
         return False
 
     async def _run_on(self, warehouse: Warehouse) -> None:
-        if not isinstance(warehouse, QueuedWarehouse):
+        if not (self._is_for_workers() and isinstance(warehouse, QueuedWarehouse)):
             return await super()._run_on(warehouse)
         env = self._env
         await warehouse.link.until_up()
@@ -97,6 +98,10 @@ class RoutedAttemptRunner(SqlAttemptRunner):
         if failure and isinstance(problem, Stopped):
             problem = failure
         return self._outcome(problem, answer)
+
+    def _is_for_workers(self) -> bool:
+        env, body = self._env, self._values.flow.body(self.attempt.task_key)
+        return placement_of(self._task, body, env.config, env.catalog).queue is not None
 
     def _job(self, bound: BoundTask, warehouse: QueuedWarehouse) -> Job:
         attempt, service = self.attempt, self._env.config.service

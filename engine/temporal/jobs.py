@@ -17,6 +17,7 @@ from engine.catalog.flow import Flow, Member
 from engine.catalog.objects import Objects
 from engine.config.config import Config
 from engine.config.stages import bucket_of, names_a_stage
+from engine.language.conditions.reader import parse_condition
 from engine.language.statements.copy import CopyInto
 from engine.model.errors import HeadraceError
 from engine.model.events import EVENT
@@ -32,8 +33,10 @@ from engine.runs.attempts.values import RunValues
 from engine.stages.folder import open_bucket, open_stage
 from engine.stages.storage import StagedFile, printable
 from engine.steps.kinds import steps_of
+from engine.temporal.activities import Served
 from engine.temporal.messages import Job, Unsettled
 from engine.temporal.wire import Problem
+from engine.warehouse.pool import Warehouse
 from watchers.objects import Stored
 
 
@@ -68,6 +71,9 @@ def definitions(bound: BoundTask) -> dict[str, Any]:
     stages = [name for step in steps for name in step.stages]
     flows = [name for step in steps for name in step.flows]
     streams = bound.env.catalog.of(STREAM)
+    asked = parse_condition(bound.task.condition).streams if bound.task.condition else ()
+    homes = [streams[name.key].definition.warehouse for name in asked if name.key in streams]
+    warehouses = map(Name, [*homes, *(name for step in steps for name in step.warehouses)])
     return {
         # A trigger or a routine may read any of them, even one of another warehouse.
         "streams": [
@@ -80,6 +86,9 @@ def definitions(bound: BoundTask) -> dict[str, Any]:
         "stages": visible(STAGE) if stages else [],
         "formats": visible(FILE_FORMAT) if stages else [],
         "barred_stages": _barred(stages, lambda name: access.require(usage(STAGE.name, name))),
+        "barred_warehouses": _barred(
+            warehouses, lambda name: access.require(usage("warehouse", name))
+        ),
         "barred_flows": _barred(flows, bound.may_start),
         "opens_files": access.may_open(Path("/")),
     }
@@ -174,10 +183,18 @@ class _Excerpt:
     clock: Clock
     catalog: Objects
     config: Config
+    served: Served
+    history: None = None
+
+    def warehouse(self, name: str | None) -> Warehouse:
+        return self.served.get(name or self.job.warehouse)
 
     def require(self, *needs: Grant) -> None:
         for need in needs:
-            if problem := self.job.barred_stages.get(need.subject[1] or ""):
+            barred = (
+                self.job.barred_stages if need.kind == STAGE.name else self.job.barred_warehouses
+            )
+            if problem := barred.get(need.subject[1] or ""):
                 raise problem.error()
 
     def sees(self, kind: str, entry: Entry[Any]) -> bool:
@@ -194,7 +211,8 @@ class _Excerpt:
         return self.job.returned.get(task)
 
 
-def bind(job: Job, config: Config) -> BoundTask:
+def bind(job: Job, served: Served) -> BoundTask:
+    config = served.config
     service = replace(config.service, project=job.project, timezone=ZoneInfo(job.zone))
     catalog = Objects([])
     for stream in job.streams:
@@ -203,7 +221,7 @@ def bind(job: Job, config: Config) -> BoundTask:
         catalog.set(STAGE, stage.name.key, _placed(stage, config))
     for file_format in job.formats:
         catalog.set(FILE_FORMAT, file_format.name.key, file_format)
-    excerpt = _Excerpt(job, Clock(), catalog, replace(config, service=service))
+    excerpt = _Excerpt(job, Clock(), catalog, replace(config, service=service), served)
     flow = Flow(job.members)
     task = flow.root
     values = RunValues(job.run, flow, task, excerpt, ZoneInfo(job.task_zone))

@@ -62,6 +62,8 @@ class Job:
     #: Why it may not use a stage or start a flow that it names, by the key of either.
     barred_stages: Mapping[str, Problem] = field(default_factory=dict)
     barred_flows: Mapping[str, Problem] = field(default_factory=dict)
+    #: Why it may not use another warehouse, by its name in lower case.
+    barred_warehouses: Mapping[str, Problem] = field(default_factory=dict)
     #: By the stage's key.
     unsettled: Mapping[str, Unsettled] = field(default_factory=dict)
     opens_files: bool = False

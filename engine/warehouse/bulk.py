@@ -1,98 +1,152 @@
 """Read and write any number of rows, with their types, a batch at a time."""
 
 import math
+import struct
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
+from collections.abc import (
+    AsyncIterable,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Iterable,
+    Mapping,
+    Sequence,
+)
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from typing import Any
-
-import simplejson
-from anyio import to_thread
+from enum import Enum, auto
+from typing import Any, ClassVar
 
 from engine.model.errors import HeadraceError, WarehouseError
 from engine.model.names import TableName
-from engine.warehouse.connection import Connection, Table
+from engine.warehouse.connection import Connection, cleaning_up
 from engine.warehouse.rows import Row, size_of
-from engine.warehouse.types import ColumnType, Kind, kind_of
+from engine.warehouse.types import Kind, TypedColumns
 
-_BATCH_BYTES = 1 << 20
-_MAX_BATCH_ROWS = 10_000
+BATCH_BYTES = 256 << 10
 
 #: Gives up to so many more rows, and none at the end.
 Fetch = Callable[[int], Awaitable[Sequence[Row]]]
-TypedColumns = list[tuple[str, ColumnType]]
+#: A batch to write, column by column. A value is None, an int, a float, text or bytes.
+Cells = Mapping[str, Sequence[Any]]
+
+_SINGLE = struct.Struct("f")
+
+
+class Raw(Enum):
+    """A form in which rows pass between two databases with no Python object for a value."""
+
+    #: A line for each row, with tabs between values, backslash escapes, and \N for NULL.
+    LINES = auto()
+    #: The database's own binary form, which only the same types of the same database can take.
+    BINARY = auto()
 
 
 @dataclass(frozen=True, slots=True)
 class RowStream:
     """A query's rows. The next batch is fetched only when it is asked for.
 
-    A value has its kind's Python type, and an instant has a zone. JSON is text, and so is a value
-    that no Python type holds exactly.
+    A value has its kind's Python type, and an instant has a zone. An array is JSON text. JSON, an
+    interval and a UUID are text, and so is a value that no Python type holds exactly.
     """
 
     columns: TypedColumns
-    _fetch: Fetch
+    #: Gives about BATCH_BYTES of rows, and none at the end.
+    next_batch: Callable[[], Awaitable[Sequence[Row]]]
 
     async def __aiter__(self) -> AsyncIterator[Sequence[Row]]:
-        count = 1  # the width of the rows is not known yet
-        while batch := await self._fetch(count):
+        while batch := await self.next_batch():
             yield batch
-            fitting = _BATCH_BYTES // max(map(size_of, batch[:: len(batch) // 20 + 1]))
-            count = max(min(fitting, 10 * count, _MAX_BATCH_ROWS), 1)
+
+
+def one_batch(rows: Iterable[Row]) -> list[Row]:
+    """Take rows until they fill a batch. Any one of them may be far wider than those before."""
+    batch, size = [], 0
+    for row in rows:
+        batch.append(row)
+        if (size := size + size_of(row)) >= BATCH_BYTES:
+            break
+    return batch
+
+
+def as_single(value: float) -> float:
+    """Round to the nearest 32-bit number. Raise OverflowError if there is none."""
+    return float(_SINGLE.unpack(struct.pack("=f", value))[0])
+
+
+def shortest_single(value: float) -> float:
+    """Give the shortest decimal that stands for a 32-bit number, as people write it."""
+    for digits in (6, 7, 8, 9) if math.isfinite(value) else ():
+        with suppress(OverflowError):
+            if as_single(short := float(f"{value:.{digits}g}")) == as_single(value):
+                return short
+    return value
 
 
 class Bulk(ABC):
     """It needs a direct connection, since rows never pass through Temporal."""
 
+    #: The forms of `read_raw` and of `write_raw`.
+    reads_raw: ClassVar[tuple[Raw, ...]] = ()
+    writes_raw: ClassVar[tuple[Raw, ...]] = ()
+    #: Begins a transaction whose reads see one state, and that cannot write.
+    begin_reading: ClassVar[str]
+
     def __init__(self, connection: Connection) -> None:
         if connection.is_remote:
-            raise HeadraceError("moving rows in bulk needs the warehouse's URL in this config.")
+            raise HeadraceError(
+                "only workers can reach this warehouse, and they move rows in tasks alone. Put "
+                "the COPY INTO in a task, or give the service a url for the warehouse."
+            )
         self.connection = connection
 
+    @asynccontextmanager
+    async def snapshot(self) -> AsyncIterator[None]:
+        """Have a block only read, and from one state of the database."""
+        try:
+            await self.connection.run(self.begin_reading)
+            yield
+        finally:
+            with cleaning_up(), suppress(WarehouseError):
+                await self.connection.rollback()
+
     @abstractmethod
-    def read(self, query: str) -> AbstractAsyncContextManager[RowStream]:
-        """Read a query from one snapshot. The connection can do nothing else meanwhile."""
+    async def columns(self, query: str) -> TypedColumns:
+        """Give the names and types of a query's columns."""
+
+    @abstractmethod
+    def read(
+        self, query: str, columns: TypedColumns | None = None
+    ) -> AbstractAsyncContextManager[RowStream]:
+        """Read a query from one snapshot. The connection can do nothing else meanwhile.
+
+        `columns` are the query's, if they are known. An array that is given there as OTHER comes
+        in the database's own spelling.
+        """
+
+    def read_raw(
+        self, query: str, columns: TypedColumns, form: Raw
+    ) -> AbstractAsyncContextManager[AsyncIterable[bytes]]:
+        raise NotImplementedError
 
     async def write(
-        self, table: Table, columns: Sequence[str], batches: AsyncIterable[Sequence[Row]]
-    ) -> int:
-        """Append rows such as `read` gives, all of them or none, and count them."""
-        table = await self.connection.with_standard_types(table)
-        declared = {column.name: column.type for column in table.columns}
-        kinds, count = {name: kind_of(declared[name]) for name in columns}, 0
-
-        def by_column(batch: Sequence[Row]) -> dict[str, list[Any]]:
-            values = zip(columns, zip(*batch, strict=True), strict=True)
-            return {name: list(map(self._cell, each)) for name, each in values}
-
-        async with self.connection.transaction(), self._strict():
+        self, table: TableName, kinds: Mapping[str, Kind], batches: AsyncIterable[Cells]
+    ) -> None:
+        """Append rows in the open transaction."""
+        async with self._strict():
             async for batch in batches:
-                if batch:
-                    await self.insert(table.name, kinds, await to_thread.run_sync(by_column, batch))
-                    count += len(batch)
-        return count
+                await self.insert(table, kinds, batch)
+
+    async def write_raw(
+        self, table: TableName, columns: Sequence[str], chunks: AsyncIterable[bytes], form: Raw
+    ) -> int:
+        """Append what `read_raw` gives, and count the rows."""
+        raise NotImplementedError
 
     @abstractmethod
-    async def insert(
-        self, table: TableName, kinds: Mapping[str, Kind], columns: Mapping[str, Sequence[Any]]
-    ) -> None:
-        """Append one batch, given column by column in the form that `Types` describes."""
+    async def insert(self, table: TableName, kinds: Mapping[str, Kind], columns: Cells) -> None:
+        """Append one batch, in the form that `Types` describes."""
 
     def _strict(self) -> AbstractAsyncContextManager[None]:
         """Have the database refuse a value that does not fit."""
         return nullcontext()
-
-    def _cell(self, value: Any) -> Any:
-        if value is None or isinstance(value, str | bytes | int):
-            return int(value) if isinstance(value, bool) else value
-        if isinstance(value, float):
-            executor = self.connection.executor
-            if not (executor.types.has_non_finite or math.isfinite(value)):
-                raise WarehouseError(f"{executor.title} cannot store {value}.", "22003")
-            return value
-        if isinstance(value, datetime) and value.tzinfo:
-            value = value.astimezone(UTC)
-        return simplejson.dumps(value) if isinstance(value, list | dict) else str(value)

@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     from engine.warehouse.bulk import Bulk
     from engine.warehouse.executor import Executor
     from engine.warehouse.introspection import Introspection
+    from engine.warehouse.outlet import Outlet
     from engine.warehouse.receipts import Receipts
+    from engine.warehouse.tables import Tables
 
 #: How long a cancelled statement has to stop before its connection is cut.
 CLEANUP_SECONDS = 5
@@ -86,6 +88,8 @@ class Connection(ABC):
         self.forbids_commits = False
         #: Makes `show` read a result to its end, keep its first rows and count the others.
         self.previews = False
+        #: Makes `show` hand a long result's rows over as they come, and return only the rest.
+        self.outlet: Outlet | None = None
         self._savepoints = 0
 
     @property
@@ -116,6 +120,10 @@ class Connection(ABC):
     @property
     def bulk(self) -> "Bulk":
         return self.executor.bulk(self)
+
+    @property
+    def tables(self) -> "Tables":
+        return self.executor.tables(self)
 
     @property
     def introspection(self) -> "Introspection":

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from engine.model.errors import HeadraceError
 from engine.warehouse.databases import DATABASES, executor_of
 
 if TYPE_CHECKING:
@@ -57,3 +58,12 @@ class WarehouseDef:
             return []
         path = self.address.resolve()
         return [path, *(Path(f"{path}{suffix}") for suffix in executor_of(self.dialect).side_files)]
+
+    def refuse_copy_to(self, target: "WarehouseDef") -> None:
+        """The source's session would wait for the locks of the target's, and not see its rows."""
+        if self.name == target.name or (self.files and self.files == target.files):
+            raise HeadraceError(
+                f'warehouse "{self.name}" is the database that the copy writes. Within one '
+                "database, use INSERT .. SELECT.",
+                near=[self.name],
+            )

@@ -14,6 +14,7 @@ from engine.warehouse.bulk import Bulk
 from engine.warehouse.connection import Connection
 from engine.warehouse.introspection import Introspection
 from engine.warehouse.receipts import Receipts
+from engine.warehouse.tables import Tables
 from engine.warehouse.types import Types
 from watchers.tables.stamps import Stamps
 
@@ -60,6 +61,7 @@ class Executor:
     types: Types
     receipts: type[Receipts]
     bulk: type[Bulk]
+    tables: type[Tables]
     introspection: type[Introspection]
     loader: type["Loader"]
     records: type["RecordBackend"]

@@ -56,6 +56,14 @@ class Introspection(ABC):
         """Give a row with a name for each other transaction that may yet commit rows."""
         return []
 
+    def is_transaction_of(self, name: str, other: Connection) -> bool:
+        """Say whether one of `open_transactions` is that of a connection to another warehouse."""
+        return False
+
+    async def clock_offset(self) -> float | None:
+        """Give the seconds by which a server's local time is ahead of UTC."""
+        return None
+
     async def login_powers(self, schema: str) -> tuple[bool, bool]:
         """Say whether the login is a superuser, and whether it may use a schema."""
         return False, False

@@ -101,6 +101,17 @@ class Warehouse:
             raise
         await self.release(connection)
 
+    @asynccontextmanager
+    async def connect_live(self) -> AsyncIterator[Connection]:
+        """As `connect`, for a borrower that cannot start again if the session died while idle."""
+        if self._idle and self.definition.address:
+            try:
+                await self._answer()
+            except ConnectionLost:
+                await self.forget_idle()
+        async with self.connect() as connection:
+            yield connection
+
     async def acquire(self) -> Connection:
         while self._idle:
             connection = self._idle.pop()

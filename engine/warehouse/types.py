@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from enum import Enum
+from typing import Any
 
 from engine.warehouse.connection import Connection, Table
 
@@ -20,6 +21,8 @@ class Kind(Enum):
     JSON = "JSON"
     BINARY = "binary data"
     ARRAY = "an array"
+    INTERVAL = "an interval"
+    UUID = "a UUID"
     #: A type that only the warehouse can read, or none at all.
     OTHER = "other"
 
@@ -61,11 +64,31 @@ class ColumnType:
     """None means that there is no limit, or that the database does not tell it."""
 
     kind: Kind
-    #: Of a whole number, its sign included.
+    #: Of a whole number, its sign included, or of a floating-point number.
     bits: int = 64
-    #: The characters of text, or the digits of a decimal number.
+    #: The characters of text, the bytes of binary data, or the digits of a decimal number. For
+    #: JSON, the digits that its numbers keep. For an interval, its hours, if it is only a clock.
     length: int | None = None
+    #: The digits after the point, of a number or of a time's seconds.
     scale: int | None = None
+    is_unsigned: bool = False
+    #: Binary data of less than its length is filled up with zeros.
+    is_padded: bool = False
+    #: The only texts that it takes.
+    choices: tuple[str, ...] = ()
+    #: Its own spelling, if every database of the same kind can have a column of it.
+    native: str = ""
+
+
+TypedColumns = list[tuple[str, ColumnType]]
+
+
+def sizes_of(declared: str) -> tuple[int | None, int | None]:
+    """Give the numbers in a declared type's brackets."""
+    found = re.search(r"\(\s*(\d+)(?:\s*,\s*(-?\d+))?", declared)
+    if found is None:
+        return None, None
+    return int(found[1]), None if found[2] is None else int(found[2])
 
 
 class Types:
@@ -78,9 +101,24 @@ class Types:
     parses_text = False
     #: Its floating-point columns hold NaN and infinity.
     has_non_finite = False
+    has_non_finite_decimals = False
+    #: Its text may hold the character NUL.
+    holds_nul = True
+
+    def exact(self, declared: str) -> ColumnType:
+        """Describe a type in full, as a copy needs it. `declared` is as the catalog has it."""
+        raise NotImplementedError
+
+    def reads_as_number(self, target: ColumnType) -> bool:
+        """Say whether a column turns any text that looks like a number into one."""
+        return False
+
+    def array(self, items: Any) -> str | None:
+        """Spell parsed JSON for an array column, if the database then takes it exactly."""
+        return None
 
     def of(self, declared: str) -> ColumnType:
-        """`declared` must have been through `standardise`."""
+        """Describe a type as a load needs it. `declared` must have been through `standardise`."""
         kind, size = kind_of(declared), _SIZE.search(declared)
         bits = 64 if self.is_dynamic else _BITS.get(declared, 64)
         if size and kind is Kind.DECIMAL:

@@ -178,6 +178,10 @@ class Stamps(ABC):
             f"ORDER BY {self._column} DESC LIMIT 1"
         )
 
+    def since(self, since: float) -> str:
+        """Give a test of the rows from `since` on, which a few earlier ones may pass too."""
+        return self._from(since) if since >= self.lowest_bound else "1 = 1"
+
     def lowest(self, since: float | None) -> str:
         """Select the first row from `since` on, as a rank and a value."""
         return (

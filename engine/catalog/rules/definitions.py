@@ -5,6 +5,7 @@ from operator import attrgetter
 from typing import Any
 
 from engine.catalog.edit import Edit
+from engine.catalog.placement import placement_of
 from engine.catalog.schedules import SCHEDULED_KINDS, sinks_named
 from engine.config.stages import names_a_stage, stage_at
 from engine.language.body import parse_body
@@ -65,6 +66,11 @@ def _check_task(edit: Edit, task: TaskDef, old: TaskDef | None) -> None:
     warehouse = _within("WAREHOUSE", lambda: edit.config.warehouse(task.warehouse))
     body = parse_body(task.body, task.autocommit)
     refuse_our_statements(body, [each.syntax for each in warehouse.possible_executors])
+    _within(
+        "FROM", lambda: [edit.config.warehouse(w).refuse_copy_to(warehouse) for w in body.sources]
+    )
+    if notice := placement_of(task, body, edit.config, edit).notice:
+        edit.notices.append(notice)
     if (user := task.settings.execute_as_user) is not None:
         _find(edit, USER, Name(user), "USER")
     if body.ddl and not compatibility.ddl_in_body:

@@ -15,11 +15,13 @@ from engine.commands.sessions.transactions import COMMITS, CONTROLS
 from engine.gates.evaluate import value_of
 from engine.language.sql import Sql
 from engine.language.statements.copy import CopyInto
+from engine.language.statements.copy_across import CopyAcross
 from engine.language.statements.evaluate import Evaluate, as_expressions
 from engine.language.syntax.statement import Statement
 from engine.model.errors import ConnectionLost, WarehouseError
-from engine.model.results import MAX_ROWS, Result
+from engine.model.results import Result
 from engine.model.users import Grant
+from engine.runs.slots import slots_in
 from engine.steps.kinds import step_for
 from engine.steps.step import StepContext
 from engine.steps.warehouse_session import WarehouseSession
@@ -101,7 +103,8 @@ async def _may_have_written(sql: Sql, connection: Connection, error: BaseExcepti
 
 
 def _context(warehouse_session: WarehouseSession, session: Session) -> StepContext:
-    max_rows = session.preview_rows or MAX_ROWS
+    max_rows, warehouse_session.max_bytes = session.row_limits
+    max_rows = session.preview_rows or max_rows
     return StepContext(
         warehouse_session, session.access, max_rows=max_rows, progress=session.progress
     )
@@ -121,6 +124,13 @@ async def _run_step(statement: Statement, session: Session) -> Result:
     return result
 
 
+async def _copy_across(statement: CopyAcross, session: Session) -> Result:
+    """In a transaction it takes no slot, since a task that has one may be waiting for its locks."""
+    names = [] if session.in_transaction else [session.warehouse_name, statement.warehouse]
+    async with slots_in(session.env, names if statement.warehouse else names[:1], is_task=False):
+        return await _run_step(statement, session)
+
+
 async def _evaluate(statement: Evaluate, session: Session) -> Result:
     async with session.in_warehouse() as warehouse_session:
         notices = warehouse_session.connection.notices
@@ -134,5 +144,6 @@ async def _evaluate(statement: Evaluate, session: Session) -> Result:
 HANDLERS: list[Handler[Any]] = [
     Handler(Sql, run_sql, _step_needs, audited=True),
     Handler(CopyInto, _run_step, _step_needs, audited=True),
+    Handler(CopyAcross, _copy_across, _step_needs, audited=True),
     Handler(Evaluate, _evaluate, uses_warehouse),
 ]

@@ -3,15 +3,22 @@
 import json
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
+from itertools import chain
 from typing import Any
 
 from anyio import to_thread
 
 from engine.executors.duckdb.connection import DuckdbConnection
-from engine.executors.duckdb.types import standard_name
 from engine.model.names import TableName, quote
-from engine.warehouse.bulk import Bulk, RowStream
-from engine.warehouse.types import Kind
+from engine.warehouse.bulk import Bulk, Cells, RowStream, one_batch
+from engine.warehouse.types import Kind, TypedColumns
+
+_ROWS_A_FETCH = 20
+_AS_TEXT = {
+    Kind.ARRAY: "to_json(#{})::VARCHAR",
+    **dict.fromkeys((Kind.UUID, Kind.OTHER), "#{}::VARCHAR"),
+}
 
 
 def _as_json(kind: Kind, values: Sequence[Any]) -> str:
@@ -36,18 +43,28 @@ async def as_rows(
 
 class DuckdbBulk(Bulk):
     connection: DuckdbConnection
+    begin_reading = "BEGIN TRANSACTION READ ONLY"
+
+    async def columns(self, query: str) -> TypedColumns:
+        connection = self.connection
+        described = await connection.call(lambda: connection.session.describe(query))
+        return [(name, connection.executor.types.exact(kind)) for name, kind in described]
 
     @asynccontextmanager
-    async def read(self, query: str) -> AsyncIterator[RowStream]:
+    async def read(
+        self, query: str, columns: TypedColumns | None = None
+    ) -> AsyncIterator[RowStream]:
         connection, session = self.connection, self.connection.session
+        columns = columns or await self.columns(query)
+        values = (
+            _AS_TEXT.get(each.kind, "#{}").format(n) for n, (_, each) in enumerate(columns, 1)
+        )
+        query = f"SELECT {', '.join(values)} FROM (\n{query}\n)"
         await connection.call(lambda: session.users(query, exact=True))
-        of = connection.executor.types.of
-        columns = [(name, of(standard_name(kind.lower()))) for name, kind in session.columns]
-        yield RowStream(columns, lambda count: connection.call(lambda: session.fetch(count)))
+        rows = chain.from_iterable(iter(partial(session.fetch, _ROWS_A_FETCH), []))
+        yield RowStream(columns, lambda: connection.call(lambda: one_batch(rows)))
 
-    async def insert(
-        self, table: TableName, kinds: Mapping[str, Kind], columns: Mapping[str, Sequence[Any]]
-    ) -> None:
+    async def insert(self, table: TableName, kinds: Mapping[str, Kind], columns: Cells) -> None:
         rows, arguments = await as_rows(kinds, columns)
         names = ", ".join(map(quote, columns))
         await self.connection.execute(f"INSERT INTO {table.sql} ({names}) {rows}", *arguments)

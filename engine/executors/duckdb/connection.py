@@ -15,7 +15,7 @@ from engine.model.names import TableName
 from engine.model.results import MAX_RESULT_BYTES, Result
 from engine.runtime.extras import install_command
 from engine.warehouse.connection import Column, Connection, Table
-from engine.warehouse.rows import Rows, size_of
+from engine.warehouse.rows import Rows
 
 if TYPE_CHECKING:
     from engine.executors.duckdb.session import Session
@@ -106,11 +106,11 @@ class DuckdbConnection(Connection):
             count = self.session.users(sql, exact=True)
             if not self.session.columns:
                 return Result(rows_affected=count)
-            with Rows(max_rows, max_bytes, previews=self.previews) as rows:
+            with Rows(max_rows, max_bytes, previews=self.previews, outlet=self.outlet) as rows:
+                rows.columns = [name for name, _ in self.session.columns]
                 for row in self.session.rows():
-                    rows.add(row, size_of(row))
-                names = [name for name, _ in self.session.columns]
-                return Result(names, rows.finished(), rows_left_out=rows.left_out)
+                    rows.add_in_thread(row)
+                return Result(rows.columns, rows.finished(), rows_left_out=rows.left_out)
 
         if "returning" not in sql.lower():
             return await self.call(work)

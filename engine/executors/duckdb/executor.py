@@ -7,6 +7,7 @@ from engine.executors.duckdb.loader import DuckdbLoader
 from engine.executors.duckdb.records import DuckdbRecords
 from engine.executors.duckdb.stamps import DuckdbStamps
 from engine.executors.duckdb.syntax import DuckdbSyntax
+from engine.executors.duckdb.tables import DuckdbTables
 from engine.executors.duckdb.types import DuckdbTypes
 from engine.warehouse.executor import Executor
 from engine.warehouse.receipts import Receipts
@@ -18,6 +19,7 @@ EXECUTOR = Executor(
     types=DuckdbTypes(),
     receipts=Receipts,
     bulk=DuckdbBulk,
+    tables=DuckdbTables,
     introspection=DuckdbIntrospection,
     loader=DuckdbLoader,
     records=DuckdbRecords,

@@ -76,6 +76,16 @@ class Session:
             has_rows = kind == duckdb.StatementType.SELECT or returns_rows(sql)
             return self._started(self._cursor.execute(sql), may_be_count=not has_rows)
 
+    def describe(self, query: str) -> list[tuple[str, str]]:
+        """Give the name and type of each column of a user's query, without running it."""
+        with self._translating(query):
+            kinds = [each.type for each in self._cursor.extract_statements(query)]
+            if kinds != [duckdb.StatementType.SELECT]:
+                raise WarehouseError("DuckDB would not read this as one query.", "42601")
+            guard.check(query)
+            bound = self._cursor.sql(query)
+            return list(zip(bound.columns, map(str, bound.types), strict=True))
+
     def control(self, sql: str) -> None:
         """Begin or end a transaction. One that fails to commit has ended too."""
         self.columns, begins = [], sql.lstrip()[:5].upper() in ("BEGIN", "START")

@@ -1,18 +1,21 @@
 """Bulk reads and writes on MySQL, through an unbuffered result and many rows to an INSERT."""
 
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from datetime import UTC
+from datetime import UTC, datetime, time, timedelta
 from typing import Any
 
 from anyio import to_thread
 
 from engine.executors.mysql import spelling
-from engine.executors.mysql.connection import MysqlConnection, as_shown
+from engine.executors.mysql.connection import MysqlConnection, as_clock
+from engine.language.syntax.lexer import Source, tokenize
+from engine.model.errors import WarehouseError
 from engine.model.names import TableName
-from engine.warehouse.bulk import Bulk, RowStream
+from engine.runtime.pacing import Pace
+from engine.warehouse.bulk import Bulk, Cells, Raw, RowStream, shortest_single
 from engine.warehouse.rows import Row
-from engine.warehouse.types import Kind
+from engine.warehouse.types import ColumnType, Kind, TypedColumns
 
 # Well below any server's max_allowed_packet.
 _STATEMENT_CHARACTERS = 500_000
@@ -23,49 +26,146 @@ STRICT = (
     " ',STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO')"
 )
 UTC_ZONE = "'+00:00'"
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_ALL_ROWS = 2**64 - 1
+_NULL = "X'5C4E'"
+#: A backslash, a tab and the two line ends, in hex, and what each becomes in a line.
+_ESCAPES = {"5C": "5C5C", "09": "5C74", "0A": "5C6E", "0D": "5C72"}
 
 
 class MysqlBulk(Bulk):
     connection: MysqlConnection
+    reads_raw = (Raw.LINES,)
+    begin_reading = "START TRANSACTION READ ONLY"  # and each statement has a snapshot
+
+    async def columns(self, query: str) -> TypedColumns:
+        exact = self.connection.executor.types.exact
+        return [(name, exact(kind)) for name, kind in await self.connection.result_columns(query)]
 
     @asynccontextmanager
-    async def read(self, query: str) -> AsyncIterator[RowStream]:
-        """The query runs in UTC, the one zone in which every TIMESTAMP is shown exactly."""
-        # The server would otherwise drop a reader that is slow to take the next batch.
-        session = self.connection.setting(time_zone=UTC_ZONE, net_write_timeout="86400")
-        async with session, self.connection.unbuffered(query) as (columns, next_rows):
-            readers = [_READERS.get(each.kind) for _, each in columns]
+    async def read(
+        self, query: str, columns: TypedColumns | None = None
+    ) -> AsyncIterator[RowStream]:
+        columns = columns or await self.columns(query)
+        shapes = [_exactly(each) for _, each in columns]
+        if any(shapes):
+            values = ((shape or "{0}").format(f"c{n}") for n, shape in enumerate(shapes))
+            query = _selecting(", ".join(values), query, len(columns))
+        readers = {n: read for n, (_, each) in enumerate(columns) if (read := _reader(each))}
+        pace = Pace()
 
-            async def fetch(count: int) -> Sequence[Row]:
-                return [
-                    tuple(
-                        v if not f or v is None else f(v) for f, v in zip(readers, row, strict=True)
-                    )
-                    for row in await next_rows(count)
-                ]
+        def typed(row: Row) -> Row:
+            values = list(row)
+            for place, read in readers.items():
+                if values[place] is not None:
+                    values[place] = read(values[place])
+            return tuple(values)
 
-            yield RowStream(columns, fetch)
+        async with self._patient(), self.connection.unbuffered(query) as next_rows:
 
-    async def insert(
-        self, table: TableName, kinds: Mapping[str, Kind], columns: Mapping[str, Sequence[Any]]
-    ) -> None:
+            async def next_batch() -> Sequence[Row]:
+                await pace.pause()  # the driver does not yield while it has bytes at hand
+                return list(map(typed, await next_rows())) if readers else await next_rows()
+
+            yield RowStream(columns, next_batch)
+
+    @asynccontextmanager
+    async def read_raw(
+        self, query: str, columns: TypedColumns, form: Raw
+    ) -> AsyncIterator[AsyncIterable[bytes]]:
+        """The server joins each row into a line."""
+        fields = (
+            f"IFNULL({_in_a_line(each, f'c{n}')}, {_NULL})" for n, (_, each) in enumerate(columns)
+        )
+        # Past max_allowed_packet a function gives NULL, which must not pass for a NULL value.
+        longest = [f"c{n}" for n, (_, each) in enumerate(columns) if _may_be_long(each)]
+        size = " + ".join(f"IFNULL(LENGTH({name}), 0)" for name in longest)
+        line = f"CONCAT({', 0x09, '.join(fields)}, 0x0A)"
+        line = f"IF({size} < @@max_allowed_packet DIV 8, {line}, NULL)" if size else line
+        query = _selecting(f"CAST({line} AS BINARY)", query, len(columns))
+
+        async def chunks() -> AsyncIterator[bytes]:
+            while rows := await next_rows():
+                try:
+                    yield b"".join([row[0] for row in rows])
+                except TypeError:
+                    raise WarehouseError("a row is too long for one line.", "22001") from None
+
+        async with self._patient(), self.connection.unbuffered(query) as next_rows:
+            yield chunks()
+
+    async def insert(self, table: TableName, kinds: Mapping[str, Kind], columns: Cells) -> None:
         for statement in await to_thread.run_sync(lambda: list(_inserts(table, kinds, columns))):
             await self.connection.execute(statement)
 
     def _strict(self) -> AbstractAsyncContextManager[None]:
         return self.connection.setting(sql_mode=STRICT, time_zone=UTC_ZONE)
 
+    def _patient(self) -> AbstractAsyncContextManager[None]:
+        """The server would otherwise drop a reader that is slow to take the next batch."""
+        return self.connection.setting(net_write_timeout="86400")
+
+
+def _selecting(values: str, query: str, width: int) -> str:
+    """Select from a query, whose columns are c0, c1 and so on, in the order of its rows."""
+    depth, words = 0, set()
+    for token in tokenize(Source(query)) if "order" in query.lower() else ():
+        depth += {"(": 1, ")": -1}.get(token.word, 0)
+        words.add("" if depth else token.word)
+    if "ORDER" in words and words.isdisjoint(("LIMIT", "FETCH", "OFFSET", "FOR", "LOCK")):
+        query += f"\nLIMIT {_ALL_ROWS}"  # or the server would drop the order of a subquery
+    names = ", ".join(f"c{n}" for n in range(width))
+    return f"WITH _headrace_rows ({names}) AS ({query}\n) SELECT {values} FROM _headrace_rows"
+
+
+def _exactly(column: ColumnType) -> str | None:
+    """A FLOAT is shown with six digits, and a TIMESTAMP in a zone whose hours may repeat."""
+    if column.kind is Kind.INSTANT:
+        return "IF({0} IS NULL, NULL, IFNULL(UNIX_TIMESTAMP({0}), 0))"
+    if column.native.startswith("bit"):
+        return "CAST({0} + 0 AS UNSIGNED)"
+    return "{0} + 0e0" if column.kind is Kind.FLOAT and column.bits == 32 else None
+
+
+def _reader(column: ColumnType) -> Callable[[Any], Any] | None:
+    if column.kind is Kind.FLOAT and column.bits == 32:
+        return shortest_single
+    return _READERS.get(column.kind)
+
+
+def _from_epoch(seconds: Any) -> datetime | str:
+    micros = int(seconds * 1_000_000)
+    return _EPOCH + timedelta(microseconds=micros) if micros else "0000-00-00 00:00:00"
+
 
 _READERS: dict[Kind, Callable[[Any], Any]] = {
-    Kind.BOOLEAN: lambda value: bool(value) if value in (0, 1) else value,
-    Kind.INSTANT: lambda value: value if isinstance(value, str) else value.replace(tzinfo=UTC),
-    Kind.TIME: lambda value: as_shown([value])[0],
+    Kind.BOOLEAN: bool,
+    Kind.INSTANT: _from_epoch,
+    Kind.INTERVAL: lambda value: str(value) if isinstance(value, time | str) else as_clock(value),
 }
 
 
-def _inserts(
-    table: TableName, kinds: Mapping[str, Kind], columns: Mapping[str, Sequence[Any]]
-) -> Iterator[str]:
+def _may_be_long(column: ColumnType) -> bool:
+    return column.kind in (Kind.TEXT, Kind.JSON, Kind.BINARY, Kind.OTHER)
+
+
+def _in_a_line(column: ColumnType, value: str) -> str:
+    """Give SQL for a value's bytes in a line of UTF-8, or for NULL."""
+    if column.kind is Kind.BINARY:
+        return f"CONCAT(X'5C5C78', HEX({value}))"
+    if _may_be_long(column):
+        text = f"CAST(CONVERT({value} USING utf8mb4) AS BINARY)"
+        for plain, escaped in _ESCAPES.items():
+            text = f"REPLACE({text}, X'{plain}', X'{escaped}')"
+        return text
+    exact = (_exactly(column) or "{0}").format(value)
+    if column.kind is Kind.INSTANT:
+        moment = f"TIMESTAMP '1970-01-01 00:00:00' + INTERVAL {exact} * 1000000 MICROSECOND"
+        return f"IF({exact} = 0, '0000-00-00', CONCAT({moment}, '+00'))"
+    return f"CAST({exact} AS BINARY)"
+
+
+def _inserts(table: TableName, kinds: Mapping[str, Kind], columns: Cells) -> Iterator[str]:
     names = ", ".join(map(spelling.name, columns))
     head = f"INSERT INTO {spelling.table(table)} ({names}) VALUES ("
     spelled = (map(speller(kinds[name]), each) for name, each in columns.items())

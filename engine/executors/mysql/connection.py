@@ -2,7 +2,7 @@
 
 import re
 import uuid
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from datetime import timedelta
 from functools import partial
@@ -16,7 +16,6 @@ from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError, s
 from engine.model.names import TableName
 from engine.model.results import MAX_RESULT_BYTES, Result
 from engine.runtime.extras import install_command
-from engine.warehouse.bulk import Fetch, TypedColumns
 from engine.warehouse.connection import LOCK_TIMED_OUT, Column, Connection, Table, cleaning_up
 from engine.warehouse.rows import Row, Rows
 
@@ -112,6 +111,12 @@ class MysqlConnection(Connection):
         finally:
             await other.close()
 
+    def shares_server(self, other: Connection) -> bool:
+        if not isinstance(other, MysqlConnection):
+            return False
+        ours, theirs = self._wire.address.arguments, other._wire.address.arguments
+        return all(ours.get(name) == theirs.get(name) for name in ("host", "port", "unix_socket"))
+
     @property
     def in_transaction(self) -> bool:
         return self._wire.in_transaction or bool(self._xid and not self.is_closed)
@@ -154,11 +159,18 @@ class MysqlConnection(Connection):
         return await self._read(sql, partial(Rows, limit, spools=False))
 
     async def show(self, sql: str, max_rows: int, max_bytes: int = MAX_RESULT_BYTES) -> Result:
-        keep = partial(Rows, max_rows, max_bytes, decode=as_shown, previews=self.previews)
+        keep = partial(
+            Rows, max_rows, max_bytes, decode=as_shown, previews=self.previews, outlet=self.outlet
+        )
         return await self._read(sql, keep)
 
-    def unbuffered(self, sql: str) -> AbstractAsyncContextManager[tuple[TypedColumns, Fetch]]:
+    def unbuffered(
+        self, sql: str
+    ) -> AbstractAsyncContextManager[Callable[[], Awaitable[list[Row]]]]:
         return self._wire.unbuffered(sql)
+
+    async def result_columns(self, sql: str) -> list[tuple[str, str]]:
+        return await self._wire.result_columns(sql)
 
     async def _read(self, sql: str, keep: Callable[[], Rows]) -> Result:
         writes = _COUNTED.match(sql) and _RETURNING.search(sql)
@@ -346,10 +358,10 @@ def direct(connection: Connection, what: str) -> MysqlConnection:
 
 def as_shown(row: Row) -> Row:
     """A TIME that is no time of day is spelled as the mysql client does: -838:59:59."""
-    return tuple([_clock(value) if type(value) is timedelta else value for value in row])
+    return tuple([as_clock(value) if type(value) is timedelta else value for value in row])
 
 
-def _clock(span: timedelta) -> str:
+def as_clock(span: timedelta) -> str:
     hours, rest = divmod(abs(span), timedelta(hours=1))
     return f"{'-' if span < timedelta() else ''}{hours:02}:{str(rest).partition(':')[2]}"
 

@@ -10,6 +10,7 @@ from engine.executors.mysql.receipts import MysqlReceipts
 from engine.executors.mysql.records import MysqlRecords
 from engine.executors.mysql.stamps import MysqlStamps
 from engine.executors.mysql.syntax import MysqlSyntax
+from engine.executors.mysql.tables import MysqlTables
 from engine.executors.mysql.types import MysqlTypes
 from engine.warehouse.executor import Executor
 
@@ -20,6 +21,7 @@ EXECUTOR = Executor(
     types=MysqlTypes(),
     receipts=MysqlReceipts,
     bulk=MysqlBulk,
+    tables=MysqlTables,
     introspection=MysqlIntrospection,
     loader=MysqlLoader,
     records=MysqlRecords,

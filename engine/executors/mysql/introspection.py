@@ -4,12 +4,13 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from engine.executors.mysql.connection import MysqlConnection
 from engine.executors.mysql.reach import reach
 from engine.executors.mysql.spelling import HERE
 from engine.language.rewrites.maxcompute_tables import PARTITION_INDEX
 from engine.language.syntax.lexer import Token
 from engine.model.errors import WarehouseError
-from engine.warehouse.connection import Table
+from engine.warehouse.connection import Connection, Table
 from engine.warehouse.introspection import Introspection
 
 # A foreign key's ON DELETE fires no triggers here, so it is left out.
@@ -79,6 +80,16 @@ class MysqlIntrospection(Introspection):
                 user, _, host = account.rpartition("@")
                 error.message = f"GRANT PROCESS ON *.* TO '{user}'@'{host}'"
             raise
+
+    def is_transaction_of(self, name: str, other: Connection) -> bool:
+        """The list is of the whole server, which may also have the other warehouse."""
+        ours = self.connection
+        is_beside = isinstance(ours, MysqlConnection) and ours.shares_server(other)
+        return is_beside and name.partition(" ")[0] == other.session_id
+
+    async def clock_offset(self) -> float | None:
+        asked = "SELECT TIMESTAMPDIFF(SECOND, UTC_TIMESTAMP(), NOW())"
+        return float((await self.connection.fetch(asked))[0][0])
 
     async def writes_without_rollback(self, tokens: Sequence[Token]) -> bool:
         return bool((await reach([tokens], self.connection)).without_rollback)

@@ -52,7 +52,11 @@ class MysqlSyntax(Syntax):
     )
 
     literal = staticmethod(spelling.literal)
+    name = staticmethod(spelling.name)
     spell = staticmethod(spelling.table)
+
+    def joined_text(self, first: str, second: str) -> str:
+        return f"CONCAT({first}, {second})"
 
     def upsert(self, key: str, changed: Sequence[str]) -> str:
         return "ON DUPLICATE KEY UPDATE " + ", ".join(f"{c} = VALUES({c})" for c in changed)

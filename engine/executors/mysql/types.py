@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from engine.model.errors import WarehouseError
 from engine.warehouse.connection import Column, Connection, Table
-from engine.warehouse.types import Types
+from engine.warehouse.types import ColumnType, Kind, Types, sizes_of
 
 _STANDARD = {
     r"tinyint\(1\)": "boolean",
@@ -18,6 +18,14 @@ _STANDARD = {
     r"timestamp\b.*": "timestamptz",  # it is kept in UTC
     r"(tiny|medium|long)?blob\b.*": "blob",
 }
+_BITS = {"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64, "year": 16}
+_TIMES = {"datetime": Kind.TIMESTAMP, "timestamp": Kind.INSTANT, "time": Kind.INTERVAL}
+_BINARY = re.compile(r"\w*(binary|blob|point|linestring|polygon)|geom\w*|vector")
+_CHOICE = re.compile(r"'((?:[^']|'')*)'")
+#: A TIME holds any span of up to this many hours.
+_CLOCK_HOURS = 838
+#: MySQL keeps a number in JSON as a double. MariaDB keeps the text.
+_JSON_DIGITS = 17
 # To MariaDB, JSON is text with a check.
 _CHECKS = """
     SELECT check_clause FROM information_schema.check_constraints
@@ -26,6 +34,39 @@ _CHECKS = """
 
 
 class MysqlTypes(Types):
+    def exact(self, declared: str) -> ColumnType:
+        family, (length, scale) = re.split(r"\W", declared)[0], sizes_of(declared)
+        plain = ColumnType(Kind.OTHER, native=declared.partition(" /*")[0])
+        if family in _BITS:
+            is_unsigned = "unsigned" in declared
+            bits = _BITS[family] + is_unsigned
+            return replace(plain, kind=Kind.INTEGER, bits=bits, is_unsigned=is_unsigned)
+        if family == "bit":
+            kind = Kind.BOOLEAN if length == 1 else Kind.INTEGER
+            return replace(plain, kind=kind, bits=(length or 64) + 1, is_unsigned=True)
+        if family in ("decimal", "float", "double"):
+            kind, bits = Kind.DECIMAL if family == "decimal" else Kind.FLOAT, 64
+            bits = 32 if family == "float" else bits
+            return replace(plain, kind=kind, bits=bits, length=length, scale=scale)
+        if family in _TIMES:
+            hours = _CLOCK_HOURS if family == "time" else None
+            return replace(plain, kind=_TIMES[family], length=hours, scale=length or 0)
+        if family in ("enum", "set"):  # it may gain members, so a copy of it is plain text
+            members = (each.replace("''", "'") for each in _CHOICE.findall(declared))
+            choices = tuple(members) if family == "enum" and "\\" not in declared else ()
+            return ColumnType(Kind.TEXT, choices=choices)
+        if family.endswith(("char", "text")):
+            # A type's limit in bytes would be too small for the same text in another character set.
+            native = declared if family.endswith("char") else ""
+            return ColumnType(Kind.TEXT, length=length, native=native)
+        if _BINARY.fullmatch(family):
+            length = length if family.endswith("binary") else None
+            return replace(plain, kind=Kind.BINARY, length=length, is_padded=family == "binary")
+        if family == "json":
+            return replace(plain, kind=Kind.JSON, length=_JSON_DIGITS)
+        # A type such as MariaDB's UUID is one that the other server lacks.
+        return ColumnType({"date": Kind.DATE, "uuid": Kind.UUID}.get(family, Kind.OTHER))
+
     async def standardise(self, connection: Connection, table: Table) -> Table:
         name = table.name
         checks: set[str] = set()

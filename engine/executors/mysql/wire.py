@@ -1,7 +1,8 @@
 """One connection of asyncmy's, whose statements can be cancelled and whose errors are ours."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+import struct
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
@@ -18,15 +19,14 @@ from engine.executors.mysql.address import Address
 from engine.model.errors import ConnectionLost, WarehouseError
 from engine.runtime.keepalives import Keepalives
 from engine.runtime.pacing import Pace
-from engine.warehouse.bulk import Fetch, TypedColumns
 from engine.warehouse.connection import cleaning_up
 from engine.warehouse.rows import Row, Rows, size_of
-from engine.warehouse.types import ColumnType, Kind
 
 AHEAD_BYTES = 64 << 10
 CONNECT_SECONDS = 10
 
 _BATCH_VALUES = 5_000
+_INTAKES_A_BATCH = 6
 _VECTOR = 242
 _COM_RESET_CONNECTION = 0x1F
 _NO_BACKSLASH_ESCAPES = 0x200
@@ -53,22 +53,27 @@ _STATES = {
     for number in numbers
 }
 _BINARY_CHARSET, _UNSIGNED = 63, 0x20
-_KINDS = {
-    FIELD_TYPE.TINY: Kind.INTEGER,
-    FIELD_TYPE.SHORT: Kind.INTEGER,
-    FIELD_TYPE.INT24: Kind.INTEGER,
-    FIELD_TYPE.LONG: Kind.INTEGER,
-    FIELD_TYPE.LONGLONG: Kind.INTEGER,
-    FIELD_TYPE.YEAR: Kind.INTEGER,
-    FIELD_TYPE.NEWDECIMAL: Kind.DECIMAL,
-    FIELD_TYPE.FLOAT: Kind.FLOAT,
-    FIELD_TYPE.DOUBLE: Kind.FLOAT,
-    FIELD_TYPE.DATE: Kind.DATE,
-    FIELD_TYPE.TIME: Kind.TIME,
-    FIELD_TYPE.DATETIME: Kind.TIMESTAMP,
-    FIELD_TYPE.TIMESTAMP: Kind.INSTANT,
-    FIELD_TYPE.JSON: Kind.JSON,
+#: What a column's number of decimals is from, if it has no fixed one.
+_ANY_DECIMALS = 31
+_DECLARED = {
+    FIELD_TYPE.TINY: "tinyint",
+    FIELD_TYPE.SHORT: "smallint",
+    FIELD_TYPE.INT24: "mediumint",
+    FIELD_TYPE.LONG: "int",
+    FIELD_TYPE.LONGLONG: "bigint",
+    FIELD_TYPE.YEAR: "year",
+    FIELD_TYPE.FLOAT: "float",
+    FIELD_TYPE.DOUBLE: "double",
+    FIELD_TYPE.DATE: "date",
+    FIELD_TYPE.JSON: "json",
+    FIELD_TYPE.NULL: "longtext",
 }
+_TIMES = {
+    FIELD_TYPE.TIME: "time",
+    FIELD_TYPE.DATETIME: "datetime",
+    FIELD_TYPE.TIMESTAMP: "timestamp",
+}
+_COM_STMT_PREPARE, _COM_STMT_CLOSE = 0x16, 0x19
 _T = TypeVar("_T")
 
 #: Makes the holder of a set of rows. With None, they are only counted.
@@ -143,15 +148,20 @@ def _read_time(text: Any) -> Any:
     return span
 
 
-def _type_of(column: Any) -> ColumnType:
-    if column.type_code == FIELD_TYPE.TINY and column.length == 1:
-        return ColumnType(Kind.BOOLEAN)
-    text = Kind.BINARY if column.charsetnr == _BINARY_CHARSET else Kind.TEXT
-    kind = _KINDS.get(column.type_code, text)
-    is_huge = column.type_code == FIELD_TYPE.LONGLONG and column.flags & _UNSIGNED
-    return ColumnType(
-        kind, 65 if is_huge else 64, scale=column.scale if kind is Kind.DECIMAL else None
-    )
+def _declared(column: Any) -> str:
+    """Spell the type of a result's column as the catalog would."""
+    code, is_unsigned = column.type_code, bool(column.flags & _UNSIGNED)
+    if code in _DECLARED:
+        name = _DECLARED[code]
+        return f"{name} unsigned" if is_unsigned and name.endswith("int") else name
+    if code in _TIMES:
+        return f"{_TIMES[code]}({6 if column.scale >= _ANY_DECIMALS else column.scale})"
+    if code == FIELD_TYPE.NEWDECIMAL:  # its length counts the sign and the point
+        digits = column.length - bool(column.scale) - (not is_unsigned)
+        return f"decimal({min(max(digits, column.scale, 1), 65)},{column.scale})"
+    if code == FIELD_TYPE.BIT:
+        return f"bit({column.length})"
+    return "longblob" if column.charsetnr == _BINARY_CHARSET else "longtext"
 
 
 class _Driver(Driver):
@@ -230,14 +240,41 @@ class Wire:
     async def ask(self, sql: str, keep: Keep = None) -> Answer:
         return await self._finish(self._exchange(sql, keep))
 
+    async def result_columns(self, sql: str) -> list[tuple[str, str]]:
+        """Give the name and declared type of each column of a query, without running it."""
+
+        async def prepare() -> list[tuple[str, str]]:  # the driver's own drops the columns
+            driver = self._driver
+            await driver._execute_command(_COM_STMT_PREPARE, sql.encode())
+            answer = await driver.read_packet()
+            statement, *counts = struct.unpack_from("<x4sHH", answer.get_all_data())
+            described = []
+            for count in reversed(counts):  # the parameters come first
+                described = [await driver.read_packet(FieldDescriptorPacket) for _ in range(count)]
+                if count and not driver._deprecate_eof:
+                    await driver.read_packet()
+            await driver._execute_command(_COM_STMT_CLOSE, statement)
+            return [(each.name, _declared(each)) for each in described]
+
+        return await self._finish(prepare())
+
     @asynccontextmanager
-    async def unbuffered(self, sql: str) -> AsyncIterator[tuple[TypedColumns, Fetch]]:
-        """Start a query, whose rows wait in the server until they are fetched."""
+    async def unbuffered(self, sql: str) -> AsyncIterator[Callable[[], Awaitable[list[Row]]]]:
+        """Start a query, whose rows wait in the server until a batch of them is fetched."""
         cursor = self._driver.cursor(_Cursor)
+
+        async def next_batch() -> list[Row]:
+            # The driver parses at once all the rows that `Intake` has let in, which bounds them.
+            batch: list[Row] = []
+            for _ in range(_INTAKES_A_BATCH):
+                if (row := await cursor.fetchone()) is None:
+                    break
+                batch += [row, *self._driver._result._take_pending_rows()]
+            return batch
+
         try:
             await self._finish(cursor.execute(sql))
-            columns = [(each.name, _type_of(each)) for each in self._driver._result.fields]
-            yield columns, lambda count: self._finish(cursor.fetchmany(count))
+            yield lambda: self._finish(next_batch())
         finally:
             result = self._driver._result
             if result and result.unbuffered_active and not self.is_closed:
@@ -296,8 +333,9 @@ class Wire:
             answer.count += await self._drain(cursor)
             return
         with keep() as rows:
+            rows.columns = answer.columns
             try:
-                answer.count += await self._drain(cursor, lambda row: rows.add(row, size_of(row)))
+                answer.count += await self._drain(cursor, rows)
             except WarehouseError:
                 await self.kill_query()
                 with suppress(errors.Error):  # what the server had sent before it stopped
@@ -306,11 +344,14 @@ class Wire:
                 raise
             answer.rows, answer.rows_left_out = rows.finished(), rows.left_out
 
-    async def _drain(self, cursor: Any, take: Callable[[Row], None] = lambda row: None) -> int:
+    async def _drain(self, cursor: Any, rows: Rows | None = None) -> int:
         count, batch = 0, max(_BATCH_VALUES // len(cursor.description or [None]), 1)
         pace = Pace()
         while (row := await cursor.fetchone()) is not None:
-            take(row)
+            if rows is not None:
+                rows.add(row, size_of(row))
+                if rows.is_ahead:
+                    await rows.wait_for_client()
             count += 1
             if not count % batch:  # the driver does not yield while it has bytes at hand
                 await pace.pause()

@@ -4,7 +4,7 @@ import asyncio
 import math
 import re
 import time
-from collections.abc import AsyncIterable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
@@ -12,13 +12,28 @@ import anyio
 import asyncpg
 
 from engine.executors.postgres.session_state import HAS_STATE
-from engine.executors.postgres.tap import Discard, FirstStatuses, Receiver, Tap, TextRows
+from engine.executors.postgres.tap import (
+    Description,
+    Discard,
+    FirstStatuses,
+    Receiver,
+    Tap,
+    TextRows,
+)
 from engine.model.errors import ConnectionLost, WarehouseError, is_closed_socket, suppress_refusal
 from engine.model.names import TableName, quote
 from engine.model.results import MAX_RESULT_BYTES, Result
 from engine.runtime.keepalives import Keepalives
+from engine.runtime.pump import Put
 from engine.store.postgres.connecting import Driver, connect, own_session, transport_of
-from engine.warehouse.connection import Column, Connection, NotReached, Table, too_many_rows
+from engine.warehouse.connection import (
+    Column,
+    Connection,
+    NotReached,
+    Table,
+    cleaning_up,
+    too_many_rows,
+)
 from engine.warehouse.rows import Rows
 
 # DISCARD ALL in pieces, since it cannot share a round trip with COMMIT.
@@ -52,7 +67,7 @@ _DISCARD = Discard()
 _ARRAY_ELEMENTS = """
     SELECT e.typarray, CASE e.typbasetype WHEN 0 THEN e.oid ELSE e.typbasetype END
     FROM pg_catalog.pg_type a JOIN pg_catalog.pg_type e ON e.oid = a.typelem
-    WHERE a.oid IN ({}) AND e.typarray = a.oid AND e.typdelim = ','
+    WHERE {} AND e.typarray = a.oid AND e.typdelim = ','
 """
 _DESCRIBE = """
     SELECT n.nspname, c.relname, c.relkind IN ('v', 'm'), a.attname,
@@ -162,18 +177,21 @@ class PostgresConnection(Connection):
             await self._wait_until_idle()
         undoable = not self.in_transaction and _MAY_GIVE_ROWS.match(sql)
         async with self.transaction() if undoable else nullcontext():
-            with Rows(max_rows, max_bytes, previews=self.previews) as rows:
+            with Rows(max_rows, max_bytes, previews=self.previews, outlet=self.outlet) as rows:
+                # Rows that leave early cannot wait for their types to be looked up afterwards.
+                arrays = await self.fetch(_ARRAY_ELEMENTS.format("true")) if self.outlet else []
                 encoding = self._driver.get_settings().get_text_codec().name
                 with anyio.CancelScope() as scope:
-                    receiver = TextRows(rows, encoding, scope.cancel)
+                    receiver = TextRows(rows, encoding, scope.cancel, dict(arrays))
                     with self._speaking(receiver):
                         status = await self._driver.execute(sql)
                 if receiver.failure:
                     # Whether or not the cancel came in time, an open transaction must now fail.
                     await self._wait_until_idle("SELECT 1 / 0")
                     raise receiver.failure
-                if unknown := ", ".join(map(str, receiver.unknown_types)):
-                    receiver.learn_arrays(dict(await self.fetch(_ARRAY_ELEMENTS.format(unknown))))
+                if not arrays and (unknown := ", ".join(map(str, receiver.unknown_types))):
+                    arrays = await self.fetch(_ARRAY_ELEMENTS.format(f"a.oid IN ({unknown})"))
+                    receiver.learn_arrays(dict(arrays))
         if receiver.columns:
             return Result(receiver.columns, rows.finished(), rows_left_out=rows.left_out)
         return Result(message=status, rows_affected=_count(status))
@@ -182,17 +200,58 @@ class PostgresConnection(Connection):
         self, table: TableName, columns: Sequence[str], data: AsyncIterable[bytes], **options: Any
     ) -> int:
         """Stream bytes to COPY FROM STDIN; `options` are asyncpg's, such as `format="csv"`."""
+
+        async def while_open() -> AsyncIterator[bytes]:
+            async for chunk in data:
+                if self.is_closed:  # asyncpg would go on to the end
+                    raise ConnectionLost("the connection was lost.")
+                yield chunk
+
+        options |= {"schema_name": table.schema, "columns": list(columns), "source": while_open()}
         with self._speaking():
-            status = await self._driver.copy_to_table(
-                table.name, schema_name=table.schema, columns=list(columns), source=data, **options
-            )
+            status = await self._driver.copy_to_table(table.name, **options)
         return _count(status) or 0
 
-    async def result_types(self, query: str) -> list[tuple[str, str]]:
-        """Give the name and type of each column of a query, without running it."""
-        with self._speaking():
-            prepared = await self._driver.prepare(query, name="")
-        return [(each.name, each.type.name) for each in prepared.get_attributes()]
+    async def copy_out(self, query: str, put: Put[bytes], **options: Any) -> None:
+        """Hand the bytes of COPY TO STDOUT to `put`, in whole rows. A transaction must be open."""
+        putting, is_wanted = anyio.CancelScope(), True
+
+        async def take(chunk: bytes) -> None:
+            nonlocal putting
+            if is_wanted:
+                with anyio.CancelScope() as putting:
+                    await put(chunk)
+
+        async def copy() -> None:
+            with self._speaking():
+                await self._driver.copy_from_query(f"{query}\n", output=take, **options)
+
+        # asyncpg loses its place if it is cancelled between two chunks, so the server is asked to
+        # stop, and what it had already sent is dropped.
+        self._tap.bypass(True)
+        copying = asyncio.create_task(copy())
+        copying.add_done_callback(lambda done: done.cancelled() or done.exception())
+        try:
+            await asyncio.shield(copying)
+        finally:
+            is_wanted = False
+            putting.cancel()
+            try:
+                with cleaning_up(), suppress(OSError):
+                    while not copying.done():
+                        await self.interrupt()
+                        await asyncio.wait([copying], timeout=0.25)
+            finally:
+                if copying.cancel():
+                    self._driver.terminate()
+                self._tap.bypass(False)
+
+    async def result_columns(self, query: str) -> list[tuple[str, int, int]]:
+        """Describe a query's columns without running it. A transaction must be open."""
+        described = Description(self._driver.get_settings().get_text_codec().name)
+        with self._speaking(described):
+            await self._driver.execute(f"SELECT * FROM ({query}\n) AS source LIMIT 0")
+        return described.columns
 
     async def describe(self, table: TableName) -> Table | None:
         rows = await self.fetch(_DESCRIBE, table.sql)

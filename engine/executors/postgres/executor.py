@@ -9,6 +9,7 @@ from engine.executors.postgres.receipts import PostgresReceipts
 from engine.executors.postgres.records import PostgresRecords
 from engine.executors.postgres.stamps import PostgresStamps
 from engine.executors.postgres.syntax import PostgresSyntax
+from engine.executors.postgres.tables import PostgresTables
 from engine.executors.postgres.types import PostgresTypes
 from engine.warehouse.executor import Executor
 
@@ -19,6 +20,7 @@ EXECUTOR = Executor(
     types=PostgresTypes(),
     receipts=PostgresReceipts,
     bulk=PostgresBulk,
+    tables=PostgresTables,
     introspection=PostgresIntrospection,
     loader=PostgresLoader,
     records=PostgresRecords,

@@ -108,6 +108,9 @@ class PostgresIntrospection(Introspection):
     async def open_transactions(self) -> list[tuple[Any, ...]]:
         return await self.connection.fetch(_TRANSACTIONS)
 
+    async def clock_offset(self) -> float | None:
+        return float((await self.connection.fetch("SELECT extract(timezone FROM now())"))[0][0])
+
     async def login_powers(self, schema: str) -> tuple[bool, bool]:
         [(is_superuser, may_use)] = await self.connection.fetch(_POWERS, schema)
         return is_superuser, may_use

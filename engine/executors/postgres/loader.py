@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
+from engine.executors.postgres import sequences
 from engine.executors.postgres.connection import PostgresConnection
 from engine.loading.loader import Check, Loader
 from engine.warehouse.types import Kind
@@ -18,21 +19,6 @@ _DEFERRED = f"""
 """
 _LINKS_ITS_ROWS = f"""
     SELECT FROM pg_constraint WHERE {_WITH_PARTITIONS} AND (contype = 't' OR confrelid = conrelid)
-"""
-# An identity column's sequence belongs to the column, or to that of the partitioned table above.
-_SEQUENCES = """
-    SELECT attname, seqrelid::regclass::text, seqincrement FROM (
-        SELECT refobjid AS table_id, refobjsubid AS number, objid AS sequence_id FROM pg_depend
-        WHERE classid = 'pg_class'::regclass AND refclassid = classid AND deptype = 'i'
-          AND refobjid IN (
-            SELECT to_regclass($1) UNION SELECT relid FROM pg_partition_ancestors(to_regclass($1))
-          )
-        UNION SELECT adrelid, adnum, refobjid FROM pg_attrdef d
-        JOIN pg_depend ON classid = 'pg_attrdef'::regclass AND objid = d.oid
-        WHERE adrelid = to_regclass($1) AND pg_get_expr(adbin, adrelid) LIKE 'nextval(%'
-    ) AS used
-    JOIN pg_sequence ON seqrelid = sequence_id AND NOT seqcycle
-    JOIN pg_attribute ON attrelid = table_id AND attnum = number
 """
 _TYPES = {
     Kind.INTEGER: "bigint",
@@ -83,21 +69,10 @@ class PostgresLoader(Loader):
         return bool(await self.connection.fetch(_LINKS_ITS_ROWS, self.table.sql))
 
     async def sequences(self) -> list[tuple[str, str, int]]:
-        return await self.connection.fetch(_SEQUENCES, self.table.sql)
+        return await sequences.of(self.connection, self.table)
 
     async def advance(self, sequence: str, step: int, value: int) -> None:
-        [(last, is_called)] = await self.connection.fetch(
-            f"SELECT last_value, is_called FROM {sequence}"
-        )
-        # Whole steps keep it odd or even, as another server may expect.
-        steps = (value - last) // step
-        if steps > 0 or (steps == 0 and not is_called):
-            # The application may have taken values since the look above.
-            await self.connection.execute(
-                f"SELECT setval($1::text::regclass, $2::bigint) FROM {sequence}"
-                f" WHERE last_value {'<=' if step > 0 else '>='} $2::bigint",
-                *(sequence, last + steps * step),
-            )
+        await sequences.advance(self.connection, sequence, step, value)
 
     def _reason(self, message: str) -> str:
         said = message.partition("\nCONTEXT: ")[0]

@@ -80,8 +80,8 @@ class PostgresRecords(TransactionalRecords):
         text = f"left(to_json({value})::text, {HASHED_CHARACTERS})"
         return f'coalesce(hashtext({text} COLLATE "C"), 0)::bigint'
 
-    async def _has_record(self) -> bool:
-        return bool(await self.connection.fetch(_MAY_CHANGE, FILES))
+    async def may_change(self, name: str) -> bool:
+        return bool(await self.connection.fetch(_MAY_CHANGE, name))
 
     async def _emptied_with(self, table: TableName, change: TableChange) -> list[TableName]:
         rows = await self.connection.fetch(_FOLLOWERS, table.sql, not change.only, change.cascade)

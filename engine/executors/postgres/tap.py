@@ -17,7 +17,7 @@ from uuid import UUID
 
 from engine.model.errors import WarehouseError
 from engine.runtime.pacing import Pace
-from engine.warehouse.rows import Row, Rows
+from engine.warehouse.rows import WAIT_SECONDS, Row, Rows
 
 #: A longer notice or error is cut to this.
 MAX_MESSAGE_BYTES = 64 << 10
@@ -35,6 +35,8 @@ Reader = Callable[[str], Any]
 
 _LENGTH = struct.Struct("!i").unpack_from
 _COLUMN = re.compile(rb"([^\0]*)\0.{6}(.{4}).{8}", re.DOTALL)
+_DESCRIBED = re.compile(rb"([^\0]*)\0(.{18})", re.DOTALL)
+_TYPE = struct.Struct("!6xI2xi2x")
 _SPAN = re.compile(r"(?:(-?\d+) days? ?)?(?:([+-]?)(\d+):(\d\d):(\d\d)(?:\.(\d+))?)?")
 _ARRAY_PIECE = re.compile(r'[{}]|"(?:[^"\\]++|\\.)*+"|[^{},]+', re.DOTALL)
 _ESCAPED = re.compile(r"\\(.)", re.DOTALL)
@@ -84,12 +86,32 @@ class FirstStatuses(Discard):
             self.kinds = ABOUT_ROWS
 
 
+class Description:
+    """Keeps the name, the type's number and the type's modifier of each column of a result."""
+
+    kinds = ABOUT_ROWS
+
+    def __init__(self, encoding: str) -> None:
+        self._encoding = encoding
+        self.columns: list[tuple[str, int, int]] = []
+
+    def wants(self, kind: int, size: int) -> bool:
+        return kind == COLUMNS
+
+    def take(self, kind: int, body: bytes) -> None:
+        self.columns = [
+            (name.decode(self._encoding), *_TYPE.unpack(facts))
+            for name, facts in _DESCRIBED.findall(body, 2)
+        ]
+
+
 class Tap(asyncio.Protocol):
     """Wraps asyncpg's protocol, and hands some of the server's messages to a `Receiver`."""
 
     def __init__(self, transport: asyncio.Transport) -> None:
         #: With None, asyncpg gets every message.
         self.receiver: Receiver | None = None
+        self._is_bypassed = False
         self._transport = transport
         self._driver: Any = transport.get_protocol()
         self._header = b""
@@ -101,7 +123,15 @@ class Tap(asyncio.Protocol):
         self._pace = Pace()
         transport.set_protocol(self)
 
+    def bypass(self, is_bypassed: bool) -> None:
+        """Pass all bytes on unread, at asyncpg's own pace. No message may be under way."""
+        self._resume()
+        self._is_bypassed = is_bypassed
+
     def data_received(self, data: bytes) -> None:
+        if self._is_bypassed:
+            self._driver.data_received(data)
+            return
         is_short = len(data) <= _SHORT_BYTES and not (self._left or self._header)
         if is_short and isinstance(self.receiver, Discard) and (short := _without_rows(data)):
             self.receiver.note(short[1])
@@ -140,13 +170,14 @@ class Tap(asyncio.Protocol):
             at = stop
         if passed:
             self._driver.data_received(b"".join(passed))
-        if end > _PAUSE_AFTER_BYTES and not self._transport.is_closing():
+        if (end > _PAUSE_AFTER_BYTES or self._is_ahead) and not self._transport.is_closing():
             # uvloop would read megabytes more before anything else had its turn.
             self._transport.pause_reading()
             asyncio.get_running_loop().call_later(self._pace.rest(), self._resume)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._driver.connection_lost(exc)
+        self._driver.resume_writing()  # or a COPY would wait for ever for room to write
 
     def pause_writing(self) -> None:
         self._driver.pause_writing()
@@ -175,8 +206,14 @@ class Tap(asyncio.Protocol):
             text = body.decode(errors="ignore").rstrip("\0")
             passed.append(_message(self._kind, f"{text}...\0\0".encode()))
 
+    @property
+    def _is_ahead(self) -> bool:
+        return isinstance(self.receiver, TextRows) and self.receiver.is_ahead
+
     def _resume(self) -> None:
-        if not self._transport.is_closing():
+        if self._is_ahead:
+            asyncio.get_running_loop().call_later(WAIT_SECONDS, self._resume)
+        elif not (self._is_bypassed or self._transport.is_closing()):
             self._transport.resume_reading()
 
 
@@ -207,7 +244,10 @@ class TextRows:
 
     kinds = ABOUT_ROWS
 
-    def __init__(self, rows: Rows, encoding: str, stop: Callable[[], None]) -> None:
+    def __init__(
+        self, rows: Rows, encoding: str, stop: Callable[[], None], arrays: Mapping[int, int]
+    ) -> None:
+        self._arrays = arrays
         self.columns: list[str] = []
         self.failure: WarehouseError | None = None
         self._types: list[int] = []
@@ -227,10 +267,16 @@ class TextRows:
             found = _COLUMN.findall(body, 2)
             self.columns = [name.decode(self._encoding, "replace") for name, _ in found]
             self._types = [int.from_bytes(oid) for _, oid in found]
-            self.learn_arrays({})
+            self._rows.columns = self.columns
+            known = self._arrays.keys() & self.unknown_types
+            self.learn_arrays({oid: self._arrays[oid] for oid in known})
         elif kind == COPY_OUT:
             self.columns = ["line"]
             self._rows.decode = _bytes if body[0] else partial(_line, self._encoding)
+
+    @property
+    def is_ahead(self) -> bool:
+        return self._rows.is_ahead
 
     @property
     def unknown_types(self) -> list[int]:

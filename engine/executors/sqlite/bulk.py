@@ -1,6 +1,7 @@
 """Bulk reads and writes on SQLite."""
 
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+import re
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
@@ -8,8 +9,11 @@ from typing import Any
 
 from engine.executors.sqlite.connection import SqliteConnection
 from engine.model.names import TableName, quote
-from engine.warehouse.bulk import Bulk, RowStream
-from engine.warehouse.types import Kind
+from engine.warehouse.bulk import Bulk, Cells, RowStream
+from engine.warehouse.types import ColumnType, Kind, TypedColumns
+
+_FINER_THAN_PYTHON = re.compile(r"[.,][0-9]{6}0*[1-9]")
+_VIEW = "temp._headrace_read"
 
 
 def _instant(text: str) -> datetime:
@@ -26,29 +30,50 @@ _READERS: dict[Kind, Callable[[Any], Any]] = {
     Kind.TIMESTAMP: datetime.fromisoformat,
     Kind.INSTANT: _instant,
 }
+#: The kind of a column with no type, by the sorts of value that it holds. Any other mix is text.
+_BY_VALUES = {
+    frozenset({"integer"}): Kind.INTEGER,
+    frozenset({"real"}): Kind.FLOAT,
+    frozenset({"integer", "real"}): Kind.FLOAT,
+    frozenset({"blob"}): Kind.BINARY,
+    frozenset(): Kind.OTHER,
+}
 
 
 class SqliteBulk(Bulk):
     connection: SqliteConnection
+    begin_reading = "BEGIN DEFERRED"  # a query cannot write here
 
-    @asynccontextmanager
-    async def read(self, query: str) -> AsyncIterator[RowStream]:
-        """An expression has no declared type, so its kind is OTHER."""
+    async def columns(self, query: str) -> TypedColumns:
+        """An expression has no declared type, so the query is run to see what it gives."""
         connection = self.connection
         # The driver does not tell a result's declared types, but a view has them.
-        await connection.execute(f"CREATE TEMP VIEW _headrace_read AS {query}")
+        await connection.execute(f"DROP VIEW IF EXISTS {_VIEW}")
+        await connection.execute(f"CREATE VIEW {_VIEW} AS {query}")
         declared = await connection.fetch(
             "SELECT name, type FROM pragma_table_info('_headrace_read')"
         )
-        await connection.execute("DROP VIEW temp._headrace_read")
-        columns = [(name, connection.executor.types.of(kind)) for name, kind in declared]
-        kinds = [each.kind for _, each in columns]
-        async with connection.cursor(query, lambda row: tuple(map(_typed, kinds, row))) as fetch:
-            yield RowStream(columns, fetch)
+        columns = {name: connection.executor.types.exact(kind) for name, kind in declared}
+        if untyped := [name for name, kind in declared if not kind]:
+            sorts = (f"group_concat(DISTINCT nullif(typeof({quote(n)}), 'null'))" for n in untyped)
+            [found] = await connection.fetch(f"SELECT {', '.join(sorts)} FROM {_VIEW}")
+            for name, held in zip(untyped, found, strict=True):
+                kind = _BY_VALUES.get(frozenset(held.split(",") if held else ()), Kind.TEXT)
+                columns[name] = ColumnType(kind)
+        await connection.execute(f"DROP VIEW {_VIEW}")
+        return list(columns.items())
 
-    async def insert(
-        self, table: TableName, kinds: Mapping[str, Kind], columns: Mapping[str, Sequence[Any]]
-    ) -> None:
+    @asynccontextmanager
+    async def read(
+        self, query: str, columns: TypedColumns | None = None
+    ) -> AsyncIterator[RowStream]:
+        columns = columns or await self.columns(query)
+        kinds = [each.kind for _, each in columns]
+        typed = (lambda row: tuple(map(_typed, kinds, row))) if _READERS.keys() & kinds else tuple
+        async with self.connection.batches(query, typed) as next_batch:
+            yield RowStream(columns, next_batch)
+
+    async def insert(self, table: TableName, kinds: Mapping[str, Kind], columns: Cells) -> None:
         marks = ", ".join(f"${number}" for number in range(1, len(columns) + 1))
         await self.connection.execute_many(
             f"INSERT INTO {table.sql} ({', '.join(map(quote, columns))}) VALUES ({marks})",
@@ -57,7 +82,9 @@ class SqliteBulk(Bulk):
 
 
 def _typed(kind: Kind, value: Any) -> Any:
+    if kind not in _READERS or (type(value) is str and _FINER_THAN_PYTHON.search(value)):
+        return value
     try:
-        return _READERS[kind](value) if kind in _READERS else value
+        return _READERS[kind](value)
     except (ArithmeticError, LookupError, TypeError, ValueError):
         return value

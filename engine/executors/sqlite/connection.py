@@ -14,6 +14,7 @@ from collections.abc import (
     Sequence,
 )
 from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 from urllib.parse import unquote, urlsplit
@@ -25,9 +26,9 @@ from engine.model.errors import ConnectionLost, WarehouseError
 from engine.model.names import TableName
 from engine.model.results import MAX_RESULT_BYTES, Result
 from engine.runtime.pacing import Pace
-from engine.warehouse.bulk import Fetch
+from engine.warehouse.bulk import Fetch, one_batch
 from engine.warehouse.connection import Column, Connection, Table
-from engine.warehouse.rows import Row, Rows, size_of
+from engine.warehouse.rows import Row, Rows
 
 MAX_VALUE_BYTES = 64 << 20
 #: A function of our connections, since SQLite has no hash. See `_checksum`.
@@ -151,19 +152,25 @@ class SqliteConnection(Connection):
         # Outside a transaction, a write that returns rows commits as soon as reading them stops.
         writes = _WRITES.match(sql) and _RETURNING.search(sql)
         async with self.transaction() if writes else nullcontext():
-            with Rows(max_rows, max_bytes, previews=self.previews) as rows, self._reading(sql):
+            rows = Rows(max_rows, max_bytes, previews=self.previews, outlet=self.outlet)
+            with rows, self._reading(sql):
                 cursor = await self._start(sql)
                 if cursor.description is None:
                     return Result(rows_affected=await self._changed(sql, cursor))
-                columns = [column[0] for column in cursor.description]
-                await self._drain(cursor, lambda row: rows.add(row, size_of(row)))
-                return Result(columns, rows.finished(), rows_left_out=rows.left_out)
+                rows.columns = [column[0] for column in cursor.description]
+                await self._drain(cursor, rows.add_in_thread)
+                return Result(rows.columns, rows.finished(), rows_left_out=rows.left_out)
 
     @asynccontextmanager
-    async def cursor(self, sql: str, convert: Callable[[Row], Row]) -> AsyncIterator[Fetch]:
+    async def batches(
+        self, sql: str, convert: Callable[[Row], Row]
+    ) -> AsyncIterator[Callable[[], Awaitable[Sequence[Row]]]]:
         """Start a query, whose rows pass through `convert` in the connection's thread."""
-        async with self._fetching(await self._start(sql), convert) as fetch:
-            yield fetch
+        cursor = await self._start(sql)
+        # aiosqlite can fetch only by a count of rows, which does not bound their size.
+        in_thread = partial(self._driver._execute, one_batch, cursor._cursor)
+        async with self._fetching(cursor, convert):
+            yield partial(self._call, in_thread, again=False)
 
     @asynccontextmanager
     async def _fetching(

@@ -9,6 +9,7 @@ from engine.executors.sqlite.receipts import SqliteReceipts
 from engine.executors.sqlite.records import SqliteRecords
 from engine.executors.sqlite.stamps import SqliteStamps
 from engine.executors.sqlite.syntax import SqliteSyntax
+from engine.executors.sqlite.tables import SqliteTables
 from engine.executors.sqlite.types import SqliteTypes
 from engine.warehouse.executor import Executor
 
@@ -19,6 +20,7 @@ EXECUTOR = Executor(
     types=SqliteTypes(),
     receipts=SqliteReceipts,
     bulk=SqliteBulk,
+    tables=SqliteTables,
     introspection=SqliteIntrospection,
     loader=SqliteLoader,
     records=SqliteRecords,

@@ -5,6 +5,7 @@ from typing import Any
 
 from engine.language.options.copy import STATEMENT_OPTIONS
 from engine.language.options.copy_select import Expression, read_expression
+from engine.language.statements.copy_across import read_copy_across
 from engine.language.syntax.cursor import Cursor, parse_name
 from engine.language.syntax.lexer import Kind
 from engine.language.syntax.options import read_options, read_value
@@ -37,7 +38,7 @@ def read_stage_path(cursor: Cursor) -> tuple[Name, str]:
         raise error.at(cursor.where(token)) from None
 
 
-def _copy_into(cursor: Cursor) -> CopyInto:
+def _copy_into(cursor: Cursor) -> Statement:
     if cursor.peek().kind in (Kind.STAGE, Kind.STRING):
         raise cursor.error("COPY INTO loads a table from files. It does not write files.")
     table = cursor.table()
@@ -46,6 +47,8 @@ def _copy_into(cursor: Cursor) -> CopyInto:
         columns = cursor.separated(lambda: cursor.identifier("a column"))
         cursor.expect(")")
     cursor.expect("FROM")
+    if cursor.peek().word in ("WAREHOUSE", "HISTORY"):
+        return read_copy_across(cursor, table, columns)
     select: list[Expression] = []
     options: dict[str, Any] = {}
     if cursor.accept("("):

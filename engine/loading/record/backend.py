@@ -49,6 +49,10 @@ class RecordBackend(ABC):
         for name, columns in tables.items():
             await self.connection.create_own_table(name, columns)
 
+    async def may_change(self, name: str) -> bool:
+        """Say whether one of Headrace's own tables is there, for this login to delete from."""
+        return await self.connection.has_own_table(name)
+
     def by(self, index: str) -> str:
         """Follow a table's name, to have the query use one of its indexes."""
         return ""

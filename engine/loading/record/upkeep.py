@@ -81,7 +81,7 @@ class TransactionalRecords(RecordBackend):
         return ""
 
     async def _has_record(self) -> bool:
-        return await self.connection.has_own_table(FILES)
+        return await self.may_change(FILES)
 
     async def _emptied_with(self, table: TableName, change: TableChange) -> list[TableName]:
         """List a table that is emptied or dropped, and those that go with it."""

@@ -28,7 +28,7 @@ from engine.steps.kinds import steps_of
 from engine.steps.step import StepContext
 from engine.steps.warehouse_session import System, WarehouseSession, despite_conflicts
 from engine.streams.consume import prepare_streams
-from engine.warehouse.connection import Connection, NotReached
+from engine.warehouse.connection import Connection, NotReached, cleaning_up
 from engine.warehouse.databases import executor_of
 from engine.warehouse.definition import WarehouseDef
 from engine.warehouse.pool import Warehouse
@@ -103,7 +103,7 @@ class BodyRun:
         self._notes: list[str] = []
         #: COMMIT has been sent. If that goes unanswered, only the receipt knows the outcome.
         self._committing = False
-        self._committed = self._repeated = False
+        self._committed = self._repeated = self._is_finished = False
         self._session_id: str | None = None
         #: The sessions in which it has held its receipt, or tried to.
         self._own_sessions: set[str] = set()
@@ -122,6 +122,7 @@ class BodyRun:
                 raise
             await self._warehouse.forget_idle()
             await self._connect_and_run(size, True, unguarded)
+        await self._finish_steps()
 
     async def settle(self) -> bool:
         """Say whether it has committed, once any transaction that holds its key has ended."""
@@ -144,6 +145,9 @@ class BodyRun:
         A body that turns out to have committed has no failure.
         """
         doubt = await self._doubt(failure) if failure and not self._committed else None
+        if not self._is_finished:
+            with cleaning_up():
+                await self._finish_steps()
         effects, log = self._effects, self._log.entries
         warnings = [RunWarning(*each) for each in effects.warnings]
         if not self._committed:
@@ -237,7 +241,8 @@ class BodyRun:
             self._committed = True
 
         # Two bodies that load the same tables in opposite orders each wait for the other's turn.
-        may_conflict = streams or bound.body.loads or self._executor.is_optimistic
+        takes_turns = bound.body.loads or bound.body.copies
+        may_conflict = streams or takes_turns or self._executor.is_optimistic
         await (despite_conflicts(connection, transact) if may_conflict else transact())
 
     async def _in_one_round_trip(self, session: WarehouseSession) -> bool:
@@ -289,6 +294,11 @@ class BodyRun:
                 log.rolled_back()
             self._keep_warnings()
             log.transaction_ended()
+
+    async def _finish_steps(self) -> None:
+        for step in self._steps if self._log.entries or self._repeated else ():
+            await step.finish(self._bound.env)
+        self._is_finished = True
 
     def _keep_warnings(self) -> None:
         if new := self._log.take_warnings():

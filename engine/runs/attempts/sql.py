@@ -1,8 +1,6 @@
 """An attempt that runs SQL in a warehouse: its turn, its marks in the state, and its result."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext
 from typing import Any
 
 from engine.catalog.access import Access, on_task, usage
@@ -18,6 +16,7 @@ from engine.runs.attempts.runner import AttemptRunner, Outcome
 from engine.runs.attempts.sizing import Sizes
 from engine.runs.attempts.values import RunValues
 from engine.runs.environment import Environment
+from engine.runs.slots import slots_in
 from engine.store.queries.runs import update
 from engine.warehouse.pool import Warehouse
 from watchers.objects import Admits
@@ -64,8 +63,10 @@ class SqlAttemptRunner(AttemptRunner):
         return has_committed
 
     async def _do(self) -> None:
-        async with _slot_in(self._env, self._task.warehouse) as warehouse:
-            await self._run_on(warehouse)
+        env, task = self._env, self._task
+        names = [task.warehouse, *self._values.flow.body(self.attempt.task_key).sources]
+        async with slots_in(env, names, is_task=True):
+            await self._run_on(env.warehouse(task.warehouse))
 
     async def _run_on(self, warehouse: Warehouse) -> None:
         env, self._warehouse = self._env, warehouse
@@ -140,23 +141,3 @@ class SqlAttemptRunner(AttemptRunner):
     def _drop_mark(self) -> None:
         if self._mark:
             self._mark.cancel()
-
-
-@asynccontextmanager
-async def _slot_in(env: Environment, name: str | None) -> AsyncIterator[Warehouse]:
-    """Hold a slot in a warehouse, among all the nodes and, unless workers run it, in this process.
-
-    A reload may come during the wait, so this yields the warehouse as the config now has it.
-    """
-    while True:
-        awaited = env.warehouse(name)
-        queue = awaited.definition.task_queue
-        async with (
-            awaited.slots,
-            nullcontext() if queue else env.slots,
-            env.node.slot(awaited.name.casefold(), awaited.limit),
-        ):
-            current = env.warehouse(name)
-            if current.slots is awaited.slots and current.definition.task_queue == queue:
-                yield current
-                return

@@ -12,7 +12,7 @@ from engine.executors.mysql.capture.details import details_of
 from engine.executors.mysql.capture.hidden_reads import MysqlHiddenReads
 from engine.executors.mysql.capture.ledger import NOTHING
 from engine.executors.mysql.capture.locks import giving_way
-from engine.executors.mysql.capture.objects import NO_PROCESS, MysqlCapture
+from engine.executors.mysql.capture.objects import MARKS, MARKS_COLUMNS, NO_PROCESS, MysqlCapture
 from engine.executors.mysql.connection import TABLE_OPTIONS, MysqlConnection, direct
 from engine.language.rewrites.vendor_rewrites import Edit
 from engine.language.sql import Sql
@@ -125,6 +125,21 @@ class MysqlStreams(StreamBackend[MysqlCapture]):
         waiting = await capture.count()
         await _remove(capture, layout)
         return waiting
+
+    async def prepare_batches(self) -> None:
+        await self.connection.create_own_table(MARKS, MARKS_COLUMNS)
+
+    @asynccontextmanager
+    async def showing_marked(self, captures: Sequence[MysqlCapture]) -> AsyncIterator[None]:
+        try:
+            await self.connection.begin()
+            for capture in captures:
+                await capture.lock_entry()
+                await capture.open_marked()
+            yield
+        finally:
+            with cleaning_up(), suppress(WarehouseError):
+                await self.connection.rollback()
 
     async def warnings(self, warehouse: str) -> list[Finding]:
         """Nothing here is an error, since it may never have a stream to create or follow."""

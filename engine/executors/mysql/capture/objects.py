@@ -20,13 +20,17 @@ from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError
 from engine.model.names import TableName
 from engine.streams import backend
 from engine.streams.capture import Capture, T, in_use
-from engine.streams.layout import HEAD, SEED, Field, Layout, Shape, source_columns
+from engine.streams.layout import HEAD, NO_BOUND, SEED, Field, Layout, Shape, source_columns
 from engine.warehouse.connection import LOCK_TIMED_OUT, Connection
 
 NO_PROCESS = (
     "Without the PROCESS privilege, a TRUNCATE or a dropped partition in a large table is noticed "
     "only by scanning the table again and again. Run GRANT PROCESS ON *.* for the login."
 )
+#: The table of the runs of ids that each stream's batch has.
+MARKS = "stream_marks"
+MARKS_COLUMNS = "stream VARCHAR(64), low BIGINT, high BIGINT NOT NULL, PRIMARY KEY (stream, low)"
+_RUNS_A_STATEMENT = 1_000
 #: For statements that could hold up writers until they end, as INSERT .. SELECT does on MariaDB.
 BATCH_ROWS = 1_000
 _TABLE = f"SELECT table_type, engine FROM information_schema.tables WHERE {HERE}"
@@ -216,6 +220,44 @@ class MysqlCapture(Capture):
             + (f" WHERE _n < {upto}" if upto else "")
         )
         return str(upto or "NULL")
+
+    async def mark(self, upto: int | None) -> int:
+        """An id may be committed after a higher one, so the runs of ids that are here are noted."""
+        await self.unmark()
+        images = self.changes + (f" WHERE _n < {upto}" if upto and upto < NO_BOUND else "")
+        [(low, high, count)] = await self.fetch(
+            f"SELECT min(_id), max(_id), count(*) FROM {images}"
+        )
+        if count and high - low + 1 == count:
+            await self.run(f"INSERT INTO {self._marks} VALUES ('{self.id}', {low}, {high})")
+        elif count:
+            place = "CAST(row_number() OVER (ORDER BY _id) AS SIGNED)"
+            await self.run(
+                f"INSERT INTO {self._marks} SELECT '{self.id}', min(_id), max(_id)"
+                f" FROM (SELECT _id, _id - {place} AS run FROM {images}) AS ids GROUP BY run"
+            )
+        return upto or NO_BOUND
+
+    async def unmark(self) -> None:
+        await self.run(f"DELETE FROM {self._marks} WHERE stream = '{self.id}'")
+
+    async def open_marked(self) -> None:
+        """A join would scan the whole change table for each run."""
+        after = -NO_BOUND
+        while runs := await self.fetch(
+            f"SELECT low, high FROM {self._marks} WHERE stream = '{self.id}' AND low > {after}"
+            f" ORDER BY low LIMIT {_RUNS_A_STATEMENT}"
+        ):
+            ranges = " OR ".join(f"_id BETWEEN {low} AND {high}" for low, high in runs)
+            await self.run(
+                f"INSERT INTO {self.claimed} SELECT _id FROM {self.changes} WHERE {ranges}"
+            )
+            after = runs[-1][0]
+        await super().open_marked()
+
+    @property
+    def _marks(self) -> str:
+        return self.connection.own_table(MARKS)
 
     def taken(self, upto: int | None) -> str:
         return (

@@ -11,7 +11,7 @@ from engine.executors.postgres.capture.audit import Drift
 from engine.executors.postgres.capture.catalog import progress_of
 from engine.executors.postgres.capture.hidden_reads import PostgresHiddenReads
 from engine.executors.postgres.capture.locks import briefly
-from engine.executors.postgres.capture.objects import PostgresCapture
+from engine.executors.postgres.capture.objects import DRAWN, WRITERS, PostgresCapture
 from engine.executors.postgres.capture.triggers import SEQUENCE
 from engine.language.syntax.lexer import Token
 from engine.model.errors import HeadraceError
@@ -47,13 +47,6 @@ _END_SILENT = """
     AND state = 'active' AND wait_event = 'ClientRead'
     AND query_start < clock_timestamp() - $2::int * interval '1 second'
 """
-_DRAWN = "last_value + is_called::int"
-# A transaction that has drawn a number holds a lock on the sequence until it ends.
-_WRITERS = f"""
-    SELECT EXISTS (
-        SELECT FROM pg_locks WHERE relation = '{SEQUENCE}'::regclass AND mode = 'RowExclusiveLock'
-        AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))
-"""
 # Any change to a row of the catalog gives it a new xmin. A crash empties an unlogged table without
 # one. A table of ours that has no pages has no rows, and need not be read. Only the statistics
 # show a replica's writes that a trigger does not fire for.
@@ -82,16 +75,16 @@ class PostgresSignals(Signals):
         """The sequence moves at the write, and the snapshot when any transaction ends."""
         if self._version is not None and self._unsettled is None:
             # The usual case. A count of rows takes one round trip, where a fetch takes two.
-            moved = f"SELECT FROM {SEQUENCE} WHERE {_DRAWN} <> {self._version}"
+            moved = f"SELECT FROM {SEQUENCE} WHERE {DRAWN} <> {self._version}"
             if not await self._connection.execute(moved):
                 return False
         [(drawn, snapshot)] = await self._connection.fetch(
-            f"SELECT {_DRAWN}, pg_current_snapshot()::text FROM {SEQUENCE}"
+            f"SELECT {DRAWN}, pg_current_snapshot()::text FROM {SEQUENCE}"
         )
         if drawn == self._version and self._unsettled == snapshot:
             return False
         # While the sequence moves there will be another poll, so pg_locks is spared.
-        writing = drawn != self._version or (await self._connection.fetch(_WRITERS))[0][0]
+        writing = drawn != self._version or (await self._connection.fetch(WRITERS))[0][0]
         self._version, self._unsettled = drawn, snapshot if writing else None
         return True
 

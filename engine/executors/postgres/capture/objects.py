@@ -28,6 +28,16 @@ from engine.warehouse.connection import LOCK_TIMED_OUT, Connection
 READS_NO_STREAM = "/* headrace: reads no stream */"
 REFUSED_READ = "headrace-unconsumed:"
 
+#: The next number that a trigger will draw.
+DRAWN = "last_value + is_called::int"
+# A transaction that has drawn a number holds a lock on the sequence until it ends.
+WRITERS = f"""
+    SELECT EXISTS (
+        SELECT FROM pg_locks WHERE relation = '{triggers.SEQUENCE}'::regclass
+        AND mode = 'RowExclusiveLock'
+        AND database = (SELECT oid FROM pg_database WHERE datname = current_database()))
+"""
+
 _HOLDER = """
     SELECT relname, nspname FROM pg_trigger JOIN pg_class c ON c.oid = tgrelid
     JOIN pg_namespace n ON n.oid = relnamespace
@@ -194,6 +204,24 @@ class PostgresCapture(AtomicCapture):
         # A lower number may yet be committed, so the rows that are here move out of its range.
         await self.run(f"UPDATE {self.changes} SET _n = _n - {CLAIMED}")
         return "0"
+
+    async def mark(self, upto: int | None) -> int:
+        if upto == UNFINISHED:
+            raise unfinished()
+        if upto:
+            return upto
+        # If nobody is writing, every number that has been drawn is committed or never will be.
+        drawn = await self.fetch_int(f"SELECT {DRAWN} FROM {triggers.SEQUENCE}")
+        [(is_writing,)] = await self.fetch(WRITERS)
+        if not is_writing and drawn == await self.fetch_int(
+            f"SELECT {DRAWN} FROM {triggers.SEQUENCE}"
+        ):
+            return drawn
+        await self.run(f"UPDATE {self.changes} SET _n = _n - {CLAIMED} WHERE _n >= 0")
+        return 0
+
+    async def unmark(self) -> None:
+        await self.run(f"UPDATE {self.changes} SET _n = _n + {CLAIMED} WHERE _n < 0")
 
     async def remove_taken(self, upto: int | None) -> None:
         """A note of the version before a TRUNCATE must not be upset by what came after it.

@@ -1,0 +1,197 @@
+"""Apply a staging table's rows to a table, by a key: delete, then update in place, then insert."""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from engine.copying import delivery
+from engine.copying.sources import DELETED
+from engine.copying.transfer import shown_key
+from engine.copying.unique_values import update_despite_unique_values
+from engine.loading.record.record import sha256
+from engine.model.errors import HeadraceError
+from engine.model.names import TableName, quote
+from engine.warehouse.connection import Connection, Table
+from engine.warehouse.tables import UniqueIndex, joined
+from engine.warehouse.types import ColumnType, Kind
+
+_NO_DELETES = ("1 = 1", "1 = 0")
+
+
+class Counts(NamedTuple):
+    inserted: int = 0
+    #: Rows that were already as the source has them are left alone, and not counted.
+    updated: int = 0
+    deleted: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Merge:
+    """In its SQL, `t` is the table and `s` the staging table."""
+
+    connection: Connection
+    table: Table
+    #: The columns that are written, the key among them.
+    columns: Mapping[str, ColumnType]
+    key: Sequence[str]
+    indexes: Sequence[UniqueIndex]
+    #: What the rows come from, in a message.
+    source: str
+    #: The staged rows have the column DELETED.
+    has_deletes: bool = False
+    #: The source compares the key's text as the table does.
+    compares_alike: bool = False
+    #: No two staged rows have the same key, unless a collation makes them so.
+    is_unique: bool = False
+    #: Of two rows with one key, the one with more in this column counts.
+    newest_by: str | None = None
+
+    @property
+    def has_unique_key(self) -> bool:
+        return any(each.is_plain and each.columns <= {*self.key} for each in self.indexes)
+
+    @asynccontextmanager
+    async def staging(self) -> AsyncIterator[TableName]:
+        """Give an empty table with the columns' types and collations, and no constraint."""
+        values = [f"t.{quote(name)}" for name in self.columns]
+        values += [f"0 AS {DELETED}"] * self.has_deletes
+        query = (
+            f"SELECT {', '.join(values)} FROM (SELECT 1 AS one) AS one"
+            f" LEFT JOIN {self.table.name.sql} AS t ON 1 = 0 LIMIT 0"
+        )
+        key = {name: self.columns[name] for name in self.key}
+        async with self.connection.tables.temporary(query, key) as staging:
+            yield staging
+
+    async def apply(
+        self, staging: TableName, rows: int, *, deletes_missing: bool = False
+    ) -> Counts:
+        """`rows` is the number of staged rows."""
+        connection, tables, table = self.connection, self.connection.tables, self.table.name
+        if not self.has_unique_key:  # or two merges at once could both insert a row
+            await delivery.hold(connection, sha256(table.sql))
+        await tables.prepare_join(staging, self.key, rows)
+        staged, deleted = staging.sql, 0
+        async with tables.writing():
+            await self._check(staging)
+            is_respelled = await self._respells_keys(staged)
+            if self.has_deletes:
+                deleted += await self._delete(staging)
+                await connection.execute(f"DELETE FROM {staged} WHERE {DELETED} = 1")
+            if deletes_missing:
+                deleted += await self._count(tables.delete_missing(table, staged, self.key))
+            updated = await self._update(staged, is_respelled)
+            names = ", ".join(map(quote, self.columns))
+            inserted = await self._count(
+                f"INSERT INTO {table.sql} ({names}) {tables.insert_option}"
+                f" SELECT {', '.join(f's.{quote(name)}' for name in self.columns)}"
+                f" FROM {staged} AS s WHERE NOT EXISTS"
+                f" (SELECT 1 FROM {table.sql} AS t WHERE {joined(self.key)})"
+            )
+        return Counts(inserted, updated, deleted)
+
+    @property
+    def _texts(self) -> dict[str, ColumnType]:
+        return {n: self.columns[n] for n in self.key if self.columns[n].kind is Kind.TEXT}
+
+    @property
+    def _listed(self) -> str:
+        return ", ".join(f"s.{quote(name)}" for name in self.key)
+
+    async def _count(self, sql: str) -> int:
+        return await self.connection.execute(sql) or 0
+
+    async def _check(self, staging: TableName) -> None:
+        fetch, staged, listed = self.connection.fetch, staging.sql, self._listed
+        kept = f"{DELETED} = 0" if self.has_deletes else "1 = 1"
+        for name in self.key:
+            if await fetch(f"SELECT 1 FROM {staged} AS s WHERE s.{quote(name)} IS NULL LIMIT 1"):
+                raise HeadraceError(
+                    f'column "{name}" of table "{self.table.name}" is in the key, and in a row of '
+                    f"{self.source} it is NULL."
+                )
+        twice = (
+            f"SELECT {listed} FROM {staged} AS s WHERE {kept} GROUP BY {listed} HAVING count(*) > 1"
+        )
+        repeated = [] if self.is_unique and not self._texts else await fetch(f"{twice} LIMIT 1")
+        if repeated and self.newest_by and not self.is_unique:
+            await self._keep_newest(staging, self.newest_by)
+            repeated = await fetch(f"{twice} LIMIT 1")
+        for values in repeated:
+            raise HeadraceError(
+                f"{self.source} has more than one row with the key {shown_key(self.key, values)}"
+                f"{await self._by_collation()}, and nothing says which is to count."
+            )
+        matched = f"FROM {staged} AS s JOIN {self.table.name.sql} AS t ON {joined(self.key)}"
+        matched += f" WHERE {kept}"
+        if not self.has_unique_key:
+            several = f"SELECT {listed} {matched} GROUP BY {listed} HAVING count(*) > 1 LIMIT 1"
+            for values in await fetch(several):
+                raise HeadraceError(
+                    f'table "{self.table.name}" has more than one row with the key '
+                    f"{shown_key(self.key, values)}. MERGE_ON must name columns that tell its rows "
+                    "apart."
+                )
+
+    async def _respells_keys(self, staged: str) -> bool:
+        """Say whether a key's text changes to one that the table's collation takes for the same.
+
+        That is refused unless it is surely the same row: the source has such a collation too, or
+        it has deleted the old spelling.
+        """
+        if not self._texts:
+            return False
+        differ = self.connection.tables.differ(self._texts)
+        kept, is_deleted = (f"{DELETED} = 0", f"{DELETED} = 1") if self.has_deletes else _NO_DELETES
+        was_there = f"max(CASE WHEN {is_deleted} AND NOT {differ} THEN 1 ELSE 0 END)"
+        respelled = await self.connection.fetch(
+            f"SELECT {self._listed}, {was_there} AS is_renamed FROM {staged} AS s"
+            f" JOIN {self.table.name.sql} AS t ON {joined(self.key)} GROUP BY {self._listed}"
+            f" HAVING max(CASE WHEN {kept} AND {differ} THEN 1 ELSE 0 END) = 1"
+            " ORDER BY is_renamed LIMIT 1"
+        )
+        for *values, is_renamed in respelled:
+            if not (is_renamed or self.compares_alike):
+                raise HeadraceError(
+                    f"the key {shown_key(self.key, values)} of {self.source} is not that of a row "
+                    f'in table "{self.table.name}", but would replace one'
+                    f"{await self._by_collation()}. Give the column an exact collation."
+                )
+        return bool(respelled)
+
+    async def _by_collation(self) -> str:
+        tables = self.connection.tables
+        rules = [f'"{name}" by {await tables.collation(self.table, name)}' for name in self._texts]
+        return f" (the table compares {' and '.join(rules)})" if rules else ""
+
+    async def _keep_newest(self, staging: TableName, column: str) -> None:
+        tables, name = self.connection.tables, quote(column)
+        newest = (
+            f"SELECT {self._listed}, max(s.{name}) AS _headrace_newest FROM {staging.sql} AS s"
+            f" GROUP BY {self._listed} HAVING count(*) > 1"
+        )
+        async with tables.temporary(newest, {n: self.columns[n] for n in self.key}) as found:
+            await tables.prepare_join(found, self.key, 0)
+            is_older = f"AND t.{name} < s._headrace_newest"
+            if self._texts:  # keys that only a collation equates stay, to be refused
+                is_older += f" AND NOT {tables.differ(self._texts)}"
+            await self.connection.execute(tables.delete(staging, found.sql, self.key, is_older))
+
+    async def _delete(self, staging: TableName) -> int:
+        """A key that is both deleted and inserted was updated."""
+        tables = self.connection.tables
+        gone = (
+            f"SELECT {self._listed} FROM {staging.sql} AS s"
+            f" GROUP BY {self._listed} HAVING min({DELETED}) = 1"
+        )
+        return await self._count(tables.delete(self.table.name, f"({gone})", self.key))
+
+    async def _update(self, staged: str, is_respelled: bool) -> int:
+        values = {n: each for n, each in self.columns.items() if n not in self.key}
+        values |= self._texts if is_respelled else {}
+        if not values:
+            return 0
+        return await update_despite_unique_values(
+            self.connection, self.table, staged, self.key, values, self.indexes
+        )
