@@ -28,6 +28,7 @@ def build_parser() -> argparse.ArgumentParser:
         ("serve", "run the service; SIGHUP reloads the config and SIGTERM drains", _serve),
         ("worker", "run the attempts that Temporal hands over; SIGTERM drains", _serve),
         ("sql", "send statements to the running service, or open a shell", _sql),
+        ("mirror", "print the statements that mirror one warehouse's tables in another", _mirror),
         ("console", "print a link that logs a browser in to the web console", _service),
         ("cron", "print the next instants of a cron expression", _cron),
         ("state", "back up a SQLite state, or copy it to PostgreSQL", _state),
@@ -76,6 +77,17 @@ def _sql(parser: argparse.ArgumentParser) -> None:
     add("unflagged", nargs="*", type=_unflagged, metavar="TEXT", help=argparse.SUPPRESS)
     add("--format", choices=FORMATS, default="table", help="(%(default)s)")
     add("--raw", action="store_true", help="in CSV, leave formulas and control characters as is")
+
+
+def _mirror(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "It runs nothing. To run what it prints, pipe that into: headrace sql"
+    _service(parser)
+    add = parser.add_argument
+    add("--from", dest="source", required=True, metavar="WAREHOUSE", help="where the tables are")
+    add("--to", dest="target", required=True, metavar="WAREHOUSE", help="where their mirrors go")
+    add("--tables", action="append", metavar="PATTERN", help="only those LIKE this: 'order%%'")
+    add("--schema", metavar="S", help="the source's schema (that of its connections)")
+    add("--read-only", action="store_true", help="scheduled copies, which need only SELECT")
 
 
 def _cron(parser: argparse.ArgumentParser) -> None:

@@ -9,7 +9,7 @@ from starlette.routing import Route
 
 from engine.commands.sessions.open_sessions import OpenSessions
 from engine.model.errors import HeadraceError
-from engine.web import flows_api, metrics, sql_api
+from engine.web import flows_api, metrics, mirror_api, sql_api
 from engine.web.console import routes as console
 from engine.web.console.auth.logins import Logins
 from engine.web.console.worksheet.sessions import Worksheets
@@ -25,6 +25,7 @@ def create_app(sessions: OpenSessions, admin_token: str) -> Starlette:
             *console.ROUTES,
             *flows_api.ROUTES,
             *metrics.ROUTES,
+            *mirror_api.ROUTES,
             *sql_api.ROUTES,
         ],
         middleware=[Middleware(AuthMiddleware, logins)],

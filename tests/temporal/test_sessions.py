@@ -72,3 +72,13 @@ async def test_csv_keeps_the_limits_and_says_why(remote):
     assert (done.returncode, done.stdout) == (1, "n\n1\n")
     assert "more than 100,000 rows" in done.stderr
     assert 'Only workers reach warehouse "main"' in done.stderr
+
+
+@on_postgres
+async def test_mirror_reads_a_schema_through_a_worker(fleet):
+    await fleet.worker()
+    copies = '[warehouses.dw]\nurl = "sqlite:///dw.db"'
+    service = await fleet.service(service='default_warehouse = "main"', more=copies)
+    await service.sql("CREATE TABLE u (code text NOT NULL UNIQUE)")
+    done = await asyncio.to_thread(headrace, "mirror", "--from=main", "--to=dw", cwd=service.folder)
+    assert 'ON TABLE "u" WAREHOUSE = "main" SHOW_INITIAL_ROWS = TRUE KEY = ("code");' in done.stdout

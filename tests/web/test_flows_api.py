@@ -1,7 +1,7 @@
 import asyncio
 import re
 
-from engine.web import flows_api, sql_api
+from engine.web import flows_api, mirror_api, sql_api
 from engine.web.console import routes as console
 from tests.support.marks import on_sqlite
 
@@ -46,7 +46,7 @@ async def test_the_description_matches_the_routes_and_their_replies(client, serv
     described = {(path, m.upper()) for path, item in description["paths"].items() for m in item}
     routed = {
         (re.sub(r":\w+", "", route.path), method)
-        for route in [*flows_api.ROUTES, *console.ROUTES, *sql_api.ROUTES]
+        for route in [*flows_api.ROUTES, *console.ROUTES, *mirror_api.ROUTES, *sql_api.ROUTES]
         if route.path.startswith("/api/")
         for method in route.methods - {"HEAD"}
     }

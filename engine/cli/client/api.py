@@ -149,12 +149,16 @@ class Client:
         return replies[-1]["rows"]
 
     def login_link(self) -> str:
-        with self._request("POST", "/api/v1/login-links") as response:
+        return str(self.post("/api/v1/login-links")["url"])
+
+    def post(self, path: str, body: object = None) -> Any:
+        """Ask a route that answers with one JSON value."""
+        with self._request("POST", path, body) as response:
             is_json = response.headers.get_content_type() == "application/json"
             if response.status != HTTPStatus.OK or not is_json:
                 raise self._refusal(response)
             with _reporting_lost_connection():
-                return str(json.load(response)["url"])
+                return json.load(response)
 
     def close(self) -> None:
         """End the session, which rolls back an open transaction. Failing that, it expires."""

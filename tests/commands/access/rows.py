@@ -191,6 +191,12 @@ ROUTES = [
     Row("DELETE /api/v1/sessions/{session}", route="/api/v1/sessions/{key}"),
     Row("POST /api/v1/flows/root/runs", "operate", route="/api/v1/flows/{flow:path}/runs"),
     Row("GET /api/v1/runs/{run}", "monitor", route="/api/v1/runs/{run_id}"),
+    Row(
+        "POST /api/v1/mirror-scripts",
+        "warehouse",
+        json={"from": "main", "to": "main"},
+        ends="is the database that the copy writes",
+    ),
     Row("GET /metrics", shows=OF_THE_FLOW),
     Row("GET /api/v1/openapi.json"),
     Row("GET /openapi.json"),

@@ -1,0 +1,1 @@
+"""The statements that `headrace mirror` prints."""
