@@ -110,7 +110,8 @@ class Fitter:
             single = as_single(value)
         except OverflowError:
             raise Misfit("is out of range") from None
-        if value != single and value != shortest_single(single):
+        is_single = self._source.kind is Kind.FLOAT and self._source.bits == 32
+        if not is_single and value not in (single, shortest_single(single)):
             raise Misfit("would be rounded")
         return single
 

@@ -65,7 +65,7 @@ async def open_transactions(
     """Call this before the source's snapshot, which then has all that an ended one wrote."""
 
     async def look() -> set[str]:
-        rows = await source.introspection.open_transactions()
+        rows = await source.introspection.open_transactions_now()
         is_ours = source.introspection.is_transaction_of
         return {name for (name,) in rows if not is_ours(name, target)}
 

@@ -56,6 +56,10 @@ class Introspection(ABC):
         """Give a row with a name for each other transaction that may yet commit rows."""
         return []
 
+    async def open_transactions_now(self) -> list[tuple[Any, ...]]:
+        """As `open_transactions`, waiting if need be for a list that is not an earlier call's."""
+        return await self.open_transactions()
+
     def is_transaction_of(self, name: str, other: Connection) -> bool:
         """Say whether one of `open_transactions` is that of a connection to another warehouse."""
         return False

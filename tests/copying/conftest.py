@@ -53,3 +53,17 @@ async def paired(new_address, tmp_path):
 @pytest.fixture
 async def pair(paired, source, target):
     return await paired(source, target)
+
+
+@pytest.fixture
+async def warehouse_like(pair):
+    """Open one more session in a side's database."""
+    sides = []
+
+    async def another(side):
+        sides.append(Side(await warehouse_at(side.address).open(), side.address))
+        return sides[-1]
+
+    yield another
+    for side in sides:
+        await side.connection.close()

@@ -1,8 +1,12 @@
 """What Headrace asks MySQL's catalog."""
 
+import random
 import re
+import uuid
 from collections.abc import Sequence
 from typing import Any
+
+import anyio
 
 from engine.executors.mysql.connection import MysqlConnection
 from engine.executors.mysql.reach import reach
@@ -10,7 +14,7 @@ from engine.executors.mysql.spelling import HERE
 from engine.language.rewrites.maxcompute_tables import PARTITION_INDEX
 from engine.language.syntax.lexer import Token
 from engine.model.errors import WarehouseError
-from engine.warehouse.connection import Connection, Table
+from engine.warehouse.connection import Connection, Table, cleaning_up
 from engine.warehouse.introspection import Introspection
 
 # A foreign key's ON DELETE fires no triggers here, so it is left out.
@@ -45,6 +49,11 @@ _TRANSACTIONS = """
     SELECT CONCAT(trx_mysql_thread_id, ' ', trx_started) FROM information_schema.innodb_trx
     WHERE trx_mysql_thread_id <> CONNECTION_ID()
 """
+_MARKED_TRANSACTIONS = """
+    SELECT CONCAT(trx_mysql_thread_id, ' ', trx_started), trx_mysql_thread_id = CONNECTION_ID(),
+           INSTR(trx_query, '{}') FROM information_schema.innodb_trx
+"""
+_MAX_LOOKS = 6
 
 
 class MysqlIntrospection(Introspection):
@@ -72,8 +81,28 @@ class MysqlIntrospection(Introspection):
         return bool(await self.connection.fetch(_LEADS_AN_INDEX, name.name, column, name.schema))
 
     async def open_transactions(self) -> list[tuple[Any, ...]]:
+        return await self._transactions(_TRANSACTIONS)
+
+    async def open_transactions_now(self) -> list[tuple[Any, ...]]:
+        """A list that is new has this session's own transaction, with the query that asks."""
+        connection, found = self.connection, []
+        await connection.execute("START TRANSACTION WITH CONSISTENT SNAPSHOT")
         try:
-            return await self.connection.fetch(_TRANSACTIONS)
+            for tries in range(_MAX_LOOKS):
+                if tries:
+                    await anyio.sleep(self.transactions_gap_seconds * random.uniform(1, tries))
+                rows = await self._transactions(_MARKED_TRANSACTIONS.format(uuid.uuid4().hex))
+                found = [(name,) for name, is_own, _ in rows if not is_own]
+                if any(is_own and is_marked for _, is_own, is_marked in rows):
+                    break
+        finally:
+            with cleaning_up():
+                await connection.rollback()
+        return found
+
+    async def _transactions(self, query: str) -> list[tuple[Any, ...]]:
+        try:
+            return await self.connection.fetch(query)
         except WarehouseError as error:
             if "PROCESS" in error.message:
                 [(account,)] = await self.connection.fetch("SELECT CURRENT_USER()")

@@ -1,0 +1,256 @@
+"""A stream's changes, applied to another warehouse exactly once."""
+
+import asyncio
+import random
+
+import pytest
+
+from engine.copying import delivery
+from engine.model.errors import HeadraceError
+from engine.warehouse.databases import DATABASES
+from tests.copying.support import WITH_STREAMS, between
+from tests.support.service import eventually
+
+TABLE = "CREATE TABLE t (id INTEGER PRIMARY KEY, v VARCHAR(20))"
+ROWS = "INSERT INTO t VALUES (1, 'a'), (2, 'b'), (3, 'c')"
+EVOLVING = "SCHEMA_EVOLUTION = TRUE"
+MIRROR = f"COPY INTO t FROM WAREHOUSE shop s {EVOLVING}"
+
+every_mirror = between(WITH_STREAMS, DATABASES)
+from_each_stream = between(WITH_STREAMS, "postgresql")
+
+
+@pytest.fixture
+async def mirror(pair):
+    await pair.shop.run(TABLE, ROWS)
+    await pair.stream()
+    assert await pair.copy("s", EVOLVING) == (3, 3, 0, 0)
+    return pair
+
+
+@pytest.fixture
+def crash(monkeypatch):
+    """Leave out all that follows the target's commit, until `undo`."""
+
+    async def nothing(*_):
+        pass
+
+    with monkeypatch.context() as patch:
+        patch.setattr(delivery, "settle", nothing)
+        yield patch
+
+
+async def is_level(pair, table="t"):
+    return await pair.dw.rows(table) == await pair.shop.rows("t")
+
+
+@every_mirror
+async def test_inserts_updates_deletes_and_new_keys_arrive(mirror):
+    await mirror.shop.run(
+        "UPDATE t SET v = 'A' WHERE id = 1",
+        "DELETE FROM t WHERE id = 2",
+        "UPDATE t SET id = 30 WHERE id = 3",
+        "INSERT INTO t VALUES (4, 'd'), (5, 'gone')",
+        "DELETE FROM t WHERE id = 5",
+    )
+    assert await mirror.copy("s") == (6, 2, 1, 2)
+    assert await mirror.dw.rows("t") == [(1, "A"), (4, "d"), (30, "c")]
+    assert await mirror.shop.rows("s") == []
+    assert await mirror.copy("s") == (0, 0, 0, 0)
+
+
+@every_mirror
+async def test_random_changes_with_moving_unique_values_stay_level(pair):
+    await pair.both("CREATE TABLE t (id INTEGER PRIMARY KEY, u INTEGER NOT NULL UNIQUE, n INTEGER)")
+    await pair.stream()
+    chance, ids, taken = random.Random(7), set(), {}
+    for _ in range(6):
+        for _ in range(25):
+            row, free = chance.randrange(8), chance.choice([*{*range(9)} - {*taken.values()}])
+            if row not in ids:
+                sql = f"INSERT INTO t VALUES ({row}, {free}, 0)"
+                ids.add(row)
+                taken[row] = free
+            elif chance.random() < 0.2:
+                sql = f"DELETE FROM t WHERE id = {row}"
+                ids.remove(row)
+                del taken[row]
+            else:
+                sql, taken[row] = f"UPDATE t SET u = {free}, n = n + 1 WHERE id = {row}", free
+            await pair.shop.run(sql)
+        await pair.copy("s")
+        await pair.copy("s")
+        assert await is_level(pair)
+
+
+@from_each_stream
+async def test_a_batch_that_arrived_before_a_crash_is_not_sent_again(pair, crash):
+    await pair.shop.run(TABLE)
+    await pair.stream("APPEND_ONLY = TRUE")
+    await pair.shop.run(ROWS)
+    await pair.copy("s", EVOLVING)
+    await pair.shop.run("DELETE FROM t WHERE id = 1", "INSERT INTO t VALUES (1, 'again')")
+    assert await pair.copy("s") == (1, 1, 0, 0)
+    crash.undo()
+    assert await pair.copy("s") == (0, 0, 0, 0)
+    assert sorted(await pair.dw.rows("t")) == [(1, "a"), (1, "again"), (2, "b"), (3, "c")]
+
+
+@from_each_stream
+async def test_a_delivered_insert_does_not_cancel_out_with_its_delete(mirror, crash):
+    await mirror.shop.run("INSERT INTO t VALUES (4, 'd')")
+    await mirror.copy("s")
+    await mirror.shop.run("DELETE FROM t WHERE id = 4")
+    crash.undo()
+    assert await mirror.service.value("EVALUATE SYSTEM$STREAM_HAS_DATA('s')")
+    with pytest.raises(HeadraceError, match='being copied to warehouse "main"'):
+        await mirror.service.sql("USE WAREHOUSE shop; DELETE FROM t WHERE id IN (SELECT id FROM s)")
+    assert await mirror.copy("s") == (1, 0, 0, 1)
+    assert await is_level(mirror)
+
+
+@from_each_stream
+@pytest.mark.parametrize("is_settled", [True, False])
+async def test_a_batch_that_is_rolled_back_is_sent_again(mirror, crash, is_settled):
+    if is_settled:
+        crash.undo()
+    await mirror.shop.run("INSERT INTO t VALUES (4, 'd')")
+    for undone in ("ROLLBACK", "ROLLBACK TO p; COMMIT"):
+        await mirror.service.sql(f"BEGIN; SAVEPOINT p; {MIRROR}; {undone}")
+        assert len(await mirror.dw.rows("t")) == 3
+    await mirror.shop.run("INSERT INTO t VALUES (5, 'e')")
+    assert len(await mirror.shop.rows("s")) == 2 or not is_settled
+    assert await mirror.copy("s") == (2, 2, 0, 0)
+
+
+@from_each_stream
+async def test_each_copy_of_a_body_gets_the_same_batch(mirror):
+    await mirror.dw.run("CREATE TABLE log (id INTEGER, action TEXT)")
+    await mirror.shop.run("UPDATE t SET v = 'A' WHERE id = 1")
+    log = "COPY INTO log FROM WAREHOUSE shop (SELECT id, METADATA$ACTION AS action FROM s)"
+    await mirror.service.sql(f"CREATE TASK both AS BEGIN {MIRROR}; {log}; END")
+    for _ in range(2):
+        assert (await mirror.service.run("both"))["status"] == "SUCCEEDED"
+    assert sorted(await mirror.dw.rows("log")) == [(1, "DELETE"), (1, "INSERT")]
+    assert await is_level(mirror)
+
+
+@between(["postgresql", "mysql"], "sqlite")
+async def test_a_change_that_commits_late_is_left_for_the_next_batch(mirror, crash, warehouse_like):
+    slow = await warehouse_like(mirror.shop)
+    await mirror.shop.run("INSERT INTO t VALUES (4, 'before')")
+    await slow.run("BEGIN", "INSERT INTO t VALUES (5, 'slow')")
+    await mirror.shop.run("INSERT INTO t VALUES (6, 'after')")
+    assert await mirror.copy("s") == (2, 2, 0, 0)
+    await slow.run("COMMIT")
+    assert await mirror.copy("s") == (1, 1, 0, 0)
+    assert await is_level(mirror)
+
+
+@from_each_stream
+async def test_copies_of_one_stream_take_turns(pair):
+    await pair.shop.run(TABLE)
+    await pair.dw.run("CREATE TABLE t (id INTEGER, v TEXT)")
+    await pair.stream("APPEND_ONLY = TRUE")
+
+    async def write_and_copy(number):
+        await pair.service.sql(f"USE WAREHOUSE shop; INSERT INTO t VALUES ({number}, 'x')")
+        await pair.copy("s")
+
+    await asyncio.gather(*map(write_and_copy, range(8)))
+    assert await is_level(pair)
+
+
+@between(["sqlite", "mysql"], "postgresql")
+async def test_correcting_a_refused_row_in_the_source_lets_the_mirror_go_on(pair):
+    await pair.shop.run(TABLE, ROWS, "INSERT INTO t VALUES (4, 'far too long')")
+    await pair.dw.run("CREATE TABLE t (id INTEGER PRIMARY KEY, v VARCHAR(3))")
+    await pair.stream()
+    assert "(id = 4)" in await pair.refusal("s")
+    await pair.shop.run("UPDATE t SET v = 'd' WHERE id = 4")
+    await pair.copy("s")
+    assert await is_level(pair)
+
+
+@from_each_stream
+async def test_a_stale_stream_fails_and_its_advice_resynchronises(mirror):
+    shop, dialect = mirror.shop, mirror.shop.dialect
+    if dialect == "mysql":
+        await shop.run("TRUNCATE t")
+    elif dialect == "postgresql":
+        await shop.run("ALTER TABLE t DISABLE TRIGGER USER", "DELETE FROM t")
+    else:
+        for (name,) in await shop.rows("sqlite_master WHERE type = 'trigger'", "name"):
+            await shop.run(f'DROP TRIGGER "{name}"')
+        await shop.run("DELETE FROM t")
+    await shop.run("INSERT INTO t VALUES (9, 'z')")
+    said = await mirror.refusal("s")
+    assert 'stream "s" is stale' in said
+    assert len(await mirror.dw.rows("t")) == 3
+    await mirror.service.sql(said.partition(" run: ")[2].partition(". Then")[0])
+    assert await mirror.copy("s", "DELETE_MISSING = TRUE") == (1, 1, 0, 3)
+    await shop.run("INSERT INTO t VALUES (10, 'y')")
+    assert await mirror.copy("s", "DELETE_MISSING = TRUE") == (1, 1, 0, 0)
+
+
+@from_each_stream
+async def test_the_mirror_follows_a_new_column(mirror):
+    await mirror.shop.run("ALTER TABLE t ADD n INTEGER", "INSERT INTO t VALUES (4, 'd', 7)")
+    await mirror.service.sql("SHOW STREAMS")
+    assert 'has no column "n"' in await mirror.refusal("s")
+    [result] = await mirror.service.results(MIRROR)
+    assert 'column "n" was added' in result.warnings[0].message
+    assert await is_level(mirror)
+
+
+@between("sqlite", "sqlite")
+async def test_a_mirror_that_is_made_anew_warns_of_the_rows_it_lacks(mirror):
+    await mirror.dw.run("DROP TABLE t")
+    [result] = await mirror.service.results(MIRROR)
+    assert "lacks the rows" in result.warnings[0].message
+
+
+@between("sqlite", "sqlite")
+async def test_what_a_stream_cannot_do_is_refused(pair):
+    await pair.shop.run("CREATE TABLE t (id INTEGER, v TEXT)")
+    await pair.stream("")
+    await pair.shop.run(ROWS, "CREATE VIEW through AS SELECT id FROM s")
+    assert 'stream "s" needs a key' in await pair.refusal("s", EVOLVING)
+    assert "needs no INCREMENTAL_BY" in await pair.refusal("s", "INCREMENTAL_BY = id")
+    assert "SHOW_INITIAL_ROWS" in await pair.refusal("s", "DELETE_MISSING = TRUE")
+    assert "would not be consumed" in await pair.refusal("through", EVOLVING)
+    assert await pair.copy("s", f"MERGE_ON = (id) {EVOLVING}") == (3, 3, 0, 0)
+
+
+@between("postgresql", "sqlite")
+async def test_a_new_key_keeps_a_long_value_that_was_not_touched(pair):
+    text = "".join(random.Random(1).choices("abcdefgh", k=100_000))
+    await pair.shop.run("CREATE TABLE t (id INTEGER PRIMARY KEY, v TEXT)")
+    await pair.shop.run(f"INSERT INTO t VALUES (4, '{text}')")
+    await pair.stream()
+    await pair.copy("s", EVOLVING)
+    await pair.shop.run("UPDATE t SET id = 40")
+    await pair.copy("s")
+    assert await pair.dw.rows("t") == [(40, text)]
+
+
+@between("postgresql", ["mysql"])
+async def test_a_key_may_change_its_letter_case_where_the_target_ignores_that(pair):
+    await pair.both("CREATE TABLE t (k VARCHAR(9) PRIMARY KEY)")
+    await pair.shop.run("INSERT INTO t VALUES ('rene')")
+    await pair.stream()
+    await pair.copy("s")
+    await pair.shop.run("UPDATE t SET k = 'Rene'")
+    await pair.copy("s")
+    assert await pair.dw.rows("t") == [("Rene",)]
+
+
+@between(WITH_STREAMS, ["postgresql", "duckdb"])
+async def test_two_statements_make_a_live_mirror(pair):
+    await pair.shop.run(TABLE, ROWS)
+    await pair.stream()
+    await pair.service.sql(f"CREATE TASK m WHEN SYSTEM$STREAM_HAS_DATA('s') AS {MIRROR}")
+    await pair.service.runs("m")
+    await pair.shop.run("UPDATE t SET v = 'z'")
+    await eventually(lambda: is_level(pair))
+    assert {run["status"] for run in await pair.service.runs("m", 2)} == {"SUCCEEDED"}
