@@ -5,6 +5,7 @@ import secrets
 import socket
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -19,6 +20,7 @@ from engine.commands.sessions.pool import SessionPool
 from engine.commands.sessions.session import Session
 from engine.config.config import Config
 from engine.config.load import load_config
+from engine.history.copying import check_declared_queries, read_history
 from engine.model.errors import HeadraceError, StateConflict, StateUnavailable, leaves
 from engine.model.objects import ADMIN, Principal
 from engine.model.results import Result
@@ -95,6 +97,7 @@ class Service:
                 raise HeadraceError(f"{new.path}: a change of {key} needs a restart.")
         if old.temporal != new.temporal:
             raise HeadraceError(f"{new.path}: a change of [temporal] needs a restart.")
+        await check_declared_queries(new)
         _log_notices(await self.env.catalog.adopt(new))
         if (old.service.host, old.service.port) != (new.service.host, new.service.port):
             log.warning("a change of listen takes effect at the next start")
@@ -171,6 +174,7 @@ async def _build(
 
     # Importing blocks the loop, which must not happen while there is a lease to renew.
     _ = [each.possible_executors for each in config.warehouses.values()]
+    await check_declared_queries(config)
     store = await stack.enter_async_context(open_store(settings.state or folder / "state.db"))
     home = _read_or_create(folder / "node.id", secrets.token_hex(4))
     name = settings.node or f"{socket.gethostname()}-{home}"
@@ -217,6 +221,7 @@ def _parts(env: Environment) -> Parts:
         TaskWindows(env, runner),
         pool := SessionPool(env),
     ]
+    env.history = partial(read_history, env, clock.next_tick)
     pruner = Pruner(env, notifier, in_order)
     named = (notifier, clock, events, counts, readings, upkeep, pool, pruner)
     return Parts(runner, *named, [*in_order, pruner])

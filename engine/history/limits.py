@@ -1,5 +1,6 @@
 """What one history query may take."""
 
+import math
 import time
 
 from engine.model.errors import HeadraceError
@@ -19,8 +20,8 @@ MAX_SCRATCH_BYTES = 2 << 30
 class Deadline:
     """A query's time limit. Its thread checks it, and the caller expires it to cancel."""
 
-    def __init__(self) -> None:
-        self._end = time.monotonic() + MAX_SECONDS
+    def __init__(self, *, is_open: bool = False) -> None:
+        self._end = math.inf if is_open else time.monotonic() + MAX_SECONDS
 
     def expire(self) -> None:
         self._end = 0

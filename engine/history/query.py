@@ -1,7 +1,7 @@
 """Answer one query, in a thread."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import islice
@@ -35,12 +35,16 @@ def answer(text: str, viewer: Viewer, preview_rows: int | None = None) -> Result
     viewer.deadline.check()
     query = translate(text)
     with closing(Scratch(viewer)) as scratch:
-        # What is small goes first, so that its keys can narrow what it is joined to.
-        for source in sorted(query.sources, key=_likely_size):
-            _load(source, query.prefix, scratch, viewer)
+        fill(scratch, query, viewer)
         rows = _results(query, scratch, viewer.zone, preview_rows)
     notices = list(viewer.notices)
     return Result(query.names, rows.finished(), notices=notices, rows_left_out=rows.left_out)
+
+
+def fill(scratch: Scratch, query: Translation, viewer: Viewer) -> None:
+    # What is small goes first, so that its keys can narrow what it is joined to.
+    for source in sorted(query.sources, key=_likely_size):
+        _load(source, query.prefix, scratch, viewer)
 
 
 def _likely_size(source: Source) -> int:
@@ -81,19 +85,23 @@ def _filter(condition: tuple[str, str, str], prefix: str, scratch: Scratch) -> F
 def _results(
     query: Translation, scratch: Scratch, zone: ZoneInfo, preview_rows: int | None
 ) -> Rows:
-    readers = [_reader(value, zone) for value in query.values]
+    readers = [reader(value, zone) for value in query.values]
     most, previews = preview_rows or MAX_ROWS, bool(preview_rows)
     with Rows(most, limits.MAX_RESULT_BYTES, decode=list, previews=previews) as rows:
         for row in scratch.rows(query.prefix + query.sql):
-            try:
-                values = [v if v is None else read(v) for read, v in zip(readers, row, strict=True)]
-            except (OverflowError, ValueError):
-                raise HeadraceError("a value in this history query is out of range.") from None
-            rows.add(values, sum(len(value) if isinstance(value, str) else 8 for value in row))
+            size = sum(len(value) if isinstance(value, str) else 8 for value in row)
+            rows.add(decoded(row, readers), size)
         return rows
 
 
-def _reader(value: Value, service_zone: ZoneInfo) -> Callable[[Any], Any]:
+def decoded(row: Sequence[Any], readers: Sequence[Callable[[Any], Any]]) -> list[Any]:
+    try:
+        return [v if v is None else read(v) for read, v in zip(readers, row, strict=True)]
+    except (OverflowError, ValueError):
+        raise HeadraceError("a value in this history query is out of range.") from None
+
+
+def reader(value: Value, service_zone: ZoneInfo) -> Callable[[Any], Any]:
     zone = ZoneInfo(value.zone) if value.zone else service_zone
     readers: dict[Kind, Callable[[Any], Any]] = {
         Kind.TIME: lambda instant: to_datetime(instant, zone),

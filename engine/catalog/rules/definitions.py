@@ -1,6 +1,7 @@
 """What a new or changed task, schedule or event must satisfy, apart from its flow's shape."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -66,9 +67,9 @@ def _check_task(edit: Edit, task: TaskDef, old: TaskDef | None) -> None:
     warehouse = _within("WAREHOUSE", lambda: edit.config.warehouse(task.warehouse))
     body = parse_body(task.body, task.autocommit)
     refuse_our_statements(body, [each.syntax for each in warehouse.possible_executors])
-    _within(
-        "FROM", lambda: [edit.config.warehouse(w).refuse_copy_to(warehouse) for w in body.sources]
-    )
+    for source in body.sources:
+        found = _within("FROM", partial(edit.config.warehouse, source))
+        _within("FROM", partial(found.refuse_copy_to, warehouse))
     if notice := placement_of(task, body, edit.config, edit).notice:
         edit.notices.append(notice)
     if (user := task.settings.execute_as_user) is not None:

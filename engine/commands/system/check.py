@@ -9,6 +9,7 @@ from engine.catalog.catalog import Catalog
 from engine.commands.data.stages import check_stages
 from engine.commands.tasks.events import check_events
 from engine.config.config import Config
+from engine.history.copying import check_declared_queries
 from engine.model.errors import HeadraceError, WarehouseError
 from engine.model.results import Finding
 from engine.model.time import Clock
@@ -55,6 +56,7 @@ async def _definitions(config: Config, warehouses: Warehouses) -> AsyncIterator[
     with tempfile.TemporaryDirectory() as folder:
         async with open_store(Path(folder, "state.db")) as store:
             try:
+                await check_declared_queries(config)
                 notices = await Catalog(store, Clock(), config, rows).adopt(config)
             except HeadraceError as error:
                 findings = [Finding("config", "error", str(error))]

@@ -9,6 +9,9 @@ from engine.history.translation.values import Kind, Value
 
 Record = Mapping[str, Any]
 
+#: Every other number in the history is whole.
+_WITH_FRACTIONS = frozenset({"credits_used"})
+
 
 class Filter(NamedTuple):
     """A pushed-down condition: no row that fails it can matter to the query."""
@@ -48,6 +51,11 @@ class Relation:
     rows: Callable[[Request], Iterable[Sequence[Any]]]
     #: A table function's, in the order in which they may be given without names. A view has None.
     parameters: Mapping[str, Kind] | None = None
+
+    def value(self, column: str) -> Value:
+        """Give a column's type, with no SQL."""
+        kind = self.columns[column]
+        return Value("", kind, is_whole=kind is Kind.NUMBER and column not in _WITH_FRACTIONS)
 
 
 @dataclass(eq=False)

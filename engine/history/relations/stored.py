@@ -54,6 +54,11 @@ def apply_limit(
     request: Request, rows: Sequence[Sequence[Any]], limit: int
 ) -> Sequence[Sequence[Any]]:
     if len(rows) > limit and "result_limit" not in request.arguments:
+        if request.viewer.is_copy:
+            raise HeadraceError(
+                f"the function gives only its newest {limit:,} rows, so the copy would miss the "
+                "rest. Query a view in snowflake.account_usage, or give a RESULT_LIMIT."
+            )
         request.viewer.notices[
             f"The function gave only its newest {limit:,} rows, before any WHERE or GROUP BY. "
             "Raise RESULT_LIMIT, or query a view in snowflake.account_usage."

@@ -29,7 +29,12 @@ class Viewer:
     """One user's view of the catalog and the state. Made on the loop, used in a query's thread."""
 
     def __init__(
-        self, env: Environment, access: Access, next_tick: Callable[[Schedule], int | None]
+        self,
+        env: Environment,
+        access: Access,
+        next_tick: Callable[[Schedule], int | None],
+        *,
+        is_copy: bool = False,
     ) -> None:
         self.catalog = env.catalog
         self.access = access
@@ -37,7 +42,9 @@ class Viewer:
         self.now = env.clock.now()
         self.zone = env.config.service.timezone
         self.project = env.config.service.project
-        self.deadline = Deadline()
+        #: The rows go into a table: the query may take long, and must not be cut short.
+        self.is_copy = is_copy
+        self.deadline = Deadline(is_open=is_copy)
         self.notices: dict[str, None] = {}
         self.store = env.store
         self._loop = asyncio.get_running_loop()

@@ -13,6 +13,7 @@ from engine.history.translation.values import (
     text_literal,
     typed_as,
     unify,
+    whole,
 )
 from engine.model.errors import HeadraceError
 
@@ -35,19 +36,23 @@ class Call:
 
 
 def _converting(name: str, kind: Kind) -> Build:
-    return lambda call, value: Value(call.of(name, convert(value, kind)), kind)
+    return lambda call, value: _picking(name)(call, convert(value, kind))
 
 
 def _picking(name: str) -> Build:
     return lambda call, value: typed_as(value, call.of(name, value))
 
 
+def _average(call: Call, value: Value) -> Value:
+    return Value(call.of("avg", convert(value, Kind.NUMBER)), Kind.NUMBER)
+
+
 def _ranking(name: str, call: Call) -> Value:
-    return Value(call.of(name), Kind.NUMBER)
+    return Value(call.of(name), Kind.NUMBER, is_whole=name not in ("PERCENT_RANK", "CUME_DIST"))
 
 
 def _count_if(call: Call, test: Value) -> Value:
-    return Value(f"coalesce({call.of('sum', convert(test, Kind.BOOLEAN))}, 0)", Kind.NUMBER)
+    return whole(f"coalesce({call.of('sum', convert(test, Kind.BOOLEAN))}, 0)")
 
 
 def _neighbour(name: str, call: Call, subject: Value, *rest: Value) -> Value:
@@ -103,10 +108,10 @@ def _by(call: Call, value: Value, key: Value, *, greatest: bool) -> Value:
 
 #: SQLite has these itself, so they may also be windows.
 WINDOWABLE: dict[str, Build] = {
-    "COUNT": lambda call, value: Value(call.of("count", value), Kind.NUMBER),
+    "COUNT": lambda call, value: whole(call.of("count", value)),
     "COUNT_IF": _count_if,
     "SUM": _converting("sum", Kind.NUMBER),
-    "AVG": _converting("avg", Kind.NUMBER),
+    "AVG": _average,
     "MIN": _picking("min"),
     "MAX": _picking("max"),
     "ANY_VALUE": _picking("min"),
@@ -130,7 +135,7 @@ AGGREGATES: dict[str, Build] = WINDOWABLE | {
 _RANKS = ("ROW_NUMBER", "RANK", "DENSE_RANK", "PERCENT_RANK", "CUME_DIST")
 WINDOWS: dict[str, Build] = WINDOWABLE | {
     **{name: partial(_ranking, name) for name in _RANKS},
-    "NTILE": lambda call, count: Value(call.of("ntile", count), Kind.NUMBER),
+    "NTILE": lambda call, count: whole(call.of("ntile", count)),
     "LAG": partial(_neighbour, "lag"),
     "LEAD": partial(_neighbour, "lead"),
     "FIRST_VALUE": _picking("first_value"),

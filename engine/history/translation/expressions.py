@@ -19,6 +19,7 @@ from engine.history.translation.values import (
     Kind,
     Value,
     comparable,
+    computed,
     convert,
     listed,
     text_literal,
@@ -82,7 +83,7 @@ class ExpressionTranslator:
             case exp.RawString() | exp.Literal(is_string=True):
                 return text_literal(node.name)
             case exp.Literal() if _NUMBER.fullmatch(node.name):
-                return Value(node.name, Kind.NUMBER)
+                return Value(node.name, Kind.NUMBER, is_whole=node.name.isdigit())
             case exp.Boolean():
                 return Value("(1 = 1)" if node.this else "(1 = 0)", Kind.BOOLEAN)
             case exp.Null():
@@ -97,7 +98,8 @@ class ExpressionTranslator:
             case exp.Not():
                 return Value(f"(NOT {self.test(node.this).sql})", Kind.BOOLEAN)
             case exp.Neg():
-                return Value(f"(-{convert(self.value(node.this), Kind.NUMBER).sql})", Kind.NUMBER)
+                number = convert(self.value(node.this), Kind.NUMBER)
+                return computed(f"(-{number.sql})", number)
             case exp.Add(expression=exp.Interval()) | exp.Sub(expression=exp.Interval()):
                 return self._moved(node.this, node.expression, isinstance(node, exp.Sub))
             case exp.Add(this=exp.Interval()):
@@ -310,8 +312,9 @@ def arithmetic(node: exp.Expr, left: Value, right: Value) -> Value:
             "a timestamp takes no arithmetic. Write DATEDIFF(second, a, b), DATEADD(day, n, a) "
             "or a - INTERVAL '2 hours'."
         )
-    numbers = (convert(each, Kind.NUMBER).sql for each in (left, right))
-    return Value(ARITHMETIC[type(node)].format(*numbers), Kind.NUMBER)
+    numbers = [convert(each, Kind.NUMBER) for each in (left, right)]
+    sql = ARITHMETIC[type(node)].format(*(each.sql for each in numbers))
+    return Value(sql, Kind.NUMBER) if isinstance(node, exp.Div) else computed(sql, *numbers)
 
 
 def cast(node: exp.Cast, value: Value) -> Value:
@@ -330,7 +333,7 @@ def cast(node: exp.Cast, value: Value) -> Value:
         kind = Kind.JSON if target.is_type("variant") else Kind.TEXT
         return replace(convert(value, kind), column=None, is_aggregate=False)
     elif target.this in types.REAL_TYPES:
-        function = partial(convert, kind=Kind.NUMBER)
+        function = FUNCTIONS["TO_DOUBLE"]
     elif target.is_type("boolean"):
         function = partial(convert, kind=Kind.BOOLEAN)
     else:

@@ -13,11 +13,13 @@ from engine.history.translation.values import (
     Kind,
     Value,
     comparable,
+    computed,
     convert,
     listed,
     text_literal,
     typed_as,
     unify,
+    whole,
 )
 from engine.language.syntax.timing import parse_zone
 from engine.model.dates.units import LENGTH_OF
@@ -60,6 +62,24 @@ def plain(template: str, gives: Kind, *takes: Kind, optional: int = 0) -> Build:
     return translate
 
 
+def _counting(template: str, *takes: Kind, optional: int = 0) -> Build:
+    translate = plain(template, _NUMBER, *takes, optional=optional)
+    return lambda *args: whole(translate(*args).sql)
+
+
+def _exact(template: str, count: int = 1) -> Build:
+    """Make a function of `count` numbers that gives a whole one if they are whole."""
+    translate = plain(template, _NUMBER, *[_NUMBER] * count)
+    return lambda *args: computed(translate(*args).sql, *(convert(a, _NUMBER) for a in args))
+
+
+def _rounding(name: str) -> Build:
+    translate = plain(f"{name}({{all}})", _NUMBER, _NUMBER, _NUMBER, optional=1)
+    return lambda *args: Value(
+        translate(*args).sql, _NUMBER, is_whole=all(places.sql == "0" for places in args[1:])
+    )
+
+
 def add_time(unit: Value, amount: Value, start: Value) -> Value:
     name, start = _unit(unit), _time(start)
     sql = f"add_time('{name}', {convert(amount, _NUMBER).sql}, {start.sql}, {start.zone_sql})"
@@ -68,12 +88,12 @@ def add_time(unit: Value, amount: Value, start: Value) -> Value:
 
 def time_between(unit: Value, earlier: Value, later: Value) -> Value:
     both = [_time(earlier), _time(later)]
-    return Value(f"time_between('{_unit(unit)}', {listed(both)}, {both[0].zone_sql})", _NUMBER)
+    return whole(f"time_between('{_unit(unit)}', {listed(both)}, {both[0].zone_sql})")
 
 
 def time_part(unit: Value, moment: Value) -> Value:
     name, moment = _unit(unit, or_part=True), _time(moment)
-    return Value(f"time_part('{name}', {moment.sql}, {moment.zone_sql})", _NUMBER)
+    return whole(f"time_part('{name}', {moment.sql}, {moment.zone_sql})")
 
 
 def concatenate(first: Value, *others: Value) -> Value:
@@ -110,7 +130,8 @@ def to_time(value: Value, pattern: Value | None = None) -> Value:
 
 def to_number(value: Value, precision: Value = NULL, scale: Value | None = None) -> Value:
     places = convert(scale, _NUMBER).sql if scale else "0"
-    return Value(f"round_half_up({convert(value, _NUMBER).sql}, {places})", _NUMBER)
+    sql = f"round_half_up({convert(value, _NUMBER).sql}, {places})"
+    return Value(sql, _NUMBER, is_whole=places == "0")
 
 
 def or_null(function: Build) -> Build:
@@ -185,7 +206,7 @@ _CONVERSIONS: dict[str, Build] = {
     "TO_TIMESTAMP TO_TIMESTAMP_LTZ TO_TIMESTAMP_NTZ TO_TIMESTAMP_TZ": to_time,
     "TO_DATE": lambda value, pattern=None: convert(to_time(value, pattern), Kind.DATE),
     "TO_NUMBER TO_DECIMAL TO_NUMERIC": to_number,
-    "TO_DOUBLE": lambda value: convert(value, _NUMBER),
+    "TO_DOUBLE": lambda value: replace(convert(value, _NUMBER), is_whole=False),
     "TO_BOOLEAN": lambda value: convert(value, _BOOLEAN),
     "PARSE_JSON": plain("read_variant({0})", _JSON, _TEXT),
 }
@@ -214,15 +235,15 @@ _OTHERS: dict[str, Build] = {
     "NULLIF": lambda a, b: choose([(compare("=", a, b), NULL)], a),
     "NVL2": lambda a, yes, no: choose([(compare("IS", a, NULL), no)], yes),
     "EQUAL_NULL": partial(compare, "IS"),
-    "ZEROIFNULL": plain("coalesce({0}, 0)", _NUMBER, _NUMBER),
-    "NULLIFZERO": plain("nullif({0}, 0)", _NUMBER, _NUMBER),
+    "ZEROIFNULL": _exact("coalesce({0}, 0)"),
+    "NULLIFZERO": _exact("nullif({0}, 0)"),
     "DIV0": plain("iif({1} = 0, 0, {0} * 1.0 / {1})", _NUMBER, _NUMBER, _NUMBER),
-    "MOD": plain("remainder({all})", _NUMBER, _NUMBER, _NUMBER),
-    "ABS": plain("abs({0})", _NUMBER, _NUMBER),
-    "ROUND": plain("round_half_up({all})", _NUMBER, _NUMBER, _NUMBER, optional=1),
-    "FLOOR": plain("round_down({all})", _NUMBER, _NUMBER, _NUMBER, optional=1),
-    "CEIL": plain("round_up({all})", _NUMBER, _NUMBER, _NUMBER, optional=1),
-    "TRUNC": plain("round_inward({all})", _NUMBER, _NUMBER, _NUMBER, optional=1),
+    "MOD": _exact("remainder({all})", 2),
+    "ABS": _exact("abs({0})"),
+    "ROUND": _rounding("round_half_up"),
+    "FLOOR": _rounding("round_down"),
+    "CEIL": _rounding("round_up"),
+    "TRUNC": _rounding("round_inward"),
     "POW POWER": plain("raised({all})", _NUMBER, _NUMBER, _NUMBER),
     "SQRT": plain("raised({0}, 0.5)", _NUMBER, _NUMBER),
     "LN": plain("natural_log({0})", _NUMBER, _NUMBER),
@@ -230,7 +251,7 @@ _OTHERS: dict[str, Build] = {
     "CONCAT_WS": _concatenate_with,
     "UPPER": plain("to_upper({0})", _TEXT, _TEXT),
     "LOWER": plain("to_lower({0})", _TEXT, _TEXT),
-    "LENGTH LEN": plain("length({0})", _NUMBER, _TEXT),
+    "LENGTH LEN": _counting("length({0})", _TEXT),
     **{
         name: plain(f"{name}({{all}})", _TEXT, _TEXT, _TEXT, optional=1)
         for name in ("TRIM", "LTRIM", "RTRIM")
@@ -243,7 +264,7 @@ _OTHERS: dict[str, Build] = {
     "REPLACE": lambda text, old, new=None: plain("replace({all})", _TEXT, _TEXT, _TEXT, _TEXT)(
         text, old, new or text_literal("")
     ),
-    "POSITION CHARINDEX": plain("instr({1}, {0})", _NUMBER, _TEXT, _TEXT),
+    "POSITION CHARINDEX": _counting("instr({1}, {0})", _TEXT, _TEXT),
     "CONTAINS": plain("(instr({all}) > 0)", _BOOLEAN, _TEXT, _TEXT),
     "STARTSWITH": plain("starts_with({all})", _BOOLEAN, _TEXT, _TEXT),
     "ENDSWITH": plain("ends_with({all})", _BOOLEAN, _TEXT, _TEXT),
@@ -251,7 +272,7 @@ _OTHERS: dict[str, Build] = {
     "LPAD": plain("pad_left({all})", _TEXT, _TEXT, _NUMBER, _TEXT, optional=1),
     "RPAD": plain("pad_right({all})", _TEXT, _TEXT, _NUMBER, _TEXT, optional=1),
     "REGEXP_LIKE RLIKE": plain("matches({all})", _BOOLEAN, _TEXT, _TEXT),
-    "REGEXP_COUNT": plain("regexp_count({all})", _NUMBER, _TEXT, _TEXT, _NUMBER, optional=1),
+    "REGEXP_COUNT": _counting("regexp_count({all})", _TEXT, _TEXT, _NUMBER, optional=1),
     "REGEXP_SUBSTR": plain(
         "regexp_substr({all})", _TEXT, _TEXT, _TEXT, _NUMBER, _NUMBER, optional=2
     ),
@@ -261,7 +282,7 @@ _OTHERS: dict[str, Build] = {
     "GET": variant_step,
     "GET_PATH": _path,
     "TO_JSON": plain("{0}", _TEXT, _JSON),
-    "ARRAY_SIZE": plain("array_size({0})", _NUMBER, _JSON),
+    "ARRAY_SIZE": _counting("array_size({0})", _JSON),
     "ARRAY_CONTAINS": plain("array_has({all})", _BOOLEAN, _JSON, _JSON),
     "ARRAY_TO_STRING": plain("array_text({all})", _TEXT, _JSON, _TEXT),
 }

@@ -16,7 +16,7 @@ from engine.history.translation.functions import FUNCTIONS, compare
 from engine.history.translation.pushdown import push_down, push_down_join
 from engine.history.translation.scopes import Field, Scope, Table
 from engine.history.translation.selects import Query, numbered, ordering, select, tail
-from engine.history.translation.values import Kind, Value, convert, listed, unify
+from engine.history.translation.values import Kind, Value, convert, listed, typed_as, unify
 from engine.model.errors import HeadraceError, did_you_mean
 
 _Named = Mapping[str, Query]
@@ -34,6 +34,7 @@ class Translation:
         self._common: list[str] = []
         query = self._query(root, None, {})
         self.sql = query.sql
+        self.fields = query.fields
         self.names = [each.name for each in query.fields]
         self.values = [each.read() for each in query.fields]
         #: Every WITH clause, lifted to the front. Any part of the query may follow it.
@@ -69,8 +70,7 @@ class Translation:
         query = self._query(node.this if exists else node, scope, named)
         if len(query.fields) != 1 and not exists:
             raise HeadraceError(f"a subquery here has one column, not {len(query.fields)}.")
-        first = query.fields[0].read()
-        return Value(f"({query.sql})", first.kind, first.zone)
+        return typed_as(query.fields[0].read(), f"({query.sql})")
 
     def _name(self, common: exp.Expr, named: _Named) -> Query:
         """Lift one item of a WITH clause, and return how to read it."""
@@ -98,7 +98,10 @@ class Translation:
             f"SELECT {numbered([pair[side] for pair in pairs])} FROM {table.sql}"
             for side, table in enumerate(tables)
         )
-        fields = [Field(f.name, pair[0]) for f, pair in zip(sides[0].fields, pairs, strict=True)]
+        fields = [
+            Field(each.name, pair[0], quoted=each.quoted)
+            for each, pair in zip(sides[0].fields, pairs, strict=True)
+        ]
         return Query(sql, fields)
 
     def _sorted(self, node: exp.Expr, query: Query, named: _Named) -> Query:
@@ -140,14 +143,14 @@ class Translation:
         self.sources.append(source)
         if len(self.sources) > MAX_SOURCES:
             raise too_complex()
-        fields = [Field(n, Value("", kind), (source, n)) for n, kind in relation.columns.items()]
+        fields = [Field(name, relation.value(name), (source, name)) for name in relation.columns]
         fields = list(_renamed(Query("", fields), node).fields)
         return replace(self._table(node.alias or call.name, source.table, fields), source=source)
 
     def _table(self, alias: str, sql: str, fields: Sequence[Field]) -> Table:
         own = f"t{next(self._numbers)}"
         fields = [
-            replace(f, value=Value(f"{own}.c{place}", f.value.kind, f.value.zone, column=f.name))
+            replace(f, value=replace(typed_as(f.value, f"{own}.c{place}"), column=f.name))
             for place, f in enumerate(fields)
         ]
         return Table(alias.casefold(), f"{sql} AS {own}", fields)
@@ -186,10 +189,14 @@ def _operator(node: exp.Expr) -> str:
 
 def _renamed(query: Query, node: exp.Expr) -> Query:
     """Apply the column names of an alias such as `t (a, b)`."""
-    names = node.alias_column_names
+    alias = node.args.get("alias")
+    names = alias.columns if isinstance(alias, exp.TableAlias) else []
     if len(names) > len(query.fields):
         raise HeadraceError(f'"{node.alias}" names more columns than it has.', near=[node.alias])
-    renamed = [replace(f, name=name) for f, name in zip(query.fields, names, strict=False)]
+    renamed = [
+        replace(each, name=name.name, quoted=name.name if name.args.get("quoted") else None)
+        for each, name in zip(query.fields, names, strict=False)
+    ]
     return Query(query.sql, [*renamed, *query.fields[len(names) :]])
 
 

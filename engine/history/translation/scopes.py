@@ -16,6 +16,8 @@ class Field:
     value: Value
     #: The history column that it hands on untouched. That is fetched only once something reads it.
     origin: tuple[Source, str] | None = None
+    #: Its name as it was written, if that was in double quotes.
+    quoted: str | None = None
 
     def read(self) -> Value:
         if self.origin:

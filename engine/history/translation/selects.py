@@ -87,7 +87,7 @@ def _select_list(node: exp.Expr, reader: ExpressionTranslator) -> Iterator[Field
         else:
             value = reader.value(item.unalias())  # first, since sqlglot cannot spell some mistakes
             name = item.alias_or_name if isinstance(item, exp.Alias | exp.Column) else spelt(item)
-            found = [Field(name.lower(), value)]
+            found = [Field(name.lower(), value, quoted=_quoted_name(item, scope))]
             if isinstance(item, exp.Alias | exp.Column):
                 scope.aliases.setdefault(name.casefold(), found[0])
         if (count := count + len(found)) > MAX_COLUMNS:
@@ -95,6 +95,13 @@ def _select_list(node: exp.Expr, reader: ExpressionTranslator) -> Iterator[Field
         yield from found
     if not count:
         raise HeadraceError("this SELECT has no columns.")
+
+
+def _quoted_name(item: exp.Expr, scope: Scope) -> str | None:
+    if isinstance(item, exp.Column) and not item.this.quoted:
+        return scope.find(item.name, item.table).quoted
+    name = item.this if isinstance(item, exp.Column) else item.args.get("alias")
+    return name.name if isinstance(name, exp.Identifier) and name.quoted else None
 
 
 def _starred(star: exp.Expr, fields: Sequence[Field], scope: Scope) -> list[Field]:

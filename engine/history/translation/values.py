@@ -35,6 +35,8 @@ class Value:
     column: str | None = None
     is_aggregate: bool = False
     parts: Sequence["Value"] = ()
+    #: It is a number that cannot have a fraction, so a table may keep it as an integer.
+    is_whole: bool = False
 
     @property
     def zone_sql(self) -> str:
@@ -80,25 +82,37 @@ def text_literal(text: str) -> Value:
     return Value(quoted(text), Kind.TEXT, literal=text)
 
 
+def whole(sql: str) -> Value:
+    return Value(sql, Kind.NUMBER, is_whole=True)
+
+
+def computed(sql: str, *operands: Value) -> Value:
+    """Give a number that is whole if the numbers that it is computed from are."""
+    return Value(sql, Kind.NUMBER, is_whole=all(each.is_whole for each in operands))
+
+
 def convert(value: Value, kind: Kind) -> Value:
     if value.kind is kind:
         return value
     have, want = (Kind.TEXT if each is Kind.NAME else each for each in (value.kind, kind))
     if have in (want, Kind.NULL):
-        return replace(value, kind=kind)
+        return replace(value, kind=kind, is_whole=kind is Kind.NUMBER)
     if have is Kind.JSON and want is not Kind.TEXT:
         return convert(convert(value, Kind.TEXT), kind)
     if (have, want) not in _CONVERSIONS:
         raise HeadraceError(f"{value.kind.value} cannot serve as {kind.value}.")
     sql = _CONVERSIONS[have, want].format(value.sql, zone=value.zone_sql)
-    return Value(sql, kind, value.zone if kind in TIMES else None)
+    is_whole = (have, want) == (Kind.BOOLEAN, Kind.NUMBER)
+    return Value(sql, kind, value.zone if kind in TIMES else None, is_whole=is_whole)
 
 
 def unify(values: Sequence[Value]) -> list[Value]:
     """Give values one kind, as the branches of a CASE need."""
     kinds = {value.kind for value in values}
     kind = next(kind for kind in Kind if kind in kinds)
-    return [convert(value, kind) for value in values]
+    alike = [convert(value, kind) for value in values]
+    is_whole = all(value.is_whole for value in alike)
+    return [replace(v, is_whole=False) if v.is_whole and not is_whole else v for v in alike]
 
 
 def comparable(values: Sequence[Value]) -> list[Value]:
@@ -111,7 +125,7 @@ def comparable(values: Sequence[Value]) -> list[Value]:
 
 
 def typed_as(model: Value, sql: str) -> Value:
-    return Value(sql, model.kind, model.zone)
+    return Value(sql, model.kind, model.zone, is_whole=model.is_whole)
 
 
 def listed(values: Sequence[Value]) -> str:

@@ -47,7 +47,7 @@ def _query(cursor: Cursor) -> HistoryQuery | None:
     if certain and writes:
         raise cursor.error(
             "history is read-only, and is read by a SELECT on its own. To keep its rows, "
-            "save that query's result with --format csv and load the file.",
+            "write COPY INTO t FROM HISTORY (query).",
             certain,
         )
     if not certain and (writes or not doubtful):
