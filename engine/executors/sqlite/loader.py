@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
+from engine.loading.batches import Cells
 from engine.loading.loader import Check, Loader
 from engine.model.errors import WarehouseError
 from engine.warehouse.types import Kind
@@ -29,6 +31,13 @@ class SqliteLoader(Loader):
     @staticmethod
     def operand(place: int, kind: Kind, cast: str | None) -> str:
         return f"CAST(json_extract(value, '$[{place}]') AS {_TYPES.get(kind, 'TEXT')})"
+
+    async def insert(self, cells: Cells) -> None:
+        """SQLite's own reading of a number's text can be wrong in the last digit."""
+        columns = dict(cells.columns)
+        for name in (name for name in columns if self.plan.columns[name].kind is Kind.FLOAT):
+            columns[name] = [None if each is None else float(each) for each in columns[name]]
+        await super().insert(replace(cells, columns=columns))
 
     async def compute(self, operands: str) -> Sequence[Sequence[Any]]:
         query = f"{self.plan.select} FROM json_each($1) ORDER BY key"
