@@ -20,6 +20,7 @@ from engine.language.grammar import lookalike_hint, misspelling_hint, parse
 from engine.language.sql import Sql
 from engine.language.statements.copy import CopyInto
 from engine.language.statements.copy_across import CopyAcross
+from engine.language.statements.copy_out import CopyOut
 from engine.language.syntax.cursor import Cursor
 from engine.language.syntax.lexer import Kind, Source, Token
 from engine.language.syntax.splitter import MAX_SCRIPT_BYTES, split
@@ -123,7 +124,7 @@ async def _run(session: Session, cursor: Cursor) -> Result:
         elif error.code == "42601" or "syntax error" in error.message:
             error.message += misspelling_hint(cursor).replace(" Did", "\nDid")
         raise
-    joins_transaction = isinstance(statement, Sql | CopyInto | CopyAcross)
+    joins_transaction = isinstance(statement, Sql | CopyInto | CopyAcross | CopyOut)
     if handler.audited and session.in_transaction and not joins_transaction:
         result = replace(result, notices=[*result.notices, _NOT_IN_THE_TRANSACTION])
     if writes := session.take_audit():

@@ -9,6 +9,7 @@ from engine.language.body import Body, SetReturnValue
 from engine.language.sql import Sql
 from engine.language.statements.copy import CopyInto
 from engine.language.statements.copy_across import CopyAcross
+from engine.language.statements.copy_out import CopyOut
 from engine.language.syntax.lexer import Kind, Token
 
 #: Stands for a task's return value, as if it were a table that the function of this name reads.
@@ -81,6 +82,11 @@ def writes_of(body: Body) -> list[Write]:
             effect = Effect.MERGES if merges else Effect.APPENDS
             events = frozenset({"INSERT", "UPDATE", "DELETE"} if merges else {"INSERT"})
             found.append(Write(effect, str(statement.table).casefold(), events=events))
+        elif isinstance(statement, CopyOut):
+            # Under names of their own, a second run's files would repeat the first one's rows.
+            effect = Effect.APPENDS if statement.options.get("include_query_id") else Effect.MERGES
+            tokens, stage = statement.tokens, f"@{statement.stage}"
+            found.append(Write(effect, stage, names_in(tokens), functions=functions_in(tokens)))
         elif isinstance(statement, SetReturnValue):
             tokens = statement.expression.tokens
             called = functions_in(tokens)

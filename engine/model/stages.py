@@ -23,7 +23,7 @@ class FileFormatDef:
 
 @dataclass(frozen=True, slots=True)
 class StageDef:
-    """A place to load from or export to. `file_format` may name a stored format under `format_name`."""
+    """A place for files. `file_format` may name a stored format under `format_name`."""
 
     name: Name
     #: As it was written: a folder's path, or s3://bucket/prefix with no reference filled in.

@@ -6,10 +6,12 @@ from engine.language.body import Body, SetReturnValue
 from engine.language.sql import Sql
 from engine.language.statements.copy import CopyInto
 from engine.language.statements.copy_across import CopyAcross
+from engine.language.statements.copy_out import CopyOut
 from engine.language.statements.runs import ExecuteFlow, ExecuteTask
 from engine.language.syntax.statement import Statement
 from engine.steps.copy_across import CopyAcrossStep
 from engine.steps.copy_in import CopyInStep
+from engine.steps.copy_out import CopyOutStep
 from engine.steps.return_value import ReturnValueStep
 from engine.steps.sql import SqlStep
 from engine.steps.start_flow import StartFlowStep
@@ -19,6 +21,7 @@ _KINDS: dict[type[Statement], type[Step[Any]]] = {
     Sql: SqlStep,
     CopyInto: CopyInStep,
     CopyAcross: CopyAcrossStep,
+    CopyOut: CopyOutStep,
     ExecuteTask: StartFlowStep,
     ExecuteFlow: StartFlowStep,
     SetReturnValue: ReturnValueStep,

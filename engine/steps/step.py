@@ -35,6 +35,8 @@ class StepContext:
     admits: Admits = lambda file: True
     #: Raises if a flow may not be started.
     may_start: Callable[[Name], None] = lambda flow: None
+    #: The key of the receipt that the transaction holds, if it holds one.
+    receipt: str = ""
     #: The commit follows this step.
     is_last: bool = False
 

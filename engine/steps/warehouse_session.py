@@ -1,6 +1,7 @@
 """Users' statements on one connection, in a task's body or in a session.
 
-Streams that they read are consumed, and files that they load are purged, when they commit.
+When they commit, streams that they read are consumed, files that they load are purged, and files
+that they export appear.
 """
 
 import asyncio
@@ -14,7 +15,13 @@ from collections.abc import (
     Iterator,
     Sequence,
 )
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
+from contextlib import (
+    AbstractAsyncContextManager,
+    asynccontextmanager,
+    contextmanager,
+    nullcontext,
+    suppress,
+)
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -23,6 +30,7 @@ from zoneinfo import ZoneInfo
 from engine.catalog.access import usage
 from engine.config.stages import bucket_of
 from engine.copying import delivery, positions
+from engine.exporting.pending import PendingExports
 from engine.gates.evaluate import evaluate
 from engine.gates.function import GateContext
 from engine.language.conditions.reader import parse_condition
@@ -40,9 +48,9 @@ from engine.steps.context import Rights, StatementContext
 from engine.streams.batches import Batch
 from engine.streams.consume import consume_streams, open_streams, prepare_streams
 from engine.streams.hidden_reads import HiddenReads, RefusedTooLate
-from engine.streams.references import streams_for, streams_read
+from engine.streams.references import references, streams_for, streams_read
 from engine.streams.statements import needs_care, running
-from engine.warehouse.connection import CONFLICTS, Connection
+from engine.warehouse.connection import CONFLICTS, Connection, cleaning_up
 
 System = Callable[[str, Sequence[Any]], Awaitable[Any]]
 
@@ -111,6 +119,7 @@ class WarehouseSession:
         self.warehouse = warehouse
         #: Files to purge when the open transaction has committed.
         self.purge: list[Any] = []
+        self.exports = PendingExports(lambda: env.config)
         #: By stream, the batches from other warehouses that the open transaction has taken.
         self.batches: dict[StreamDef, Batch] = {}
         #: The most bytes of a result that are kept.
@@ -232,15 +241,71 @@ class WarehouseSession:
             return result
 
         if not connection.in_transaction:
-            self._opened, self.purge = {}, []
+            await self._forget_transaction()
             is_savepoint = sql.tokens[0].word == "SAVEPOINT"
             self._outer_savepoint = sql.tokens[-1].value.lower() if is_savepoint else None
-            return await (despite_conflicts(connection, alone) if read else execute())
-        if self._commits(sql):
+            result = await (despite_conflicts(connection, alone) if read else execute())
+        elif self.exports and self._may_end_unseen(sql):
+            raise HeadraceError(
+                "this statement may end the transaction by itself, and an export's files are "
+                "waiting for its outcome. COMMIT or ROLLBACK first."
+            )
+        elif self._commits(sql):
             return await self._commit(sql, execute)
-        if self.purge and connection.syntax.may_commit(sql.tokens):
-            return await self._watch_for_rollback(execute)
-        return await execute()
+        elif self.purge and connection.syntax.may_commit(sql.tokens):
+            result = await self._watch_for_rollback(execute)
+        else:
+            result = await execute()
+        await self.exports.follow(sql.tokens)
+        return result
+
+    async def streams_in_query(self, query: Sql) -> list[StreamDef]:
+        read = references(query.tokens, await self.streams_for(query))
+        return list({each.stream.name.key: each.stream for each in read}.values())
+
+    @asynccontextmanager
+    async def exporting(self, query: Sql) -> AsyncIterator[str]:
+        """Give the text to send for a query whose rows leave the warehouse.
+
+        It consumes its streams as a write does, unless the block fails.
+        """
+        connection, read = self.connection, await self.streams_in_query(query)
+        streams = await self.streams_for(query)
+        as_write = [query.tokens[0]._replace(text="COPY", word="COPY"), *query.tokens]
+        async with connection.transaction() if read else nullcontext():
+            await self.open(read)
+            guard = await self._hidden_reads.guard(as_write, self._known_streams(), self._held())
+            with _without_retry():
+                async with (
+                    running(query.tokens, query.text, connection, streams) as text,
+                    guard(text),
+                ):
+                    yield text
+
+    async def export_alone(self, query: Sql, write: Callable[[], Awaitable[Result]]) -> Result:
+        """Run an export outside any transaction. It needs one only to consume streams."""
+        connection, read = self.connection, await self.streams_in_query(query)
+
+        async def alone() -> Result:
+            await self._forget_transaction()
+            await prepare_streams(read, connection)
+            try:
+                if read:
+                    await connection.begin(snapshot=True)
+                result = await write()
+                if read:
+                    await self.consume()
+                async with self.exports.committing(await self.exports.verified()):
+                    if read:
+                        await connection.commit()
+            except BaseException:
+                with cleaning_up(), suppress(WarehouseError):
+                    await connection.rollback()
+                await self.exports.discard()
+                raise
+            return result
+
+        return await (despite_conflicts(connection, alone) if read else alone())
 
     @asynccontextmanager
     async def guarding(self, text: str) -> AsyncIterator[None]:
@@ -280,6 +345,19 @@ class WarehouseSession:
             return Result(rows_affected=await self.connection.run(text))
         return await self.connection.show(text, limit, self.max_bytes)
 
+    async def _forget_transaction(self) -> None:
+        """Call this when none is open. The last one may have been rolled back by an error."""
+        self._opened, self.purge = {}, []
+        await self.exports.discard()
+
+    def _may_end_unseen(self, sql: Sql) -> bool:
+        """Say whether a failure of the statement, or even its success, leaves the outcome open."""
+        connection, words = self.connection, [token.word for token in sql.tokens[:2]]
+        if words[0] in ("COMMIT", "END", "RELEASE") or words == ["XA", "ROLLBACK"]:
+            return False
+        runs_others = connection.syntax.may_commit(sql.tokens) and not connection.forbids_commits
+        return runs_others or words[0] == "XA" or self._commits(sql)
+
     def _commits(self, sql: Sql) -> bool:
         words = [token.word for token in sql.tokens[:2]]
         if words[0] == "RELEASE":  # on SQLite a savepoint can be the whole transaction
@@ -292,12 +370,16 @@ class WarehouseSession:
         files, self.purge = self.purge, []
         try:
             await self.consume()
-            if files:  # a COMMIT would roll a failed transaction back, and not say so
+            # A COMMIT would roll a failed transaction back, and not say so.
+            if files or self.exports:
                 await self.connection.execute("SELECT 1")
+            exports = await self.exports.verified()
         except HeadraceError:
+            await self.exports.discard()
             await self.connection.rollback()
             raise
-        result = await execute()
+        async with self.exports.committing(exports):
+            result = await execute()
         words = [token.word for token in sql.tokens[:2]]
         if self.connection.in_transaction and words[0] not in _ENDS_AND_BEGINS:
             self.purge = files  # it only looked like a commit, as SET autocommit = 0 does

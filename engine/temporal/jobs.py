@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 
 import anyio.to_thread
 
-from engine.catalog.access import usage
+from engine.catalog.access import to_write, usage
 from engine.catalog.flow import Flow, Member
 from engine.catalog.objects import Objects
 from engine.config.config import Config
@@ -27,7 +27,7 @@ from engine.model.stages import FILE_FORMAT, STAGE, StageDef
 from engine.model.streams import STREAM
 from engine.model.tasks import TaskDef
 from engine.model.time import Clock
-from engine.model.users import Grant
+from engine.model.users import Grant, Privilege
 from engine.runs.attempts.body_run import BoundTask
 from engine.runs.attempts.values import RunValues
 from engine.stages.folder import open_bucket, open_stage
@@ -86,6 +86,7 @@ def definitions(bound: BoundTask) -> dict[str, Any]:
         "stages": visible(STAGE) if stages else [],
         "formats": visible(FILE_FORMAT) if stages else [],
         "barred_stages": _barred(stages, lambda name: access.require(usage(STAGE.name, name))),
+        "unwritable_stages": _barred(stages, lambda name: access.require(to_write(name))),
         "barred_warehouses": _barred(
             warehouses, lambda name: access.require(usage("warehouse", name))
         ),
@@ -191,9 +192,11 @@ class _Excerpt:
 
     def require(self, *needs: Grant) -> None:
         for need in needs:
-            barred = (
-                self.job.barred_stages if need.kind == STAGE.name else self.job.barred_warehouses
+            job = self.job
+            stages = (
+                job.unwritable_stages if need.privilege is Privilege.WRITE else job.barred_stages
             )
+            barred = stages if need.kind == STAGE.name else job.barred_warehouses
             if problem := barred.get(need.subject[1] or ""):
                 raise problem.error()
 

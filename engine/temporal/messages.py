@@ -64,6 +64,8 @@ class Job:
     barred_flows: Mapping[str, Problem] = field(default_factory=dict)
     #: Why it may not use another warehouse, by its name in lower case.
     barred_warehouses: Mapping[str, Problem] = field(default_factory=dict)
+    #: Why it may not export to a stage, by the stage's key.
+    unwritable_stages: Mapping[str, Problem] = field(default_factory=dict)
     #: By the stage's key.
     unsettled: Mapping[str, Unsettled] = field(default_factory=dict)
     opens_files: bool = False

@@ -1,8 +1,9 @@
 """What a database's package gives the rest of Headrace."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterable, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
+from datetime import tzinfo
 from typing import TYPE_CHECKING, Any
 
 from engine.language.body import Body
@@ -15,13 +16,18 @@ from engine.warehouse.connection import Connection
 from engine.warehouse.introspection import Introspection
 from engine.warehouse.receipts import Receipts
 from engine.warehouse.tables import Tables
-from engine.warehouse.types import Types
+from engine.warehouse.types import TypedColumns, Types
 from watchers.tables.stamps import Stamps
 
 if TYPE_CHECKING:
     from engine.loading.loader import Loader
     from engine.loading.record.backend import RecordBackend
     from engine.streams.backend import StreamBackend
+
+#: Takes a query, its columns, a delimiter and the zone for instants. Gives CSV, in whole rows.
+ReadCsv = Callable[
+    [Connection, str, TypedColumns, str, tzinfo], AbstractAsyncContextManager[AsyncIterable[bytes]]
+]
 
 
 class BodyGuard:
@@ -75,6 +81,8 @@ class Executor:
     #: It locks its file for one process, and any other opening of it there would drop the lock.
     holds_file: bool = False
 
+    #: None if its server cannot write an export's CSV itself.
+    read_csv: ReadCsv | None = None
     body_guard: type[BodyGuard] = BodyGuard
     #: The codes of the error that ends an interrupted statement.
     interrupt_codes: tuple[str, ...]

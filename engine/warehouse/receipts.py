@@ -20,11 +20,14 @@ class Effects:
     starts: list[Any] = field(default_factory=list)
     #: Files that COPY INTO is to delete.
     purge: list[Any] = field(default_factory=list)
+    #: Exports whose hidden files are to be given their names.
+    exports: list[Any] = field(default_factory=list)
     #: For each warning, its subject and its message.
     warnings: list[Any] = field(default_factory=list)
 
     def __bool__(self) -> bool:
-        return bool(self.return_value is not None or self.starts or self.purge or self.warnings)
+        lists = (self.starts, self.purge, self.exports, self.warnings)
+        return self.return_value is not None or any(lists)
 
 
 class Receipts:

@@ -45,7 +45,6 @@ def test_the_vendors_names_for_encodings_are_known(name):
     ("sql", "message"),
     [
         ("COPY INTO t FROM 'inbox'", "1:18: expected a stage"),
-        ("COPY INTO @s FROM t", "does not write files"),
         ("COPY INTO t FROM @s ON_EROR = CONTINUE", 'Did you mean "ON_ERROR"'),
         ("COPY INTO t FROM @s ON_ERROR = SKIP_FILE_0", "not one of"),
         ("COPY INTO t FROM @s PATTERN = '*.csv'", r"For \*.csv, write"),

@@ -25,6 +25,7 @@ from engine.language.body import parse_body
 from engine.language.options.copy import INERT
 from engine.language.statements import stages
 from engine.language.statements.copy import CopyInto
+from engine.language.statements.copy_out import CopyOut
 from engine.language.syntax.cursor import parse_name
 from engine.language.syntax.statement import OnExisting
 from engine.model.errors import HeadraceError
@@ -177,12 +178,12 @@ def _to_create_format(statement: stages.CreateFileFormat, session: Session) -> I
 
 
 def _refuse_if_referenced(name: Name, session: Session) -> None:
-    """Whoever creates a missing format that another user's load names would control that load."""
+    """Whoever creates a missing format that another user's COPY INTO names would control it."""
     options = [entry.definition.file_format for entry in session.catalog.of(STAGE).values()]
     for task in session.catalog.of(TASK).values():
         if "FORMAT" in task.definition.body.upper() and not session.access.owns(task):
             steps = parse_body(task.definition.body, autocommit=True).steps
-            copies = (step.statement for step in steps if isinstance(step.statement, CopyInto))
+            copies = (s.statement for s in steps if isinstance(s.statement, CopyInto | CopyOut))
             options += [each.options.get("file_format", {}) for each in copies]
     if any(
         parse_name(each["format_name"]).key == name.key for each in options if "format_name" in each

@@ -16,6 +16,7 @@ from engine.gates.evaluate import value_of
 from engine.language.sql import Sql
 from engine.language.statements.copy import CopyInto
 from engine.language.statements.copy_across import CopyAcross
+from engine.language.statements.copy_out import CopyOut
 from engine.language.statements.evaluate import Evaluate, as_expressions
 from engine.language.syntax.statement import Statement
 from engine.model.errors import ConnectionLost, WarehouseError
@@ -145,5 +146,6 @@ HANDLERS: list[Handler[Any]] = [
     Handler(Sql, run_sql, _step_needs, audited=True),
     Handler(CopyInto, _run_step, _step_needs, audited=True),
     Handler(CopyAcross, _copy_across, _step_needs, audited=True),
+    Handler(CopyOut, _run_step, _step_needs, audited=True),
     Handler(Evaluate, _evaluate, uses_warehouse),
 ]

@@ -14,6 +14,7 @@ from engine.catalog.edit import Edit
 from engine.commands.parts import Parts
 from engine.commands.sessions.pool import Loan
 from engine.commands.sessions.transactions import Transaction
+from engine.exporting.pending import Unpublished
 from engine.language.syntax.lexer import Token
 from engine.language.syntax.statement import Targeted
 from engine.model.errors import ConnectionLost, Forbidden, HeadraceError, WarehouseError
@@ -254,7 +255,9 @@ class Session:
         try:
             yield
         except BaseException as error:
-            if before:
+            if before and isinstance(error, Unpublished):  # the COMMIT itself succeeded
+                before.after_success(sql)
+            elif before:
                 await before.after_failure(sql, was_answered=isinstance(error, HeadraceError))
             raise
         else:
@@ -317,3 +320,4 @@ class Session:
         self._pinned.discard(name)
         if held := self._loans.pop(name, None):
             await self.parts.session_pool.give_back(held[0])
+            await held[1].exports.discard()

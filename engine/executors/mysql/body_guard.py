@@ -17,6 +17,7 @@ from engine.executors.mysql.spelling import HERE
 from engine.executors.mysql.zones import HOW_TO_LOAD
 from engine.language.body import Body, SetReturnValue
 from engine.language.statements.copy import CopyInto
+from engine.language.statements.copy_out import CopyOut
 from engine.language.syntax.lexer import Source, Token, tokenize
 from engine.model.errors import (
     LOOK_FIRST,
@@ -114,6 +115,8 @@ def _sql_of(task: TaskDef, body: Body) -> list[Sequence[Token]]:
     for step in body.steps:
         if isinstance(step.statement, SetReturnValue):
             parts.append(step.statement.expression.tokens)
+        elif isinstance(step.statement, CopyOut):
+            parts.append(step.statement.tokens)
         elif isinstance(step.statement, CopyInto) and step.statement.select:
             # A load gives a column its instant exactly, but its transform may convert one.
             parts.append(list(tokenize(Source(step.text))))

@@ -3,6 +3,7 @@
 from engine.executors.postgres.bulk import PostgresBulk
 from engine.executors.postgres.capture.backend import PostgresStreams
 from engine.executors.postgres.connection import PostgresConnection
+from engine.executors.postgres.export import read_csv
 from engine.executors.postgres.introspection import PostgresIntrospection
 from engine.executors.postgres.loader import PostgresLoader
 from engine.executors.postgres.receipts import PostgresReceipts
@@ -26,5 +27,6 @@ EXECUTOR = Executor(
     records=PostgresRecords,
     stamps=PostgresStamps,
     streams=PostgresStreams,
+    read_csv=read_csv,
     interrupt_codes=("57014",),
 )

@@ -6,6 +6,7 @@ from typing import Any
 from engine.language.options.copy import STATEMENT_OPTIONS
 from engine.language.options.copy_select import Expression, read_expression
 from engine.language.statements.copy_across import read_copy_across
+from engine.language.statements.copy_out import read_copy_out
 from engine.language.syntax.cursor import Cursor, parse_name
 from engine.language.syntax.lexer import Kind
 from engine.language.syntax.options import read_options, read_value
@@ -29,7 +30,7 @@ def read_stage_path(cursor: Cursor) -> tuple[Name, str]:
     if token.kind not in (Kind.STAGE, Kind.STRING) or not token.value.startswith("@"):
         raise cursor.expected(
             "a stage, such as @inbox",
-            " To load from a folder, first CREATE STAGE s URL = 'folder'.",
+            " To use a folder, first CREATE STAGE s URL = 'folder'.",
         )
     name, _, prefix = cursor.take().value[1:].partition("/")
     try:
@@ -40,7 +41,7 @@ def read_stage_path(cursor: Cursor) -> tuple[Name, str]:
 
 def _copy_into(cursor: Cursor) -> Statement:
     if cursor.peek().kind in (Kind.STAGE, Kind.STRING):
-        raise cursor.error("COPY INTO loads a table from files. It does not write files.")
+        return read_copy_out(cursor, *read_stage_path(cursor))
     table = cursor.table()
     columns: list[str] = []
     if cursor.accept("("):

@@ -9,6 +9,7 @@ from dataclasses import astuple, dataclass
 from functools import partial
 
 from engine.config.stages import bucket_of
+from engine.exporting.pending import PendingExports, Unpublished, publish
 from engine.language.body import Body
 from engine.language.sql import Sql
 from engine.language.syntax.cursor import parse_name
@@ -99,6 +100,9 @@ class BodyRun:
         self._steps = steps_of(bound.body)
         self._log = AttemptLog()
         self._effects = Effects()
+        self._exports = PendingExports(lambda: bound.env.config)
+        #: An earlier try may have left hidden files, or have published the receipt's.
+        self._is_late = self._follows_a_try = False
         self._rows: int | None = None
         self._notes: list[str] = []
         #: COMMIT has been sent. If that goes unanswered, only the receipt knows the outcome.
@@ -154,14 +158,20 @@ class BodyRun:
             doubt = (failure and self._guard.doubt(failure)) or doubt
             if doubt is None:
                 self._log.rolled_back()
+            if not (doubt and self._committing):
+                await self._exports.discard()
             # With AUTOCOMMIT, what the statements before the failure did stays done.
             kept = warnings if self._autocommit else []
             return doubt or failure, BodyResult(log=log, session=self._session_id, warnings=kept)
-        unpurged = await purge(effects.purge, partial(bucket_of, self._bound.env.config))
-        notes = [*self._notes, *unpurged]
+        try:
+            undone = await self._publish()
+        except HeadraceError as error:
+            return error, BodyResult(log=log, session=self._session_id)
+        undone += await purge(effects.purge, partial(bucket_of, self._bound.env.config))
+        notes = [*self._notes, *undone]
         if self._repeated:
             notes.insert(0, "It had committed before it was interrupted, so it was not run again.")
-        warnings += [*self._guard.warnings(), *(RunWarning(text, text) for text in unpurged)]
+        warnings += [*self._guard.warnings(), *(RunWarning(text, text) for text in undone)]
         return None, BodyResult(
             log=log,
             session=self._session_id,
@@ -172,6 +182,17 @@ class BodyRun:
             repeated=self._repeated,
             warnings=bounded(warnings),
         )
+
+    async def _publish(self) -> list[str]:
+        owner = self._key if self.guarded and (self._follows_a_try or self._is_late) else ""
+        exports, config = self._effects.exports, self._bound.env.config
+        try:
+            return await publish(exports, config, is_late=self._is_late, owner=owner)
+        except Unpublished as error:
+            if not self.guarded:
+                raise
+            advice = "Mend that and use RETRY LAST, which does not run the body again."
+            raise WarehouseError(f"{error.message} {advice}", UNANSWERED) from None
 
     async def _connect_and_run(
         self, size: str | None, receipt_used_before: bool, unguarded: Unguarded
@@ -185,6 +206,7 @@ class BodyRun:
             session = WarehouseSession(
                 bound.env, warehouse.name, connection, bound.values, bound.task
             )
+            session.exports, self._follows_a_try = self._exports, receipt_used_before
             await sizing.apply(size, warehouse.definition, connection)
             # Before the gate, which an earlier try that committed may itself have closed.
             if self.guarded and receipt_used_before and await self._look(connection):
@@ -223,6 +245,7 @@ class BodyRun:
 
         async def transact() -> None:
             self._log.rolled_back()  # an earlier try, after a conflict
+            await self._exports.discard()
             self._rows, self._effects, self._notes, self._committing = None, Effects(), [], False
             if not self.guarded:
                 await connection.begin(snapshot=bool(streams))
@@ -233,6 +256,7 @@ class BodyRun:
             await session.open(streams)
             await self._run_steps(session)
             await session.consume()
+            self._effects.exports = await self._exports.verified()
             self._keep_warnings()
             if self.guarded and self._effects:
                 await connection.receipts.carry(self._key, self._effects)
@@ -274,6 +298,7 @@ class BodyRun:
         context = StepContext(
             session, bound.access, self._effects, admits=bound.admits, may_start=bound.may_start
         )
+        context.receipt = self._key if self.guarded else ""
         for step, written in zip(self._steps, bound.body.steps, strict=True):
             context.is_last = step is self._steps[-1]
             with log.statement(written.text, bound.env.clock.now(), connection.notices) as entry:
@@ -334,6 +359,7 @@ class BodyRun:
     def _found(self, effects: Effects) -> None:
         """Take over what a transaction that turns out to have committed left in its receipt."""
         self._effects, self._committed, self._repeated = effects, True, not self._committing
+        self._is_late = True
         for entry in self._log.entries[-1:]:  # a statement sent with the COMMIT did not fail
             entry.pop("error", None)
 

@@ -98,7 +98,7 @@ class _NewObject:
         self._is_finished = True
 
     def abandon(self) -> None:
-        """obstore cannot abort an upload, whose parts would be billed unseen. So it is completed."""
+        """obstore cannot abort an upload, whose parts would be billed. So it is completed."""
         if not self._is_finished:
             with suppress(HeadraceError):
                 self._upload.close()

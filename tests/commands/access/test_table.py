@@ -130,7 +130,7 @@ async def test_each_grant_opens_what_it_should_and_no_more(world, rows):
 @pytest.mark.slow
 async def test_what_is_hidden_answers_as_what_does_not_exist(world):
     """Those who may create are left out: to them a name is either free or taken."""
-    name, token = await world.holder(GRANTS.keys() - {"admin", "create", "warehouse"})
+    name, token = await world.holder(GRANTS.keys() - {"admin", "create", "warehouse", "source"})
     faults = []
     for row in [*STATEMENTS, *ROUTES, *CONSOLE]:
         if twin(row.text, HIDDEN) == row.text and not re.search(

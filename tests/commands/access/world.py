@@ -21,13 +21,23 @@ GRANTS = {
     "warehouse": ("USAGE ON WAREHOUSE main", "USAGE on (the )?warehouse"),
     "event": ("USAGE ON EVENT arrivals", "USAGE on event"),
     "stage": ("USAGE ON STAGE inbox", "USAGE on stage"),
+    "write": ("WRITE ON STAGE inbox", "WRITE on stage"),
+    "either_on_stage": ("WRITE ON STAGE inbox", "USAGE on stage"),
+    "source": ("USAGE ON WAREHOUSE source", "USAGE on warehouse"),
     "sink": ("USAGE ON SINK pager", "USAGE on sink"),
     "create": ("CREATE TASK", "CREATE TASK"),
     "admin": (None, "the admin role"),
 }
 HIDDEN, MISSING = "_veiled1", "_veiled2"
 
-_INCLUDES = {"operate": {"monitor"}, "ownership": {"operate", "monitor"}, "admin": set(GRANTS)}
+_INCLUDES = {
+    "operate": {"monitor"},
+    "ownership": {"operate", "monitor"},
+    "stage": {"either_on_stage"},
+    "write": {"either_on_stage"},
+    "either_on_stage": {"write"},
+    "admin": set(GRANTS),
+}
 _TWINNED = re.compile(r"\b(root|child|nightly|arrivals|inbox|pager|main|changes|colleague|team)\b")
 _KINDS = (TASK, SCHEDULE, EVENT, STAGE, STREAM, FILE_FORMAT, USER, ROLE, TOKEN, DROPPED_TASK)
 _OBJECTS = """
@@ -60,6 +70,7 @@ class World:
         clock = ManualClock()
         hook.clock = lambda: clock.now() / 1e6
         sections = f'[warehouses.main{HIDDEN}]\nurl = "sqlite:///other.db"\n'
+        sections += '[warehouses.source]\nurl = "sqlite:///source.db"\n'
         sections += "".join(hook.toml(f"pager{suffix}") for suffix in ("", HIDDEN))
         self.service = service = await serve(
             clock=clock, service='default_warehouse = "main"', more=sections

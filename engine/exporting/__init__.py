@@ -1,0 +1,1 @@
+"""COPY INTO a stage: rows become files, which appear only when their transaction commits."""
