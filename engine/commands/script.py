@@ -10,7 +10,7 @@ from anyio.to_thread import run_sync
 
 from engine.commands.access import audit, grants, tokens, users
 from engine.commands.access.audit import without_secrets
-from engine.commands.data import stages, steps, streams
+from engine.commands.data import positions, stages, steps, streams
 from engine.commands.handler import Handler
 from engine.commands.runs import backfills, history, history_sql, repairs, start
 from engine.commands.sessions.session import Absent, Session
@@ -41,6 +41,7 @@ _COMMANDS = (
     grants,
     tokens,
     users,
+    positions,
     stages,
     steps,
     streams,

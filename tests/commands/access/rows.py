@@ -133,6 +133,8 @@ STATEMENTS = [
     Row("ALTER STREAM changes SET COMMENT = 'x'", "warehouse ownership"),
     Row("DROP STREAM changes", "warehouse ownership", undo=RESTORE_STREAM),
     Row("SHOW STREAMS", shows=("warehouse", "changes")),
+    Row("SHOW COPY POSITIONS", "warehouse"),
+    Row("SHOW COPY POSITIONS IN WAREHOUSE main", "warehouse"),
     Row("DESC STREAM changes", "warehouse"),
     # Alerts
     Row("SHOW SINKS", shows=("sink", "pager")),
