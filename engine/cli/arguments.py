@@ -22,7 +22,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, summary, add_flags in (
-        ("demo", "watch CSV files start a flow that loads and summarises them", _demo),
+        ("demo", "watch a flow load files and export a report, beside a mirror", _demo),
         ("init", "write a starter config.toml", _init),
         ("check", "validate the config and try each connection", _config),
         ("serve", "run the service; SIGHUP reloads the config and SIGTERM drains", _serve),

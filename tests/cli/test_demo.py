@@ -5,6 +5,7 @@ import sqlite3
 import subprocess
 from collections import Counter
 from contextlib import closing
+from importlib.resources import files
 
 import httpx
 import pytest
@@ -31,7 +32,7 @@ def test_the_report_agrees_with_the_files_and_a_second_demo_carries_on(tmp_path)
     for day in ("2026-06-01", "2026-06-02"):
         done = headrace("demo", "--exit", "--port=0", cwd=tmp_path)
         assert done.returncode == 0, done.stderr
-        assert done.stdout.count("SUCCEEDED") == 4
+        assert done.stdout.count("SUCCEEDED") == 5
         assert f"trips-{day}.csv arrived" in done.stdout
 
     rows = []
@@ -40,6 +41,13 @@ def test_the_report_agrees_with_the_files_and_a_second_demo_carries_on(tmp_path)
     with closing(sqlite3.connect(tmp_path / "demo" / "warehouse.db")) as warehouse:
         report = dict(warehouse.execute("SELECT day, trips FROM report"))
         stations = dict(warehouse.execute("SELECT name, departures FROM stations"))
+        mirrored = warehouse.execute("SELECT * FROM repairs ORDER BY bike").fetchall()
+    with closing(sqlite3.connect(tmp_path / "demo" / "workshop.db")) as workshop:
+        assert workshop.execute("SELECT * FROM repairs ORDER BY bike").fetchall() == mirrored
+    assert {status for *_, status in mirrored} == {"waiting", "mended"}
+    assert all(bike in done.stdout for bike, *_ in mirrored)
+    exported = (tmp_path / "demo" / "reports" / "report.csv").read_text().splitlines()
+    assert {row["day"]: int(row["trips"]) for row in csv.DictReader(exported)} == report
     assert report == Counter(row["started_at"][:10] for row in rows)
     assert stations == Counter(row["from_station"] for row in rows)
 
@@ -76,6 +84,19 @@ def test_a_flow_that_fails_fails_the_demo(tmp_path):
     done = headrace("demo", "--exit", "--port=0", cwd=tmp_path)
     assert done.returncode == 1
     assert "no such table: stations" in done.stdout
+
+
+@pytest.mark.slow
+def test_a_demo_whose_config_has_one_database_carries_on(tmp_path):
+    ours, folder = files("engine.cli.demo"), tmp_path / "demo"
+    folder.mkdir()
+    config = re.sub(r"\[warehouses.workshop]\n.*", "", (ours / "config.toml").read_text())
+    (folder / "config.toml").write_text(config)
+    (folder / "flow.sql").write_text((ours / "flow.sql").read_text().partition("-- The file")[0])
+    done = headrace("demo", "--exit", "--port=0", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert "The published report:" in done.stdout
+    assert "workshop" not in done.stdout
 
 
 def test_the_demo_leaves_a_real_project_alone(tmp_path):

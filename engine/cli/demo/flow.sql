@@ -53,3 +53,7 @@ BEGIN
            (SELECT count(*) FROM stations WHERE opened <= day)
     FROM daily_summary;
 END;
+
+-- The file appears whole, so a reader never finds half a report.
+CREATE TASK IF NOT EXISTS export_report AFTER publish AS
+COPY INTO @reports/report.csv FROM (SELECT * FROM report ORDER BY day) OVERWRITE = TRUE;
