@@ -117,7 +117,7 @@ class _Writer:
         for table in found.tables:
             await self._add(table)
         title = f"Mirrors of warehouse {quote(self.source)} in {quote(self.target)}."
-        head = [_comment(f"{title} Running this again changes none of them.")]
+        head = [_comment(f"{title} It is safe to run this again.")]
         for method in sorted(self._methods, key=list(Method).index):
             head += ["--", *map(_comment, _EXPLANATIONS[method])]
         if self.session.env.config.service.compatibility.needs_flag:
