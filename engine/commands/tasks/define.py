@@ -1,6 +1,6 @@
 """CREATE, ALTER and DROP TASK."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -10,6 +10,7 @@ from engine.commands.handler import Handler, dropping
 from engine.commands.sessions.session import Session
 from engine.commands.tasks import needs
 from engine.commands.tasks.needs import on_its_task
+from engine.history.copying import check_queries
 from engine.language.body import parse_body
 from engine.language.compatibility import PERIODIC_TASK_FLAG
 from engine.language.conditions.reader import parse_condition
@@ -29,19 +30,21 @@ from engine.model.errors import HeadraceError
 from engine.model.names import Name
 from engine.model.notifications import IncidentKind
 from engine.model.results import Result
+from engine.model.streams import STREAM
 from engine.model.tasks import TASK, TaskDef
 from engine.model.users import DROPPED_TASK, Privilege
 from engine.runs.attempts.implicit_commits import implicit_commit
+from engine.scheduling.streams.consumers import consumed_by, home_of, streams_at
 from engine.steps.kinds import step_for
-from engine.steps.warehouse_session import streams_in
 from engine.store.queries.run_history import set_aside
-from engine.streams.references import streams_read
 
 
 async def _create(statement: CreateTask, session: Session) -> Result:
     _require_flag(session)
     task, compatibility = statement.definition, session.env.config.service.compatibility
+    doubts = await check_queries(task)
     async with session.edit() as edit:
+        edit.notices += doubts
         old = edit.get(TASK, task.name)
         if old is None:
             _take_name(edit, task.name, session)
@@ -67,6 +70,7 @@ async def _alter(statement: AlterTask, session: Session) -> Result:
     async with session.edit() as edit:
         old = session.target(TASK, statement).definition
         task = _altered(old, statement, session.env.config.service.project)
+        edit.notices += await check_queries(task) if statement.body else []
         redefine_task(edit, task)
         _after_altering(edit, task.name)
     notices = [*edit.notices, *inert_notices(statement.options)]
@@ -180,22 +184,27 @@ def _definition_notices(task: TaskDef, session: Session) -> Iterator[str]:
         for name in step_for(statement).flows:
             if not session.catalog.schedules_of(name.key):
                 yield f'"{name}" is not the root of a flow. Until it is, this task fails.'
-    if not task.condition:
-        return
-    streams = streams_in(session.env, session.env.warehouse(task.warehouse).name)
-    consumed = set()
-    for key in session.catalog.forest.reach([task.name.key]):
-        member = session.catalog.of(TASK)[key].definition
-        consumed |= {parse_name(name).key for name in member.settings.consumes}
-        for step in parse_body(member.body, member.autocommit).steps:
-            if isinstance(step.statement, Sql):
-                consumed |= {s.name.key for s in streams_read(step.statement.tokens, streams)}
-    for name in parse_condition(task.condition).streams:
-        if name.key not in consumed:
-            yield (
-                f'WHEN names stream "{name}", which nothing in this flow consumes yet, so it will '
-                f"stay true. Read it in a statement that writes, or set CONSUMES = ({name})."
+    if task.condition:
+        yield from _unconsumed(task, parse_condition(task.condition).streams, session)
+
+
+def _unconsumed(task: TaskDef, streams: Sequence[Name], session: Session) -> Iterator[str]:
+    env, catalog = session.env, session.catalog
+    members = (catalog.of(TASK)[key].definition for key in catalog.forest.reach([task.name.key]))
+    consumed = {key for member in members for key in consumed_by(env, member)} if streams else ()
+    here = streams_at(env, home_of(env, task))
+    for name in streams:
+        if name.key in consumed or not (entry := catalog.get(STREAM, name)):
+            continue
+        advice = f"Read it in a statement that writes, or set CONSUMES = ({name})."
+        if name.key not in here:
+            advice = (
+                f"Read it with COPY INTO .. FROM WAREHOUSE {entry.definition.warehouse} {name}."
             )
+        yield (
+            f'WHEN names stream "{name}", which nothing in this flow consumes yet, so it will '
+            f"stay true. {advice}"
+        )
 
 
 def _refuses_transaction(sql: Sql) -> bool:
