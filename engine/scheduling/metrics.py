@@ -3,9 +3,12 @@
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from engine.catalog.catalog import Change
+from engine.language.syntax.lexer import Kind, Source, Unfinished, tokenize
 from engine.model.runs import Attempt, Run, Status, Trigger
 from engine.model.tasks import TASK
 from engine.model.time import SECOND
@@ -34,6 +37,8 @@ class FlowCounts:
     tasks: Counter[Status] = field(default_factory=Counter)
     retries: int = 0
     warnings: int = 0
+    #: Under "copied" and "exported", once there has been such a statement.
+    rows: Counter[str] = field(default_factory=Counter)
     skipped_ticks: int = 0
     duration: Timings = field(default_factory=Timings)
     lateness: Timings = field(default_factory=Timings)
@@ -67,6 +72,9 @@ class Counts(Part):
         flow.tasks.update(attempt.status for attempt in attempts)
         flow.retries += sum(max(attempt.attempt - 1, 0) for attempt in attempts)
         flow.warnings += sum(attempt.warnings for attempt in attempts)
+        for entry in (entry for attempt in attempts for entry in attempt.log):
+            if how := _movement(entry["sql"]):
+                flow.rows[how] += entry.get("rows", 0)
         if run.start_time is None or run.end_time is None:
             return
         # A backfill or a repair is planned for the past on purpose.
@@ -79,3 +87,16 @@ class Counts(Part):
     def _forget_dropped(self, change: Change) -> None:
         for key in change.keys(TASK).difference(self.env.catalog.of(TASK)):
             self.flows.pop(key, None)
+
+
+def _movement(sql: str) -> str | None:
+    """Tell a copy and an export from other statements, by as much of one as its log entry has."""
+    if sql[:4].upper() != "COPY":
+        return None
+    with suppress(Unfinished):
+        for before, token in pairwise(tokenize(Source(sql))):
+            if before.word == "INTO" and token.kind in (Kind.STAGE, Kind.STRING):
+                return "exported"
+            if before.word == "FROM":
+                return "copied" if token.word in ("WAREHOUSE", "HISTORY") else None
+    return None

@@ -32,6 +32,8 @@ class Status:
     backlog: Backlog
     consumed_at: int | None
     stale_reason: str | None
+    #: How long the oldest change has waited, or 0 if a consumer would get nothing.
+    lag: int
 
 
 async def has_data(stream: StreamDef, connection: Connection, *, for_consumer: bool = True) -> bool:
@@ -74,18 +76,21 @@ async def mark(stream: StreamDef, connection: Connection) -> Mark:
 async def status(stream: StreamDef, connection: Connection, now: int) -> Status:
     capture = registry.capture_of(connection, stream.name)
     entry = await registry.get(capture, stream.name)
-    [row] = await snapshot_fetch(
-        connection, f"SELECT count(*), min(_at) FROM {capture.changes} WHERE {ONCE}"
+    # Changes are stamped by the database's clock, which may be off from ours by more than the lag.
+    [(size, oldest, clock)] = await snapshot_fetch(
+        connection, f"SELECT count(*), min(_at), {capture.now} FROM {capture.changes} WHERE {ONCE}"
     )
-    backlog = Backlog(*row)
+    backlog = Backlog(size, oldest)
     found = await connection.streams.examine(capture, entry.layout)
-    reason = backlog.stale_reason(stream, now)
+    # Changes that cancel out only wait for a consumer to look.
+    may_ask = size and found.shape and not found.behind
+    waits = await has_data(stream, connection, for_consumer=False) if may_ask else bool(size)
+    reason = backlog.stale_reason(stream, now) if waits else None
     if found.shape is None:
         reason = "its table no longer exists"
     elif entry.layout.interrupted or found.gap:
         reason = entry.layout.gap or found.gap or TRIGGERS_WERE_MISSING
     elif missed := await connection.streams.missed_changes(capture, entry.layout):
         reason = missed
-    elif reason and not found.behind and not await has_data(stream, connection, for_consumer=False):
-        reason = None  # the changes cancel out, and wait for a consumer to look
-    return Status(entry.layout, backlog, entry.consumed_at, reason)
+    lag = max(clock - oldest, 0) if waits else 0
+    return Status(entry.layout, backlog, entry.consumed_at, reason, lag)

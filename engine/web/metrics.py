@@ -13,6 +13,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from engine.catalog.access import usage
+from engine.commands.data.streams import visible_mirrors
 from engine.commands.sessions.session import Session
 from engine.model.errors import HeadraceError, StateUnavailable
 from engine.model.events import EVENT, Health
@@ -31,6 +32,8 @@ FAMILIES = {
     "task_runs": ("counter", "Tasks in those runs, by the status of their last attempt."),
     "task_retries": ("counter", "Attempts after a task's first."),
     "warnings": ("counter", "Warnings of those tasks, such as for a file that a load skipped."),
+    "rows_copied": ("counter", "Rows that those tasks' copies inserted, updated or deleted."),
+    "rows_exported": ("counter", "Rows that those tasks wrote to files."),
     "skipped_ticks": ("counter", "Ticks that were skipped or missed, and so made no run."),
     "flow_duration_seconds": ("summary", "Time from a run's start to its end."),
     "flow_lateness_seconds": ("summary", "Time from when a run was due to its start."),
@@ -52,6 +55,8 @@ FAMILIES = {
     "stream_up": ("gauge", "0 while a stream is stale, or cannot be read."),
     "stream_backlog_rows": ("gauge", "Changes that wait in a stream."),
     "stream_backlog_age_seconds": ("gauge", "How long the oldest of them has waited."),
+    "stream_lag_seconds": ("gauge", "How far a stream's consumer is behind. 0 if nothing waits."),
+    "stream_mirror": ("gauge", "1 for each task that copies a stream to another warehouse."),
     "outbox_pending": ("gauge", "Notifications that a sink has yet to deliver."),
     "outbox_age_seconds": ("gauge", "How long the oldest of them has waited."),
     "outbox_failed": ("gauge", "Alerts that wait for a sink to be mended, or failed in a day."),
@@ -118,6 +123,8 @@ def _flow(session: Session, key: str, flow: dict[str, str]) -> Iterator[Reading]
                 yield Reading("task_runs", labels, counts.tasks[each], "_total")
     yield Reading("task_retries", flow, counts.retries, "_total")
     yield Reading("warnings", flow, counts.warnings, "_total")
+    for how, rows in counts.rows.items():
+        yield Reading(f"rows_{how}", flow, rows, "_total")
     yield Reading("skipped_ticks", flow, counts.skipped_ticks, "_total")
     for name, timings in (("duration", counts.duration), ("lateness", counts.lateness)):
         yield Reading(f"flow_{name}_seconds", flow, sum(timings.counts), "_count")
@@ -198,9 +205,11 @@ async def _outbox(session: Session) -> AsyncIterator[Reading]:
 async def _streams(session: Session) -> list[Reading]:
     now, streams = session.env.clock.now(), [each.definition for each in session.visible(STREAM)]
     known = await session.parts.stream_readings.read(streams, _TIMEOUT_SECONDS, _TIMEOUT_SECONDS)
-    found = []
+    found, mirrored = [], visible_mirrors(session) if streams else {}
     for stream in streams:
         labels, state = {"stream": str(stream.name)}, known[stream.name.key]
+        for task, target in {(str(m.task), m.target) for m in mirrored.get(stream.name.key, ())}:
+            found.append(Reading("stream_mirror", labels | {"task": task, "target": target}, 1))
         if isinstance(state, HeadraceError):
             found.append(Reading("stream_up", labels, False))
         else:
@@ -208,6 +217,7 @@ async def _streams(session: Session) -> list[Reading]:
             found.append(Reading("stream_up", labels, not state.stale_reason))
             found.append(Reading("stream_backlog_rows", labels, state.backlog.size))
             found.append(Reading("stream_backlog_age_seconds", labels, age))
+            found.append(Reading("stream_lag_seconds", labels, state.lag / SECOND))
     return found
 
 

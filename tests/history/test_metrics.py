@@ -88,7 +88,8 @@ async def test_watchers_streams_and_the_outbox_for_those_who_may_see_them(
     assert 0 < found["stream_backlog_age_seconds", "sold"] < 91
     assert (found["stream_up", "sold"], found["stream_up", "lost"]) == (1, 0)
     assert found["watcher_up", "arrivals"] == found["watcher_state", "arrivals", "watching"] == 1
-    assert all(any(key[0].startswith(name) for key in found) for name in FAMILIES)
+    missing = {name for name in FAMILIES if not any(key[0].startswith(name) for key in found)}
+    assert missing == {"rows_copied", "rows_exported", "stream_mirror"}  # nothing here moves data
     (tmp_path / "inbox").rmdir()
     await eventually(lambda: reads("watcher_up", "arrivals", value=0))
 

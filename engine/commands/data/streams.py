@@ -4,7 +4,7 @@ A change is made in the warehouse first and in the catalog second. After a crash
 running the statement again finishes the job.
 """
 
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any
@@ -32,6 +32,7 @@ from engine.model.streams import STREAM, StreamDef, StreamMode
 from engine.model.tasks import TASK
 from engine.model.time import SECOND, to_instant
 from engine.model.users import Grant
+from engine.scheduling.streams.consumers import Mirror, mirrors
 from engine.scheduling.streams.upkeep import gated_on, is_housed, list_stage
 from engine.steps.warehouse_session import WarehouseSession
 from engine.streams import lifecycle, registry
@@ -62,6 +63,7 @@ _COLUMNS = (
     "last_modified_time",
     "key",
 )
+_OF_MIRRORS = ("lag", "mirrored_by", "mirrored_to")
 
 
 def _warehouse_for(statement: CreateStream, session: Session) -> str:
@@ -292,11 +294,19 @@ async def _drop(statement: DropStream, session: Session) -> Result:
     return Result(message=f'Stream "{stream.name}" dropped.', notices=notices)
 
 
+def visible_mirrors(session: Session) -> Mapping[str, Sequence[Mirror]]:
+    return mirrors(session.env, (entry.definition for entry in session.visible(TASK)))
+
+
 def stream_row(
-    entry: Entry[StreamDef], found: Status | HeadraceError, session: Session
+    entry: Entry[StreamDef],
+    found: Status | HeadraceError,
+    mirrored: Mapping[str, Sequence[Mirror]],
+    session: Session,
 ) -> dict[str, Any]:
     stream, now = entry.definition, session.env.clock.now()
-    row: dict[str, Any] = dict.fromkeys((*_COLUMNS, "columns")) | {
+    own = mirrored.get(stream.name.key, ())
+    row: dict[str, Any] = dict.fromkeys((*_COLUMNS, "columns", "lag")) | {
         "name": str(stream.name),
         "table_name": str(stream.stage or stream.table),
         "mode": stream.mode.name,
@@ -305,6 +315,8 @@ def stream_row(
         "source_type": "Stage" if stream.stage else "Table",
         "warehouse": stream.warehouse,
         "comment": stream.comment,
+        "mirrored_by": [str(each.task) for each in own],
+        "mirrored_to": [each.target for each in own],
         **provenance(entry, session),
     }
     if isinstance(found, HeadraceError):
@@ -317,6 +329,7 @@ def stream_row(
     return row | {
         "backlog_size": found.backlog.size,
         "backlog_age": None if oldest is None else round(max(now - oldest, 0) / SECOND, 3),
+        "lag": found.lag / SECOND,
         "stale": reason is not None,
         "stale_reason": reason,
         "last_consumed_time": session.time(found.consumed_at),
@@ -344,13 +357,16 @@ async def _show(statement: ShowStreams, session: Session) -> Result:
     for entry in entries:
         if entry.name.key not in found:
             found[entry.name.key] = await _read_in_session(entry.definition, session)
-    return Result.of(_COLUMNS, [stream_row(e, found[e.name.key], session) for e in entries])
+    mirrored = visible_mirrors(session)
+    rows = [stream_row(entry, found[entry.name.key], mirrored, session) for entry in entries]
+    return Result.of((*_COLUMNS, *_OF_MIRRORS), rows)
 
 
 async def _describe(statement: DescribeStream, session: Session) -> Result:
     entry = session.require(STREAM, statement.name)
-    row = stream_row(entry, await _read_in_session(entry.definition, session), session)
-    return Result.of((*_COLUMNS, "columns"), [row])
+    found = await _read_in_session(entry.definition, session)
+    row = stream_row(entry, found, visible_mirrors(session), session)
+    return Result.of((*_COLUMNS, "columns", *_OF_MIRRORS), [row])
 
 
 HANDLERS = [

@@ -1,16 +1,20 @@
 """EXPLAIN TASK: where a task stands in its flow, when it runs next, and what holds it back."""
 
+import asyncio
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import suppress
 
 import anyio
 
 from engine.catalog.access import Access, usage
+from engine.catalog.placement import placement_of
 from engine.catalog.readers import readers_of, reads_window, scope_of
 from engine.catalog.repeats import overlap_of
 from engine.commands.handler import Handler
 from engine.commands.sessions.session import Session
+from engine.commands.tasks.explain_copies import explain_copies
 from engine.commands.tasks.needs import on_its_task
+from engine.language.body import parse_body
 from engine.language.conditions.reader import parse_condition
 from engine.language.statements.tasks import ExplainTask
 from engine.model.errors import HeadraceError, Skipped
@@ -21,10 +25,12 @@ from engine.model.schedules import Schedule
 from engine.model.tasks import TASK, TaskDef
 from engine.model.users import Privilege
 from engine.model.words import counted
+from engine.steps.kinds import steps_of
 from engine.steps.warehouse_session import WarehouseSession, outside_a_run
 from engine.store.queries import events, failures, repairs, task_windows
 from engine.store.queries.run_history import last_ended_attempt
 from engine.temporal.wiring import worker_trouble
+from engine.warehouse.pool import Warehouse
 from watchers.changes import summarize
 
 #: How long a warehouse has to answer at all, and then to work the WHEN condition out.
@@ -45,6 +51,7 @@ async def _explain(statement: ExplainTask, session: Session) -> Result:
     if sees_flow:
         schedules = session.catalog.schedules_of(root.name.key)
         rows += [("starts", line) async for line in _starts(root.definition, schedules, session)]
+    rows += [("copies", line) for line in await explain_copies(entry.definition, session)]
     blocks = list(_suspensions(entry, session))
     blocks += [line async for line in _under_way(entry.definition, root, session)]
     blocks += [line async for line in _probe(entry, session)]
@@ -184,7 +191,8 @@ async def _waiting(task: TaskDef, root: Entry[TaskDef], session: Session) -> Asy
 
 def _is_queued(task: TaskDef, session: Session) -> bool:
     with suppress(HeadraceError):
-        return bool(session.env.config.warehouse(task.warehouse).task_queue)
+        body = parse_body(task.body, task.autocommit)
+        return bool(placement_of(task, body, session.env.config, session.catalog).queue)
     return False
 
 
@@ -193,25 +201,30 @@ async def _probe(entry: Entry[TaskDef], session: Session) -> AsyncIterator[str]:
     owner = Access.of_task(env.catalog, entry, None)
     try:
         warehouse = env.warehouse(task.warehouse)
+        body = parse_body(task.body, task.autocommit)
         owner.require(usage("warehouse", warehouse.name))
+        owner.require(*(grant for step in steps_of(body) for grant in step.grants))
+        queue = placement_of(task, body, env.config, env.catalog).queue
+        used = list(dict.fromkeys([warehouse, *map(env.warehouse, body.sources)]))
     except HeadraceError as error:
         yield f"It would fail: {error.message}"
         return
-    running = max(warehouse.slots.running, await env.node.slots_taken(warehouse.name.casefold()))
-    if running >= warehouse.limit:
-        yield (
-            f'Warehouse "{warehouse.name}" is full: {running} of {warehouse.limit} '
-            f"running, {warehouse.slots.queued:,} queued."
-        )
-    if trouble := await worker_trouble(warehouse):
+    for each in used:
+        running = max(each.slots.running, await env.node.slots_taken(each.name.casefold()))
+        if running >= each.limit:
+            yield (
+                f'Warehouse "{each.name}" is full: {running} of {each.limit} '
+                f"running, {each.slots.queued:,} queued."
+            )
+    if queue and (trouble := await worker_trouble(warehouse)):
         yield trouble
         return
-    if env.slots.locked() and not warehouse.definition.task_queue:
+    if env.slots.locked() and not queue:
         yield "The service is running as many tasks as its max_concurrency allows."
     # Cancelling a statement in a warehouse that hangs takes seconds, so none is sent to it.
-    if (status := await warehouse.status(_ANSWER_SECONDS)) != "UP":
-        silent = f'Warehouse "{warehouse.name}" gave no answer in {_ANSWER_SECONDS} s.'
-        yield f"It would fail: {warehouse.failure}" if status == "DOWN" else silent
+    if outages := [*filter(None, await asyncio.gather(*map(_outage, used)))]:
+        for outage in outages:
+            yield outage
         return
     finding = f'Warehouse "{warehouse.name}" gave no answer in {_PROBE_SECONDS} s.'
     with anyio.move_on_after(_PROBE_SECONDS):
@@ -231,6 +244,13 @@ async def _probe(entry: Entry[TaskDef], session: Session) -> AsyncIterator[str]:
                 finding = f"Its WHEN condition depends on the run: {task.condition}"
     if finding:
         yield finding
+
+
+async def _outage(warehouse: Warehouse) -> str | None:
+    status = await warehouse.status(_ANSWER_SECONDS)
+    if status == "UNKNOWN":
+        return f'Warehouse "{warehouse.name}" gave no answer in {_ANSWER_SECONDS} s.'
+    return f"It would fail: {warehouse.failure}" if status == "DOWN" else None
 
 
 def _names(keys: Iterable[str], session: Session) -> str:

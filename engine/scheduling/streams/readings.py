@@ -1,9 +1,11 @@
-"""Read the status of many streams at once, without being held up by any warehouse."""
+"""Read the status of many streams at once, or the like, without being held up by any warehouse."""
 
 import asyncio
 import math
 from collections import defaultdict, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
 
 import anyio
 from anyio.abc import TaskStatus
@@ -13,6 +15,7 @@ from engine.model.streams import StreamDef
 from engine.runs.environment import Environment
 from engine.runs.parts import Part
 from engine.streams.status import Status, status
+from engine.warehouse.connection import Connection
 
 #: The most connections that readings hold to one warehouse, however many ask.
 _CONNECTIONS = 6
@@ -21,6 +24,7 @@ _STEP_SECONDS = 0.5
 
 #: By each stream's key. A ConnectionLost says that nothing is known of the stream.
 Readings = dict[str, Status | HeadraceError]
+_T = TypeVar("_T")
 
 
 class StreamReadings(Part):
@@ -29,7 +33,7 @@ class StreamReadings(Part):
 
     def __init__(self, env: Environment) -> None:
         super().__init__(env)
-        self._readers: set[asyncio.Task[None]] = set()
+        self._readers: set[asyncio.Task[Any]] = set()
         self._slots = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(_CONNECTIONS))
 
     async def run(self, task_status: TaskStatus[None]) -> None:
@@ -53,17 +57,38 @@ class StreamReadings(Part):
         asked = (self._ask(name, some, silence, limit) for name, some in by_warehouse.items())
         return {key: each for found in await asyncio.gather(*asked) for key, each in found.items()}
 
+    async def glance(
+        self, warehouse: str, read: Callable[[Connection], Awaitable[_T]], seconds: float
+    ) -> _T | None:
+        """Read something else in a warehouse. Give None if that fails, or takes too long."""
+
+        async def attempt() -> _T | None:
+            with suppress(HeadraceError):
+                async with (
+                    self._slots[warehouse],
+                    self.env.warehouse(warehouse).connect_live() as connection,
+                ):
+                    return await read(connection)
+            return None
+
+        reader = self._start(attempt())
+        try:
+            done, _ = await asyncio.wait([reader], timeout=seconds)
+            return reader.result() if done else None
+        finally:
+            reader.cancel()
+
     async def _ask(
         self, warehouse: str, streams: Sequence[StreamDef], silence: float, limit: float
     ) -> Readings:
         found: Readings = {}
         unread = deque(streams)
-        readers = {self._start(warehouse, unread, found)}
+        readers = {self._start(self._read(warehouse, unread, found))}
         waited = silent = 0.0
         try:
             while readers and silent < silence and waited < limit:
                 if silent and unread and len(readers) < _CONNECTIONS:
-                    readers.add(self._start(warehouse, unread, found))
+                    readers.add(self._start(self._read(warehouse, unread, found)))
                 answers = len(found)
                 ended, readers = await asyncio.wait(readers, timeout=_STEP_SECONDS)
                 for reader in ended:
@@ -79,8 +104,8 @@ class StreamReadings(Part):
         )
         return {stream.name.key: found.get(stream.name.key, late) for stream in streams}
 
-    def _start(self, name: str, unread: deque[StreamDef], found: Readings) -> asyncio.Task[None]:
-        reader = asyncio.create_task(self._read(name, unread, found))
+    def _start(self, reading: Coroutine[Any, Any, _T]) -> asyncio.Task[_T]:
+        reader = asyncio.create_task(reading)
         self._readers.add(reader)
         reader.add_done_callback(self._readers.discard)
         return reader
