@@ -48,6 +48,8 @@ LABELS = {
     "NAMED": later("Named"),
     "SQL": later("SQL"),
     "LOAD": later("File load"),
+    "COPY": later("Data copy"),
+    "EXPORT": later("File export"),
     "FINALIZER": later("Finalizer"),
     "FOLDER": later("Folder"),
     "FILE": later("File"),

@@ -4,9 +4,10 @@ import asyncio
 
 from starlette.responses import Response
 
-from engine.commands.data.streams import stream_row
+from engine.commands.data.streams import stream_row, visible_mirrors
 from engine.model.names import Name
 from engine.model.streams import STREAM
+from engine.model.time import SECOND
 from engine.scheduling.streams.upkeep import is_housed
 from engine.web.console.formats import url
 from engine.web.console.pages.warehouses import troubles
@@ -25,11 +26,13 @@ async def _streams(visit: Visit) -> Response:
         readings.read((each.definition for each in entries), _SILENCE_SECONDS, _LIMIT_SECONDS),
         troubles(visit),
     )
-    rows = []
+    rows, mirrored = [], visible_mirrors(visit.session)
     for entry in entries:
         stream, select = entry.definition, f"SELECT * FROM {spell(entry.name)} LIMIT 100;"
         link = _worksheet(visit, stream.warehouse, select) if is_housed(visit.env, stream) else None
-        rows.append(stream_row(entry, found[entry.name.key], visit.session) | {"changes": link})
+        row = stream_row(entry, found[entry.name.key], mirrored, visit.session)
+        lag = None if row["lag"] is None else round(row["lag"] * SECOND)
+        rows.append(row | {"changes": link, "lag": lag, "mirrors": mirrored.get(entry.name.key)})
     usable = visit.session.usable_warehouses()
     default = visit.env.config.service.default_warehouse or ""
     usable.sort(key=lambda name: name.casefold() != default.casefold())

@@ -15,13 +15,14 @@ from engine.model.names import Name
 from engine.model.objects import Entry
 from engine.model.tasks import TASK, TaskDef
 from engine.model.users import Grant, Privilege
+from engine.scheduling.streams.triggers import trigger_of
 from engine.store.queries import run_history
 from engine.web.console.editing.editor import Editor, routes
 from engine.web.console.formats import label, task_url, url
 from engine.web.console.forms import Form, Mistake
 from engine.web.console.language import _
 from engine.web.console.paging import Pager
-from engine.web.console.runs.flows import Graph, Node, entry_of, graph_of, task_type
+from engine.web.console.runs.flows import Graph, Node, entry_of, graph_of, other_end, task_type
 from engine.web.console.runs.waiting import event_troubles, why_queued
 from engine.web.console.schedule_text import starts
 from engine.web.console.statements import Draft, differences, spell
@@ -67,7 +68,7 @@ def _stands_alone(visit: Visit, entry: Entry[TaskDef]) -> bool:
 def _summary(visit: Visit, entry: Entry[TaskDef]) -> dict[str, Any]:
     key, task = entry.name.key, entry.definition
     root = visit.catalog.root_of(key)
-    schedules = visit.catalog.schedules_of(key)
+    schedules, trigger = visit.catalog.schedules_of(key), trigger_of(visit.catalog, key)
     return {
         "entry": entry,
         "key": key,
@@ -77,6 +78,7 @@ def _summary(visit: Visit, entry: Entry[TaskDef]) -> dict[str, Any]:
         "schedules": [
             (each, text, entry_of(visit, each)) for each in schedules if (text := starts(each))
         ],
+        "streams": _(", ").join(map(str, trigger.streams)) if trigger else None,
         "next_run": next_run(visit.session, key) if task.is_root else None,
     }
 
@@ -119,7 +121,7 @@ def _graph(visit: Visit, key: str) -> Graph:
                 name,
                 status,
                 label(kind if member.active else status),
-                "",
+                other_end(flow, each) if member.active else "",
                 task_url(name),
                 url("/task-menu", name=name),
                 bool(visit.catalog.of(TASK)[each].marks.get("breakpoint")),

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from starlette.responses import Response
 
 from engine.commands.runs.history import monitored_flows
+from engine.copying import positions
 from engine.model.time import DAY, HOUR
 from engine.store.base import Row
 from engine.store.queries.run_history import warehouse_usage
@@ -16,6 +17,8 @@ from engine.web.console.visit import Visit, route
 
 #: How many bars each period has, and how long each bar is.
 _PERIODS = {"day": (24, HOUR), "week": (28, 6 * HOUR), "month": (30, DAY)}
+#: How long the page waits for a warehouse that is up to list its copy positions.
+_POSITION_SECONDS = 2
 
 
 async def _warehouses(visit: Visit) -> Response:
@@ -27,12 +30,16 @@ async def _warehouses(visit: Visit) -> Response:
         usage.setdefault(row["warehouse"], []).append(row)
     # Both try each warehouse, and at the same time they share a slow try.
     rows, states = await asyncio.gather(visit.rows("SHOW WAREHOUSES"), health(visit))
+    up = [name for name, state in states.items() if state.status == "UP"]
+    glance = visit.session.parts.stream_readings.glance
+    listed = await asyncio.gather(*(glance(n, positions.listed, _POSITION_SECONDS) for n in up))
     return await visit.page(
         "warehouses.html",
         refresh=10 if period == "day" else 60,
         rows=rows,
         usage=usage,
         health=states,
+        positions=dict(zip(up, listed, strict=True)),
         queues={each.name: each.task_queue for each in visit.env.config.warehouses.values()},
         period=period,
         since=since,

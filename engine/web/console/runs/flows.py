@@ -6,7 +6,7 @@ from typing import Any
 
 from engine.catalog.flow import Flow, Member
 from engine.commands.runs.history import visible_run
-from engine.language.statements.copy import CopyInto
+from engine.language.statements.copy_out import CopyOut
 from engine.model.errors import NotFound
 from engine.model.objects import Entry
 from engine.model.runs import Run
@@ -67,7 +67,19 @@ def task_type(flow: Flow, key: str) -> str:
     body = flow.body(key)
     if body.flow:
         return "FLOW"
-    return "LOAD" if any(isinstance(step.statement, CopyInto) for step in body.steps) else "SQL"
+    if body.copies:
+        return "COPY"
+    if any(isinstance(step.statement, CopyOut) for step in body.steps):
+        return "EXPORT"
+    return "LOAD" if body.loads else "SQL"
+
+
+def other_end(flow: Flow, key: str) -> str:
+    """Name the warehouses that a task copies from or, if none, the stages that it exports to."""
+    body = flow.body(key)
+    exports = (step.statement for step in body.steps if isinstance(step.statement, CopyOut))
+    names = body.sources if body.copies else [f"@{each.stage}" for each in exports]
+    return ", ".join(dict.fromkeys(names))
 
 
 async def pinned_flow(visit: Visit, version: str | None) -> Flow | None:
