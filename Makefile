@@ -37,7 +37,7 @@ lint: .venv/.dev
 	$(BIN)/python -m tests.lint.database_names
 
 # Needs PostgreSQL's programs. docs/explanation/performance.md lists the others: make bench BENCHMARKS=loading
-bench: .venv/.dev .venv/.dbos bytecode
+bench: .venv/.dev .venv/.dbos $(if $(filter copying,$(BENCHMARKS)),.venv/.dlt) bytecode
 	@status=0; for name in $(BENCHMARKS); do \
 		$(BIN)/python -m benchmarks.$$name $(ARGS) || status=1; \
 	done; exit $$status
@@ -83,4 +83,9 @@ $(BIN)/pip:
 .venv/.dbos: benchmarks/rivals/requirements.txt | $(BIN)/pip
 	$(BIN)/python -m venv .venv/dbos
 	.venv/dbos/bin/pip install --quiet -r $<
+	@touch $@
+
+.venv/.dlt: benchmarks/rivals/requirements-dlt.txt | $(BIN)/pip
+	$(BIN)/python -m venv .venv/dlt
+	.venv/dlt/bin/pip install --quiet -r $<
 	@touch $@

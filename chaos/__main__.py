@@ -12,8 +12,8 @@ from chaos.rig import Shape
 from chaos.trial import Trial, report, running
 
 SHAPES = {
-    "one": Shape(1, ["postgresql", "sqlite"]),
-    "three": Shape(3, ["postgresql", "mysql"]),
+    "one": Shape(1, ["postgresql", "sqlite"], has_shop=True),
+    "three": Shape(3, ["postgresql", "mysql"], has_shop=True),
     "control": Shape(1, ["postgresql"], receipts=False),
 }
 

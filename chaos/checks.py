@@ -51,8 +51,26 @@ def mirrors(evidence: Evidence) -> Iterator[str]:
             yield f"the stream on {table} went stale: {reason}"
 
 
+def copies(evidence: Evidence) -> Iterator[str]:
+    if (found := evidence.copies) is None:
+        return
+    for table, rows in found.sources.items():
+        if not rows:
+            yield f"nothing was written to the shop's {table}"
+        yield from _compare(f"row of shop_{table}", rows, found.targets[table])
+    yield from _compare("commit", found.successes, found.commits)
+    yield from (f"a run of {flow} stays {status}" for flow, status in found.unfinished)
+
+
+def exports(evidence: Evidence) -> Iterator[str]:
+    """A file from a body that did not commit would repeat its rows."""
+    if found := evidence.copies:
+        yield from _compare("exported row", found.targets["visits"], found.exported)
+
+
 def application(evidence: Evidence) -> Iterator[str]:
     yield from evidence.refused
+    yield from evidence.copies.refused if evidence.copies else ()
 
 
 def ticks(evidence: Evidence) -> Iterator[str]:
@@ -112,6 +130,8 @@ CHECKS: Mapping[str, Callable[[Evidence], Iterator[str]]] = {
     "every task committed once": tasks,
     "every file loaded once": files,
     "mirrors equal their sources": mirrors,
+    "every row crossed once": copies,
+    "every row exported once": exports,
     "no statement of the application failed": application,
     "every tick run or accounted for": ticks,
     "every alert delivered": alerts,

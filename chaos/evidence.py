@@ -6,6 +6,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from chaos import copies
+from chaos.copies import Copies
 from chaos.flows import MIRRORS
 from chaos.rig import Rig
 from chaos.users import Users
@@ -64,6 +66,8 @@ class Evidence:
     dialect: str
     #: The failed runs whose repair was refused, since a later run had done their work.
     covered: Collection[str]
+    #: Of the warehouse into which the shop is copied.
+    copies: Copies | None = None
 
 
 async def gather(
@@ -93,6 +97,7 @@ async def gather(
         users.stale[name],
         name,
         users.covered,
+        await copies.gather(rig, users.shop) if users.shop and name == copies.TARGET else None,
     )
 
 

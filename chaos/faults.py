@@ -8,8 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from random import Random
 
+from chaos.copies import TARGET
 from chaos.nodes import Node
-from chaos.rig import LEASE_SECONDS, STATE, Database, Rig
+from chaos.rig import LEASE_SECONDS, SHOP, STATE, Database, Rig
 from tests.support.postgres import Postgres
 from tests.support.proxy import Link
 
@@ -83,6 +84,28 @@ async def _power_cut(rig: Rig, chance: Random) -> bool:
                     link.strand()
             node.signal(signal.SIGKILL)
     return bool(caught)
+
+
+def _in_a_copy(*, is_between_commits: bool) -> Callable[[Rig, Random], Awaitable[bool]]:
+    """Hit the target's commit, or the source's that follows it and drops the batch."""
+
+    async def inject(rig: Rig, chance: Random) -> bool:
+        if rig.shop is None:
+            return False
+        if is_between_commits:
+            caught = await _catch_commit(rig, rig.shop, b"DELETE FROM `_headrace_stream_batches`")
+        else:
+            caught = await _catch_commit(rig, rig.warehouses[TARGET], b"INTO crossings")
+        if caught:
+            node, link = caught
+            if chance.random() < 0.4:
+                node.signal(signal.SIGKILL)
+            chance.choice([Link.cut, Link.strand, Link.cut if is_between_commits else Link.mute])(
+                link
+            )
+        return bool(caught)
+
+    return inject
 
 
 def _in_commit(blow: Callable[[Link], None]) -> Callable[[Rig, Random], Awaitable[bool]]:
@@ -171,9 +194,12 @@ async def _frozen(node: Node, seconds: float) -> None:
     node.signal(signal.SIGCONT)
 
 
-async def _catch_commit(rig: Rig, database: Database) -> tuple[Node, Link] | None:
-    """Hold back the next COMMIT in the state, or that of a task in a warehouse."""
-    after = b"" if database.name == STATE else b"INTO ledger"
+async def _catch_commit(
+    rig: Rig, database: Database, after: bytes | None = None
+) -> tuple[Node, Link] | None:
+    """Hold back the next COMMIT in the state, of a task in a warehouse, or of a shop's batch."""
+    usual = {STATE: b"", SHOP: b"_stream_batches` VALUES"}
+    after = after or usual.get(database.name, b"INTO ledger")
     traps = {node.proxies[database.name].catch_commit(after): node for node in rig.nodes}
     caught, others = await asyncio.wait(
         traps, timeout=_AIM_SECONDS, return_when=asyncio.FIRST_COMPLETED
@@ -197,6 +223,8 @@ FAULTS = (
     Fault("connection cut before COMMIT", _in_commit(Link.cut), 3),
     LOST_ANSWER,
     Fault("connection half open at COMMIT", _in_commit(Link.strand), 2),
+    Fault("a copy's or an export's COMMIT", _in_a_copy(is_between_commits=False), 3, True),
+    Fault("between a copy's two commits", _in_a_copy(is_between_commits=True), 3, True),
     Fault("all connections cut", _to_all(Link.cut), 3),
     Fault("all connections half open", _to_all(Link.strand)),
     Fault("network stalled", _stall),

@@ -24,6 +24,7 @@ from tests.support.warehouses import warehouse_at
 
 LEASE_SECONDS = 3
 STATE = "state"
+SHOP = "shop"
 
 # The tests' MariaDB would forget its last second of commits when it is killed.
 _KEEP_COMMITS = ["--innodb-flush-log-at-trx-commit=2"]
@@ -37,11 +38,14 @@ class Shape:
     #: Each is named after its dialect.
     warehouses: Sequence[str]
     receipts: bool = True
+    #: A MariaDB server of its own is copied into the PostgreSQL warehouse.
+    has_shop: bool = False
 
     def __str__(self) -> str:
         nodes = f"{self.nodes} nodes" if self.nodes > 1 else "1 node"
+        shop = ", copies from MariaDB" * self.has_shop
         off = "" if self.receipts else ", receipts off"
-        return f"{nodes}, warehouses on {' and '.join(self.warehouses)}{off}"
+        return f"{nodes}, warehouses on {' and '.join(self.warehouses)}{shop}{off}"
 
 
 @dataclass(slots=True)
@@ -87,13 +91,19 @@ class Rig:
     hook: Hook
     mail: MailServer
     client: httpx.AsyncClient
+    shop: Database | None = None
     nodes: list[Node] = field(default_factory=list)
     #: Held while the operator has a transaction open.
     operating: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     @property
     def servers(self) -> list[Database]:
-        return [each for each in (self.state, *self.warehouses.values()) if each.server]
+        databases = (self.state, *self.warehouses.values(), self.shop)
+        return [each for each in databases if each and each.server]
+
+    @property
+    def reports(self) -> Path:
+        return self.folder / "inbox" / "reports"
 
     def table(self, name: str) -> str:
         """Name one of the state's tables."""
@@ -150,6 +160,9 @@ async def open_rig(folder: Path, shape: Shape) -> AsyncIterator[Rig]:
             stack.enter_context(MailServer(folder, tls="none")),
             await stack.enter_async_context(httpx.AsyncClient(timeout=20, trust_env=False)),
         )
+        if shape.has_shop:
+            rig.shop = await database(SHOP, "mysql", folder)
+            rig.reports.mkdir(parents=True)
         for name in shape.warehouses:
             rig.inbox(name).mkdir(parents=True)
             rig.archive(name).mkdir()
@@ -191,7 +204,7 @@ def _config(rig: Rig) -> str:
     if rig.state.server:
         lines += ['state = "${env:URL_state}"', 'node = "${env:NODE}"']
         lines += [f'lease = "{LEASE_SECONDS}s"']
-    for name in rig.warehouses:
+    for name in [*rig.warehouses, *[SHOP] * rig.shape.has_shop]:
         lines += [f"[warehouses.{name}]", f'url = "${{env:URL_{name}}}"', "max_concurrency = 4"]
         lines += [f"receipts = {str(rig.shape.receipts).lower()}"]
     lines += [rig.hook.toml("hook", timeout="2s"), rig.mail.toml("mail", timeout="2s")]

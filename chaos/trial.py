@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from random import Random
 
-from chaos import checks, flows
+from chaos import checks, copies, flows
 from chaos.evidence import Evidence, gather
 from chaos.faults import Fault, rounds
 from chaos.rig import Rig, Shape, open_rig
@@ -54,6 +54,8 @@ class Trial:
             script = flows.script(name, self.rig.inbox(name), self.rig.archive(name))
             if refusal := await self.rig.sql(script):
                 raise RuntimeError(f"the flows could not be set up: {refusal}")
+        if self.rig.shop and (refusal := await self.rig.sql(copies.script(self.rig.reports))):
+            raise RuntimeError(f"the copies could not be set up: {refusal}")
         self._began = _now()
 
     async def inject(
@@ -107,6 +109,7 @@ class Trial:
         rig, since = self.rig, _now()
         runs, floor = rig.table("runs"), id_floor(since)
         names = {f"{w}_{flow}" for w, flow in itertools.product(rig.warehouses, flows.LEDGER)}
+        names.update(copies.FLOWS if rig.shop else ())
 
         async def behind() -> str | None:
             old = f"SELECT flow, id FROM {runs} WHERE end_time IS NULL AND id < '{floor}'"
@@ -170,6 +173,7 @@ def report(trial: Trial) -> None:
         f"  {trial.injected.total():>6,}  faults, over "
         f"{sum(len(e.runs) for e in evidence):,} runs, "
         f"{sum(len(e.ledger) for e in evidence):,} commits, "
+        f"{sum(len(e.copies.commits) for e in evidence if e.copies):,} copies and exports, "
         f"{sum(len(e.files) for e in evidence):,} files and "
         f"{sum(len(e.outbox) for e in evidence):,} alerts"
     )

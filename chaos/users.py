@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 
 from chaos.application import Application
+from chaos.copies import Shop
 from chaos.files import FileWriter
 from chaos.flows import resynchronise
 from chaos.rig import Database, Rig
@@ -33,6 +34,7 @@ class Users:
         self._stopping = False
         databases = rig.warehouses.items()
         self.applications = {name: Application(each, self._chance) for name, each in databases}
+        self.shop = Shop(rig.shop, self._chance) if rig.shop else None
         self.writers = {
             name: FileWriter(rig.archive(name), each, self._chance) for name, each in databases
         }
@@ -54,6 +56,9 @@ class Users:
                     (partial(self._ask, database), 3),
                 ):
                     group.create_task(self._repeat(step, pause))
+            if self.shop:
+                group.create_task(self._repeat(self.shop.sell, 0.5))
+                group.create_task(self._repeat(self.shop.linger, 1))
 
     def stop(self) -> None:
         self._stopping = True

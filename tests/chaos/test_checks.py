@@ -5,12 +5,14 @@ from dataclasses import replace
 import pytest
 
 from chaos.checks import CHECKS, judge, tasks, tells_of_a_repeat
+from chaos.copies import TABLES, Copies
 from chaos.evidence import Evidence, Message, Run
 from chaos.flows import LEDGER, MIRRORS, PERIODS, TOLD
 from chaos.soak import ALLOWED, Sample, growth
 from engine.model.time import SECOND
 
 END = 12 * SECOND
+ROWS = [(1, 10), (2, 20)]
 
 
 def sound():
@@ -46,6 +48,15 @@ def sound():
         stale=[("swapped", "its table was replaced")],
         dialect="postgresql",
         covered=["overtaken"],
+        copies=Copies(
+            sources=dict.fromkeys(TABLES, ROWS),
+            targets=dict.fromkeys(TABLES, ROWS),
+            commits=[("g", "shop_log")],
+            successes=[("g", "shop_log")],
+            unfinished=[],
+            exported=ROWS,
+            refused=[],
+        ),
     )
 
 
@@ -58,6 +69,10 @@ def plus(**extra):
 
 def run(key, **changes):
     return {"runs": [each._replace(**changes) if each.id == key else each for each in SOUND.runs]}
+
+
+def copied(**changes):
+    return {"copies": replace(SOUND.copies, **changes)}
 
 
 def unheard(key):
@@ -94,7 +109,21 @@ DAMAGE = {
         "nothing was written": {"tables": {table: [] for table in SOUND.tables}, "written": {}},
         "items went stale": plus(stale=[("items", "a column was renamed")]),
     },
-    "no statement of the application failed": {"deadlock": plus(refused=["deadlock detected"])},
+    "every row crossed once": {
+        "shop_stock (1, 10): found 2": copied(targets={**SOUND.copies.targets, "stock": ROWS * 2}),
+        "shop_payments (2, 20): found 0": copied(targets={**SOUND.copies.targets, "payments": []}),
+        "nothing was written": copied(sources={"stock": []}),
+        "'shop_log'): found 0": copied(commits=[]),
+        "stays FAILED": copied(unfinished=[("shop_log", "FAILED")]),
+    },
+    "every row exported once": {
+        "found 2": copied(exported=ROWS * 2),
+        "found 0": copied(exported=ROWS[:1]),
+    },
+    "no statement of the application failed": {
+        "deadlock": plus(refused=["deadlock detected"]),
+        "timeout": copied(refused=["lock wait timeout"]),
+    },
     "every tick run or accounted for": {
         "found 0": run("missed", missed=1),
         "found 2": plus(runs=[Run("twin", "graph", "twin", "SKIPPED", END, None, "a reason")]),
