@@ -128,18 +128,18 @@ class Exporter:
     async def _from_rows(self, query: str, files: Files) -> None:
         context, is_dynamic = self._context, self._connection.executor.types.is_dynamic
 
-        def start(columns: TypedColumns, sample: Sequence[Row]) -> None:
+        def start(columns: TypedColumns, first: list[Sequence[Row]]) -> None:
             own = slice(1, -1) if context.is_partitioned else slice(None)
-            values = [row[own] for row in sample]
+            values = [row[own] for batch in first for row in batch]
             shape = Shape(columns[own], context.zone, values, is_dynamic)
             files.start(format_for(context.options.format, shape))
             values.clear()  # the format would keep them alive
-            if sample:
-                files.add(sample)
+            while first:
+                files.add(first.pop(0))
 
         async with self._connection.bulk.read(query) as stream:
             batches = aiter(stream)
-            await self._in_thread(start, stream.columns, await _first_rows(batches))
+            await self._in_thread(start, stream.columns, await _first_batches(batches))
             async for batch in batches:
                 await self._in_thread(files.add, batch)
                 del batch  # or two would be held while the next is read
@@ -154,15 +154,13 @@ class Exporter:
             self._context.progress(f"{counted(files.rows, 'row')} exported")
 
 
-async def _first_rows(batches: AsyncIterator[Sequence[Row]]) -> list[Row]:
-    rows: list[Row] = []
-    size = 0
-    while (
-        len(rows) < _SAMPLE_ROWS and size < _SAMPLE_BYTES and (batch := await anext(batches, None))
-    ):
-        rows += batch
+async def _first_batches(batches: AsyncIterator[Sequence[Row]]) -> list[Sequence[Row]]:
+    first, rows, size = [], 0, 0
+    while rows < _SAMPLE_ROWS and size < _SAMPLE_BYTES and (batch := await anext(batches, None)):
+        first.append(batch)
+        rows += len(batch)
         size += sum(map(size_of, batch))
-    return rows
+    return first
 
 
 def _result(files: Files) -> Result:

@@ -20,6 +20,8 @@ from engine.warehouse.types import ColumnType, Kind
 _MAX_DIGITS = 38
 _USUAL_SCALE = 18
 _ROW_GROUP_BYTES = 4 << 20
+#: The default of 1 MB would have every column's encoder hold several times that.
+_PAGE_BYTES = 128 << 10
 _NULL = type(None)
 
 
@@ -160,6 +162,8 @@ class _ParquetWriter(Writer):
             schema,
             compression=compression,
             write_page_checksum=True,
+            data_page_size=_PAGE_BYTES,
+            dictionary_pagesize_limit=_PAGE_BYTES,
         )
         self._group: list[Any] = []
         self._bytes = 0
