@@ -172,6 +172,7 @@ async def test_a_path_cannot_leave_its_stage_or_touch_headraces_own_files(out, t
         ("FROM t PARTITION BY a OVERWRIT = TRUE", 'Did you mean "OVERWRITE"'),
         ("FROM t HEADER = TRUE PARTITION BY a", "straight after the source"),
         ("FROM t MAX_FILE_SIZE = 0", "MAX_FILE_SIZE: expected a whole number"),
+        ("FROM t FILE_FORMAT = (TYPE = JSON)", "TYPE = JSON contradicts the suffix"),
         ("FROM t PURGE = TRUE", '"PURGE" is not an option'),
     ],
 )
@@ -186,7 +187,6 @@ async def test_a_failed_export_names_its_cause_and_leaves_nothing(out):
         "a.csv FROM nowhere": "nowhere",
         "a.csv FROM (SELECT missing FROM t)": "missing",
         "a.csv FROM (WITH d AS (DELETE FROM t RETURNING *) SELECT * FROM d)": "only reads",
-        "a.csv FROM t FILE_FORMAT = (TYPE = JSON)": "TYPE = JSON contradicts the suffix",
         "a.csv FROM t FILE_FORMAT = (COMPRESSION = GZIP)": "contradicts the suffix",
         "a.csv FROM t FILE_FORMAT = nowhere": 'file format "nowhere"',
         "a.csv FROM t SINGLE = FALSE": "is one file",

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from engine.language.options.export import EXPORT_OPTIONS
+from engine.language.options.export import EXPORT_OPTIONS, ExportOptions
 from engine.language.sql import Sql, read_sql
 from engine.language.statements.copy_across import read_query
 from engine.language.syntax.cursor import Cursor
@@ -55,6 +55,8 @@ def read_copy_out(cursor: Cursor, stage: Name, path: str) -> CopyOut:
     options = read_options(cursor, EXPORT_OPTIONS, ["PARTITION"])
     if cursor.at("PARTITION"):
         raise cursor.error("write PARTITION BY once, straight after the source.")
+    if "format_name" not in options.get("file_format", {}):
+        ExportOptions.of(path, options, {}, partition is not None)  # CREATE TASK reports a conflict
     return CopyOut(stage, path, query, alias, partition, options)
 
 
