@@ -67,6 +67,7 @@ def _load(source: Source, prefix: str, scratch: Scratch, viewer: Viewer) -> None
     if relation.parameters is None:  # a function's own limit comes before the query's filters
         filters = [f for each in source.conditions if (f := _filter(each, prefix, scratch))]
         top = source.top if len(filters) == len(source.conditions) else None
+        filters += [source.floor] if source.floor else []
         request = replace(request, filters=filters, top=top)
     scratch.load(source, places, relation.rows(request))
 

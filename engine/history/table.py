@@ -1,5 +1,6 @@
 """A query's result as a table can keep it: named, typed columns, and any number of rows."""
 
+import math
 import re
 from collections.abc import Callable, Generator
 from contextlib import closing
@@ -7,11 +8,13 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from engine.history.query import decoded, fill, reader, translate
+from engine.history.relations.relation import Filter
 from engine.history.relations.viewer import Viewer
 from engine.history.scratch import Scratch
 from engine.history.translation.scopes import Field
 from engine.history.translation.values import Kind, Value
 from engine.model.errors import HeadraceError
+from engine.model.time import SECOND
 from engine.warehouse import types
 from engine.warehouse.rows import Row
 from engine.warehouse.types import ColumnType, TypedColumns
@@ -38,6 +41,13 @@ class TypedQuery:
             raise HeadraceError(error.message, near=["HISTORY", *error.near]) from None
         fields = enumerate(self._query.fields, 1)
         self.columns: TypedColumns = [(_name(f, place), _type(f.value)) for place, f in fields]
+
+    def skip_below(self, place: int, floor: float) -> None:
+        """Spare the state's rows that are below a floor, if the column is the history's own."""
+        if origin := self._query.plain.get(place):
+            source, column = origin
+            scale = SECOND if source.relation.columns[column] is Kind.TIME else 1
+            source.floor = Filter(column, ">=", [math.floor(floor * scale)], or_null=True)
 
     def rows(self, viewer: Viewer) -> Generator[Row, None, None]:
         """JSON comes as text. Use and close it in one thread."""

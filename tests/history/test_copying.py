@@ -1,18 +1,22 @@
 """COPY INTO .. FROM HISTORY keeps the history in an ordinary table."""
 
+import asyncio
 import json
 import threading
 from datetime import UTC, date, datetime
 
 import pytest
 
+from engine.catalog.access import Access
 from engine.history import limits
+from engine.history.relations.viewer import Viewer
 from engine.history.table import TypedQuery
 from engine.model.errors import HeadraceError
+from engine.model.objects import ADMIN
 from engine.warehouse.types import Kind
 from tests.manual.pages import examples
 from tests.support.marks import on_every_executor, on_sqlite
-from tests.support.service import eventually
+from tests.support.service import eventually, instant
 
 VIEW = "snowflake.account_usage.task_history"
 ENDLESS = "WITH RECURSIVE n AS (SELECT 1 AS i UNION ALL SELECT i + 1 FROM n {}) SELECT {} FROM n"
@@ -148,6 +152,36 @@ async def test_rows_are_appended_merged_and_given_new_columns(serve, clock, dial
     ]
     await copy(service, "SELECT 7, 'b'", "", into="totals (n, name)")
     assert await service.column("SELECT n FROM totals ORDER BY name") == [2, 7]
+
+
+@pytest.mark.slow
+@on_sqlite
+async def test_a_floor_spares_older_rows_only_where_that_changes_no_other(past):
+    await past.sql("ALTER TASK gather SET BREAKPOINT; EXECUTE TASK gather AWAIT")
+    floor = instant("2027-03-12T00:00:00+00:00") / 1e6
+
+    async def read(text, skips):
+        query = TypedQuery(text)
+        if skips:
+            query.skip_below(0, floor)
+        viewer = Viewer(past.env, Access(past.env.catalog, ADMIN), lambda _: None)
+        return await asyncio.to_thread(list, query.rows(viewer))
+
+    def wanted(rows):
+        return [row for row in rows if row[0] is None or row[0].timestamp() >= floor]
+
+    for text, is_spared in (
+        (f"SELECT completed_time AS ended, name FROM {VIEW} WHERE name <> 'x' ORDER BY 1, 2", True),
+        (f"SELECT scheduled_time, name FROM {VIEW} ORDER BY 1, 2", True),
+        ("SELECT end_time, query_id FROM query_history ORDER BY 2", True),
+        (f"SELECT completed_time, count(*) OVER () FROM {VIEW} ORDER BY 1", False),
+        (f"SELECT completed_time FROM {VIEW} ORDER BY 1 LIMIT 2", False),
+        (f"SELECT dateadd(day, 5, completed_time) FROM {VIEW} ORDER BY 1", False),
+        (f"SELECT * FROM (SELECT completed_time FROM {VIEW} ORDER BY 1 LIMIT 2)", False),
+    ):
+        whole = await read(text, skips=False)
+        assert wanted(whole) != whole, text
+        assert await read(text, skips=True) == (wanted(whole) if is_spared else whole), text
 
 
 @on_sqlite

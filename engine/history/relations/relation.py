@@ -20,6 +20,8 @@ class Filter(NamedTuple):
     #: IN, <, <=, > or >=.
     operator: str
     values: Sequence[Any]
+    #: A row in which the column is NULL passes too.
+    or_null: bool = False
 
 
 class Top(NamedTuple):
@@ -69,5 +71,7 @@ class Source:
     #: Filters that are yet to be worked out: a column, an operator and a query for the values.
     conditions: list[tuple[str, str, str]] = field(default_factory=list)
     top: Top | None = None
+    #: What the reader of the query's result has no use for, whatever the query says.
+    floor: Filter | None = None
     #: It is compared with a constant, so it is likely to be small.
     is_narrowed: bool = False

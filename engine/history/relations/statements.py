@@ -63,7 +63,7 @@ _BODIES = StoredRelation(
 
 def _bodies_with(viewer: Viewer, wanted: Filter) -> Clause | None:
     """Find the attempts in which the body, or any statement of it, may pass a filter."""
-    name, operator, values = wanted
+    name, operator, values, _ = wanted
     if name in ("query_id", "parent_query_id"):
         return BODIES.among(viewer.store, "id", {value.partition("-")[0] for value in values})
     if name in ("start_time", "end_time") and operator in (">", ">="):

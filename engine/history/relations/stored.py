@@ -118,8 +118,8 @@ class StoredRelation:
             return None
         test = self.table.compare_whole(field, wanted.operator, wanted.values)
         if wanted.column in self.before_creation and wanted.operator in (">", ">="):
-            return all_of(test, self.table.created_since(wanted.values[0]))
-        return test
+            test = all_of(test, self.table.created_since(wanted.values[0]))
+        return self.table.or_null(test, field) if wanted.or_null else test
 
     def read(
         self,

@@ -34,7 +34,7 @@ class Translation:
         self._common: list[str] = []
         query = self._query(root, None, {})
         self.sql = query.sql
-        self.fields = query.fields
+        self.fields, self.plain = query.fields, query.plain
         self.names = [each.name for each in query.fields]
         self.values = [each.read() for each in query.fields]
         #: Every WITH clause, lifted to the front. Any part of the query may follow it.

@@ -1,13 +1,13 @@
 """Translate one SELECT, given the tables that it reads."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from sqlglot import exp
 
 from engine.history.limits import MAX_COLUMNS, too_complex
 from engine.history.parsing import only, spelt, unsupported
-from engine.history.relations.relation import Top
+from engine.history.relations.relation import Source, Top
 from engine.history.translation.expressions import ExpressionTranslator, sort_key
 from engine.history.translation.pushdown import push_down
 from engine.history.translation.scopes import Field, Scope
@@ -21,6 +21,9 @@ class Query:
 
     sql: str
     fields: Sequence[Field]
+    #: By place, the history's columns that it hands on row by row, so that leaving a row of their
+    #: source out changes no other row of the result.
+    plain: Mapping[int, tuple[Source, str]] = field(default_factory=dict)
 
 
 def select(node: exp.Expr, reader: ExpressionTranslator, source: str) -> Query:
@@ -49,8 +52,10 @@ def select(node: exp.Expr, reader: ExpressionTranslator, source: str) -> Query:
         only(distinct)
         for each in fields:
             each.read()
-    if only_filtered and not (grouped or distinct or tests or reader.has_window):
+    is_by_row = not (grouped or distinct or tests or reader.has_window)
+    if only_filtered and is_by_row:
         _note_top(node, scope, order)
+    plain = _plain(values, scope) if is_by_row and _page(node) == (None, 0) else {}
     head = "SELECT DISTINCT" if distinct else "SELECT"
     if "qualify" in tests:
         inner = [*values, *(value for value, _ in order), tests["qualify"]]
@@ -58,7 +63,7 @@ def select(node: exp.Expr, reader: ExpressionTranslator, source: str) -> Query:
         outer = [replace(value, sql=f"c{place}") for place, value in enumerate(inner)]
         order = [(key, how) for key, (_, how) in zip(outer[len(values) :], order, strict=False)]
         values = outer[: len(values)]
-    return Query(f"{head} {numbered(values)}{source}{tail(node, order)}", fields)
+    return Query(f"{head} {numbered(values)}{source}{tail(node, order)}", fields, plain)
 
 
 def ordering(
@@ -154,6 +159,13 @@ def _note_top(node: exp.Expr, scope: Scope, order: Sequence[tuple[Value, exp.Exp
             if each.value.sql == key.sql and each.origin:
                 flags = (bool(how.args.get(flag)) for flag in ("desc", "nulls_first"))
                 source.top = Top(limit + offset, each.origin[1], *flags)
+
+
+def _plain(values: Sequence[Value], scope: Scope) -> dict[int, tuple[Source, str]]:
+    if len(scope.tables) != 1 or scope.tables[0].source is None:
+        return {}
+    origins = {each.value.sql: each.origin for each in scope.fields if each.origin}
+    return {place: origins[each.sql] for place, each in enumerate(values) if each.sql in origins}
 
 
 def _page(node: exp.Expr) -> tuple[int | None, int]:
