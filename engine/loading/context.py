@@ -1,15 +1,26 @@
 """What a load is given, and what it hands back."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Collection
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from pathlib import Path
 
+from engine.loading.loader import Check
+from engine.loading.targets import Target
+from engine.loading.transfer import Transfer
+from engine.loading.values.readers import Reader
+from engine.loading.values.style import Style
 from engine.model.names import Name
 from engine.model.results import Result
 from engine.model.stages import BucketDef, FileFormatDef, StageDef
 from engine.stages.folder import no_bucket
 from watchers.objects import Admits
+
+#: Wraps the load of one file, and gives what merges its rows in place of `Transfer.load`.
+Merging = Callable[
+    [Transfer, Check | None], AbstractAsyncContextManager[Callable[[], Awaitable[None]]]
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +42,12 @@ class LoadContext:
     bucket: Callable[[Name], BucketDef] = no_bucket
     #: Whether the transaction ends with the load, so that no later statement can meet a constraint.
     is_last: bool = False
+    #: Given for MERGE_ON.
+    merging: Merging | None = None
+    #: Given for SCHEMA_EVOLUTION: see `Plan.reader`.
+    reader: Callable[[Target, Style], Reader] | None = None
+    #: The paths of the files that SCHEMA_EVOLUTION found. Any other waits for the next load.
+    paths: Collection[str] | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,7 +13,7 @@ from engine.loading.batches import Cells
 from engine.loading.context import LoadContext, Loaded
 from engine.loading.file_load import Destination, FileLoad, Postponed
 from engine.loading.loader import Check, Loader
-from engine.loading.outcome import FileOutcome, errors_result, load_result
+from engine.loading.outcome import FileOutcome, errors_result, load_result, merged
 from engine.loading.plan import make_plan
 from engine.loading.problems import Problem
 from engine.loading.purge import is_current, purge_item
@@ -23,13 +23,13 @@ from engine.loading.record.table_summary import Summary, after_load, summarize
 from engine.loading.source import Source
 from engine.loading.targets import is_empty
 from engine.loading.transfer import in_thread
-from engine.model.errors import ConnectionLost, HeadraceError, NotFound, WarehouseError
+from engine.model.errors import ConnectionLost, NotFound, WarehouseError
 from engine.model.names import quote
 from engine.model.results import MAX_ROWS, Result, RunWarning
 from engine.model.stages import StageDef
 from engine.model.words import counted
 from engine.stages.folder import open_stage
-from engine.stages.storage import StagedFile
+from engine.stages.storage import StagedFile, Storage
 from engine.warehouse.connection import CONFLICTS, Connection
 from engine.warehouse.types import NUMBERS, Kind
 
@@ -45,12 +45,13 @@ class _Undo(Exception):
 async def copy_into(statement: CopyInto, connection: Connection, context: LoadContext) -> Loaded:
     """Run in the caller's transaction, if one is open. A failure leaves that as it was."""
     stage = context.stage(statement.stage)
-    options = _options(statement, stage, context)
+    options = load_options(statement, stage, context)
     table = await connection.describe(statement.table)
     if table is None:
         raise NotFound(f'table "{statement.table}" does not exist. Create it before loading it.')
     table = await connection.with_standard_types(table)
     plan = make_plan(statement, table, options, connection.executor, context.zone)
+    plan.reader = context.reader
     loader = connection.executor.loader(connection, plan)
     only_validates = bool(options.validation_mode)
     is_last = context.is_last or not connection.in_transaction
@@ -70,10 +71,9 @@ async def copy_into(statement: CopyInto, connection: Connection, context: LoadCo
             is_forced = options.force and (loader.has_savepoints or not only_validates)
             record = await record_of(connection, table, notices, trusts_rows=is_forced)
             record.write = loader.write_record
-            if options.files:
-                files = await in_thread(storage.named, statement.prefix, options.files)
-            else:
-                files = await in_thread(storage.list, statement.prefix, options.pattern)
+            files = await in_thread(chosen_files, storage, statement.prefix, options)
+            if context.paths is not None:
+                files = [file for file in files if file.path in context.paths]
             # With ABORT_STATEMENT, deferred constraints can wait for the commit. A violation has
             # the same effect there, and a later statement may still resolve it.
             aborts = options.on_error == "ABORT_STATEMENT"
@@ -118,14 +118,21 @@ async def _holds(loader: Loader, deferred: Check) -> bool:
     return True
 
 
-def _options(statement: CopyInto, stage: StageDef, context: LoadContext) -> LoadOptions:
+def chosen_files(storage: Storage, prefix: str, options: LoadOptions) -> Sequence[StagedFile]:
+    if options.files:
+        return storage.named(prefix, options.files)
+    return storage.list(prefix, options.pattern)
+
+
+def load_options(statement: CopyInto, stage: StageDef, context: LoadContext) -> LoadOptions:
     """A statement's FILE_FORMAT takes the place of the stage's. Other options add to its own."""
     given = statement.options.get("file_format", stage.file_format)
     name = given.get("format_name")
     named = context.file_format(parse_name(name)).options if name else {}
     options = {**named, **given, **stage.copy_options, **statement.options}
     check_marks(options)
-    return LoadOptions.of(options)
+    (checked := LoadOptions.of(options)).check()
+    return checked
 
 
 class _Load:
@@ -189,7 +196,7 @@ class _Load:
             self._errors_to_list -= len(outcome.problems)
             size += file.size if outcome.rows_loaded else 0
             if outcome.problems and outcome.on_error == "ABORT_STATEMENT":
-                raise HeadraceError(f"{outcome.problems[0].within(file.name)} Nothing was loaded.")
+                raise outcome.as_error()
             if to.preview_size and len(to.preview) >= to.preview_size:
                 break
         await to.record.flush()
@@ -204,11 +211,15 @@ class _Load:
     async def update_summary(self) -> None:
         loaded = sum(outcome.rows_loaded for outcome in self._outcomes)
         replaced = sum(outcome.deleted_rows for outcome in self._outcomes if outcome.is_loaded)
-        if self._before and (loaded or replaced):
+        inserted, updated = merged(self._outcomes) if self._options.merge_on else (loaded, 0)
+        is_first = loaded and not self._to.record.summary.columns
+        if self._before and (inserted or updated or replaced or is_first):
             connection, table = self._connection, self._table
             # An older backup has most of the rows of a file that was only corrected.
-            new_rows = None if replaced else self._some_rows
-            summary = await after_load(connection, table, self._before, loaded - replaced, new_rows)
+            is_correction = replaced or (inserted < loaded and self._before.first)
+            new_rows = None if is_correction else self._some_rows
+            added = inserted - replaced
+            summary = await after_load(connection, table, self._before, added, new_rows)
             table_id = await connection.records.id_after_load(table, self._to.record.table_id)
             await self._to.record.identify(table_id, summary)
 
@@ -219,9 +230,8 @@ class _Load:
             return Result(list(to.loader.plan.columns), to.preview, message, 0)
         if self._validation:
             return errors_result(self._outcomes)
-        failed_only = self._options.return_failed_only
         notices = [*notices, *self._notices]
-        result = load_result(self._outcomes, self._loaded_before, notices, failed_only=failed_only)
+        result = load_result(self._outcomes, self._loaded_before, notices, self._options)
         return replace(result, warnings=[*result.warnings, *self._warnings])
 
     def _skip_loaded(self, file: StagedFile) -> None:

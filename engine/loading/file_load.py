@@ -1,6 +1,7 @@
 """Load the rows of one file that the table does not have yet, and record that it has them."""
 
 from collections.abc import Callable
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
 
 from engine.language.options.copy_select import Metadata
@@ -80,9 +81,16 @@ class FileLoad:
         #: The entry whose rows stay in the table, and count as this file's.
         self._continued: Entry | None = None
         self._replaced: Entry | None = None
+        #: The table follows the file's latest content, and not every content that it has had.
+        self._follows = self._options.on_change == "REPLACE" or bool(self._options.merge_on)
+        self._at_end = AsyncExitStack()
 
     async def run(self, *, is_known: bool) -> bool:
         """`is_known` says that the record has its path. Return False if it has no new rows."""
+        async with self._at_end:
+            return await self._run(is_known=is_known)
+
+    async def _run(self, *, is_known: bool) -> bool:
         source, outcome = self._source, self._outcome
         try:
             self._arrival = arrival = await in_thread(Arrival, self._to.storage, source)
@@ -126,7 +134,7 @@ class FileLoad:
             return False
         entries = await self._record.related([arrival.path], [], "")
         entry = next((each for each in entries if each.digest == arrival.digest), None)
-        if self._options.on_change == "REPLACE" and entries and entry is not entries[0]:
+        if self._follows and entries and entry is not entries[0]:
             return False  # the table has the rows of a later content
         purge_at = 0
         if entry:
@@ -148,7 +156,7 @@ class FileLoad:
         self._entries = await self._record.related(paths, heads, arrival.inode)
         earlier = None
         if self._entries:
-            earlier = await in_thread(recognition.find_earlier, arrival, self._entries)
+            earlier = await in_thread(recognition.find_earlier, arrival, self._current_entries())
         if earlier and earlier.is_all and not self._rereads:
             await self._record_move(earlier.entry)
             return None
@@ -173,6 +181,11 @@ class FileLoad:
         )
         if to.preview_size:
             to.preview += await transfer.preview(to.preview_size - len(to.preview))
+        elif to.context.merging and not only_checks:
+            merge = await self._at_end.enter_async_context(
+                to.context.merging(transfer, to.deferred)
+            )
+            await merge()
         else:
             await (transfer.run_batches(write=False) if only_checks else transfer.load(to.deferred))
         self._outcome.notes += dict.fromkeys(contents.notes)
@@ -180,12 +193,18 @@ class FileLoad:
         self.some_rows = transfer.some_rows
         return transfer.sample
 
+    def _current_entries(self) -> list[Entry]:
+        """Leave out the contents of its path whose rows a later one may have updated."""
+        if not self._options.merge_on:
+            return self._entries
+        outdated = [entry for entry in self._entries if entry.path == self._arrival.path][1:]
+        return [entry for entry in self._entries if entry not in outdated]
+
     async def _is_deferred_as_a_copy(self) -> bool:
         arrival = self._arrival
         entries = [*self._entries, *self._record.added(arrival.digest)]
         is_known = any(entry.path == arrival.path for entry in entries)
-        replaces = self._options.on_change == "REPLACE" and is_known
-        if not entries or replaces or self._options.force:
+        if not entries or (self._follows and is_known) or self._options.force:
             return False
         if original := await in_thread(recognition.find_original, arrival, entries):
             why = (
@@ -210,7 +229,7 @@ class FileLoad:
                     f"so only what follows line {line:,} is new."
                 )
                 return line
-            if not self._options.on_change:
+            if not (self._options.on_change or self._options.merge_on):
                 if recognition.was_purged(self._arrival, entry):
                     return 0  # a new file, which starts like the last by chance
                 was = "had no line end" if was_continued else "was taken for its footer"
@@ -229,9 +248,9 @@ class FileLoad:
         if self._options.on_change == "REPLACE" and own and not own[0].is_moved:
             await self._load_again(own[0])
             return
-        is_allowed = self._options.on_change or self._options.force
+        is_allowed = self._options.on_change or self._options.merge_on or self._options.force
         corrected = None
-        if not is_allowed or self._to.loader.plan.file_column:
+        if not is_allowed or (self._to.loader.plan.file_column and not self._options.merge_on):
             corrected = await in_thread(
                 recognition.find_corrected, arrival, self._entries, contents, self._to.loader.plan
             )
@@ -273,6 +292,8 @@ class FileLoad:
             await self._retire(superseded)
         if self._replaced:
             await self._record.forget_path(arrival.path)
+        elif self._options.merge_on and any(each.path == arrival.path for each in self._entries):
+            await self._record.forget_versions(arrival.path)
         entry = await self._as_loaded(before or Entry("", "", 0))
         entry.sample = sample
         entry.names = list(dict.fromkeys([*entry.names, arrival.file.name]))

@@ -2,8 +2,8 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from typing import Any
 
 from engine.language.options.copy_select import Expression
@@ -12,9 +12,10 @@ from engine.loading.plan import Plan
 from engine.loading.problems import Problem
 from engine.loading.targets import Target
 from engine.model.errors import WarehouseError
+from engine.model.names import TableName
 from engine.model.words import shown
 from engine.warehouse.connection import Connection
-from engine.warehouse.types import Kind
+from engine.warehouse.types import ColumnType, Kind
 
 #: Raises what the commit would, for constraints that are not checked as a row is written.
 Check = Callable[[], Awaitable[None]]
@@ -47,6 +48,11 @@ class Loader(ABC):
     def finish_column(plan: Plan, target: Target, expression: Expression, places: range) -> None:
         """Adjust the SQL of a computed column, whose operands are at `places`."""
 
+    @staticmethod
+    def looking(connection: Connection) -> AbstractAsyncContextManager[Connection]:
+        """Give a session in which to read a table that is about to be altered."""
+        return nullcontext(connection)
+
     @abstractmethod
     async def compute(self, operands: str) -> Sequence[Sequence[Any]]:
         """Work out the computed columns, from a JSON array that has each row's operands."""
@@ -71,6 +77,23 @@ class Loader(ABC):
         """Delete the rows in which a quoted column has exactly this text."""
         sql = f"DELETE FROM {self.table.sql} WHERE {self._equals(column)}"
         return await self.connection.execute(sql, text) or 0
+
+    @asynccontextmanager
+    async def temporary(
+        self, purpose: str, query: str, key: Mapping[str, ColumnType], *, is_indexed: bool = False
+    ) -> AsyncIterator[TableName]:
+        """Give a table with a query's rows. One purpose always has the same columns."""
+        async with self.connection.tables.temporary(query, key) as table:
+            if is_indexed:
+                await self.connection.tables.prepare_join(table, list(key), 0)
+            yield table
+
+    async def rehearse_merge(self, rows: TableName, columns: Sequence[str]) -> None:
+        """Without savepoints: have `row_check` test the rows that a merge would leave."""
+        raise NotImplementedError
+
+    async def end_rehearsal(self) -> None:
+        raise NotImplementedError
 
     async def write_record(self, sql: str, *args: Any) -> object:
         """Change the record of loaded files."""

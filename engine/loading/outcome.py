@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from engine.language.options.copy import LoadOptions
 from engine.loading.problems import Problem
+from engine.model.errors import HeadraceError
 from engine.model.results import Result, RunWarning
 from engine.model.words import counted
 
@@ -14,6 +16,7 @@ _COLUMNS = (
     *("file", "status", "rows_parsed", "rows_loaded", "error_limit", "errors_seen"),
     *("first_error", "first_error_line", "first_error_column_name", "first_error_value", "note"),
 )
+_MERGE_COLUMNS = ("rows_inserted", "rows_updated")
 _ERROR_COLUMNS = ("file", "line", "column_name", "value", "error")
 _MAX_NOTICES = 20
 
@@ -36,6 +39,9 @@ class FileOutcome:
     good_rows: int = 0
     #: The file's earlier rows that ON_CHANGE = REPLACE deleted.
     deleted_rows: int = 0
+    #: What MERGE_ON did with the good rows. The table had the others just as they are.
+    inserted_rows: int = 0
+    updated_rows: int = 0
     errors: int = 0
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -52,6 +58,12 @@ class FileOutcome:
             earliest = sorted([*self.problems, *problems], key=lambda each: each.line or 0)
             self.problems = earliest[: self.keeps]
 
+    def leave_out(self, problems: Sequence[Problem], unlisted: int = 0) -> None:
+        """Add the problems of rows that were counted as good, and count some later ones."""
+        self.good_rows -= len(problems) + unlisted
+        self.errors += unlisted
+        self.add(problems)
+
     def refuse(self, problem: Problem) -> None:
         """The reason for refusing a whole file is shown before any bad row."""
         self.errors += 1
@@ -63,6 +75,9 @@ class FileOutcome:
         self.notes, self.warning = [why], None
         self.is_skipped = True
 
+    def as_error(self) -> HeadraceError:
+        return HeadraceError(f"{self.problems[0].within(self.file)} Nothing was loaded.")
+
     def restart(self) -> None:
         self.good_rows, self.errors, self.problems, self.is_refused = 0, 0, [], False
 
@@ -73,6 +88,11 @@ class FileOutcome:
     @property
     def rows_loaded(self) -> int:
         return self.good_rows if self.is_loaded else 0
+
+    @property
+    def merged(self) -> tuple[int, int]:
+        """How many rows MERGE_ON inserted, and how many it updated."""
+        return (self.inserted_rows, self.updated_rows) if self.is_loaded else (0, 0)
 
     @property
     def is_loaded(self) -> bool:
@@ -105,8 +125,12 @@ class FileOutcome:
         return Status.LOAD_FAILED if failed else Status.PARTIALLY_LOADED
 
 
+def merged(outcomes: Sequence[FileOutcome]) -> tuple[int, int]:
+    return sum(each.merged[0] for each in outcomes), sum(each.merged[1] for each in outcomes)
+
+
 def load_result(
-    outcomes: Sequence[FileOutcome], loaded_before: int, notices: list[str], *, failed_only: bool
+    outcomes: Sequence[FileOutcome], loaded_before: int, notices: list[str], options: LoadOptions
 ) -> Result:
     rows = sum(outcome.rows_loaded for outcome in outcomes)
     counts = Counter(outcome.status for outcome in outcomes)
@@ -119,6 +143,11 @@ def load_result(
         f"{counted(loaded_before, 'file')} loaded before": loaded_before,
     }
     parts = [f"Loaded {counted(rows, 'row')} from {counted(files, 'file')}"]
+    if options.merge_on and rows:
+        inserted, updated = merged(outcomes)
+        parts.append(
+            f"{inserted:,} inserted, {updated:,} updated, {rows - inserted - updated:,} unchanged"
+        )
     message = "; ".join(parts + [text for text, count in rest.items() if count]) + "."
     # Notes are repeated as notices, since the last column of a wide row is easily missed.
     said = [
@@ -129,9 +158,11 @@ def load_result(
     ]
     if len(said) > _MAX_NOTICES:
         said[_MAX_NOTICES:] = [f"There are {len(said) - _MAX_NOTICES:,} more notes on files."]
-    shown = [outcome for outcome in outcomes if outcome.errors or not failed_only]
+    shown = [outcome for outcome in outcomes if outcome.errors or not options.return_failed_only]
     warnings = [RunWarning(each.subject, text) for each in outcomes if (text := _warning(each))]
-    return Result(_COLUMNS, list(map(_row, shown)), message, rows, [*notices, *said], warnings)
+    columns = _COLUMNS + _MERGE_COLUMNS * bool(options.merge_on)
+    table = [[*_row(each), *each.merged][: len(columns)] for each in shown]
+    return Result(columns, table, message, rows, [*notices, *said], warnings)
 
 
 def _warning(outcome: FileOutcome) -> str | None:

@@ -1,22 +1,24 @@
 """What a COPY INTO statement comes to, for one table."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
-from functools import partial
 
 from engine.language.options.copy import LoadOptions
 from engine.language.options.copy_select import Expression, Field, Metadata, without_cast
 from engine.language.options.date_formats import compile_format
 from engine.language.statements.copy import CopyInto
 from engine.loading.batches import Wanted
-from engine.loading.targets import Target, by_position, targets
+from engine.loading.targets import Target, by_position, find_column, targets
+from engine.loading.values.readers import Reader
+from engine.loading.values.style import Style
 from engine.model.errors import HeadraceError
 from engine.model.words import counted
 from engine.warehouse.connection import Table
 from engine.warehouse.executor import Executor
 from engine.warehouse.types import MOMENTS, NUMBERS, Kind, kind_of
 
-_METADATA_KINDS = {
+METADATA_KINDS = {
     Metadata.FILENAME: Kind.TEXT,
     Metadata.CONTENT_KEY: Kind.TEXT,
     Metadata.ROW_NUMBER: Kind.INTEGER,
@@ -53,6 +55,10 @@ class Plan:
     localised: list[int] = field(default_factory=list)
     #: A text column that is filled from METADATA$FILENAME alone, and so tells a file's rows.
     file_column: str | None = None
+    #: The columns that MERGE_ON names, as the table spells them.
+    key: Sequence[str] = ()
+    #: Gives the readers of a file's own values, in place of those that go by its spelling.
+    reader: Callable[[Target, Style], Reader] | None = None
 
     @property
     def select(self) -> str:
@@ -62,7 +68,16 @@ class Plan:
 def make_plan(
     statement: CopyInto, table: Table, options: LoadOptions, executor: Executor, zone: tzinfo
 ) -> Plan:
-    named = partial(targets, table, types=executor.types)
+    merge_key = list(dict.fromkeys(find_column(table, name).name for name in options.merge_on))
+
+    def named(names: Sequence[str]) -> list[Target]:
+        return [
+            replace(each, is_key=True, required=True, automatic=False)
+            if each.name in merge_key
+            else each
+            for each in targets(table, names, executor.types)
+        ]
+
     included = (options.include_metadata or {}).items()
     metadata = {named([name])[0]: Metadata(item) for name, item in included}
     filled = [each for each in named(statement.columns) if each not in metadata]
@@ -79,6 +94,9 @@ def make_plan(
         filled = expected
     wanted = Wanted(filled, [column.name for column in table.columns], options, executor, zone)
     plan = Plan(table, wanted, {target.name: target for target in [*filled, *metadata]})
+    plan.key = merge_key
+    for name in (name for name in merge_key if name not in plan.columns):
+        raise HeadraceError(f'MERGE_ON names column "{name}", which the statement does not fill.')
     if statement.select:
         for target, expression in zip(filled, statement.select, strict=True):
             _add(plan, target, expression)
@@ -132,7 +150,7 @@ def _goes_straight(origin: Field, target: Target) -> bool:
 def _operand(plan: Plan, target: Target, origin: Field | Metadata) -> str:
     place = len(plan.operands)
     cast = origin.cast if isinstance(origin, Field) else None
-    kind = _METADATA_KINDS[origin] if isinstance(origin, Metadata) else kind_of(cast or "text")
+    kind = METADATA_KINDS[origin] if isinstance(origin, Metadata) else kind_of(cast or "text")
     plan.operands.append(f"\0{place}")
     read_as = Target(
         target.name, Kind.TEXT if kind in (Kind.BINARY, Kind.ARRAY, Kind.OTHER) else kind

@@ -24,6 +24,8 @@ class Target:
     automatic: bool = False
     #: It is filled by name only, unless the statement lists it.
     invisible: bool = False
+    #: MERGE_ON names it, so each row must give it a value, and no default does.
+    is_key: bool = False
 
 
 async def first_rows(

@@ -1,10 +1,9 @@
 """Move one file's rows into the table. Reading and converting stay off the event loop."""
 
 import json
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import combinations
 from typing import Any, TypeVar
 
 from anyio import to_thread
@@ -15,17 +14,10 @@ from engine.loading.changes.samples import Sample
 from engine.loading.loader import Check, Loader
 from engine.loading.outcome import FileOutcome
 from engine.loading.problems import Problem, Refused
+from engine.loading.sifting import Sifter
 from engine.loading.values.converter import Converter
 from engine.loading.values.readers import typed
 from engine.model.errors import HeadraceError, WarehouseError
-
-#: How many refused rows may wait for the rest of their file, which they may refer to.
-_MAX_WAITING = 50_000
-#: Rows may also be good only together, as the lines of one booking are. Among this many that
-#: are left, neighbours are tried in groups of up to `_MAX_GROUP`; among `_MAX_PAIRED`, any two.
-_MAX_GROUPED = 500
-_MAX_GROUP = 8
-_MAX_PAIRED = 40
 
 _T = TypeVar("_T")
 
@@ -55,13 +47,14 @@ class Transfer:
     some_rows: Callable[[], Cells] | None = None
     #: Of all the file's rows, those up to `after_line` too.
     sample: Sample = field(default_factory=Sample)
+    #: Adds columns to the rows that are about to be written.
+    label: Callable[[Cells], Cells] | None = None
     _deferred: Check | None = None
-    _links_its_rows: bool | None = None
 
     async def load(self, deferred: Check | None) -> None:
         """Send the file in one piece. If the warehouse refuses a row, start again to find it."""
         deferred = deferred or self.loader.row_check()
-        streams = self.loader.copies_csv and not self.loader.plan.computed
+        streams = self.loader.copies_csv and not (self.loader.plan.computed or self.label)
         if streams or deferred:
             try:
                 async with self.loader.undoable():
@@ -103,7 +96,8 @@ class Transfer:
         """Yield the good rows a batch at a time, each under a savepoint of its own."""
         converter = self._converter()
         batches = converter.batches(clean=False)
-        waiting: list[Cells] = []
+        attempt = partial(self._attempt, converter, write=write)
+        sifter = Sifter(self.loader, self.outcome, self.progress, attempt, self._refusal, write)
         while not self.outcome.is_hopeless and (batch := await in_thread(next, batches, None)):
             assert isinstance(batch, Cells)
             if limit is not None:
@@ -111,38 +105,19 @@ class Transfer:
                     return
                 batch = batch.first(limit - self.outcome.good_rows)
             self._count(batch)
-            # Halve the step at a refusal, down to the row, and double it again after a success.
-            start, step = 0, len(batch.lines)
-            while start < len(batch.lines) and not self.outcome.is_hopeless:
-                part = batch.part(start, start + step)
-                done = await self._attempt(converter, [part], write=write)
-                if isinstance(done, WarehouseError):
-                    if len(part.lines) > 1:
-                        step = len(part.lines) // 2
-                        continue
-                    part = replace(part, problems=[self.loader.refusal(done, part)])
-                    if write and len(waiting) < _MAX_WAITING and await self._may_pass_later(done):
-                        waiting.append(part)
-                    else:
-                        self._leave_out(part.problems)
-                else:
-                    step *= 2 if done[0].lines else 1
-                    yield done[0]
-                start += len(part.lines)
-                self.progress()
-        if waiting and not self.outcome.is_hopeless:
-            for row in await self._retry(converter, waiting):
-                self._leave_out(row.problems)
+            async for done in sifter.sift(batch):
+                yield done
+        await sifter.finish()
 
     async def _attempt(
-        self, converter: Converter, parts: Sequence[Cells], *, write: bool = True
+        self, converter: Converter, parts: Sequence[Cells], *, write: bool
     ) -> list[Cells] | WarehouseError:
         """Write rows all together or not at all, and return them or the warehouse's refusal."""
         try:
             async with self.loader.undoable():
                 done = [await self._compute(converter, part) for part in parts]
                 for cells in (each for each in done if write and each.lines):
-                    await self.loader.insert(cells)
+                    await self.loader.insert(self.label(cells) if self.label else cells)
                     self.written.update(cells.columns)
                 if self._deferred:
                     await self._deferred()
@@ -153,35 +128,11 @@ class Transfer:
         if write and done[0].lines:
             self.some_rows = partial(done[0].part, 0, 1)
         if self.loader.plan.computed:
-            self._leave_out([problem for cells in done for problem in cells.problems])
+            self.outcome.leave_out([problem for cells in done for problem in cells.problems])
         return done
 
-    async def _may_pass_later(self, error: WarehouseError) -> bool:
-        if self.loader.is_duplicate(error):
-            return False
-        if self._links_its_rows is None:
-            self._links_its_rows = await self.loader.links_its_rows()
-        return self._links_its_rows
-
-    async def _retry(self, converter: Converter, rows: list[Cells]) -> list[Cells]:
-        """Retry the rows that may refer to later ones, and return those still refused."""
-        size = 1
-        while rows and size <= (_MAX_GROUP if len(rows) <= _MAX_GROUPED else 1):
-            rows.reverse()  # a chain of references may run either way
-            left = dict(enumerate(rows))
-            for group in _groups(len(rows), size):
-                if all(place in left for place in group):
-                    done = await self._attempt(converter, [left[place] for place in group])
-                    for place in () if isinstance(done, WarehouseError) else group:
-                        del left[place]
-                    self.progress()
-            size = 1 if len(left) < len(rows) else size + 1
-            rows = list(left.values())
-        return rows
-
-    def _leave_out(self, problems: Sequence[Problem]) -> None:
-        self.outcome.good_rows -= len(problems)
-        self.outcome.add(problems)
+    async def _refusal(self, error: WarehouseError, row: Cells) -> Problem:
+        return self.loader.refusal(error, row)
 
     async def _compute(self, converter: Converter, cells: Cells) -> Cells:
         if not self.loader.plan.computed:
@@ -245,9 +196,3 @@ class Transfer:
             f"set SKIP_HEADER = {problem.line} to load by position below it."
         )
         return replace(problem, reason=f"{problem.reason.partition('. ')[0].rstrip('.')}. {hint}")
-
-
-def _groups(count: int, size: int) -> Iterable[Sequence[int]]:
-    if size == 2 and count <= _MAX_PAIRED:
-        return sorted(combinations(range(count), 2), key=lambda pair: pair[1] - pair[0])
-    return (range(start, start + size) for start in range(count - size + 1))

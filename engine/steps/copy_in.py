@@ -5,9 +5,9 @@ from functools import partial
 
 from engine.catalog.access import usage
 from engine.config.stages import bucket_of
+from engine.copying.files.load import load_files
 from engine.language.statements.copy import CopyInto
 from engine.loading.context import LoadContext, Loaded
-from engine.loading.copy import copy_into
 from engine.model.errors import HeadraceError
 from engine.model.names import Name, quote
 from engine.model.results import Result
@@ -57,7 +57,7 @@ class CopyInStep(Step[CopyInto]):
 
         async def copy() -> Loaded:
             async with session.guarding(insert), connection.transaction():
-                return await copy_into(self.statement, connection, load)
+                return await load_files(self.statement, connection, load)
 
         repeats = is_alone and connection.executor.is_optimistic
         loaded = await (despite_conflicts(connection, copy) if repeats else copy())

@@ -42,7 +42,7 @@ async def test_a_connection_that_is_lost_as_a_load_ends_has_not_committed(
         connection.execute = last
         return loaded
 
-    monkeypatch.setattr(copy_in, "copy_into", then_lost)
+    monkeypatch.setattr(copy_in, "load_files", then_lost)
     assert await state(service, file, f"BEGIN; {LOAD}") == ([], True)
 
 
@@ -122,7 +122,7 @@ async def test_tasks_that_load_two_tables_in_opposite_orders_both_succeed(
         await both_have_a_turn.wait()
         return loaded
 
-    monkeypatch.setattr(copy_in, "copy_into", in_step)
+    monkeypatch.setattr(copy_in, "load_files", in_step)
     runs = await asyncio.gather(service.run("a"), service.run("b"))
     assert [run["status"] for run in runs] == ["SUCCEEDED", "SUCCEEDED"]
     assert await service.column("SELECT id FROM t UNION ALL SELECT id FROM u") == [1, 1]

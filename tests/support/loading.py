@@ -4,16 +4,27 @@ from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from pathlib import Path
 
+import pytest
+
+from engine.copying.files.load import load_files
 from engine.language import grammar
 from engine.language.syntax.cursor import Cursor
 from engine.language.syntax.lexer import Source, tokenize
 from engine.loading.context import LoadContext
-from engine.loading.copy import copy_into
 from engine.loading.purge import purge
 from engine.model.names import Name
 from engine.model.stages import StageDef
 
 NOW = 1_774_449_000_000_000  # 2026-03-25 14:30 UTC
+#: On every database, and among the quick tests on the two that are quickest.
+on_each = pytest.mark.parametrize(
+    "dialect",
+    [
+        "sqlite",
+        "postgresql",
+        *(pytest.param(n, marks=pytest.mark.slow) for n in ("mysql", "duckdb")),
+    ],
+)
 
 
 def parse(sql):
@@ -69,7 +80,7 @@ class Inbox:
         context = LoadContext(
             lambda _: self.stage, lambda name: self.formats[name.key], self.base, **self.context
         )
-        return await copy_into(parse(sql), connection or self.connection, context)
+        return await load_files(parse(sql), connection or self.connection, context)
 
     async def copy(self, options="", sql="COPY INTO t FROM @inbox"):
         """Return the result's rows, as dicts."""

@@ -10,6 +10,7 @@ from engine.loading.batches import Cells
 from engine.loading.loader import Check, Loader
 from engine.loading.plan import Plan
 from engine.model.errors import WarehouseError
+from engine.model.names import TableName
 from engine.warehouse.connection import Connection
 from engine.warehouse.types import Kind
 
@@ -116,6 +117,12 @@ class DuckdbLoader(Loader):
             f"SELECT count(*) FROM {self.table.sql} WHERE {same}"
         )
         return int(count)
+
+    async def rehearse_merge(self, rows: TableName, columns: Sequence[str]) -> None:
+        await self._staging.add_merged(rows, columns, self.plan.key)
+
+    async def end_rehearsal(self) -> None:
+        await self._staging.drop()
 
     async def write_record(self, sql: str, *args: Any) -> None:
         if self._depth:

@@ -12,6 +12,7 @@ from engine.executors.duckdb.connection import locate
 from engine.model.errors import WarehouseError
 from engine.model.names import TableName, quote, quote_text
 from engine.warehouse.connection import Connection
+from engine.warehouse.tables import joined
 from engine.warehouse.types import Kind
 
 _STAGED = "temp._headrace_staged"
@@ -45,6 +46,8 @@ class Staging:
         #: The rows that a new one may repeat a key of: the table, or those in `_RIVALS`.
         self._rivals = table.sql
         self._defaulted: set[str] = set()
+        #: The key by which the staged rows take the place of the table's, if they are merged.
+        self._key: Sequence[str] = ()
         self._columns: list[tuple[Any, ...]] = []
         self._constraints: list[tuple[Any, ...]] = []
 
@@ -65,6 +68,26 @@ class Staging:
             f"INSERT INTO {_STAGED} SELECT {', '.join(values)}, {self.batches},"
             f" coalesce({', '.join(faults)}) FROM ({rows})",
             *arguments,
+        )
+        self.batches += 1
+
+    async def add_merged(self, rows: TableName, given: Sequence[str], key: Sequence[str]) -> None:
+        """Add rows as a merge of their `given` columns would leave them. They are only to check."""
+        await self._create()
+        self._key, table, values = key, self._table.sql, []
+        self._defaulted |= {n for n, _, sql in self._columns if n not in given and sql != "NULL"}
+        for name, declared, default in self._columns:
+            column = quote(name)
+            if default.startswith("nextval(") and "INT" in declared:  # spare the sequence's values
+                used = f"SELECT {column} FROM {table} UNION ALL SELECT {column} FROM {_STAGED}"
+                default = (
+                    f"(SELECT coalesce(max({column}), 0) FROM ({used})) + row_number() OVER ()"
+                )
+            lacking = f"if(t.{quote(key[0])} IS NULL, CAST({default} AS {declared}), t.{column})"
+            values.append(f"s.{column}" if name in given else lacking)
+        await self._connection.execute(
+            f"INSERT INTO {_STAGED} SELECT {', '.join(values)}, {self.batches}, NULL"
+            f" FROM {rows.sql} AS s LEFT JOIN {table} AS t ON {joined(key)}"
         )
         self.batches += 1
 
@@ -164,7 +187,9 @@ class Staging:
             rows = f"{keys(new)} ANTI JOIN {parents} USING ({listed}) WHERE COLUMNS(*) IS NOT NULL"
         else:
             kept = " AND ".join(f"({each}) IS NOT TRUE" for each in self.deletions) or "true"
-            every = f"{keys(_STAGED)} UNION ALL {keys(f'{self._rivals} WHERE {kept}')}"
+            if self._key:
+                kept = f"NOT EXISTS (FROM {_STAGED} AS s WHERE {joined(self._key)})"
+            every = f"{keys(_STAGED)} UNION ALL {keys(f'{self._rivals} AS t WHERE {kept}')}"
             said = f"{key} is a duplicate, so it violates a unique constraint"
             rows = f"({every}) SEMI JOIN {keys(new)} USING ({listed})"
             rows += f" GROUP BY {listed} HAVING count(*) > 1"

@@ -4,7 +4,7 @@ import json
 import re
 import sys
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -20,6 +20,7 @@ from engine.loading.loader import Loader
 from engine.loading.plan import Plan
 from engine.loading.targets import Target
 from engine.model.errors import HeadraceError, WarehouseError
+from engine.warehouse.connection import Connection
 from engine.warehouse.types import Kind, kind_of
 
 _ENGINE = f"""
@@ -73,6 +74,12 @@ class MysqlLoader(Loader):
             plan.computed[target.name] = f"coalesce({in_utc}, {sql})"
         else:
             plan.localised += instants
+
+    @staticmethod
+    def looking(connection: Connection) -> AbstractAsyncContextManager[Connection]:
+        """The ALTER runs in another session, and would wait for a transaction that had read."""
+        assert isinstance(connection, MysqlConnection)
+        return connection.another()
 
     async def compute(self, operands: str) -> Sequence[Sequence[Any]]:
         """The expressions are the user's own, in which double quotes may make a string."""

@@ -1,14 +1,17 @@
 """COPY INTO on PostgreSQL."""
 
 import re
-from collections.abc import AsyncIterator, Sequence
+import uuid
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
+from functools import cached_property
 from typing import Any
 
 from engine.executors.postgres import sequences
 from engine.executors.postgres.connection import PostgresConnection
 from engine.loading.loader import Check, Loader
-from engine.warehouse.types import Kind
+from engine.model.names import TableName, quote
+from engine.warehouse.types import ColumnType, Kind
 
 _WITH_PARTITIONS = """conrelid IN (
     SELECT to_regclass($1) UNION SELECT relid FROM pg_partition_tree(to_regclass($1))
@@ -56,6 +59,26 @@ class PostgresLoader(Loader):
 
     async def copy_csv(self, columns: Sequence[str], data: AsyncIterator[bytes], by: str) -> int:
         return await self.connection.copy_in(self.table, columns, data, format="csv", delimiter=by)
+
+    @asynccontextmanager
+    async def temporary(
+        self, purpose: str, query: str, key: Mapping[str, ColumnType], *, is_indexed: bool = False
+    ) -> AsyncIterator[TableName]:
+        """It is used again, since a transaction keeps a lock even on each table that it drops,
+        and the server has room for only some thousands."""
+        connection, table = self.connection, TableName(f"_headrace_{purpose}_{self._id}", "pg_temp")
+        if await connection.fetch("SELECT WHERE to_regclass($1) IS NOT NULL", table.sql):
+            await connection.execute(f"TRUNCATE {table.sql}; INSERT INTO {table.sql} {query}")
+        else:
+            await connection.execute(f"CREATE TEMP TABLE {table.sql} ON COMMIT DROP AS {query}")
+            if is_indexed:
+                columns = ", ".join(map(quote, key))
+                await connection.execute(f"CREATE INDEX ON {table.sql} ({columns})")
+        yield table
+
+    @cached_property
+    def _id(self) -> str:
+        return uuid.uuid4().hex[:16]
 
     async def deferred_check(self) -> Check | None:
         async def check() -> None:

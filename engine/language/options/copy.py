@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, fields
 from typing import Annotated, Any, Self
 
+from engine.language.options.copy_across import key_columns
 from engine.language.options.copy_select import Metadata
 from engine.language.options.date_formats import compile_format
 from engine.language.syntax.options import Check, boolean, one_of, text, texts, whole_number
@@ -14,6 +15,10 @@ from engine.language.syntax.patterns import compile_pattern
 from engine.model.errors import HeadraceError, did_you_mean
 
 MAX_FILES = 1_000
+ONLY_PARQUET_EVOLVES = (
+    "SCHEMA_EVOLUTION takes its columns' types from Parquet, and other formats declare none. "
+    "Create the table yourself, and load without it."
+)
 
 _ESCAPE = re.compile(
     r"\\{1,2}(?:([tnr])|x([0-9a-fA-F]{2})|u((?i:(?!d[89a-f])[0-9a-f]{4}))|([0-7]{1,3}))|\\([\\'\"])"
@@ -242,6 +247,8 @@ def _include_metadata(value: Any) -> dict[str, str]:
 class _CopyOptions:
     on_error: Annotated[str, _on_error] = "ABORT_STATEMENT"
     on_change: Annotated[str | None, one_of("RELOAD", "REPLACE")] = None
+    merge_on: Annotated[Sequence[str], key_columns] = ()
+    schema_evolution: Annotated[bool, boolean] = False
     purge: Annotated[bool, boolean] = False
     force: Annotated[bool, boolean] = False
     size_limit: Annotated[int | None, _BYTES] = None
@@ -253,7 +260,15 @@ class _CopyOptions:
 
 
 #: What a stage's COPY_OPTIONS may hold too.
-COPY_OPTIONS: dict[str, Check] = {**_checks(_CopyOptions), "load_uncertain_files": boolean}
+COPY_OPTIONS: dict[str, Check] = {
+    **_checks(_CopyOptions),
+    "load_uncertain_files": boolean,
+    "delete_missing": _always(
+        False,
+        "a load reads only the files that are new, so it cannot tell which rows are missing. "
+        "To replace all of a table's rows, TRUNCATE it first.",
+    ),
+}
 STATEMENT_OPTIONS: dict[str, Check] = {
     **COPY_OPTIONS,
     "file_format": file_format,
@@ -277,6 +292,25 @@ class LoadOptions(_FormatOptions, _CopyOptions):
     def of(cls, checked: Mapping[str, Any]) -> Self:
         given = {each.name: checked[each.name] for each in fields(cls) if each.name in checked}
         return cls(**given, inert=sorted(INERT.intersection(checked)))
+
+    def check(self) -> None:
+        """Refuse options that exclude each other. Some may come from the stage."""
+        if self.merge_on and self.on_change == "REPLACE":
+            raise HeadraceError(
+                "MERGE_ON updates a rewritten file's rows, and ON_CHANGE = REPLACE would delete "
+                "them first. Keep one. To override a stage's REPLACE, set ON_CHANGE = RELOAD."
+            )
+        if self.schema_evolution and self.type not in ("AUTO", "PARQUET"):
+            raise HeadraceError(f"the format's TYPE is {self.type}. {ONLY_PARQUET_EVOLVES}")
+        if self.schema_evolution and self.match_by_column_name == "NONE":
+            raise HeadraceError(
+                "SCHEMA_EVOLUTION matches columns by name, so MATCH_BY_COLUMN_NAME cannot be NONE."
+            )
+        if self.schema_evolution and self.validation_mode:
+            raise HeadraceError(
+                "VALIDATION_MODE changes nothing, and SCHEMA_EVOLUTION would change the table. "
+                "To check the files against the table as it is, set SCHEMA_EVOLUTION = FALSE."
+            )
 
     @property
     def line_end(self) -> str:

@@ -26,12 +26,15 @@ class NameMatcher:
     def __init__(self, wanted: Wanted) -> None:
         self._targets = wanted.targets
         self._loaded = {target.name for target in wanted.targets}
-        self.mode = wanted.options.match_by_column_name
+        evolves = wanted.options.schema_evolution
+        self.mode = wanted.options.match_by_column_name or ("CASE_INSENSITIVE" if evolves else None)
         spellings: list[Callable[[str], str]] = [str]
         if self.mode != "CASE_SENSITIVE":
             # A file's values are tried as names too, so the cache must not outlive its load.
             loose = lru_cache(maxsize=4_096)(_loose)
-            spellings += [str.casefold, loose, lambda name: loose(_UNIT.sub("", name))]
+            spellings += [str.casefold, loose]
+            if not evolves:  # there "fee (USD)" is a new column beside "fee (EUR)"
+                spellings.append(lambda name: loose(_UNIT.sub("", name)))
         self._tiers = [
             (spell, {spell(column): column for column in reversed(wanted.all_columns)})
             for spell in spellings
@@ -80,6 +83,8 @@ class NameMatcher:
         self, unknown: list[str], absent: list[str], line: int | None, by_position: str = ""
     ) -> list[str]:
         """Say what is left over. If both sides have some, a name is probably misspelled."""
+        if keys := [t.name for t in self._targets if t.is_key and t.name in absent]:
+            raise Refused(f"the file lacks {listed(keys)}, which MERGE_ON names.", line)
         if unknown and absent and self.mode is None:
             raise Refused(
                 f"the file has {listed(unknown)}, which the table lacks, and lacks "

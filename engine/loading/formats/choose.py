@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from engine.language.options.copy import ONLY_PARQUET_EVOLVES
 from engine.loading.batches import Contents, Wanted
 from engine.loading.formats.csv import open_csv
 from engine.loading.formats.json import read_json
@@ -11,6 +12,7 @@ from engine.loading.formats.objects import open_objects
 from engine.loading.problems import Refused
 from engine.loading.source import Source
 from engine.runtime.extras import install_command
+from engine.warehouse.types import ColumnType
 
 _SUFFIX = re.compile(r"\.(\w+)(?:\.(?:gz|bz2|xz))?$")
 _JSON_SUFFIXES = ("json", "jsonl", "ndjson")
@@ -41,7 +43,22 @@ def open_contents(source: Source, wanted: Wanted) -> Contents:
     return open_csv(source, wanted)
 
 
+def declared_columns(source: Source) -> dict[str, ColumnType | None]:
+    """For SCHEMA_EVOLUTION. A column that has only nulls may have no type."""
+    _kind(source)
+    with _extra("parquet"):
+        from engine.loading.formats.parquet import columns_of
+    return columns_of(source)
+
+
 def _kind(source: Source) -> str:
+    kind = _detect(source)
+    if source.options.schema_evolution and kind != "PARQUET":
+        raise Refused(f"it is read as {kind}. {ONLY_PARQUET_EVOLVES}")
+    return kind
+
+
+def _detect(source: Source) -> str:
     given = source.options.type
     if given in ("XLSX", "PARQUET"):
         return given

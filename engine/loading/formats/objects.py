@@ -127,6 +127,8 @@ class _Matcher:
         self._notes = notes
         self._shapes: dict[tuple[str, ...], dict[str, str]] = {}
         self._noted: set[str] = set()
+        #: The columns that no record has named so far, if a merge is to leave those as they are.
+        self._unnamed = {t.name for t in wanted.targets if wanted.options.merge_on}
 
     def introduce(self, keys: Sequence[str], line: int) -> None:
         present = {found[1] for found in map(self._names.column, keys) if found}
@@ -152,7 +154,11 @@ class _Matcher:
                 problems.append(Problem(reason, line, None, shown(record)))
         yield Cells([], {}, problems)
         # A column whose key is absent takes its default, so it is left out of those rows' INSERT.
-        defaults = [target.name for target in self._targets if target.has_default]
+        defaults = [
+            target.name
+            for target in self._targets
+            if (target.has_default or target.name in self._unnamed) and not target.is_key
+        ]
         for absent, run in groupby(rows, lambda row: [n for n in defaults if n not in row[2]]):
             some = list(run)
             columns = {
@@ -173,6 +179,7 @@ class _Matcher:
             if new and len(self._noted) < _MAX_NOTED:
                 self._noted.update(new)
                 self._notes.append(f"The table has no column for {listed(new)} (line {line}).")
+            self._unnamed -= places.keys()
             self._shapes[shape] = {column: shape[place] for column, place in places.items()}
         return self._shapes[shape]
 

@@ -16,12 +16,15 @@ import pyarrow
 from pyarrow import parquet, types
 
 from engine.loading.batches import BATCH_ROWS, Batch, Contents, Wanted
+from engine.loading.detect.names import NameMatcher
 from engine.loading.formats.objects import open_objects
+from engine.loading.formats.parquet_types import column_type
 from engine.loading.problems import Refused, listed
 from engine.loading.source import BLOCK, Source
 from engine.loading.values.readers import Unreadable, as_text
 from engine.model.time import to_datetime
 from engine.model.words import shown
+from engine.warehouse.types import ColumnType, Kind
 
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _VARIANT = Unreadable("is a VARIANT, which cannot be read. Export the column as JSON text.")
@@ -42,7 +45,29 @@ _FIXED_SIZES = {1: 1, 2: 1, 3: 1, 7: 8}
 def open_parquet(source: Source, wanted: Wanted) -> Contents:
     with _opened(source) as (_, stream):
         by_page = reads_by_page(stream, source.file.size)
+    if wanted.options.schema_evolution:
+        columns, matcher = columns_of(source), NameMatcher(wanted)
+        if new := [name for name, each in columns.items() if each and not matcher.column(name)]:
+            raise Refused(f"it has {listed(new)}, which SCHEMA_EVOLUTION has not added.")
     return open_objects(lambda: _batches(source, by_page), wanted)
+
+
+def columns_of(source: Source) -> dict[str, ColumnType | None]:
+    with _opened(source) as (file, _):
+        return dict(zip(_names(file), _types(file), strict=True))
+
+
+def _names(file: Any) -> list[str]:
+    names: list[str] = file.schema_arrow.names
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise Refused(f"it has more than one column named {listed(repeated)}.")
+    return names
+
+
+def _types(file: Any) -> list[ColumnType | None]:
+    leaves = map(file.schema.column, range(len(file.schema)))
+    own = {leaf.name: leaf for leaf in leaves if leaf.path == leaf.name}
+    return [column_type(field.type, own.get(field.name)) for field in file.schema_arrow]
 
 
 @contextmanager
@@ -64,15 +89,16 @@ def _opened(source: Source, by_page: bool = False) -> Iterator[tuple[Any, Any]]:
 def _batches(source: Source, by_page: bool) -> Iterator[Batch]:
     with _opened(source, by_page) as (file, _):
         groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
-        names = file.schema_arrow.names
-        if repeated := [name for name, count in Counter(names).items() if count > 1]:
-            raise Refused(f"it has more than one column named {listed(repeated)}.")
+        names = _names(file)
         size = sum(group.total_byte_size for group in groups)
         source.check_growth(size)
         rows = sum(group.num_rows for group in groups)  # some writers leave the file's count at 0
         step = max(1, min(BATCH_ROWS, 16 * BLOCK * rows // max(size, 1)))
         leaves = map(file.schema.column, range(len(file.schema)))
         conversions = [conversion(field.type, leaves) for field in file.schema_arrow]
+        for place, each in enumerate(_types(file) if source.options.schema_evolution else ()):
+            if each and each.kind is Kind.JSON and conversions[place].finish is _from_json:
+                conversions[place] = Conversion(conversions[place].type)  # it stays as written
         done = unpacked = 0
         for piece in file.iter_batches(step, use_threads=False):
             unpacked += piece.nbytes  # repeated values make this far more than `size`

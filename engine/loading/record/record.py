@@ -120,7 +120,14 @@ class Record:
     """The files loaded into one table. While a file's `version` is the same, it is not read."""
 
     def __init__(
-        self, connection: Connection, target: str, token: str, table_id: str, summary: str
+        self,
+        connection: Connection,
+        target: str,
+        token: str,
+        table_id: str,
+        summary: str,
+        *,
+        is_held: bool = True,
     ) -> None:
         #: Stays the same when the table is renamed.
         self.token = token
@@ -134,7 +141,7 @@ class Record:
         self._details = connection.own_table(DETAILS)
         self._added: list[tuple[Entry, list[Any]]] = []
         self._backend = connection.records
-        self._latest = self._backend.latest
+        self._latest = self._backend.latest * is_held
         self._by_target = self._files + self._backend.by("target")
         #: Runs a statement that changes what is recorded of a file. A load puts its own here.
         self.write: Callable[..., Awaitable[object]] = connection.execute
@@ -218,6 +225,11 @@ class Record:
             *(self._target, path, digest, version),
         )
 
+    async def forget_versions(self, path: str) -> None:
+        """Have a content that returns to this path read again."""
+        where = "WHERE target = $1 AND path = $2 AND version <> ''"
+        await self.write(f"UPDATE {self._by_target} SET version = '' {where}", self._target, path)
+
     async def drop_details(self, entry: Entry) -> None:
         query = f"DELETE FROM {self._details} WHERE id = $1"
         await self.write(query, self._key(entry.path + entry.digest))
@@ -275,6 +287,15 @@ async def open_record(connection: Connection, target: str) -> Record:
     if record.token == fresh:
         await record.migrate()
     return record
+
+
+async def glance_at_versions(
+    connection: Connection, target: str, paths: Sequence[str]
+) -> dict[str, set[str]]:
+    """As `Record.versions`, with no lock, so another load may be about to change them."""
+    if not await connection.has_own_table(FILES):
+        return {}
+    return await Record(connection, target, "", "", "", is_held=False).versions(paths)
 
 
 async def forget(connection: Connection, target: str) -> None:

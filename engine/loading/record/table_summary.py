@@ -95,7 +95,7 @@ async def after_load(
     added: int,
     new_rows: Callable[[], Cells] | None,
 ) -> Summary:
-    """`new_rows` gives rows that the load added. It is None if the load also deleted some."""
+    """`new_rows` gives rows that the load added. It is None if the load also found some there."""
     after = await summarize(connection, table, Summary(before.rows + added))
     if new_rows and (not before.first or any(row not in before.last for row in after.last)):
         return replace(after, is_last_new=True)

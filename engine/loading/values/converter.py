@@ -53,6 +53,9 @@ class Converter:
         self._rows_before = 0
         self._line = 0
         self._readers = readers_of(plan, contents.style)
+        if plan.reader:
+            own = {key: each.target for key, each in plan.inputs.items() if each.origin is None}
+            self._readers |= {key: plan.reader(each, contents.style) for key, each in own.items()}
         self._sample_readers = readers_of(plan, contents.style)
         self._results = {name: _result_reader(plan, name, contents.style) for name in plan.computed}
         self._origins = {key: each.origin for key, each in plan.inputs.items()}
@@ -100,12 +103,13 @@ class Converter:
         spoiled: dict[int, Problem] = {}
         for key in [key for key in columns if key in readers]:
             name, origin = readers[key].target.name, self._origins.get(key)
+            is_lenient = isinstance(origin, Field) and origin.lenient and key not in self._plan.key
             columns[key], faults = readers[key].read(cells.columns[key])
             for place, fault in faults.items():
                 line, value = cells.lines[place], cells.columns[key][place]
                 if isinstance(fault, Ambiguous):
                     raise Refused(fault.message, line, name, value)
-                if place not in spoiled and not (isinstance(origin, Field) and origin.lenient):
+                if place not in spoiled and not is_lenient:
                     spoiled[place] = Problem(
                         fault.message, line, name, shown("" if value is None else value)
                     )

@@ -88,6 +88,8 @@ class Reader:
             if cell in self._nulls or (not cell and self._empty_is_null and not protected):
                 cell = None
         if cell is None:
+            if self.target.is_key:
+                raise BadValue("is empty, but MERGE_ON needs a value in this column.")
             if self.target.required:
                 raise BadValue("is empty, but the column must have a value.")
             return None
