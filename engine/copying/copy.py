@@ -1,6 +1,7 @@
 """Write a source's rows to a table: appended, or merged by a key."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from datetime import tzinfo
 
@@ -30,6 +31,9 @@ class Copy:
     connection: Connection
     zone: tzinfo
     progress: Callable[[str], None]
+    run_ddl: Callable[[str], Awaitable[object]]
+    #: Wraps the writing, to refuse a trigger's read of a stream.
+    guard: Callable[[], AbstractAsyncContextManager[None]]
     notices: list[str] = field(default_factory=list)
     warnings: list[RunWarning] = field(default_factory=list)
 
@@ -44,7 +48,13 @@ class Copy:
         optional = () if statement.columns else source.optional
         offer = Offer(columns, key, optional, self._is_alike(source))
         await self._refuse_without_rollback()
-        target = await prepare(connection, statement.table, offer, evolves=options.schema_evolution)
+        target = await prepare(
+            connection,
+            statement.table,
+            offer,
+            evolves=options.schema_evolution,
+            run_ddl=self.run_ddl,
+        )
         self.notices += target.changes
         if target.is_new:
             await positions.forget(connection, target.table.name)
@@ -107,9 +117,11 @@ class Copy:
             )
             deletes_missing = options.delete_missing and is_whole and not was_empty
             are_new = was_empty or (are_new and not deletes_missing)
-            read, counts = await self._merge(merge, transfer, are_new, deletes_missing)
+            async with self.guard():
+                read, counts = await self._merge(merge, transfer, are_new, deletes_missing)
         else:
-            read = await transfer.into(table.name)
+            async with self.guard():
+                read = await transfer.into(table.name)
             counts = Counts(inserted=read)
         if counts.inserted:
             await connection.tables.inserted(table, list(target.places))

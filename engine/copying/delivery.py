@@ -27,7 +27,8 @@ from engine.warehouse.connection import CONFLICTS, Connection
 
 TABLE = "copied_batches"
 
-_COLUMNS = "id VARCHAR(64) PRIMARY KEY, batch VARCHAR(32) NOT NULL"
+# turns  how often the row was held. An update that changes nothing may not hold a row.
+_COLUMNS = "id VARCHAR(64) PRIMARY KEY, batch VARCHAR(32) NOT NULL, turns BIGINT NOT NULL"
 _MAX_TRIES = 20
 #: Whoever holds the target's row for longer is another copy, which settles the batch itself.
 _LOCK_SECONDS = 2
@@ -53,9 +54,12 @@ class Receipt:
         self._target = target
         self._id = hashlib.sha256(f"{entry.layout.service} {entry.capture.id}".encode()).hexdigest()
         self._table = target.own_table(TABLE)
+        #: Where writers do not wait, two can insert the row, and one fails only at its commit.
+        self.is_exclusive = False
 
     async def lock(self) -> None:
-        await hold(self._target, self._id)
+        was_there = await hold(self._target, self._id)
+        self.is_exclusive = was_there or not self._target.executor.is_optimistic
 
     async def last(self, *, is_locked: bool = True) -> str:
         latest = self._target.records.latest * is_locked
@@ -67,18 +71,25 @@ class Receipt:
         await self._target.execute(change, batch.id, self._id)
 
 
-async def hold(target: Connection, name: str) -> None:
-    """Wait until no other transaction holds a name, and hold it until this one ends."""
+async def hold(target: Connection, name: str) -> bool:
+    """Wait until no other transaction holds a name, and hold it until this one ends.
+
+    Say whether it has been held before.
+    """
+    table = target.own_table(TABLE)
     await target.create_own_table(TABLE, _COLUMNS)
+    if await target.execute(f"UPDATE {table} SET turns = turns + 1 WHERE id = $1", name):
+        return True
     upsert = target.syntax.upsert("id", ["id"])
-    await target.execute(f"INSERT INTO {target.own_table(TABLE)} VALUES ($1, '') {upsert}", name)
+    await target.execute(f"INSERT INTO {table} VALUES ($1, '', 1) {upsert}", name)
+    return False
 
 
 async def mark(
     stream: StreamDef,
     source: Connection,
     warehouse: str,
-    last_batch: Callable[[], Awaitable[str]],
+    receipt: Receipt,
     held: Batch | None,
 ) -> Marked:
     """Settle any earlier batch, and mark the next. The target's row must be locked.
@@ -88,8 +99,9 @@ async def mark(
 
     async def work(missed: str | None) -> Marked:
         entry = await registry.hold(registry.capture_of(source, stream.name), stream.name)
-        capture, batch, last = entry.capture, await batches.of(entry), await last_batch()
-        if batch and batch.id != last and batch.target.casefold() != warehouse.casefold():
+        capture, batch, last = entry.capture, await batches.of(entry), await receipt.last()
+        is_ours = batch and batch.target.casefold() == warehouse.casefold()
+        if batch and batch.id != last and not (is_ours and receipt.is_exclusive):
             raise batches.on_its_way(entry, batch)
         if batch and not (batch == held and batch.id == last):
             await _resolve(stream, entry, is_delivered=batch.id == last)

@@ -28,6 +28,7 @@ class StreamCopy:
     target_warehouse: str
     #: The batches that the target's open transaction has taken. This adds to them.
     held: dict[StreamDef, Batch]
+    connect: delivery.Connect
 
     async def of_stream(self, stream: StreamDef) -> Result:
         copy, is_standard = self.copy, stream.mode is StreamMode.STANDARD
@@ -79,11 +80,13 @@ class StreamCopy:
             entry = await registry.entry_of(self.source, stream.name)
         receipt = Receipt(self.copy.connection, entry)
         await receipt.lock()
+        if not receipt.is_exclusive:
+            await delivery.settle(stream, self.connect)
         has_delivered = bool(await receipt.last())
         try:
             with blaming(self.warehouse):
                 marked = await delivery.mark(
-                    stream, self.source, self.target_warehouse, receipt.last, self.held.get(stream)
+                    stream, self.source, self.target_warehouse, receipt, self.held.get(stream)
                 )
         except delivery.Stale as stale:
             raise HeadraceError(

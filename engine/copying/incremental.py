@@ -91,6 +91,7 @@ async def narrow(
 ) -> Position:
     """Leave the source only the rows to copy now, and give the position after them."""
     connection, margin = source.connection, by.margin
+    old = _reaching(old, margin)
     column = f"t.{connection.syntax.name(by.column)}"
 
     async def fetch(sql: str) -> Sequence[Row]:
@@ -131,6 +132,7 @@ def narrow_history(source: HistorySource, by: Increment, old: Position) -> Calla
     if not (by.counts or by.type.kind in MOMENTS):
         raise _unfit(by)
     unit, margin = _NUMBER if by.counts else Spelling.TIMESTAMP, by.margin
+    old = _reaching(old, margin)
     since, place = _since(old, unit, ()), [name for name, _ in source.columns].index(by.column)
     top: Any = None
 
@@ -153,6 +155,12 @@ def narrow_history(source: HistorySource, by: Increment, old: Position) -> Calla
     return following
 
 
+def _reaching(old: Position, lookback: float) -> Position:
+    """A longer LOOKBACK counts at once, since it is how a user fetches rows that were missed."""
+    floor = None if old.floor is None else old.floor - max(lookback - old.lookback, 0)
+    return replace(old, floor=floor, lookback=lookback)
+
+
 def _since(old: Position, unit: str, still_open: Collection[str]) -> float | None:
     ended = (floor for name, floor in old.holds.items() if name not in still_open)
     floors = [old.floor, *ended]
@@ -163,11 +171,11 @@ def _since(old: Position, unit: str, still_open: Collection[str]) -> float | Non
 def _following(
     old: Position, unit: str, newest: Any, floor: float | None, still_open: Collection[str]
 ) -> Position:
-    old = old if old.unit == unit else Position(unit=unit)
+    old = old if old.unit == unit else Position(unit=unit, lookback=old.lookback)
     holds = {name: old.holds.get(name, old.floor) for name in still_open}
     if floor is None:
         return replace(old, holds=holds)
-    return Position(str(newest), floor, holds, unit)
+    return Position(str(newest), floor, holds, unit, old.lookback)
 
 
 async def _stamps(

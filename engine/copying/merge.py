@@ -73,7 +73,7 @@ class Merge:
             await delivery.hold(connection, sha256(table.sql))
         await tables.prepare_join(staging, self.key, rows)
         staged, deleted = staging.sql, 0
-        async with tables.writing():
+        async with tables.writing(self.table, self.columns):
             await self._check(staging)
             is_respelled = await self._respells_keys(staged)
             if self.has_deletes:

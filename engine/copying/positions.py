@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
 from engine.language.syntax.cursor import Cursor
@@ -50,6 +50,8 @@ class Position:
     holds: dict[str, float | None] = field(default_factory=dict)
     #: What the floor counts in. Under another, it means nothing.
     unit: str = ""
+    #: How far the floor is behind the newest row.
+    lookback: float = 0
 
 
 class Kept:
@@ -80,11 +82,12 @@ class Kept:
         return Position(newest, **json.loads(details))
 
     async def save(self, position: Position, now: int) -> None:
-        details = {"floor": position.floor, "holds": position.holds, "unit": position.unit}
+        details = asdict(position)
+        newest = details.pop("newest")
         await self._connection.execute(
             f"UPDATE {self._table} SET newest = $3, details = $4, copied_at = $5"
             " WHERE target_key = $1 AND id = $2",
-            *(*self._key, position.newest, json.dumps(details), now),
+            *(*self._key, newest, json.dumps(details), now),
         )
 
 

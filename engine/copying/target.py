@@ -1,12 +1,13 @@
 """Match a source's columns with a table's, and with SCHEMA_EVOLUTION make the table fit them."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from engine.copying.fitting import widened
 from engine.model.errors import HeadraceError, NotFound, did_you_mean
 from engine.model.names import TableName
 from engine.warehouse.connection import Connection, Table
+from engine.warehouse.tables import Tables
 from engine.warehouse.types import ColumnType, Kind, TypedColumns
 
 _WOULD_MEND = "or set SCHEMA_EVOLUTION = TRUE"
@@ -44,9 +45,15 @@ class Target:
 
 
 async def prepare(
-    connection: Connection, name: TableName, offer: Offer, *, evolves: bool
+    connection: Connection,
+    name: TableName,
+    offer: Offer,
+    *,
+    evolves: bool,
+    run_ddl: Callable[[str], Awaitable[object]] | None = None,
 ) -> Target:
     tables = connection.tables
+    tables.run = run_ddl or tables.run
     _check_names(connection, name, [each for each, _ in offer.columns])
     table = await connection.describe(name)
     if table is None and not evolves:
@@ -70,8 +77,8 @@ async def prepare(
             await tables.add_column(table, each, wanted[each])
             changes.append(f'Column "{each}" was added.')
         kept = {present[each]: kind for each, kind in wanted.items() if each in present}
-        changes += await _widen(connection, table, kept)
-        changes += await _allow_nulls(connection, table, set(present.values()))
+        changes += await _widen(tables, table, kept)
+        changes += await _allow_nulls(tables, table, set(present.values()))
     if changes:
         table = await connection.describe(name)
     assert table
@@ -140,8 +147,8 @@ def _places(table: Table, offer: Offer) -> dict[str, int]:
     return {name: place for name, place in places.items() if name not in generated}
 
 
-async def _widen(connection: Connection, table: Table, wanted: dict[str, ColumnType]) -> list[str]:
-    tables, types, changes = connection.tables, connection.executor.types, []
+async def _widen(tables: Tables, table: Table, wanted: dict[str, ColumnType]) -> list[str]:
+    types, changes = tables.connection.executor.types, []
     present = await tables.types(table)
     for column in () if types.is_dynamic else table.columns:
         old = present[column.name]
@@ -160,11 +167,11 @@ async def _widen(connection: Connection, table: Table, wanted: dict[str, ColumnT
     return changes
 
 
-async def _allow_nulls(connection: Connection, table: Table, written: set[str]) -> list[str]:
+async def _allow_nulls(tables: Tables, table: Table, written: set[str]) -> list[str]:
     changes = []
     for each in table.columns:
         is_filled = each.name in written or each.has_default or each.generated
         if not (is_filled or each.nullable or each.name in table.primary_key):
-            await connection.tables.allow_null(table, each.name)
+            await tables.allow_null(table, each.name)
             changes.append(f'Column "{each.name}" may now be NULL, since the source lacks it.')
     return changes

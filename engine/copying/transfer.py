@@ -109,7 +109,13 @@ class Transfer:
                     count += len(batch)
                     self._tell(counted(count, "row"))
 
-        async with self._source.rows(self._places, self._with_own_arrays(columns)) as batches:
+        target = self._target
+        async with (
+            self._connection.tables.writing(
+                target.table if table == target.table.name else None, target.written
+            ),
+            self._source.rows(self._places, self._with_own_arrays(columns)) as batches,
+        ):
             await self._connection.bulk.write(table, self._kinds, cells(batches))
         return count
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import partial
 
 from engine.copying import delivery
 from engine.copying.copy import Copy
@@ -15,7 +16,12 @@ from engine.model.results import Result
 from engine.model.streams import STREAM, StreamDef
 from engine.steps.context import StatementContext
 from engine.steps.step import Step, StepContext
-from engine.steps.warehouse_session import WarehouseSession, despite_conflicts, streams_in
+from engine.steps.warehouse_session import (
+    WarehouseSession,
+    connector,
+    despite_conflicts,
+    streams_in,
+)
 from engine.streams.hidden_reads import Code, find_read, reached
 from engine.streams.references import references
 from engine.streams.statements import running
@@ -32,11 +38,9 @@ class CopyAcrossStep(Step[CopyAcross]):
         _require_direct(connection, session.warehouse)
         # Asked now, since a connection that is lost is in no transaction either.
         is_alone = not connection.in_transaction
-        # A copy fires the triggers that any insert does.
-        insert = f"INSERT INTO {quote(self.statement.table.name)} DEFAULT VALUES"
 
         async def copy() -> Result:
-            async with session.guarding(insert), connection.transaction():
+            async with connection.transaction():
                 return await self._copy(context)
 
         if not is_alone:
@@ -53,7 +57,7 @@ class CopyAcrossStep(Step[CopyAcross]):
     async def finish(self, env: StatementContext) -> None:
         streams = streams_in(env, self.statement.warehouse or "")
         for stream in {each.stream for each in references(self.statement.reads, streams)}:
-            await delivery.settle(stream, lambda name: env.warehouse(name).connect_live())
+            await delivery.settle(stream, connector(env))
 
     def notices(self, result: Result) -> list[str]:
         counts = zip(result.columns, result.rows[0], strict=True)
@@ -62,7 +66,12 @@ class CopyAcrossStep(Step[CopyAcross]):
     async def _copy(self, context: StepContext) -> Result:
         statement, session = self.statement, context.session
         env = session.env
-        copy = Copy(statement, session.connection, session.zone, context.progress)
+        # A copy fires the triggers that any insert does.
+        insert = f"INSERT INTO {quote(statement.table.name)} DEFAULT VALUES"
+        guard = partial(session.guarding, insert)
+        copy = Copy(
+            statement, session.connection, session.zone, context.progress, session.run_ddl, guard
+        )
         if statement.warehouse is None:
             if env.history is None:
                 raise HeadraceError("only the service has the history, and this is a worker.")
@@ -92,7 +101,9 @@ class CopyAcrossStep(Step[CopyAcross]):
             await _refuse_hidden_reads(connection, Code("", reads, True), known.values(), streams)
         for stream in streams:
             session.env.catalog.find(STREAM, stream.name, context.access.sees)
-        from_streams = StreamCopy(copy, connection, name, session.warehouse, session.batches)
+        from_streams = StreamCopy(
+            copy, connection, name, session.warehouse, session.batches, connector(session.env)
+        )
         if statement.source_table and streams:
             return await from_streams.of_stream(streams[0])
         if statement.source_table:

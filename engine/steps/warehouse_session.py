@@ -34,7 +34,8 @@ from engine.exporting.pending import PendingExports
 from engine.gates.evaluate import evaluate
 from engine.gates.function import GateContext
 from engine.language.conditions.reader import parse_condition
-from engine.language.sql import Sql, SystemCall
+from engine.language.sql import Sql, SystemCall, read_sql
+from engine.language.syntax.cursor import Cursor
 from engine.language.syntax.lexer import Source, tokenize
 from engine.language.syntax.timing import parse_zone
 from engine.loading.purge import purge
@@ -74,6 +75,10 @@ def zone_of(task: TaskDef | None, env: StatementContext) -> ZoneInfo:
 def streams_in(env: StatementContext, warehouse: str) -> dict[str, StreamDef]:
     streams = ((key, entry.definition) for key, entry in env.catalog.of(STREAM).items())
     return {key: each for key, each in streams if each.warehouse.casefold() == warehouse.casefold()}
+
+
+def connector(env: StatementContext) -> delivery.Connect:
+    return lambda warehouse: env.warehouse(warehouse).connect_live()
 
 
 @contextmanager
@@ -197,11 +202,15 @@ class WarehouseSession:
             if ends or not self.connection.in_transaction:
                 await self.settle_batches()
 
+    async def run_ddl(self, text: str) -> None:
+        """Change a table as its user would, so that its streams and its record follow."""
+        await self.run(read_sql(Cursor.over(Source(text))))
+
     async def settle_batches(self) -> None:
         """Call this once the transaction that took them has ended."""
         streams, self.batches = self.batches, {}
         for stream in streams:
-            await delivery.settle(stream, lambda name: self.env.warehouse(name).connect_live())
+            await delivery.settle(stream, connector(self.env))
 
     async def _run(self, sql: Sql, limit: int | None) -> Result:
         connection = self.connection

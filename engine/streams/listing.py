@@ -1,7 +1,6 @@
 """List the users' tables in a schema, and say which of them can have a stream."""
 
 from dataclasses import dataclass
-from importlib import import_module
 from typing import ClassVar
 
 from engine.model.errors import HeadraceError, WarehouseError
@@ -9,7 +8,6 @@ from engine.model.names import Name, TableName
 from engine.streams import registry
 from engine.streams.layout import Shape
 from engine.warehouse.connection import Connection
-from engine.warehouse.databases import DATABASES
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,9 +51,3 @@ class Listing:
 
     def _obstacle(self, shape: Shape) -> str | None:
         return None
-
-
-def listing_of(connection: Connection) -> Listing:
-    module = import_module(f"engine.executors.{DATABASES[connection.dialect].package}.listing")
-    listing: Listing = module.LISTING(connection)
-    return listing

@@ -12,7 +12,7 @@ from collections.abc import (
     Mapping,
     Sequence,
 )
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, ClassVar
@@ -132,10 +132,9 @@ class Bulk(ABC):
     async def write(
         self, table: TableName, kinds: Mapping[str, Kind], batches: AsyncIterable[Cells]
     ) -> None:
-        """Append rows in the open transaction."""
-        async with self._strict():
-            async for batch in batches:
-                await self.insert(table, kinds, batch)
+        """Append rows in the open transaction, inside `Tables.writing`."""
+        async for batch in batches:
+            await self.insert(table, kinds, batch)
 
     async def write_raw(
         self, table: TableName, columns: Sequence[str], chunks: AsyncIterable[bytes], form: Raw
@@ -146,7 +145,3 @@ class Bulk(ABC):
     @abstractmethod
     async def insert(self, table: TableName, kinds: Mapping[str, Kind], columns: Cells) -> None:
         """Append one batch, in the form that `Types` describes."""
-
-    def _strict(self) -> AbstractAsyncContextManager[None]:
-        """Have the database refuse a value that does not fit."""
-        return nullcontext()

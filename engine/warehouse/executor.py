@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from engine.loading.loader import Loader
     from engine.loading.record.backend import RecordBackend
     from engine.streams.backend import StreamBackend
+    from engine.streams.listing import Listing
 
 #: Takes a query, its columns, a delimiter and the zone for instants. Gives CSV, in whole rows.
 ReadCsv = Callable[
@@ -69,6 +70,7 @@ class Executor:
     bulk: type[Bulk]
     tables: type[Tables]
     introspection: type[Introspection]
+    listing: type["Listing"]
     loader: type["Loader"]
     records: type["RecordBackend"]
     #: Writes the queries of table events.

@@ -2,7 +2,7 @@
 
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import ClassVar, NamedTuple
@@ -35,6 +35,8 @@ class Tables(ABC):
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
+        #: Runs DDL. A session puts its own here, so that streams on the table follow.
+        self.run: Callable[[str], Awaitable[object]] = connection.execute
 
     @staticmethod
     def length_of(name: str) -> int:
@@ -100,8 +102,10 @@ class Tables(ABC):
     async def prepare_join(self, staging: TableName, key: Sequence[str], rows: int) -> None:  # noqa: B027
         """Make a filled staging table quick to join by its key."""
 
-    def writing(self) -> AbstractAsyncContextManager[None]:
-        """Wrap the statements of a merge."""
+    def writing(
+        self, table: Table | None, columns: Mapping[str, ColumnType]
+    ) -> AbstractAsyncContextManager[None]:
+        """Wrap the writing of some columns. None is a staging table."""
         return nullcontext()
 
     async def inserted(self, table: Table, columns: Sequence[str]) -> None:  # noqa: B027
@@ -140,7 +144,7 @@ class Tables(ABC):
         await self._define(f"ALTER TABLE {table.name.sql} {change}")
 
     async def _define(self, sql: str) -> None:
-        await self.connection.execute(sql)
+        await self.run(sql)
 
     async def _drop_temporary(self, table: TableName) -> None:
         await self.connection.execute(f"DROP TABLE {table.sql}")

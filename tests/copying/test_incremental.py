@@ -31,6 +31,7 @@ async def test_only_new_rows_and_those_within_the_lookback_are_read(pair):
     await stamped(pair.shop, (4, "12:00:01"), (5, "12:00:05"), (2, "12:30:00"))
     assert await pair.copy("t", BY_TIME) == (4, 2, 1, 0)
     assert await pair.copy("t", BY_TIME) == (1, 0, 0, 0)
+    assert await pair.copy("t", f"{BY_TIME} LOOKBACK = '1h'") == (4, 0, 0, 0)
     assert await pair.copy("t", f"{BY_TIME} FORCE = TRUE") == (5, 0, 0, 0)
     assert await pair.dw.values("t") == await pair.shop.values("t")
 

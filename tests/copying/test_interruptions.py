@@ -133,7 +133,8 @@ async def test_a_full_disk_is_named(pair):
     await pair.shop.run("INSERT INTO t VALUES (1, zeroblob(1000000))")
     with pytest.raises(HeadraceError, match="disk is full"):
         await pair.service.sql(
-            "BEGIN; PRAGMA max_page_count = 50; COPY INTO t FROM WAREHOUSE shop t INCREMENTAL_BY = id"
+            "BEGIN; PRAGMA max_page_count = 50;"
+            "COPY INTO t FROM WAREHOUSE shop t INCREMENTAL_BY = id"
         )
     assert await pair.dw.rows("t") == []
 

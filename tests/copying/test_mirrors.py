@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from contextlib import suppress
 
 import pytest
 
@@ -9,6 +10,7 @@ from engine.copying import delivery
 from engine.model.errors import HeadraceError
 from engine.warehouse.databases import DATABASES
 from tests.copying.support import WITH_STREAMS, between
+from tests.support.pgbouncer import running_pgbouncer
 from tests.support.service import eventually
 
 TABLE = "CREATE TABLE t (id INTEGER PRIMARY KEY, v VARCHAR(20))"
@@ -254,3 +256,50 @@ async def test_two_statements_make_a_live_mirror(pair):
     await pair.shop.run("UPDATE t SET v = 'z'")
     await eventually(lambda: is_level(pair))
     assert {run["status"] for run in await pair.service.runs("m", 2)} == {"SUCCEEDED"}
+
+
+@between("sqlite", ["duckdb"])
+@pytest.mark.parametrize("is_first", [True, False])
+async def test_a_target_whose_writers_do_not_wait_gets_a_batch_once(pair, is_first):
+    await pair.shop.run(TABLE)
+    await pair.dw.run("CREATE TABLE t (id INTEGER, v TEXT)")
+    await pair.stream("APPEND_ONLY = TRUE")
+    await pair.service.sql("CREATE STREAM other ON TABLE t WAREHOUSE = shop APPEND_ONLY = TRUE")
+    await pair.copy("other" if is_first else "s")
+    await pair.shop.run(ROWS)
+
+    async def copy():
+        with suppress(HeadraceError):
+            await pair.service.sql(f"BEGIN; {MIRROR}; SELECT count(*) FROM range(50000000); COMMIT")
+
+    await asyncio.gather(copy(), copy(), copy())
+    await pair.copy("s")
+    assert await is_level(pair)
+
+
+@between("sqlite", "sqlite", quick=0)
+async def test_a_batch_that_no_copy_returns_to_is_settled_by_upkeep(mirror, crash):
+    await mirror.shop.run("INSERT INTO t VALUES (4, 'd')")
+    await mirror.copy("s")
+    crash.undo()
+
+    async def is_empty():
+        return not await mirror.shop.rows("s")
+
+    await eventually(is_empty)
+
+
+@between("postgresql", "postgresql")
+async def test_a_mirror_works_through_a_pooler(paired, source, target, postgres):
+    with running_pgbouncer(postgres.port) as pooler:
+        pair = await paired(source, target, through=pooler.url)
+        await pair.shop.run(TABLE, ROWS)
+        await pair.stream()
+        await pair.copy("s", EVOLVING)
+        await pair.shop.run("UPDATE t SET v = 'z'")
+        assert await pair.copy("s") == (6, 0, 3, 0)
+        assert await pair.copy("(SELECT * FROM t)", "INCREMENTAL_BY = id") == (3, 0, 0, 0)
+        await pair.service.sql(
+            "USE WAREHOUSE shop; COPY INTO back FROM WAREHOUSE main t " + EVOLVING
+        )
+        assert await pair.shop.rows("back") == await pair.shop.rows("t")

@@ -22,7 +22,8 @@ async def both_ways(pair, columns, *rows):
         await pair.shop.run(f"INSERT INTO t VALUES ({number}, {row})")
     await pair.copy("t", EVOLVING)
     await pair.copy("s", EVOLVING, "streamed")
-    assert await pair.dw.values("streamed") == (found := await pair.dw.values("t"))
+    found = await pair.dw.values("t")
+    assert await pair.dw.values("streamed") == found
     return [row[1:] for row in found]
 
 
@@ -155,7 +156,10 @@ async def test_postgresqls_own_types_arrive_whatever_the_settings(pair):
             await side.run(f"ALTER DATABASE {database} SET {setting}")
     await pair.shop.run("CREATE TYPE mood AS ENUM ('ok')", "CREATE DOMAIN short AS VARCHAR(3)")
     columns = "m mood, s short, d DATE, f FLOAT8, b BYTEA, i INET, a INTEGER[], n INTERVAL, c MONEY"
-    row = r"'ok', 'abc', '0044-03-15 BC', 0.1::float8 + 0.2, '\x00ff', '::1', '[2:3]={1,2}', '-1 mon 2 days', 1.25"
+    row = (
+        r"'ok', 'abc', '0044-03-15 BC', 0.1::float8 + 0.2, '\x00ff', '::1', '[2:3]={1,2}',"
+        " '-1 mon 2 days', 1.25"
+    )
     await both_ways(pair, columns, row)
     assert await pair.dw.rows("t", "t::text") == await pair.shop.rows("t", "t::text")
     assert (await declared(pair.dw))[1:3] == ["text", "character varying(3)"]
@@ -263,7 +267,8 @@ async def test_odd_names_stay_names(pair):
 @pytest.mark.parametrize("how", ["MERGE_ON = (id)", "INCREMENTAL_BY = id LOOKBACK = 0"])
 async def test_the_table_follows_its_source_and_drops_nothing(pair, source, target, how):
     await pair.shop.run(
-        "CREATE TABLE t (id INTEGER PRIMARY KEY, v VARCHAR(4), n DECIMAL(8, 2), old INTEGER NOT NULL)",
+        "CREATE TABLE t (id INTEGER PRIMARY KEY, v VARCHAR(4), n DECIMAL(8, 2),"
+        " old INTEGER NOT NULL)",
         "INSERT INTO t VALUES (1, 'a', 1.5, 7), (2, 'b', 2.5, 8)",
     )
     if target != "sqlite":
@@ -286,3 +291,27 @@ async def test_the_table_follows_its_source_and_drops_nothing(pair, source, targ
     ]
     [result] = await pair.service.results(f"COPY INTO t FROM WAREHOUSE shop t {how} {EVOLVING}")
     assert not result.notices
+
+
+@between("postgresql", "mysql")
+@pytest.mark.parametrize("how", ["", "MERGE_ON = (id)"])
+async def test_a_default_of_now_is_in_the_tasks_zone_and_an_instant_is_not(pair, how):
+    await pair.dw.run("CREATE TABLE t (id INTEGER, i TIMESTAMP NULL, came DATETIME DEFAULT NOW())")
+    query = "SELECT 1 AS id, timestamptz '2027-01-01 00:00Z' AS i"
+    await pair.service.sql(
+        f"CREATE TASK c TIMEZONE = 'Etc/GMT-8' AS COPY INTO t FROM WAREHOUSE shop ({query}) {how}"
+    )
+    await pair.service.run("c")
+    hours = "ROUND(TIMESTAMPDIFF(MINUTE, UTC_TIMESTAMP(), came) / 60)"
+    assert await pair.dw.rows("t", f"{hours}, UNIX_TIMESTAMP(i)") == [(8, 1_798_761_600)]
+
+
+@between("sqlite", "postgresql")
+async def test_a_stream_on_a_table_that_is_widened_stays_whole(pair):
+    await pair.both("CREATE TABLE t (id INTEGER PRIMARY KEY, n SMALLINT)")
+    await pair.dw.run("INSERT INTO t VALUES (1, 1)")
+    await pair.shop.run("INSERT INTO t VALUES (2, 9000000000)")
+    await pair.service.sql("CREATE STREAM onward ON TABLE t")
+    await pair.copy("t", EVOLVING)
+    assert await pair.service.column("SHOW STREAMS", "stale") == [False]
+    assert await pair.service.column("SELECT n FROM onward") == [9_000_000_000]

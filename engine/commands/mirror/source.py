@@ -10,7 +10,7 @@ from engine.language.syntax.cursor import MAX_NAME_LENGTH
 from engine.model.errors import HeadraceError, did_you_mean
 from engine.model.names import TableName, quote
 from engine.model.streams import StreamDef
-from engine.streams.listing import Listing, Relation, listing_of
+from engine.streams.listing import Listing, Relation
 from engine.warehouse.connection import Connection, Table
 from engine.warehouse.types import Kind, kind_of
 
@@ -64,7 +64,7 @@ async def survey(
     read_only: bool,
 ) -> Survey:
     """`streams` are those that exist, whose views are no tables of the users'."""
-    listing = listing_of(connection)
+    listing = connection.executor.listing(connection)
     at_home = await listing.relations(None)
     relations = await listing.relations(schema) if schema else at_home
     views = {each.view.name for each in streams if each.view}

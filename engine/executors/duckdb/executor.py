@@ -3,6 +3,7 @@
 from engine.executors.duckdb.bulk import DuckdbBulk
 from engine.executors.duckdb.connection import DuckdbConnection
 from engine.executors.duckdb.introspection import DuckdbIntrospection
+from engine.executors.duckdb.listing import DuckdbListing
 from engine.executors.duckdb.loader import DuckdbLoader
 from engine.executors.duckdb.records import DuckdbRecords
 from engine.executors.duckdb.stamps import DuckdbStamps
@@ -21,6 +22,7 @@ EXECUTOR = Executor(
     bulk=DuckdbBulk,
     tables=DuckdbTables,
     introspection=DuckdbIntrospection,
+    listing=DuckdbListing,
     loader=DuckdbLoader,
     records=DuckdbRecords,
     stamps=DuckdbStamps,

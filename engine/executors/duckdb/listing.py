@@ -11,6 +11,3 @@ class DuckdbListing(Listing):
         WHERE table_catalog = current_database() AND NOT starts_with(table_name, '_headrace_')
           AND lower(table_schema) = CASE $1 WHEN '' THEN lower(current_schema()) ELSE $1 END
     """
-
-
-LISTING = DuckdbListing

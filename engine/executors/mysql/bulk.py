@@ -1,6 +1,14 @@
 """Bulk reads and writes on MySQL, through an unbuffered result and many rows to an INSERT."""
 
-from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterator, Mapping, Sequence
+from collections.abc import (
+    AsyncIterable,
+    AsyncIterator,
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from datetime import UTC, datetime, time, timedelta
 from typing import Any
@@ -9,7 +17,7 @@ from anyio import to_thread
 
 from engine.executors.mysql import spelling
 from engine.executors.mysql.connection import MysqlConnection, as_clock
-from engine.language.syntax.lexer import Source, tokenize
+from engine.executors.mysql.syntax import MysqlSyntax
 from engine.model.errors import WarehouseError
 from engine.model.names import TableName
 from engine.runtime.pacing import Pace
@@ -27,7 +35,7 @@ STRICT = (
 )
 UTC_ZONE = "'+00:00'"
 _EPOCH = datetime.fromtimestamp(0, UTC)
-_ALL_ROWS = 2**64 - 1
+_Spellers = Mapping[str, Callable[[Any], str]]
 _NULL = "X'5C4E'"
 #: A backslash, a tab and the two line ends, in hex, and what each becomes in a line.
 _ESCAPES = {"5C": "5C5C", "09": "5C74", "0A": "5C6E", "0D": "5C72"}
@@ -94,26 +102,41 @@ class MysqlBulk(Bulk):
         async with self._patient(), self.connection.unbuffered(query) as next_rows:
             yield chunks()
 
-    async def insert(self, table: TableName, kinds: Mapping[str, Kind], columns: Cells) -> None:
-        for statement in await to_thread.run_sync(lambda: list(_inserts(table, kinds, columns))):
-            await self.connection.execute(statement)
+    async def write(
+        self, table: TableName, kinds: Mapping[str, Kind], batches: AsyncIterable[Cells]
+    ) -> None:
+        spellers = {
+            name: _exact_instant if kind is Kind.INSTANT else speller(kind)
+            for name, kind in kinds.items()
+        }
+        async for batch in batches:
+            await self._insert(table, spellers, batch)
 
-    def _strict(self) -> AbstractAsyncContextManager[None]:
-        return self.connection.setting(sql_mode=STRICT, time_zone=UTC_ZONE)
+    async def insert(self, table: TableName, kinds: Mapping[str, Kind], columns: Cells) -> None:
+        await self._insert(table, {name: speller(kinds[name]) for name in columns}, columns)
+
+    async def _insert(self, table: TableName, spellers: _Spellers, columns: Cells) -> None:
+        for statement in await to_thread.run_sync(lambda: list(_inserts(table, spellers, columns))):
+            await self.connection.execute(statement)
 
     def _patient(self) -> AbstractAsyncContextManager[None]:
         """The server would otherwise drop a reader that is slow to take the next batch."""
         return self.connection.setting(net_write_timeout="86400")
 
 
+def strictly(defaults: Iterable[Kind], *, has_instants: bool) -> dict[str, str]:
+    """Give the settings for writing a table, whose columns of some kinds take their defaults.
+
+    An instant is exact only in UTC, where no hour comes twice. But the session's zone also decides
+    what NOW() gives to a DATETIME, so a table with such a default keeps it.
+    """
+    in_utc = has_instants and {Kind.DATE, Kind.TIMESTAMP}.isdisjoint(defaults)
+    return {"sql_mode": STRICT} | ({"time_zone": UTC_ZONE} if in_utc else {})
+
+
 def _selecting(values: str, query: str, width: int) -> str:
     """Select from a query, whose columns are c0, c1 and so on, in the order of its rows."""
-    depth, words = 0, set()
-    for token in tokenize(Source(query)) if "order" in query.lower() else ():
-        depth += {"(": 1, ")": -1}.get(token.word, 0)
-        words.add("" if depth else token.word)
-    if "ORDER" in words and words.isdisjoint(("LIMIT", "FETCH", "OFFSET", "FOR", "LOCK")):
-        query += f"\nLIMIT {_ALL_ROWS}"  # or the server would drop the order of a subquery
+    query = MysqlSyntax().as_subquery(query)
     names = ", ".join(f"c{n}" for n in range(width))
     return f"WITH _headrace_rows ({names}) AS ({query}\n) SELECT {values} FROM _headrace_rows"
 
@@ -165,10 +188,10 @@ def _in_a_line(column: ColumnType, value: str) -> str:
     return f"CAST({exact} AS BINARY)"
 
 
-def _inserts(table: TableName, kinds: Mapping[str, Kind], columns: Cells) -> Iterator[str]:
+def _inserts(table: TableName, spellers: _Spellers, columns: Cells) -> Iterator[str]:
     names = ", ".join(map(spelling.name, columns))
     head = f"INSERT INTO {spelling.table(table)} ({names}) VALUES ("
-    spelled = (map(speller(kinds[name]), each) for name, each in columns.items())
+    spelled = (map(spellers[name], each) for name, each in columns.items())
     rows: list[str] = []
     size = 0
     for row in map(",".join, zip(*spelled, strict=True)):
@@ -190,3 +213,12 @@ def speller(kind: Kind) -> Callable[[Any], str]:
 
 def _instant(in_utc: str) -> str:
     return f"CONVERT_TZ({spelling.literal(in_utc.removesuffix('+00:00'))},'+00:00',@@time_zone)"
+
+
+def _exact_instant(in_utc: str | None) -> str:
+    """In an hour that the session's zone repeats, give text that the column refuses."""
+    if in_utc is None:
+        return "NULL"
+    local, given = _instant(in_utc), spelling.literal(in_utc.removesuffix("+00:00"))
+    is_lost = f"CONVERT_TZ({local},@@time_zone,'+00:00')<>{given}"
+    return f"IF({is_lost},CONCAT('an hour that the time zone repeats, ',{given}),{local})"

@@ -5,6 +5,7 @@ from engine.executors.mysql.bulk import MysqlBulk
 from engine.executors.mysql.capture.backend import MysqlStreams
 from engine.executors.mysql.connection import MysqlConnection
 from engine.executors.mysql.introspection import MysqlIntrospection
+from engine.executors.mysql.listing import MysqlListing
 from engine.executors.mysql.loader import MysqlLoader
 from engine.executors.mysql.receipts import MysqlReceipts
 from engine.executors.mysql.records import MysqlRecords
@@ -23,6 +24,7 @@ EXECUTOR = Executor(
     bulk=MysqlBulk,
     tables=MysqlTables,
     introspection=MysqlIntrospection,
+    listing=MysqlListing,
     loader=MysqlLoader,
     records=MysqlRecords,
     stamps=MysqlStamps,

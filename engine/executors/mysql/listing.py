@@ -20,6 +20,3 @@ class MysqlListing(Listing):
     def _obstacle(self, shape: Shape) -> str | None:
         obstacle = details_of(shape).obstacle
         return f"{obstacle}." if obstacle else None
-
-
-LISTING = MysqlListing

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 
 from engine.executors.mysql import spelling
-from engine.executors.mysql.bulk import STRICT, UTC_ZONE
+from engine.executors.mysql.bulk import strictly
 from engine.executors.mysql.capture.columns import identical
 from engine.executors.mysql.connection import MysqlConnection
 from engine.executors.mysql.spelling import HERE
+from engine.language.syntax.lexer import Source, tokenize
 from engine.model.errors import HeadraceError, WarehouseError
 from engine.model.names import TableName, quote
 from engine.warehouse.connection import LOCK_TIMED_OUT, Table
@@ -143,8 +144,17 @@ class MysqlTables(Tables):
     async def collation(self, table: Table, column: str) -> str:
         return str((await self.connection.fetch(_COLLATION, *_place(table), column))[0][0])
 
-    def writing(self) -> AbstractAsyncContextManager[None]:
-        return self.connection.setting(sql_mode=STRICT, time_zone=UTC_ZONE)
+    def writing(
+        self, table: Table | None, columns: Mapping[str, ColumnType]
+    ) -> AbstractAsyncContextManager[None]:
+        has_instants = any(each.kind is Kind.INSTANT for each in columns.values())
+        exact = self.connection.executor.types.exact
+        kinds = (
+            exact(each.type).kind
+            for each in (table.columns if table else ())
+            if each.has_default and each.name not in columns
+        )
+        return self.connection.setting(**strictly(kinds, has_instants=has_instants))
 
     def update(self, table: TableName, staging: str, values: Mapping[str, str], where: str) -> str:
         changes = ", ".join(f"t.{quote(name)} = {value}" for name, value in values.items())
@@ -160,13 +170,14 @@ class MysqlTables(Tables):
         )
 
     def differ(self, columns: Mapping[str, ColumnType]) -> str:
-        tests = (
-            identical(f"t.{quote(name)}", f"s.{quote(name)}")
-            if each.kind in (Kind.TEXT, Kind.JSON, Kind.UUID, Kind.OTHER)
-            else f"t.{quote(name)} <=> s.{quote(name)}"
-            for name, each in columns.items()
-        )
-        return f"NOT ({' AND '.join(tests)})"
+        def same(name: str, kind: Kind) -> str:
+            ours, theirs = f"t.{quote(name)}", f"s.{quote(name)}"
+            if kind is Kind.INSTANT:
+                return f"UNIX_TIMESTAMP({ours}) <=> UNIX_TIMESTAMP({theirs})"
+            is_text = kind in (Kind.TEXT, Kind.JSON, Kind.UUID, Kind.OTHER)
+            return identical(ours, theirs) if is_text else f"{ours} <=> {theirs}"
+
+        return f"NOT ({' AND '.join(same(name, each.kind) for name, each in columns.items())})"
 
     @property
     def _exact_collation(self) -> str:
@@ -203,11 +214,15 @@ class MysqlTables(Tables):
     async def _in_another_session(self, sql: str) -> None:
         """DDL would commit the open transaction."""
         async with self.connection.another() as other:
-            await other.execute(
-                f"SET lock_wait_timeout = {_LOCK_SECONDS}, sql_mode = 'STRICT_ALL_TABLES'"
+            waits = (
+                f"lock_wait_timeout = {_LOCK_SECONDS}, innodb_lock_wait_timeout = {_LOCK_SECONDS}"
             )
+            await other.execute(f"SET {waits}, sql_mode = 'STRICT_ALL_TABLES'")
+            other.is_patient = False
             try:
-                await other.run(sql)
+                # Otherwise the record of loaded files would take the table for another.
+                async with other.records.keeping(list(tokenize(Source(sql)))):
+                    await other.run(sql)
             except WarehouseError as error:
                 if error.code == LOCK_TIMED_OUT:
                     error.message = (

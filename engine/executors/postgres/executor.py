@@ -5,6 +5,7 @@ from engine.executors.postgres.capture.backend import PostgresStreams
 from engine.executors.postgres.connection import PostgresConnection
 from engine.executors.postgres.export import read_csv
 from engine.executors.postgres.introspection import PostgresIntrospection
+from engine.executors.postgres.listing import PostgresListing
 from engine.executors.postgres.loader import PostgresLoader
 from engine.executors.postgres.receipts import PostgresReceipts
 from engine.executors.postgres.records import PostgresRecords
@@ -23,6 +24,7 @@ EXECUTOR = Executor(
     bulk=PostgresBulk,
     tables=PostgresTables,
     introspection=PostgresIntrospection,
+    listing=PostgresListing,
     loader=PostgresLoader,
     records=PostgresRecords,
     stamps=PostgresStamps,

@@ -15,6 +15,3 @@ class PostgresListing(Listing):
           AND nspname NOT IN ('headrace', 'headrace_state')
           AND CASE $1 WHEN '' THEN nspname = current_schema() ELSE lower(nspname::text) = $1 END
     """
-
-
-LISTING = PostgresListing

@@ -4,6 +4,7 @@ from engine.executors.sqlite.bulk import SqliteBulk
 from engine.executors.sqlite.capture.backend import SqliteStreams
 from engine.executors.sqlite.connection import SqliteConnection
 from engine.executors.sqlite.introspection import SqliteIntrospection
+from engine.executors.sqlite.listing import SqliteListing
 from engine.executors.sqlite.loader import SqliteLoader
 from engine.executors.sqlite.receipts import SqliteReceipts
 from engine.executors.sqlite.records import SqliteRecords
@@ -22,6 +23,7 @@ EXECUTOR = Executor(
     bulk=SqliteBulk,
     tables=SqliteTables,
     introspection=SqliteIntrospection,
+    listing=SqliteListing,
     loader=SqliteLoader,
     records=SqliteRecords,
     stamps=SqliteStamps,

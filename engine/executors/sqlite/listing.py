@@ -13,6 +13,3 @@ class SqliteListing(Listing):
         WHERE schema = 'main' AND $1 IN ('', 'main')
           AND name NOT GLOB '_headrace_*' AND name NOT GLOB 'sqlite_*'
     """
-
-
-LISTING = SqliteListing

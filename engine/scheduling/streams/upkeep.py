@@ -13,6 +13,7 @@ from anyio.abc import TaskGroup, TaskStatus
 
 from engine.catalog.catalog import Change
 from engine.config.stages import bucket_of
+from engine.copying import delivery
 from engine.language.conditions.reader import parse_condition
 from engine.model.errors import ConnectionLost, HeadraceError, StateUnavailable, WarehouseError
 from engine.model.names import Name
@@ -26,8 +27,8 @@ from engine.model.time import SECOND
 from engine.runs.environment import Environment
 from engine.runs.parts import Part
 from engine.stages.folder import open_stage
-from engine.steps.warehouse_session import streams_in, usable_stage
-from engine.streams import directory, registry
+from engine.steps.warehouse_session import connector, streams_in, usable_stage
+from engine.streams import batches, directory, registry
 from engine.streams.directory import ListedFile
 from engine.streams.layout import Layout, stream_id
 from engine.streams.status import status
@@ -96,6 +97,7 @@ class StreamUpkeep(Part):
         self._versions: defaultdict[str, dict[str, str]] = defaultdict(dict)
         #: By key, the version at which a stream was last found sound.
         self._sound_at: dict[str, object] = {}
+        self._batches: dict[str, batches.Batch | None] = {}
         self._served: set[tuple[str, str]] = set()
         #: The keys of the streams whose audit is running or waits for its warehouse's turn.
         self._auditing: set[str] = set()
@@ -122,6 +124,7 @@ class StreamUpkeep(Part):
                     self.problems.pop(key, None)
                     self._listings.pop(key, None)
                     self._polled.pop(key, None)
+                    self._batches.pop(key, None)
                     self._sound_at.pop(key, None)
                     if subject := self._stale.pop(key):
                         await self.incidents.cleared(IncidentKind.STREAM_STALE, subject)
@@ -165,6 +168,7 @@ class StreamUpkeep(Part):
         async with self.env.warehouse(stream.warehouse).connect() as connection:
             try:
                 is_at_rest = await self._maintain(stream, connection)
+                await self._settle_abandoned(stream, connection)
                 reason = (await status(stream, connection, self.env.clock.now())).stale_reason
                 if is_at_rest and not reason:
                     self._sound_at[key] = version
@@ -175,6 +179,13 @@ class StreamUpkeep(Part):
                     return
                 reason = self.problems[key] = error.message
         await self._report(stream, reason or self.problems.get(key))
+
+    async def _settle_abandoned(self, stream: StreamDef, connection: Connection) -> None:
+        """A batch that is marked in two rounds may be that of a copy which will never return."""
+        batch = await batches.of(await registry.entry_of(connection, stream.name))
+        if batch and self._batches.get(stream.name.key) == batch:
+            await delivery.settle(stream, connector(self.env))
+        self._batches[stream.name.key] = batch
 
     def _version_of(self, stream: StreamDef) -> object:
         """Give a value that stays equal while a stream is idle, and expires at staggered times."""

@@ -43,7 +43,7 @@ async def write(connection, table, names, *batches):
             columns = zip(names, fits, zip(*batch, strict=True), strict=True)
             yield {name: [v if v is None else fit(v) for v in each] for name, fit, each in columns}
 
-    async with connection.transaction():
+    async with connection.transaction(), connection.tables.writing(table, types):
         await connection.bulk.write(table.name, {name: types[name].kind for name in names}, cells())
 
 
