@@ -1,8 +1,10 @@
 """Every SQL example runs, in its page's order, and so does each flow that it defines."""
 
 import re
+from importlib.resources import files
 
 import pytest
+from openpyxl import load_workbook
 
 from engine.language.grammar import parse
 from engine.language.sql import Sql
@@ -13,7 +15,7 @@ from engine.model.errors import HeadraceError
 from tests.manual.pages import examples, pages_with
 from tests.sinks.chat_services import WebhookReceiver
 from tests.support.marks import on_postgres, on_sqlite
-from tests.support.service import ManualClock, Served
+from tests.support.service import ManualClock, Served, eventually
 
 ORDERS = "CREATE TABLE orders (id INTEGER PRIMARY KEY, total INTEGER, updated_at TEXT);"
 REPORT = "CREATE PROCEDURE report() LANGUAGE sql AS 'SELECT 1';"
@@ -33,7 +35,16 @@ GIVEN = {
 }
 ON_POSTGRES = {"conditions", "cron"}
 #: These have tests of their own, below or with the commands.
-APART = {"README", "from-maxcompute", "from-pg-cron", "from-snowflake", "quickstart", "runs", "s3"}
+APART = {
+    "README",
+    "copying",
+    "from-maxcompute",
+    "from-pg-cron",
+    "from-snowflake",
+    "quickstart",
+    "runs",
+    "s3",
+}
 
 
 async def follow(service, page):
@@ -64,11 +75,45 @@ async def test_a_pages_examples_run(page, serve):
             assert await service.value(f"EXECUTE TASK {flow} AWAIT", "status") == "SUCCEEDED"
 
 
-async def test_the_readmes_flow_loads_and_summarises_a_file(service):
-    await follow(service, "README")
-    (service.folder / "inbox" / "a.csv").write_text("station,minutes\nquay,5\nquay,7\n")
-    await service.runs("load")
-    assert await service.sql("SELECT * FROM totals") == [{"station": "quay", "minutes": 12}]
+@on_sqlite
+async def test_the_readmes_flow_mirrors_a_table_and_reports_on_it(tmp_path, address):
+    service = Served(tmp_path, address)
+    starter = files("engine.cli").joinpath("starter.toml").read_text()
+    config = starter.replace(":8470", ":0") + examples("README", "toml")[0]
+    (tmp_path / "config.toml").write_text(config)
+    await service.start()
+    try:
+        await follow(service, "README")
+        await eventually((tmp_path / "reports" / "revenue.csv").exists)
+    finally:
+        await service.stop()
+    assert (tmp_path / "reports" / "revenue.csv").read_text() == "region,revenue\nnorth,12.5\n"
+
+
+@on_postgres
+async def test_the_copying_page_goes_from_mysql_to_a_workbook(tmp_path, address, mariadb):
+    service, shop = Served(tmp_path, address, ManualClock()), mariadb.new_database()
+    config = re.sub('"postgresql:.*"', f'"{address}"', examples("copying", "toml")[0])
+    config = re.sub('"mysql:.*"', f'"{shop}"', config)
+    (tmp_path / "config.toml").write_text(config.replace("]", ']\nlisten = "127.0.0.1:0"', 1))
+    mariadb.sql(
+        "CREATE TABLE orders (id INT PRIMARY KEY, region TEXT, total DECIMAL(9, 2));"
+        "CREATE TABLE customers (id INT PRIMARY KEY, updated_at DATETIME);"
+        "INSERT INTO orders VALUES (1, 'north', 12.5), (2, 'north', 1)",
+        shop.rpartition("/")[2],
+    )
+    await service.start()
+    try:
+        mirror, incremental, again = examples("copying", "sql")
+        await service.sql(mirror)
+        await service.runs("mirror_orders")
+        await service.sql(f"{incremental} {again}")
+        for task in ("copy_customers", "revenue"):
+            assert (await service.run(task))["status"] == "SUCCEEDED"
+    finally:
+        await service.stop()
+    sheet = load_workbook(tmp_path / "reports" / "revenue.xlsx").active
+    assert list(sheet.values) == [("region", "revenue"), ("north", 13.5)]
 
 
 @on_sqlite

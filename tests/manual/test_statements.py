@@ -20,6 +20,7 @@ SAMPLES = {
     "n": "1",
     "start": "VERSION AS OF 1",
     "field": "$1",
+    "query": "SELECT 1",
     "privilege": "MONITOR ON TASK t",
     "token_id": "0123456789ab",
 }
@@ -41,7 +42,8 @@ def statements():
     for line in "".join(examples("statements", "syntax")).splitlines():
         for form in sorted(expand(line.partition("--")[0].replace(", ..", "")) - {""}):
             if not re.match("CREATE OR .* IF NOT EXISTS", form):
-                samples = SAMPLES | ({"options": "FORCE = TRUE"} if "COPY" in form else {})
+                option = "OVERWRITE = TRUE" if "INTO @" in form else "FORCE = TRUE"
+                samples = SAMPLES | ({"options": option} if "COPY" in form else {})
                 yield re.sub(r"\b[a-z_]+\b", lambda word, s=samples: s.get(word[0], word[0]), form)
 
 
