@@ -10,6 +10,7 @@ import sys
 import time
 
 os.environ["RUNTIME__DLTHUB_TELEMETRY"] = "false"
+os.environ["RUNTIME__LOG_LEVEL"] = "ERROR"
 
 import dlt
 from dlt.sources.sql_database import sql_table

@@ -7,14 +7,13 @@ from engine.copying import incremental, positions
 from engine.copying.copy import Copy
 from engine.copying.incremental import Increment
 from engine.copying.positions import Kept, Position
-from engine.copying.sources import HistorySource, Source, WarehouseSource, blaming
+from engine.copying.sources import HistorySource, HistoryStream, Source, WarehouseSource, blaming
 from engine.copying.target import Target, find
 from engine.loading.targets import is_empty
 from engine.model.errors import NotFound
 from engine.model.names import TableName
 from engine.model.results import Result
 from engine.model.time import SECOND
-from engine.warehouse.bulk import RowStream
 from engine.warehouse.connection import Connection
 
 
@@ -79,7 +78,7 @@ async def copy_rows(copy: Copy, source: WarehouseSource, now: int) -> Result:
     return result
 
 
-async def copy_history(copy: Copy, stream: RowStream, now: int) -> Result:
+async def copy_history(copy: Copy, stream: HistoryStream, now: int) -> Result:
     source = HistorySource(title="the history's query", columns=stream.columns, stream=stream)
     target = await copy.prepare(source)
     if not copy.statement.options.incremental_by:

@@ -152,6 +152,8 @@ def narrow_history(source: HistorySource, by: Increment, old: Position) -> Calla
         return _following(old, unit, newest, None if top is None else int(top - margin), ())
 
     source.keeps = keeps
+    if since is not None:
+        source.stream.skip_below(place, since)
     return following
 
 

@@ -13,8 +13,16 @@ from engine.warehouse.connection import Connection
 from engine.warehouse.rows import Row
 from engine.warehouse.types import ColumnType, Kind, TypedColumns
 
+
+@dataclass(frozen=True, slots=True)
+class HistoryStream(RowStream):
+    #: Lets it leave out the rows that are below a floor in the column at some place. A time's
+    #: floor is in seconds since 1970. Call it before the first batch.
+    skip_below: Callable[[int, float], None]
+
+
 #: Reads a query of the history, as far as the `Access` that is given may see it.
-HistoryReader = Callable[[str, Any], AbstractAsyncContextManager[RowStream]]
+HistoryReader = Callable[[str, Any], AbstractAsyncContextManager[HistoryStream]]
 #: The last column of a stream's changes: 1 for a row that is deleted, and otherwise 0.
 DELETED = "_headrace_deleted"
 
@@ -126,7 +134,7 @@ class WarehouseSource(Source):
 
 @dataclass(kw_only=True)
 class HistorySource(Source):
-    stream: RowStream
+    stream: HistoryStream
     #: Says whether a whole row is wanted.
     keeps: Callable[[Row], bool] = lambda row: True
 

@@ -10,6 +10,7 @@ import anyio.to_thread
 
 from engine.catalog.access import Access
 from engine.config.config import Config
+from engine.copying.sources import HistoryStream
 from engine.copying.target import find
 from engine.history.relations.viewer import Viewer
 from engine.language.body import parse_body
@@ -18,7 +19,7 @@ from engine.model.errors import BadDefinition, HeadraceError
 from engine.model.schedules import Schedule
 from engine.model.tasks import TASK, TaskDef
 from engine.runs.environment import Environment
-from engine.warehouse.bulk import RowStream, one_batch
+from engine.warehouse.bulk import one_batch
 from engine.warehouse.rows import Row
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 @asynccontextmanager
 async def read_history(
     env: Environment, next_tick: Callable[[Schedule], int | None], text: str, access: Access
-) -> AsyncIterator[RowStream]:
+) -> AsyncIterator[HistoryStream]:
     """Its only time limit is its caller's.
 
     It has a thread to itself, since it waits for its target between batches. In a shared pool it
@@ -44,7 +45,7 @@ async def read_history(
             return await loop.run_in_executor(thread, one_batch, rows)
 
         try:
-            yield RowStream(query.columns, next_batch)
+            yield HistoryStream(query.columns, next_batch, query.skip_below)
         finally:
             viewer.deadline.expire()  # which ends a batch that is under way
             thread.submit(rows.close)
