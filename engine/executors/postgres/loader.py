@@ -23,6 +23,8 @@ _DEFERRED = f"""
 _LINKS_ITS_ROWS = f"""
     SELECT FROM pg_constraint WHERE {_WITH_PARTITIONS} AND (contype = 't' OR confrelid = conrelid)
 """
+#: In bytes. Each TRUNCATE makes the next in its transaction slower.
+_WORTH_TRUNCATING = 64 * 1024
 _TYPES = {
     Kind.INTEGER: "bigint",
     Kind.DECIMAL: "numeric",
@@ -67,8 +69,10 @@ class PostgresLoader(Loader):
         """It is used again, since a transaction keeps a lock even on each table that it drops,
         and the server has room for only some thousands."""
         connection, table = self.connection, TableName(f"_headrace_{purpose}_{self._id}", "pg_temp")
-        if await connection.fetch("SELECT WHERE to_regclass($1) IS NOT NULL", table.sql):
-            await connection.execute(f"TRUNCATE {table.sql}; INSERT INTO {table.sql} {query}")
+        [(size,)] = await connection.fetch("SELECT pg_relation_size(to_regclass($1))", table.sql)
+        if size is not None:
+            empty = "TRUNCATE" if size > _WORTH_TRUNCATING else "DELETE FROM"
+            await connection.execute(f"{empty} {table.sql}; INSERT INTO {table.sql} {query}")
         else:
             await connection.execute(f"CREATE TEMP TABLE {table.sql} ON COMMIT DROP AS {query}")
             if is_indexed:
