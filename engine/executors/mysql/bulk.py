@@ -36,9 +36,10 @@ STRICT = (
 UTC_ZONE = "'+00:00'"
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _Spellers = Mapping[str, Callable[[Any], str]]
-_NULL = "X'5C4E'"
-#: A backslash, a tab and the two line ends, in hex, and what each becomes in a line.
-_ESCAPES = {"5C": "5C5C", "09": "5C74", "0A": "5C6E", "0D": "5C72"}
+#: UTF-8 has none of these bytes, so the server can join values with them and escape nothing.
+_NULL, _TAB, _LINE_END = b"\xfd", b"\xfe", b"\xff"
+_SEPARATORS = bytes.maketrans(_TAB + _LINE_END, b"\t\n")
+_ESCAPES = {b"\\": b"\\\\", b"\t": b"\\t", b"\n": b"\\n", b"\r": b"\\r", _NULL: b"\\N"}
 
 
 class MysqlBulk(Bulk):
@@ -82,22 +83,25 @@ class MysqlBulk(Bulk):
         self, query: str, columns: TypedColumns, form: Raw
     ) -> AsyncIterator[AsyncIterable[bytes]]:
         """The server joins each row into a line."""
-        fields = (
-            f"IFNULL({_in_a_line(each, f'c{n}')}, {_NULL})" for n, (_, each) in enumerate(columns)
-        )
+        null, tab = spelling.literal(_NULL), spelling.literal(_TAB)
+        texts = (_in_a_line(each, f"c{n}") for n, (_, each) in enumerate(columns))
+        fields = (f"IFNULL(CAST({text} AS BINARY), {null})" for text in texts)
         # Past max_allowed_packet a function gives NULL, which must not pass for a NULL value.
         longest = [f"c{n}" for n, (_, each) in enumerate(columns) if _may_be_long(each)]
         size = " + ".join(f"IFNULL(LENGTH({name}), 0)" for name in longest)
-        line = f"CONCAT({', 0x09, '.join(fields)}, 0x0A)"
+        line = f"CONCAT_WS({tab}, {', '.join(fields)})"
         line = f"IF({size} < @@max_allowed_packet DIV 8, {line}, NULL)" if size else line
-        query = _selecting(f"CAST({line} AS BINARY)", query, len(columns))
+        query = _selecting(line, query, len(columns))
 
         async def chunks() -> AsyncIterator[bytes]:
             while rows := await next_rows():
                 try:
-                    yield b"".join([row[0] for row in rows])
+                    lines = _LINE_END.join([row[0] for row in rows]) + _LINE_END
                 except TypeError:
                     raise WarehouseError("a row is too long for one line.", "22001") from None
+                for plain, escaped in _ESCAPES.items():
+                    lines = lines.replace(plain, escaped)
+                yield lines.translate(_SEPARATORS)
 
         async with self._patient(), self.connection.unbuffered(query) as next_rows:
             yield chunks()
@@ -173,19 +177,16 @@ def _may_be_long(column: ColumnType) -> bool:
 
 
 def _in_a_line(column: ColumnType, value: str) -> str:
-    """Give SQL for a value's bytes in a line of UTF-8, or for NULL."""
+    """Give SQL for a value as text in UTF-8, or for NULL."""
     if column.kind is Kind.BINARY:
-        return f"CONCAT(X'5C5C78', HEX({value}))"
+        return f"CONCAT(X'5C78', HEX({value}))"
     if _may_be_long(column):
-        text = f"CAST(CONVERT({value} USING utf8mb4) AS BINARY)"
-        for plain, escaped in _ESCAPES.items():
-            text = f"REPLACE({text}, X'{plain}', X'{escaped}')"
-        return text
+        return f"CONVERT({value} USING utf8mb4)"
     exact = (_exactly(column) or "{0}").format(value)
     if column.kind is Kind.INSTANT:
         moment = f"TIMESTAMP '1970-01-01 00:00:00' + INTERVAL {exact} * 1000000 MICROSECOND"
         return f"IF({exact} = 0, '0000-00-00', CONCAT({moment}, '+00'))"
-    return f"CAST({exact} AS BINARY)"
+    return exact
 
 
 def _inserts(table: TableName, spellers: _Spellers, columns: Cells) -> Iterator[str]:

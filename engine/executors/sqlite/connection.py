@@ -108,7 +108,7 @@ class SqliteConnection(Connection):
             raise ConnectionLost(f"{error}: {path}") from None
         except asyncio.CancelledError:
             # A connection that nobody closes keeps the interpreter from exiting.
-            with anyio.CancelScope(shield=True):
+            with anyio.CancelScope(shield=True), suppress(sqlite3.Error):
                 await (await opening).close()
             raise
 

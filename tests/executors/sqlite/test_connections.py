@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from engine.executors.sqlite.connection import SqliteConnection
 from engine.model.errors import WarehouseError
 from tests.executors.conformance.test_connections import FIVE, filling
 from tests.support.marks import on_sqlite
@@ -56,3 +57,11 @@ async def test_a_transaction_that_has_read_gives_way_to_a_writer(warehouse, conn
         await connection.fetch("SELECT * FROM t")
         with pytest.raises(WarehouseError, match="database is locked"):
             await connection.create_own_table("notes", "i INTEGER")
+
+
+async def test_cancelling_the_opening_of_a_missing_file_is_only_a_cancellation(tmp_path):
+    opening = asyncio.create_task(SqliteConnection.open(tmp_path / "no" / "where.db"))
+    await asyncio.sleep(0)
+    opening.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await opening

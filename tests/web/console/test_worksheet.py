@@ -348,7 +348,7 @@ async def test_another_node_runs_nothing_but_passes_a_logout_on(serve, browse, p
 async def test_a_long_result_shows_its_first_rows_and_its_statement_runs_whole(
     service, sheet, monkeypatch
 ):
-    monkeypatch.setattr("engine.commands.data.steps.MAX_ROWS", 1_500)
+    monkeypatch.setattr("engine.commands.sessions.session.MAX_ROWS", 1_500)
     digits = " UNION ALL ".join(f"SELECT {n} AS d" for n in range(13))
     many = f"SELECT a.d * 169 + b.d * 13 + c.d FROM ({digits}) a, ({digits}) b, ({digits}) c"
     assert "The first 1,000 of 2,197 rows" in await sheet.run(f"INSERT INTO t {many} RETURNING i")
