@@ -17,11 +17,21 @@ RUN_MACHINERY = (
     "engine/runs/**/*.py",
     "engine/steps/*.py",
     "engine/scheduling/**/*.py",
-    "engine/commands/tasks/explain.py",
+    "engine/copying/**/*.py",
+    "engine/exporting/*.py",
+    "engine/catalog/placement.py",
+    "engine/commands/tasks/explain*.py",
     *(f"engine/commands/runs/{name}.py" for name in ("backfills", "repairs", "start")),
 )
-#: Strings there that no page shows: a key, and a subject for the service's log.
-NOT_MESSAGES = {"EXECUTE TASK {} in", "receipts in"}
+#: Strings there that no page shows: keys, a subject for the service's log, a list of columns,
+#: and the words at which a message is cut.
+NOT_MESSAGES = {
+    "EXECUTE TASK {} in",
+    "columns of",
+    "receipts in",
+    "target, warehouse, source, by_column, newest, copied_at",
+    "Set OVERWRITE",
+}
 
 
 def blanks(text):
@@ -37,6 +47,8 @@ def test_the_engine_can_still_say_each_entry():
     source = shapes_under("engine/**/*.py", "sinks/**/*.py", "triggers/*.py", "watchers/**/*.py")
     # The engine sometimes makes a capital of the first letter.
     source |= {shape[:1].upper() + shape[1:] for shape in source}
+    # An export that has committed leaves this advice out.
+    source |= {shape.partition(" Set OVERWRITE")[0] for shape in source}
     gone = {shape_of(english) for _context, english, _chinese in ENTRIES} - source
     assert [shape for shape in gone if re.search("[A-Za-z]", shape)] == []
 
@@ -148,3 +160,38 @@ def test_a_text_that_would_take_too_much_work_stays_as_it_is(text):
 def test_a_long_error_is_still_introduced_in_chinese():
     error = "Some words of a database. " * 380
     assert chinese(f'task "a" failed: {error}') == f"任务“a”失败：{error}"
+
+
+@pytest.mark.parametrize(
+    ("english", "expected"),
+    [
+        (
+            'task "t" failed: column "v" (varchar(3)) of table "t" cannot take row 1,204 (id = 4) '
+            "of stream \"s\": 'is not JSON' has 11 characters.",
+            "任务“t”失败：表“t”的列“v”（varchar(3)）无法存放变更流“s”的第 1,204 行（id = 4）："
+            "'is not JSON' 有 11 个字符。",
+        ),
+        (
+            "the query has more than one row with the key a = 'x', b = 'y' (the table compares "
+            '"a" by NOCASE and "b" by its collation), and nothing says which is to count.',
+            "查询结果中有多行的键为 a = 'x', b = 'y'（目标表按 NOCASE 比较“a”，"
+            "按其排序规则比较“b”），无法确定以哪一行为准。",
+        ),
+        (
+            'the transaction has committed, but "a.csv" exists already. Its rows wait in ".a". '
+            "Mend that and use RETRY LAST, which does not run the body again.",
+            "事务已提交，但“a.csv”已存在。其数据暂存在“.a”中。"
+            "请解决此问题后使用 RETRY LAST，它不会再次执行任务体。",
+        ),
+        (
+            'no task queue has both warehouse "a" (queue "q") and warehouse "b" (no queue), and '
+            'the service has no url for "a". Give them the same task_queue, or give the service '
+            "that url.",
+            "没有哪个任务队列同时包含数据仓库“a”（队列“q”）和数据仓库“b”（无队列），"
+            "而服务中没有配置“a”的 url。请为它们设置相同的 task_queue，或在服务中配置该 url。",
+        ),
+    ],
+    ids=["misfit", "key", "export", "placement"],
+)
+def test_a_sentence_that_is_built_from_parts_comes_out_whole(english, expected):
+    assert chinese(english) == expected
