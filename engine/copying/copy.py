@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import tzinfo
 
 from engine.copying import positions
@@ -19,6 +19,7 @@ from engine.model.errors import HeadraceError, WarehouseError
 from engine.model.results import Result, RunWarning
 from engine.model.words import counted
 from engine.warehouse.connection import Connection
+from engine.warehouse.types import Kind
 
 COLUMNS = ("rows_read", "rows_inserted", "rows_updated", "rows_deleted")
 
@@ -78,16 +79,9 @@ class Copy:
         return key
 
     async def write(
-        self,
-        source: Source,
-        target: Target,
-        key: Sequence[str],
-        *,
-        is_whole: bool = True,
-        are_new: bool = False,
-        newest_by: str | None = None,
+        self, source: Source, target: Target, key: Sequence[str], *, is_whole: bool = True
     ) -> Result:
-        """`is_whole` says that the source has every row, and `are_new` that few will be there."""
+        """`is_whole` says that the source has every row."""
         connection, options, table = self.connection, self.statement.options, target.table
         crossing = Crossing(
             connection.executor.types,
@@ -100,29 +94,20 @@ class Copy:
         was_empty = target.is_new or bool(
             (key or target.added) and await is_empty(connection, table)
         )
-        if key:
-            copied = {source.columns[place][0]: name for name, place in target.places.items()}
-            own_key = {copied.get(name) for name in source.key}
-            merge = Merge(
-                connection=connection,
-                table=table,
-                columns=target.written,
-                key=key,
-                indexes=await connection.tables.unique_indexes(table),
-                source=source.title,
-                has_deletes=source.has_deletes,
-                compares_alike=crossing.is_alike,
-                is_unique=source.trusts_key and bool(own_key) and own_key <= {*key},
-                newest_by=copied.get(newest_by or ""),
-            )
-            deletes_missing = options.delete_missing and is_whole and not was_empty
-            are_new = was_empty or (are_new and not deletes_missing)
-            async with self.guard():
-                read, counts = await self._merge(merge, transfer, are_new, deletes_missing)
-        else:
-            async with self.guard():
+        merge = await self._merge_for(source, target, key, is_whole)
+        takes_bulk = await connection.tables.takes_bulk(table)
+        deletes_missing = options.delete_missing and is_whole and not was_empty
+        are_new = was_empty or (source.is_net_change and not is_whole)
+        async with self.guard():
+            read = None
+            if takes_bulk and not key:
                 read = await transfer.into(table.name)
-            counts = Counts(inserted=read)
+            elif takes_bulk and are_new and self._may_append(merge):
+                read = await self._unless_there(transfer, merge)
+            if read is None:
+                read, counts = await self._stage(source, transfer, merge, deletes_missing)
+            else:
+                counts = Counts(inserted=read)
         if counts.inserted:
             await connection.tables.inserted(table, list(target.places))
         if not (was_empty or (key and is_whole)):
@@ -138,21 +123,65 @@ class Copy:
             warnings=self.warnings,
         )
 
-    async def _merge(
-        self, merge: Merge, transfer: Transfer, are_new: bool, deletes_missing: bool
+    async def _merge_for(
+        self, source: Source, target: Target, key: Sequence[str], is_whole: bool
+    ) -> Merge:
+        connection, table = self.connection, target.table
+        copied = {source.columns[place][0]: name for name, place in target.places.items()}
+        own_key = {copied.get(name) for name in source.key}
+        is_unique = source.trusts_key and bool(own_key) and own_key <= {*key}
+        texts = [
+            (theirs, ours)
+            for theirs, ours in copied.items()
+            if ours in key and target.types[ours].kind is Kind.TEXT
+        ]
+        compares_alike = self._is_alike(source) and all(
+            [
+                await source.collation(a) == await connection.tables.collation(table, b)
+                for a, b in texts
+            ]
+        )
+        return Merge(
+            connection=connection,
+            table=table,
+            columns=target.written,
+            key=key,
+            indexes=await connection.tables.unique_indexes(table) if key else (),
+            source=source.title,
+            has_deletes=source.has_deletes,
+            compares_alike=compares_alike,
+            is_unique=is_unique,
+            newest_by=copied.get(source.newest_by),
+            inserts_are_new=source.is_net_change
+            and not (is_unique or is_whole or self.statement.options.force),
+        )
+
+    async def _unless_there(self, transfer: Transfer, merge: Merge) -> int | None:
+        """Append the rows and count them, unless the table has one of their keys."""
+        try:
+            async with self.connection.transaction():
+                return await transfer.into(merge.table.name)
+        except WarehouseError as error:
+            # Where each row is checked as it comes, its parent may also have been a later one.
+            if not (error.code or "").startswith(self.connection.executor.loader.row_faults):
+                raise
+            if not self.connection.in_transaction:
+                raise
+        return None
+
+    async def _stage(
+        self, source: Source, transfer: Transfer, merge: Merge, deletes_missing: bool
     ) -> tuple[int, Counts]:
-        connection = self.connection
-        if are_new and self._may_append(merge):
-            try:
-                async with connection.transaction():
-                    read = await transfer.into(merge.table.name)
-                    return read, Counts(inserted=read)
-            except WarehouseError as error:
-                if not connection.tables.is_duplicate(error):
-                    raise
         async with merge.staging() as staging:
+            if source.is_ordered:
+                merge = replace(merge, newest_by=await self.connection.tables.numbered(staging))
             read = await transfer.into(staging)
+            await source.release()
+            if not merge.key:
+                return read, await merge.append(staging)
             self.progress(f'Merging {counted(read, "row")} into "{merge.table.name}"')
+            # A table's key does not hold across the tables that inherit from it.
+            merge = replace(merge, is_unique=merge.is_unique and source.is_net_change)
             return read, await merge.apply(staging, read, deletes_missing=deletes_missing)
 
     def _may_append(self, merge: Merge) -> bool:

@@ -8,6 +8,7 @@ transaction that might yet deliver the batch is open, so the target's answer is 
 """
 
 import hashlib
+import json
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from typing import TypeVar
 
 import anyio
 
+from engine.copying.stream_columns import Seen
 from engine.model.errors import HeadraceError, WarehouseError
 from engine.model.streams import StreamDef
 from engine.streams import batches, registry
@@ -28,7 +30,8 @@ from engine.warehouse.connection import CONFLICTS, Connection
 TABLE = "copied_batches"
 
 # turns  how often the row was held. An update that changes nothing may not hold a row.
-_COLUMNS = "id VARCHAR(64) PRIMARY KEY, batch VARCHAR(32) NOT NULL, turns BIGINT NOT NULL"
+# seen   the columns of the last batch, as `stream_columns` notes them
+_COLUMNS = "id VARCHAR(64) PRIMARY KEY, batch VARCHAR(32), turns BIGINT NOT NULL, seen TEXT"
 _MAX_TRIES = 20
 #: Whoever holds the target's row for longer is another copy, which settles the batch itself.
 _LOCK_SECONDS = 2
@@ -64,7 +67,16 @@ class Receipt:
     async def last(self, *, is_locked: bool = True) -> str:
         latest = self._target.records.latest * is_locked
         query = f"SELECT batch FROM {self._table} WHERE id = $1{latest}"
-        return "".join(batch for (batch,) in await self._target.fetch(query, self._id))
+        return "".join(batch or "" for (batch,) in await self._target.fetch(query, self._id))
+
+    async def exchange(self, seen: Seen) -> Seen:
+        """Note this batch's columns, and give those of the last."""
+        where = f"WHERE id = $1{self._target.records.latest}"
+        [(old,)] = await self._target.fetch(f"SELECT seen FROM {self._table} {where}", self._id)
+        if (new := json.dumps(seen, separators=(",", ":"), ensure_ascii=False)) != old:
+            change = f"UPDATE {self._table} SET seen = $1 WHERE id = $2"
+            await self._target.execute(change, new, self._id)
+        return dict(json.loads(old or "{}"))
 
     async def record(self, batch: Batch) -> None:
         change = f"UPDATE {self._table} SET batch = $1 WHERE id = $2"
@@ -81,7 +93,7 @@ async def hold(target: Connection, name: str) -> bool:
     if await target.execute(f"UPDATE {table} SET turns = turns + 1 WHERE id = $1", name):
         return True
     upsert = target.syntax.upsert("id", ["id"])
-    await target.execute(f"INSERT INTO {table} VALUES ($1, '', 1) {upsert}", name)
+    await target.execute(f"INSERT INTO {table} VALUES ($1, NULL, 1, NULL) {upsert}", name)
     return False
 
 

@@ -69,7 +69,8 @@ class Fitter:
             if not number.is_finite() or number != number.to_integral_value():
                 raise Misfit("is not a whole number")
             value = int(value if isinstance(value, float) else number)
-        if not self._low <= value < self._high:
+        is_chosen = not self._target.choices or str(value) in self._target.choices
+        if not (is_chosen and self._low <= value < self._high):
             raise Misfit("is out of range")
         return int(value)
 
@@ -158,8 +159,19 @@ class Fitter:
         with suppress(ValueError, RecursionError):
             items = simplejson.loads(text, use_decimal=True)
             if isinstance(items, list) and (spelled := self._types.array(items)) is not None:
+                self._check_elements(items)
                 return spelled
         raise Misfit("cannot be put into this type exactly, as it can into JSON")
+
+    def _check_elements(self, items: list[Any]) -> None:
+        element = self._types.exact(self._target.native.removesuffix("[]"))
+        if element.kind in (Kind.DECIMAL, Kind.FLOAT, Kind.TEXT, *_WITH_SECONDS):
+            fit, waiting = Fitter(ColumnType(Kind.OTHER), element, self._crossing).fit, [*items]
+            for item in waiting:  # it grows meanwhile
+                if isinstance(item, list):
+                    waiting += item
+                elif item is not None and not isinstance(item, dict):
+                    fit(item)
 
     def _as_binary(self, value: Any) -> bytes:
         if isinstance(value, str):
@@ -215,12 +227,13 @@ class Fitter:
             raise Misfit(f"is not a span of up to {hours} hours")
         if not (found or isinstance(value, str)):
             raise Misfit("is not an interval")
-        return self._with_seconds(text)
+        # Only a database that writes a + before a part reads one there.
+        return self._with_seconds(text if self._types.parses_text else text.replace("+", ""))
 
     def _as_other(self, value: Any) -> Any:
         """A column with no type takes any value. Any other type reads its own text."""
         if not self._types.is_dynamic or isinstance(value, date | time):
-            return self._as_text(value)
+            return self._with_seconds(self._as_text(value))
         if isinstance(value, Decimal):
             with suppress(Misfit):
                 return _integer_or_double(value)
@@ -274,7 +287,7 @@ def passes_as_text(source: ColumnType, target: ColumnType) -> bool:
         return _covers(target.length, source.length)
     if source.kind is Kind.DECIMAL:
         return target.length is None or _covers(target.scale or 0, source.scale)
-    return source.kind not in _WITH_SECONDS or _covers(target.scale, source.scale)
+    return source.kind not in (*_WITH_SECONDS, Kind.OTHER) or _covers(target.scale, source.scale)
 
 
 def widened(source: ColumnType, target: ColumnType) -> ColumnType | None:

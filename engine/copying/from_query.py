@@ -1,7 +1,6 @@
 """Copy a table or a query, whole or from its position on."""
 
-from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 
 from engine.copying import incremental, positions
 from engine.copying.copy import Copy
@@ -32,6 +31,7 @@ async def table_source(connection: Connection, warehouse: str, name: TableName) 
         connection=connection,
         warehouse=warehouse,
         relation=connection.spell(table.name),
+        table=table,
     )
 
 
@@ -48,34 +48,30 @@ async def query_source(connection: Connection, warehouse: str, query: str) -> Wa
     )
 
 
-@asynccontextmanager
-async def entered(warehouse: str, block: AbstractAsyncContextManager[None]) -> AsyncIterator[None]:
-    """Blame the source for a failure to begin a block, and not for those inside it."""
-    async with AsyncExitStack() as stack:
-        with blaming(warehouse):
-            await stack.enter_async_context(block)
-        yield
-
-
 async def copy_rows(copy: Copy, source: WarehouseSource, now: int) -> Result:
-    reading = entered(source.warehouse, source.connection.bulk.snapshot())
     target = await copy.prepare(source)
     if not copy.statement.options.incremental_by:
-        async with reading:
-            return await copy.write(source, target, copy.key_of(source, target, None))
+        key = copy.key_of(source, target, None)
+        async with source.reading:
+            await _take_snapshot(source)
+            return await copy.write(source, target, key)
     key, by = copy.key_of(source, target, "INCREMENTAL_BY"), _increment(copy, source, now)
     kept, old = await _position(copy, target, by)
-    with blaming(source.warehouse):
-        still_open = await incremental.open_transactions(
-            source.connection, copy.connection, old, copy.notices
-        )
-    async with reading:
+    async with source.reading:
         with blaming(source.warehouse):
+            still_open = await incremental.open_transactions(
+                source.connection, copy.connection, old, copy.notices
+            )
+            await _take_snapshot(source)
             new = await incremental.narrow(source, by, old, still_open)
-        is_whole = not source.where
-        result = await copy.write(source, target, key, is_whole=is_whole, newest_by=by.column)
-    await kept.save(new, now)
+        result = await copy.write(source, target, key, is_whole=not source.where)
+    await kept.save(replace(new, columns=list(target.places)), now)
     return result
+
+
+async def _take_snapshot(source: WarehouseSource) -> None:
+    with blaming(source.warehouse):
+        await source.reading.enter_async_context(source.connection.bulk.snapshot())
 
 
 async def copy_history(copy: Copy, stream: HistoryStream, now: int) -> Result:
@@ -86,23 +82,25 @@ async def copy_history(copy: Copy, stream: HistoryStream, now: int) -> Result:
     key, by = copy.key_of(source, target, "INCREMENTAL_BY"), _increment(copy, source, now)
     kept, old = await _position(copy, target, by)
     following = incremental.narrow_history(source, by, old)
-    result = await copy.write(source, target, key, is_whole=old.floor is None, newest_by=by.column)
-    await kept.save(following(), now)
+    result = await copy.write(source, target, key, is_whole=old.floor is None)
+    await kept.save(replace(following(), columns=list(target.places)), now)
     return result
 
 
 def _increment(copy: Copy, source: Source, now: int) -> Increment:
     options, types = copy.statement.options, dict(source.columns)
     column = find(options.incremental_by or "", list(types), source.title)
+    source.newest_by = column
     return Increment(column, types[column], options.lookback, now / SECOND, copy.zone)
 
 
 async def _position(copy: Copy, target: Target, by: Increment) -> tuple[Kept, Position]:
     """A table that is empty, or has a new column to fill, gets all the rows again."""
     statement, connection, table = copy.statement, copy.connection, target.table
-    if target.added or await is_empty(connection, table):
+    if await is_empty(connection, table):
         await positions.forget(connection, table.name)
     source = str(statement.source_table or statement.source.text)
     kept = Kept(connection, table.name, statement.warehouse or "", source, by.column)
     old = await kept.hold()
-    return kept, Position() if statement.options.force else old
+    is_filled = target.places.keys() <= {*old.columns} and not target.added
+    return kept, old if is_filled and not statement.options.force else Position()

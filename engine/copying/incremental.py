@@ -8,6 +8,7 @@ reads from there once that has ended. Rows with no value are read every time.
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, tzinfo
+from decimal import Decimal
 from typing import Any
 
 import anyio
@@ -101,10 +102,13 @@ async def narrow(
     floor: float | None
     if by.counts:
         unit, since = _NUMBER, _since(old, _NUMBER, still_open)
-        where = f"{column} >= {int(since)}" if since is not None else ""
         # In a column that takes any value, text sorts after every number.
-        numbers = f"{where or '1 = 1'} AND {column} < 1e38"
+        numbers = f"{column} BETWEEN {'-1e38' if since is None else int(since)} AND 1e38"
         [(newest,)] = await fetch(f"SELECT max({column}) FROM {source.relation} t WHERE {numbers}")
+        # The numbers may have started again, as after a TRUNCATE.
+        if since is not None and (newest is None or int(newest) < _whole(old.newest)):
+            return await narrow(source, by, Position(), still_open)
+        where = f"{column} >= {int(since)}" if since is not None else ""
         floor = None if newest is None else int(newest) - int(margin)
     else:
         stamps = await _stamps(source, by, fetch)
@@ -157,9 +161,13 @@ def narrow_history(source: HistorySource, by: Increment, old: Position) -> Calla
     return following
 
 
+def _whole(number: str | None) -> int:
+    return int(Decimal(number or 0))
+
+
 def _reaching(old: Position, lookback: float) -> Position:
     """A longer LOOKBACK counts at once, since it is how a user fetches rows that were missed."""
-    floor = None if old.floor is None else old.floor - max(lookback - old.lookback, 0)
+    floor = None if old.floor is None else old.floor - int(max(lookback - old.lookback, 0))
     return replace(old, floor=floor, lookback=lookback)
 
 

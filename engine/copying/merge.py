@@ -1,8 +1,9 @@
-"""Apply a staging table's rows to a table, by a key: delete, then update in place, then insert."""
+"""Apply a staging table's rows to a table, by a key: deletes, updates in place, and inserts."""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from engine.copying import delivery
@@ -10,7 +11,7 @@ from engine.copying.sources import DELETED
 from engine.copying.transfer import shown_key
 from engine.copying.unique_values import update_despite_unique_values
 from engine.loading.record.record import sha256
-from engine.model.errors import HeadraceError
+from engine.model.errors import HeadraceError, WarehouseError
 from engine.model.names import TableName, quote
 from engine.warehouse.connection import Connection, Table
 from engine.warehouse.tables import UniqueIndex, joined
@@ -46,6 +47,8 @@ class Merge:
     is_unique: bool = False
     #: Of two rows with one key, the one with more in this column counts.
     newest_by: str | None = None
+    #: A staged key with no deleted row is that of a new row, so the table must not have it.
+    inserts_are_new: bool = False
 
     @property
     def has_unique_key(self) -> bool:
@@ -72,24 +75,86 @@ class Merge:
         if not self.has_unique_key:  # or two merges at once could both insert a row
             await delivery.hold(connection, sha256(table.sql))
         await tables.prepare_join(staging, self.key, rows)
-        staged, deleted = staging.sql, 0
         async with tables.writing(self.table, self.columns):
             await self._check(staging)
-            is_respelled = await self._respells_keys(staged)
-            if self.has_deletes:
-                deleted += await self._delete(staging)
-                await connection.execute(f"DELETE FROM {staged} WHERE {DELETED} = 1")
-            if deletes_missing:
-                deleted += await self._count(tables.delete_missing(table, staged, self.key))
-            updated = await self._update(staged, is_respelled)
-            names = ", ".join(map(quote, self.columns))
-            inserted = await self._count(
-                f"INSERT INTO {table.sql} ({names}) {tables.insert_option}"
+            write = partial(self._write, staging, await self._respells_keys(staging.sql))
+            may_delete = self.has_deletes or deletes_missing
+            if not any(each.is_own for each in await tables.references(self.table)):
+                return await write(deletes_missing, is_linked=False)
+            # Rows refer to each other. A new one must be there before an old one refers to it, and
+            # a delete must wait until no row that stays refers to its row.
+            if not connection.executor.loader.has_savepoints:
+                return await write(deletes_missing, is_linked=True)
+            try:
+                async with connection.transaction():
+                    return await write(deletes_missing, is_linked=True)
+            except WarehouseError as error:
+                if not tables.is_duplicate(error):
+                    raise
+            return await write(deletes_missing, is_linked=False, may_cascade=may_delete)
+
+    async def append(self, staging: TableName) -> Counts:
+        names, option = ", ".join(map(quote, self.columns)), self.connection.tables.insert_option
+        insert = f"INSERT INTO {self.table.name.sql} ({names}) {option}"
+        return Counts(inserted=await self._count(f"{insert} SELECT {names} FROM {staging.sql}"))
+
+    async def _write(
+        self,
+        staging: TableName,
+        is_respelled: bool,
+        deletes_missing: bool,
+        *,
+        is_linked: bool,
+        may_cascade: bool = False,
+    ) -> Counts:
+        """Unless rows are linked, deletes come first, since they free their unique values."""
+        connection, tables, table = self.connection, self.connection.tables, self.table.name
+        kept = (
+            f"(SELECT * FROM {staging.sql} WHERE {DELETED} = 0)"
+            if self.has_deletes
+            else staging.sql
+        )
+
+        async def delete() -> int:
+            count = await self._delete(staging) if self.has_deletes else 0
+            missing = tables.delete_missing(table, kept, self.key)
+            return count + (await self._count(missing) if deletes_missing else 0)
+
+        async def insert() -> int:
+            return await self._count(
+                f"INSERT {await tables.conflict_option(table)} INTO {table.sql}"
+                f" ({', '.join(map(quote, self.columns))}) {tables.insert_option}"
                 f" SELECT {', '.join(f's.{quote(name)}' for name in self.columns)}"
-                f" FROM {staged} AS s WHERE NOT EXISTS"
+                f" FROM {kept} AS s WHERE NOT EXISTS"
                 f" (SELECT 1 FROM {table.sql} AS t WHERE {joined(self.key)})"
+                + f" ORDER BY {self._listed}"
+                * is_linked
             )
-        return Counts(inserted, updated, deleted)
+
+        if is_linked:
+            return Counts(await insert(), await self._update(kept, is_respelled), await delete())
+        staying = await self._staying(staging, deletes_missing) if may_cascade else 0
+        deleted = await delete()
+        if may_cascade and await connection.fetch(f"SELECT count(*) FROM {table.sql}") != [
+            (staying,)
+        ]:
+            raise HeadraceError(
+                f'the rows that leave table "{table}" must go first, to free their unique values, '
+                "and its foreign key to itself would delete others with them."
+            )
+        updated = await self._update(kept, is_respelled)
+        return Counts(await insert(), updated, deleted)
+
+    async def _staying(self, staging: TableName, deletes_missing: bool) -> int:
+        """Count the table's rows that are not to be deleted."""
+        is_deleted = f"min({DELETED})" if self.has_deletes else "0"
+        keys = f"SELECT {self._listed}, {is_deleted} AS {DELETED} FROM {staging.sql} AS s"
+        [(count,)] = await self.connection.fetch(
+            f"SELECT count(*) FROM {self.table.name.sql} AS t"
+            f" LEFT JOIN ({keys} GROUP BY {self._listed}) AS s ON {joined(self.key)}"
+            f" WHERE coalesce(s.{DELETED}, {int(deletes_missing)}) = 0"
+        )
+        return int(count)
 
     @property
     def _texts(self) -> dict[str, ColumnType]:
@@ -125,6 +190,17 @@ class Merge:
             )
         matched = f"FROM {staged} AS s JOIN {self.table.name.sql} AS t ON {joined(self.key)}"
         matched += f" WHERE {kept}"
+        if self.inserts_are_new:
+            is_new = f"max({DELETED}) = 0" if self.has_deletes else "1 = 1"
+            found = f"FROM {staged} AS s JOIN {self.table.name.sql} AS t ON {joined(self.key)}"
+            for values in await fetch(
+                f"SELECT {listed} {found} GROUP BY {listed} HAVING {is_new} LIMIT 1"
+            ):
+                raise HeadraceError(
+                    f"{self.source} has a new row with the key {shown_key(self.key, values)}, "
+                    f'which table "{self.table.name}" has already. The key must be unique in '
+                    "the source. If it is, FORCE = TRUE merges the row."
+                )
         if not self.has_unique_key:
             several = f"SELECT {listed} {matched} GROUP BY {listed} HAVING count(*) > 1 LIMIT 1"
             for values in await fetch(several):

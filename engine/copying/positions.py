@@ -17,7 +17,7 @@ TABLE = "copy_positions"
 
 # target_key  a hash of the target's name, since the name may be too long for an index
 _COLUMNS = """
-    target_key VARCHAR(64), id VARCHAR(64), target TEXT NOT NULL, warehouse TEXT NOT NULL,
+    target_key VARCHAR(64), id VARCHAR(64), target TEXT NOT NULL, warehouse TEXT,
     source TEXT NOT NULL, by_column TEXT NOT NULL, newest TEXT, details TEXT NOT NULL,
     copied_at BIGINT NOT NULL, PRIMARY KEY (target_key, id)
 """
@@ -52,6 +52,8 @@ class Position:
     unit: str = ""
     #: How far the floor is behind the newest row.
     lookback: float = 0
+    #: The target's columns that the rows behind the floor were given.
+    columns: Sequence[str] = ()
 
 
 class Kept:
@@ -94,7 +96,7 @@ class Kept:
 async def listed(connection: Connection) -> list[Listed]:
     if not await connection.has_own_table(TABLE):
         return []
-    columns = "target, warehouse, source, by_column, newest, copied_at"
+    columns = "target, coalesce(warehouse, ''), source, by_column, newest, copied_at"
     rows = await connection.fetch(f"SELECT {columns} FROM {connection.own_table(TABLE)}")
     return sorted((Listed(*row) for row in rows), key=lambda each: each[:4])
 

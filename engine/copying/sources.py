@@ -2,14 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterator, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
-from dataclasses import dataclass, replace
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    contextmanager,
+)
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from engine.model.errors import HeadraceError, WarehouseError
 from engine.runtime.pump import Put, pumped
 from engine.warehouse.bulk import Raw, RowStream
-from engine.warehouse.connection import Connection
+from engine.warehouse.connection import Connection, Table
 from engine.warehouse.rows import Row
 from engine.warehouse.types import ColumnType, Kind, TypedColumns
 
@@ -59,7 +64,21 @@ class Source(ABC):
     optional: tuple[str, ...] = ()
     #: Its rows end with DELETED.
     has_deletes: bool = False
+    #: It is a standard stream, in which an update is a delete and an insert.
+    is_net_change: bool = False
+    #: Of two rows with one key, the later counts, or that with more in this column.
+    is_ordered: bool = False
+    newest_by: str = ""
     connection: Connection | None = None
+    #: Holds its snapshot, and the locks that go with it.
+    reading: AsyncExitStack = field(default_factory=AsyncExitStack)
+
+    async def release(self) -> None:
+        """Call this once its rows have been read, so that its application waits no longer."""
+        await self.reading.aclose()
+
+    async def collation(self, column: str) -> str | None:
+        return None
 
     async def as_read(self, places: Sequence[int]) -> TypedColumns:
         """Give the types in which the values of some columns come, and then that of DELETED."""
@@ -88,6 +107,14 @@ class WarehouseSource(Source):
     where: str = ""
     #: SQL for DELETED.
     deleted: str = ""
+    #: The table whose rows they are.
+    table: Table | None = None
+
+    async def collation(self, column: str) -> str | None:
+        if self.table is None or column not in {each.name for each in self.table.columns}:
+            return None
+        with blaming(self.warehouse):
+            return await self.connection.tables.collation(self.table, column)
 
     async def as_read(self, places: Sequence[int]) -> TypedColumns:
         """A stream's view may have wider types than its table. They still hold the same values."""

@@ -153,7 +153,7 @@ async def _widen(tables: Tables, table: Table, wanted: dict[str, ColumnType]) ->
     for column in () if types.is_dynamic else table.columns:
         old = present[column.name]
         wider = column.name in wanted and not column.generated and widened(wanted[column.name], old)
-        if not wider:
+        if not (wider and await tables.can_retype(table, column.name)):
             continue
         spelled = tables.spell_wider(table, column.name, wider)
         # The widest type that the database has may be no wider, or may not hold the old values.

@@ -75,12 +75,13 @@ class Transfer:
         )
         return Raw.LINES if Raw.LINES in forms and all(passes) else None
 
-    def _with_own_arrays(self, columns: TypedColumns) -> TypedColumns:
-        """An array that goes into its own type is read in its own spelling, and not as JSON."""
+    def _as_spelled(self, columns: TypedColumns) -> TypedColumns:
+        """A value that goes into its own type is read as it is, and not respelled."""
         changed = list(columns)
         for place, target in enumerate(self._target.written.values()):
             name, source = columns[place]
-            if source.kind is Kind.ARRAY and is_same_type(source, target, self._crossing):
+            is_respelled = source.kind is Kind.ARRAY or self._crossing.types.is_dynamic
+            if is_respelled and is_same_type(source, target, self._crossing):
                 changed[place] = name, replace(source, kind=Kind.OTHER)
         return changed
 
@@ -92,7 +93,7 @@ class Transfer:
                 self._tell(f"{size / 1e6:,.0f} MB of rows")
                 yield chunk
 
-        async with self._source.raw(self._places, self._with_own_arrays(columns), form) as chunks:
+        async with self._source.raw(self._places, self._as_spelled(columns), form) as chunks:
             bulk = self._connection.bulk
             return await bulk.write_raw(table, list(self._kinds), counting(chunks), form)
 
@@ -114,7 +115,7 @@ class Transfer:
             self._connection.tables.writing(
                 target.table if table == target.table.name else None, target.written
             ),
-            self._source.rows(self._places, self._with_own_arrays(columns)) as batches,
+            self._source.rows(self._places, self._as_spelled(columns)) as batches,
         ):
             await self._connection.bulk.write(table, self._kinds, cells(batches))
         return count

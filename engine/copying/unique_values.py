@@ -25,10 +25,21 @@ async def update_despite_unique_values(
 ) -> int:
     """Give the table's rows the staged `values`, and count those that this changes."""
     tables, loader = connection.tables, connection.executor.loader
-    changed = f"{joined(key)} AND {tables.differ(values)}"
-    update = tables.update(table.name, staged, {n: f"s.{quote(n)}" for n in values}, changed)
+    option = await tables.conflict_option(table.name)
+    rows = f"FROM {staged} AS s JOIN {table.name.sql} AS t ON {joined(key)}"
     others = [each.columns for each in indexes if not (each.is_plain and {*key} <= each.columns)]
     indexed = {n: each for n, each in values.items() if any(n in columns for columns in others)}
+    if indexed and not await connection.fetch(
+        f"SELECT 1 {rows} WHERE {tables.differ(indexed)} LIMIT 1"
+    ):
+        # Some databases delete and insert a row whose indexed column is set, even to its own value.
+        values, indexed = {n: each for n, each in values.items() if n not in indexed}, {}
+    if not values:
+        return 0
+    changed = f"{joined(key)} AND {tables.differ(values)}"
+    update = tables.update(
+        table.name, staged, {n: f"s.{quote(n)}" for n in values}, changed, option
+    )
     if not indexed:
         return await connection.execute(update) or 0
     if loader.has_savepoints:
@@ -38,7 +49,6 @@ async def update_despite_unique_values(
         except WarehouseError as error:
             if not tables.is_duplicate(error):
                 raise
-    rows = f"FROM {staged} AS s JOIN {table.name.sql} AS t ON {joined(key)}"
     [(count,)] = await connection.fetch(f"SELECT count(*) {rows} WHERE {tables.differ(values)}")
     if await tables.is_referenced(table):
         for name, column in indexed.items():
@@ -63,8 +73,8 @@ async def _reinsert(
     async with tables.temporary(f"SELECT {new} {rows}", {n: types[n] for n in key}) as moving:
         await connection.execute(tables.delete(table.name, moving.sql, key))
         await connection.execute(
-            f"INSERT INTO {table.name.sql} ({listed}) {tables.insert_option}"
-            f" SELECT {listed} FROM {moving.sql}"
+            f"INSERT {await tables.conflict_option(table.name)} INTO {table.name.sql} ({listed})"
+            f" {tables.insert_option} SELECT {listed} FROM {moving.sql}"
         )
 
 
@@ -79,9 +89,13 @@ async def _park(
     """Give a column a spare value in the rows where it changes. Other rows refer to these."""
     tables, quoted = connection.tables, quote(name)
     number = f"row_number() OVER (ORDER BY {', '.join(f's.{quote(each)}' for each in key)})"
-    if next(each.nullable for each in table.columns if each.name == name):
+    # A NULL would cascade to the rows that refer to the column, and they would lose their link.
+    is_linked = name.casefold() in {
+        each.column.casefold() for each in await tables.references(table)
+    }
+    if not is_linked and next(each.nullable for each in table.columns if each.name == name):
         spare = "NULL"
-    elif column.kind is Kind.BOOLEAN or column.bits == 8:
+    elif column.kind is Kind.BOOLEAN or (column.bits == 8 and column.native.endswith("(1)")):
         spare = "FALSE"  # as in an index on the rows that are marked as the main one
     elif column.kind is Kind.TEXT:
         spare = connection.syntax.joined_text("'~'", f"s.{_SPARE}")
@@ -100,4 +114,12 @@ async def _park(
     )
     types = await tables.types(table)
     async with tables.temporary(moving, {each: types[each] for each in key}) as found:
-        await connection.execute(tables.update(table.name, found.sql, {name: spare}, joined(key)))
+        await connection.execute(
+            tables.update(
+                table.name,
+                found.sql,
+                {name: spare},
+                joined(key),
+                await tables.conflict_option(table.name),
+            )
+        )

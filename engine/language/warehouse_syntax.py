@@ -81,6 +81,10 @@ class Syntax:
         """Give the statements that let a session use so much memory and so many threads."""
         return []
 
+    def lock_wait(self, seconds: int) -> str:
+        """Give the statement that limits a session's waits for locks on a server."""
+        return f"SET lock_timeout = '{seconds}s'"
+
     def key_type(self, vendor_type: str) -> str | None:
         """Give the type for a column in a key, if its usual one cannot be in a key."""
         return None

@@ -27,6 +27,8 @@ from engine.streams.references import references
 from engine.streams.statements import running
 from engine.warehouse.connection import Connection, cleaning_up
 
+_LOCK_SECONDS = 10
+
 
 class CopyAcrossStep(Step[CopyAcross]):
     @property
@@ -85,6 +87,9 @@ class CopyAcrossStep(Step[CopyAcross]):
             async with session.connect(context.access, source.name) as connection:
                 is_connected = True
                 _require_direct(connection, source.name)
+                if source.definition.address == env.warehouse(session.warehouse).definition.address:
+                    # It could be waiting for the target's transaction, which waits for it.
+                    await connection.execute(connection.syntax.lock_wait(_LOCK_SECONDS))
                 return await self._from(context, copy, session.beside(source.name, connection))
         except ConnectionLost as error:
             # It must not pass for the loss of the target's connection.

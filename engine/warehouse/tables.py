@@ -20,6 +20,14 @@ class UniqueIndex(NamedTuple):
     is_plain: bool
 
 
+class Reference(NamedTuple):
+    """A column that a foreign key refers to."""
+
+    column: str
+    #: The foreign key is in the same table.
+    is_own: bool
+
+
 class Tables(ABC):
     """In the SQL that it is given or gives, `t` is the target and `s` the staging table."""
 
@@ -72,8 +80,25 @@ class Tables(ABC):
         """List them, the primary key too."""
 
     @abstractmethod
+    async def references(self, table: Table) -> list[Reference]: ...
+
     async def is_referenced(self, table: Table) -> bool:
-        """Say whether a foreign key refers to the table."""
+        return bool(await self.references(table))
+
+    async def can_retype(self, table: Table, name: str) -> bool:
+        return True
+
+    async def takes_bulk(self, table: Table) -> bool:
+        """Say whether `Bulk` can write it, where an INSERT could."""
+        return True
+
+    async def conflict_option(self, table: TableName) -> str:
+        """Give what follows INSERT and UPDATE so that a collision of rows is an error."""
+        return ""
+
+    async def numbered(self, staging: TableName) -> str:
+        """Give a column of an empty staging table that rises with each row that is written."""
+        return "rowid"
 
     def is_duplicate(self, error: WarehouseError) -> bool:
         return error.code in self.connection.executor.loader.duplicate_codes
@@ -111,9 +136,12 @@ class Tables(ABC):
     async def inserted(self, table: Table, columns: Sequence[str]) -> None:  # noqa: B027
         """Move on any sequence that does not follow the values that its column is given."""
 
-    def update(self, table: TableName, staging: str, values: Mapping[str, str], where: str) -> str:
+    def update(
+        self, table: TableName, staging: str, values: Mapping[str, str], where: str, option: str
+    ) -> str:
+        """`option` is the table's `conflict_option`."""
         changes = ", ".join(f"{quote(name)} = {value}" for name, value in values.items())
-        return f"UPDATE {table.sql} AS t SET {changes} FROM {staging} AS s WHERE {where}"
+        return f"UPDATE {option} {table.sql} AS t SET {changes} FROM {staging} AS s WHERE {where}"
 
     def delete(self, table: TableName, staging: str, key: Sequence[str], also: str = "") -> str:
         """Delete the rows whose key is that of a staged row. `also` starts with AND."""

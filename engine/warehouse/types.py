@@ -74,7 +74,7 @@ class ColumnType:
     is_unsigned: bool = False
     #: Binary data of less than its length is filled up with zeros.
     is_padded: bool = False
-    #: The only texts that it takes.
+    #: The only values that it takes, as text.
     choices: tuple[str, ...] = ()
     #: Its own spelling, if every database of the same kind can have a column of it.
     native: str = ""

@@ -123,3 +123,15 @@ async def test_a_login_that_may_only_select_is_enough(paired, source, target):
     [result] = await pair.service.results(f"COPY INTO t FROM WAREHOUSE shop t {BY_TIME}")
     assert result.rows == [(1, 1, 0, 0)]
     assert any("GRANT PROCESS" in notice for notice in result.notices) == (source == "mysql")
+
+
+@between("sqlite", "sqlite")
+async def test_numbers_that_start_again_and_text_that_is_no_time_are_not_skipped(pair):
+    await pair.shop.run("CREATE TABLE t (id INTEGER PRIMARY KEY, changed TEXT)")
+    await pair.shop.run("INSERT INTO t VALUES (5000, '2025-03-01 10:00:00')")
+    copies = [("INCREMENTAL_BY = id SCHEMA_EVOLUTION = TRUE", "t"), (BY_TIME, "by_time")]
+    for options, into in copies:
+        await pair.copy("t", options, into)
+    await pair.shop.run("UPDATE t SET id = 1", "INSERT INTO t VALUES (2, ''), (3, '01/02/2021')")
+    for options, into in copies:
+        assert (await pair.copy("t", options, into))[1] == 3

@@ -303,3 +303,59 @@ async def test_a_mirror_works_through_a_pooler(paired, source, target, postgres)
             "USE WAREHOUSE shop; COPY INTO back FROM WAREHOUSE main t " + EVOLVING
         )
         assert await pair.shop.rows("back") == await pair.shop.rows("t")
+
+
+@between(WITH_STREAMS, ["sqlite"])
+async def test_a_column_that_was_replaced_makes_the_mirror_stale(mirror, source):
+    statements = ["ADD w VARCHAR(20)", "RENAME COLUMN v TO old", "RENAME COLUMN w TO v"]
+    for change in ["MODIFY v BLOB"] if source == "mysql" else statements:
+        await mirror.service.sql(f"USE WAREHOUSE shop; ALTER TABLE t {change}")
+    for _ in range(2):
+        assert 'column "v" was replaced or retyped' in await mirror.refusal("s", EVOLVING)
+    await mirror.copy("s", f"{EVOLVING} FORCE = TRUE")
+    await mirror.copy("s")
+
+
+@between("mysql", "sqlite")
+async def test_a_column_that_was_rounded_makes_the_mirror_stale(pair):
+    await pair.shop.run("CREATE TABLE t (id INTEGER PRIMARY KEY, n DECIMAL(9, 3))")
+    await pair.stream()
+    await pair.copy("s", EVOLVING)
+    await pair.shop.run("ALTER TABLE t MODIFY n DECIMAL(12, 4)")
+    await pair.copy("s")
+    await pair.shop.run("ALTER TABLE t MODIFY n DECIMAL(12, 1)")
+    assert 'column "n" was replaced or retyped' in await pair.refusal("s")
+
+
+@between("sqlite", "sqlite")
+async def test_a_key_that_comes_again_in_a_later_batch_is_refused(pair):
+    await pair.shop.run("CREATE TABLE t (id INTEGER, v TEXT)")
+    await pair.stream("")
+    await pair.shop.run("INSERT INTO t VALUES (1, 'a')")
+    await pair.copy("s", f"MERGE_ON = (id) {EVOLVING}")
+    await pair.shop.run("UPDATE t SET v = 'b'")
+    assert await pair.copy("s") == (2, 0, 1, 0)
+    await pair.shop.run("INSERT INTO t VALUES (1, 'twin')")
+    assert "must be unique in the source" in await pair.refusal("s")
+
+
+@every_mirror
+async def test_the_later_of_two_appended_rows_with_one_key_counts(pair):
+    await pair.shop.run("CREATE TABLE t (id INTEGER, v VARCHAR(9))")
+    await pair.stream("APPEND_ONLY = TRUE")
+    await pair.shop.run(
+        *(f"INSERT INTO t VALUES ({row})" for row in ("7, 'old'", "8, 'b'", "7, 'new'"))
+    )
+    assert await pair.copy("s", f"MERGE_ON = (id) {EVOLVING}") == (3, 2, 0, 0)
+    assert await pair.dw.rows("t") == [(7, "new"), (8, "b")]
+
+
+@between(WITH_STREAMS, ["sqlite"])
+async def test_dropping_one_column_replaces_no_other(pair):
+    await pair.shop.run("CREATE TABLE t (id INTEGER PRIMARY KEY, old INTEGER, v VARCHAR(9))")
+    await pair.stream()
+    await pair.copy("s", EVOLVING)
+    await pair.service.sql("USE WAREHOUSE shop; ALTER TABLE t DROP COLUMN old")
+    await pair.shop.run("INSERT INTO t VALUES (1, 'a')")
+    await pair.copy("s")
+    assert await pair.dw.rows("t") == [(1, None, "a")]

@@ -315,3 +315,33 @@ async def test_a_stream_on_a_table_that_is_widened_stays_whole(pair):
     await pair.copy("t", EVOLVING)
     assert await pair.service.column("SHOW STREAMS", "stale") == [False]
     assert await pair.service.column("SELECT n FROM onward") == [9_000_000_000]
+
+
+@between("sqlite", "sqlite")
+async def test_sqlites_times_keep_their_spelling_in_sqlite(pair):
+    await pair.shop.run("CREATE TABLE t (v DATETIME)")
+    await pair.shop.run(
+        "INSERT INTO t VALUES ('2027-01-01 10:00:00.000000'), ('2027-01-01T10:00+02:00')"
+    )
+    await pair.copy("t", EVOLVING)
+    assert await pair.dw.rows("t") == await pair.shop.rows("t")
+
+
+@between("postgresql", ["postgresql", "mysql"])
+async def test_rarer_types_do_not_round_or_cut_either(pair, target):
+    cases = [
+        ("ARRAY[1.2345]", "NUMERIC(5, 2)[]"),
+        ("ARRAY[timestamp '2027-01-01 0:0:0.5']", "TIMESTAMP(0)[]"),
+        ("timetz '10:00:00.5+00'", "TIMETZ(0)"),
+        ("repeat('x', 70)", "NAME"),
+        ("'hello'::text", '"char"'),
+    ]
+    for number, (value, kind) in enumerate([("24", "YEAR")] if target == "mysql" else cases):
+        await pair.dw.run(f"CREATE TABLE t{number} (v {kind})")
+        assert 'column "v"' in await pair.refusal(f"(SELECT {value} AS v)", into=f"t{number}")
+
+
+@between("postgresql", ["duckdb", "postgresql"])
+async def test_an_interval_keeps_the_sign_of_each_part(pair):
+    await pair.copy("(SELECT interval '-1 day +2 hours' AS v)", f"{EVOLVING} STRIP_NUL = TRUE")
+    assert await pair.dw.rows("t WHERE v = interval '-22 hours'", "1") == [(1,)]

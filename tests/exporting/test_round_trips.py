@@ -154,6 +154,8 @@ async def fill(connection, values, count):
     """Create `source`, with random rows, and an empty `back`."""
     place = DIALECTS.index(values.dialect)
     types = {name: each[place] for name, each in TYPES.items() if each[place]}
+    if not getattr(connection, "is_mariadb", True):
+        del types["uid"]
     columns = ", ".join(f"{name} {kind}" for name, kind in types.items())
     for table in ("source", "back"):
         await connection.run(f"CREATE TABLE {table} (id integer, {columns})")

@@ -109,6 +109,8 @@ async def test_each_type_arrives_exactly(inbox, dialect):
         "document": pa.array(['"[1]"'], pa.json_()),
         "token": pa.array([ID.bytes], pa.uuid()),
     }
+    if not getattr(inbox.connection, "is_mariadb", True):  # MySQL's JSON has doubles
+        columns["nested"] = [{"a": [Decimal("0.25"), None]}]
     inbox.drop("a.parquet", saved(**columns))
     await inbox.copy(f"{EVOLVE} MERGE_ON = (id)")
     async with inbox.connection.bulk.read("SELECT * FROM t") as stream:

@@ -179,8 +179,14 @@ class Stamps(ABC):
         )
 
     def since(self, since: float) -> str:
-        """Give a test of the rows from `since` on, which a few earlier ones may pass too."""
-        return self._from(since) if since >= self.lowest_bound else "1 = 1"
+        """Give a test of the rows from `since` on, and of those whose text is no time.
+
+        A few earlier ones may pass it too.
+        """
+        if since < self.lowest_bound:
+            return "1 = 1"
+        may_be_no_time = self.target.is_text or self.sorts_as_text
+        return self._from(since) + f" OR {self._seconds} IS NULL" * may_be_no_time
 
     def lowest(self, since: float | None) -> str:
         """Select the first row from `since` on, as a rank and a value."""

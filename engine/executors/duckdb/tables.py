@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from engine.executors.duckdb.connection import locate
 from engine.model.names import quote
 from engine.warehouse.connection import Table
-from engine.warehouse.tables import Tables, UniqueIndex
+from engine.warehouse.tables import Reference, Tables, UniqueIndex
 from engine.warehouse.types import ColumnType, Kind
 
 _TYPES = "SELECT column_name, data_type FROM duckdb_columns() WHERE table_oid = $1"
@@ -14,7 +14,16 @@ _CONSTRAINTS = """
     WHERE table_oid = $1 AND constraint_type IN ('PRIMARY KEY', 'UNIQUE')
 """
 _INDEXES = "SELECT expressions::VARCHAR FROM duckdb_indexes() WHERE table_oid = $1 AND is_unique"
-_REFERENCES = "SELECT 1 FROM duckdb_constraints() WHERE lower(referenced_table) = lower($1)"
+_REFERENCES = """
+    SELECT unnest(referenced_column_names), table_name = $1 FROM duckdb_constraints()
+    WHERE lower(referenced_table) = lower($1)
+"""
+_PINS_TYPE = """
+    SELECT 1 FROM duckdb_indexes() WHERE table_oid = $1
+    UNION ALL SELECT 1 FROM duckdb_constraints() WHERE lower(referenced_table) = lower($3) OR (
+        table_oid = $1 AND constraint_type <> 'NOT NULL'
+        AND list_contains(constraint_column_names, $2))
+"""
 _PLAIN = {
     Kind.BOOLEAN: "BOOLEAN",
     Kind.DATE: "DATE",
@@ -48,7 +57,7 @@ class DuckdbTables(Tables):
             fitting = (name for bits, name in _INTEGERS.items() if needed <= bits)
             return "U" * column.is_unsigned + next(fitting)
         if kind is Kind.DECIMAL and length is None:
-            return f"DECIMAL({_MOST_DIGITS}, 18)"
+            return f"DECIMAL({_MOST_DIGITS}, 20)"
         if kind is Kind.DECIMAL and length and 0 <= scale <= length <= _MOST_DIGITS:
             return f"DECIMAL({length}, {scale})"
         if kind is Kind.FLOAT:
@@ -65,8 +74,14 @@ class DuckdbTables(Tables):
             found.append(UniqueIndex(frozenset(named), False))
         return found
 
-    async def is_referenced(self, table: Table) -> bool:
-        return bool(await self.connection.fetch(_REFERENCES, table.name.name))
+    async def references(self, table: Table) -> list[Reference]:
+        return [
+            Reference(*row) for row in await self.connection.fetch(_REFERENCES, table.name.name)
+        ]
+
+    async def can_retype(self, table: Table, name: str) -> bool:
+        number = await self._number(table)
+        return not await self.connection.fetch(_PINS_TYPE, number, name, table.name.name)
 
     def differ(self, columns: Mapping[str, ColumnType]) -> str:
         def exactly(row: str, name: str) -> str:

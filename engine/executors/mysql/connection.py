@@ -27,7 +27,8 @@ TABLE_OPTIONS = "ENGINE = InnoDB ROW_FORMAT = DYNAMIC DEFAULT COLLATE = utf8mb4_
 
 # This undoes nothing, but the server warns if it could not have undone all.
 _TRY_ROLLBACK = "SAVEPOINT headrace_end; ROLLBACK TO headrace_end; SHOW WARNINGS"
-_SESSION = "SET NAMES utf8mb4, autocommit = 1, completion_type = 0"
+# A server's own sql_select_limit would cut every query short, with no error.
+_SESSION = f"SET NAMES utf8mb4, autocommit = 1, completion_type = 0, sql_select_limit = {2**64 - 1}"
 # Under REPEATABLE READ, INSERT .. SELECT locks the application out of the rows that it reads.
 _READ_COMMITTED = "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"
 _ALL = partial(Rows, spools=False)

@@ -74,6 +74,9 @@ class MysqlSyntax(Syntax):
             return f"{query}\nLIMIT {2**64 - 1}"
         return query
 
+    def lock_wait(self, seconds: int) -> str:
+        return f"SET lock_wait_timeout = {seconds}"
+
     def key_type(self, vendor_type: str) -> str | None:
         return "VARCHAR(255)" if vendor_type == "STRING" else None
 

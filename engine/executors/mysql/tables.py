@@ -12,7 +12,7 @@ from engine.language.syntax.lexer import Source, tokenize
 from engine.model.errors import HeadraceError, WarehouseError
 from engine.model.names import TableName, quote
 from engine.warehouse.connection import LOCK_TIMED_OUT, Table
-from engine.warehouse.tables import Tables, UniqueIndex, digits_of, joined
+from engine.warehouse.tables import Reference, Tables, UniqueIndex, digits_of, joined
 from engine.warehouse.types import ColumnType, Kind
 
 _UNIQUE = f"""
@@ -20,8 +20,14 @@ _UNIQUE = f"""
     WHERE {HERE} AND non_unique = 0
 """
 _REFERENCES = """
+    SELECT referenced_column_name, table_schema = referenced_table_schema AND table_name = $2
+    FROM information_schema.key_column_usage
+    WHERE table_schema = coalesce($1, DATABASE()) AND referenced_table_name = $2
+"""
+_FROM_ELSEWHERE = """
     SELECT 1 FROM information_schema.referential_constraints
     WHERE unique_constraint_schema = coalesce($1, DATABASE()) AND referenced_table_name = $2
+      AND constraint_schema <> unique_constraint_schema
 """
 _COLLATION = (
     f"SELECT collation_name FROM information_schema.columns WHERE {HERE} AND column_name = $3"
@@ -45,6 +51,9 @@ _LONGEST_VARCHAR = 255
 #: How long a change to a table waits for the transactions that use it.
 _LOCK_SECONDS = 10
 _INDEXED_CHARACTERS = 100
+_PLACE = "_headrace_place"
+#: InnoDB keeps text of up to so many characters in its page, which has room for so many.
+_INLINE_CHARACTERS, _PAGE_CHARACTERS = 63, 1_500
 
 
 class MysqlTables(Tables):
@@ -96,10 +105,9 @@ class MysqlTables(Tables):
         self, table: TableName, columns: Mapping[str, ColumnType], key: Sequence[str]
     ) -> None:
         texts = {n: c for n, c in columns.items() if c.kind is Kind.TEXT and n not in key}
-        if (
-            sum(min(each.length or 0, _LONGEST_VARCHAR) for each in texts.values())
-            > _ROW_CHARACTERS
-        ):
+        lengths = [n for each in texts.values() if (n := each.length or 0) <= _LONGEST_VARCHAR]
+        inline = sum(length for length in lengths if length <= _INLINE_CHARACTERS)
+        if sum(lengths) > _ROW_CHARACTERS or inline > _PAGE_CHARACTERS:
             columns = {**columns, **{name: ColumnType(Kind.TEXT) for name in texts}}
         await self._define(
             f"CREATE TABLE IF NOT EXISTS {self.connection.placed(table).sql}"
@@ -135,8 +143,17 @@ class MysqlTables(Tables):
             found[index] = UniqueIndex(columns | more, is_plain and name in plain and not prefix)
         return list(found.values())
 
+    async def references(self, table: Table) -> list[Reference]:
+        rows = await self.connection.fetch(_REFERENCES, *_place(table))
+        return [Reference(column, bool(is_own)) for column, is_own in rows]
+
     async def is_referenced(self, table: Table) -> bool:
-        return bool(await self.connection.fetch(_REFERENCES, *_place(table)))
+        """Looking into other databases opens all their tables, so only this does it."""
+        elsewhere = await self.connection.fetch(_FROM_ELSEWHERE, *_place(table))
+        return bool(elsewhere) or await super().is_referenced(table)
+
+    async def numbered(self, staging: TableName) -> str:
+        return _PLACE
 
     def is_duplicate(self, error: WarehouseError) -> bool:
         return error.message.startswith("Duplicate entry")
@@ -154,9 +171,13 @@ class MysqlTables(Tables):
             for each in (table.columns if table else ())
             if each.has_default and each.name not in columns
         )
-        return self.connection.setting(**strictly(kinds, has_instants=has_instants))
+        return self.connection.setting(
+            sql_safe_updates="0", **strictly(kinds, has_instants=has_instants)
+        )
 
-    def update(self, table: TableName, staging: str, values: Mapping[str, str], where: str) -> str:
+    def update(
+        self, table: TableName, staging: str, values: Mapping[str, str], where: str, option: str
+    ) -> str:
         changes = ", ".join(f"t.{quote(name)} = {value}" for name, value in values.items())
         return f"UPDATE {staging} AS s, {table.sql} AS t SET {changes} WHERE {where}"
 
@@ -192,7 +213,9 @@ class MysqlTables(Tables):
             size = min(column.length or _INDEXED_CHARACTERS, _INDEXED_CHARACTERS)
             return f"{quote(name)}({size})" if is_long else quote(name)
 
-        return f"(KEY ({', '.join(part(*each) for each in key.items())})) ENGINE = InnoDB"
+        index = ", ".join(part(*each) for each in key.items())
+        # Some servers refuse a table that has no primary key.
+        return f"({_PLACE} BIGINT AUTO_INCREMENT PRIMARY KEY, KEY ({index})) ENGINE = InnoDB"
 
     async def _definition(self, table: Table, name: str) -> str:
         """Give all that follows a column's name in its table's definition."""

@@ -18,7 +18,8 @@ _STANDARD = {
     r"timestamp\b.*": "timestamptz",  # it is kept in UTC
     r"(tiny|medium|long)?blob\b.*": "blob",
 }
-_BITS = {"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64, "year": 16}
+_BITS = {"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
+_YEARS = ("0", *map(str, range(1901, 2156)))
 _TIMES = {"datetime": Kind.TIMESTAMP, "timestamp": Kind.INSTANT, "time": Kind.INTERVAL}
 _BINARY = re.compile(r"\w*(binary|blob|point|linestring|polygon)|geom\w*|vector")
 _CHOICE = re.compile(r"'((?:[^']|'')*)'")
@@ -37,6 +38,8 @@ class MysqlTypes(Types):
     def exact(self, declared: str) -> ColumnType:
         family, (length, scale) = re.split(r"\W", declared)[0], sizes_of(declared)
         plain = ColumnType(Kind.OTHER, native=declared.partition(" /*")[0])
+        if family == "year":  # it would take 24 for 2024
+            return replace(plain, kind=Kind.INTEGER, bits=16, choices=_YEARS)
         if family in _BITS:
             is_unsigned = "unsigned" in declared
             bits = _BITS[family] + is_unsigned

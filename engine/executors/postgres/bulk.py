@@ -55,7 +55,6 @@ _READERS: dict[Kind, Callable[[str], Any]] = {
     Kind.TIMESTAMP: _or_text(datetime.fromisoformat),
     Kind.INSTANT: _or_text(datetime.fromisoformat),
     Kind.BINARY: lambda text: bytes.fromhex(text[3:]),
-    Kind.INTERVAL: lambda text: text.replace("+", ""),
 }
 
 

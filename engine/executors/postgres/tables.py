@@ -6,22 +6,49 @@ from engine.executors.postgres import sequences
 from engine.executors.postgres.types import resolved
 from engine.model.names import TableName, quote
 from engine.warehouse.connection import Table
-from engine.warehouse.tables import Tables, UniqueIndex, digits_of
+from engine.warehouse.tables import Reference, Tables, UniqueIndex, digits_of
 from engine.warehouse.types import ColumnType, Kind
 
 _TYPES = """
     SELECT attname, atttypid::int8, atttypmod FROM pg_attribute
     WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped ORDER BY attnum
 """
+_WITH_PARTITIONS = """
+    SELECT to_regclass($1) UNION SELECT relid FROM pg_partition_tree(to_regclass($1))
+    UNION SELECT inhrelid FROM pg_inherits WHERE inhparent = to_regclass($1)
+"""
 # An index depends on each column that its expressions or its condition name.
-_UNIQUE = """
+_UNIQUE = f"""
     SELECT ARRAY(
         SELECT attname::text FROM pg_attribute WHERE attrelid = indrelid AND (
             attnum = ANY (indkey[:indnkeyatts - 1]) OR (indexprs IS NOT NULL OR indpred IS NOT NULL)
             AND attnum IN (SELECT refobjsubid FROM pg_depend
                            WHERE classid = 'pg_class'::regclass AND objid = indexrelid))
     ), indisunique AND indexprs IS NULL AND indpred IS NULL AND indimmediate AND indisvalid
-    FROM pg_index WHERE indrelid = to_regclass($1) AND (indisunique OR indisexclusion)
+       AND (indrelid = to_regclass($1) OR indexrelid IN (SELECT inhrelid FROM pg_inherits))
+    FROM pg_index WHERE indrelid IN ({_WITH_PARTITIONS}) AND (indisunique OR indisexclusion)
+"""
+_REFERENCES = f"""
+    SELECT DISTINCT attname::text, conrelid IN ({_WITH_PARTITIONS}) FROM pg_constraint
+    JOIN pg_attribute ON attrelid = confrelid AND attnum = ANY (confkey)
+    WHERE confrelid IN ({_WITH_PARTITIONS})
+"""
+# A view, a trigger, a policy or a generated column uses it, or the table is partitioned by it.
+_PINS_TYPE = """
+    SELECT FROM pg_attribute WHERE attrelid = to_regclass($1) AND attname = $2 AND (
+        EXISTS (SELECT FROM pg_depend WHERE refobjid = attrelid AND refobjsubid = attnum
+                AND (classid IN ('pg_rewrite'::regclass, 'pg_trigger'::regclass,
+                                 'pg_policy'::regclass)
+                     OR classid = 'pg_attrdef'::regclass AND deptype = 'n'))
+        OR EXISTS (SELECT FROM pg_partitioned_table
+                   WHERE partrelid = attrelid AND attnum = ANY (partattrs::int2[])))
+"""
+_NEEDS_INSERT = """
+    SELECT FROM pg_class WHERE oid = to_regclass($1) AND (relhasrules OR row_security_active(oid))
+"""
+_OWN_COLLATION = """
+    SELECT attcollation::regcollation::text FROM pg_attribute JOIN pg_type ON oid = atttypid
+    WHERE attrelid = to_regclass($1) AND attname = $2 AND attcollation <> typcollation
 """
 _COLLATION = """
     SELECT coalesce(nullif(attcollation::regcollation::text, '"default"'), atttypid::regtype::text)
@@ -75,9 +102,25 @@ class PostgresTables(Tables):
         rows = await self.connection.fetch(_UNIQUE, table.name.sql)
         return [UniqueIndex(frozenset(columns), is_plain) for columns, is_plain in rows]
 
-    async def is_referenced(self, table: Table) -> bool:
-        look = "SELECT FROM pg_constraint WHERE confrelid = to_regclass($1)"
-        return bool(await self.connection.fetch(look, table.name.sql))
+    async def references(self, table: Table) -> list[Reference]:
+        return [Reference(*row) for row in await self.connection.fetch(_REFERENCES, table.name.sql)]
+
+    async def can_retype(self, table: Table, name: str) -> bool:
+        return not await self.connection.fetch(_PINS_TYPE, table.name.sql, name)
+
+    async def retype(self, table: Table, name: str, spelled: str) -> None:
+        """Without its collation, the column would get the default one."""
+        own = await self.connection.fetch(_OWN_COLLATION, table.name.sql, name)
+        await super().retype(table, name, spelled + "".join(f" COLLATE {each}" for (each,) in own))
+
+    async def takes_bulk(self, table: Table) -> bool:
+        """COPY refuses a view and row-level security, and fires no rule."""
+        return not await self.connection.fetch(_NEEDS_INSERT, table.name.sql)
+
+    async def numbered(self, staging: TableName) -> str:
+        column = "_headrace_place bigint GENERATED ALWAYS AS IDENTITY (CACHE 1000)"
+        await self.connection.execute(f"ALTER TABLE {staging.sql} ADD {column}")
+        return "_headrace_place"
 
     async def collation(self, table: Table, column: str) -> str:
         return str((await self.connection.fetch(_COLLATION, table.name.sql, column))[0][0])

@@ -10,7 +10,8 @@ from engine.warehouse.connection import Connection, Table
 from engine.warehouse.types import ColumnType, Kind, TypedColumns, Types, kind_of, sizes_of
 
 _BITS = {"smallint": 16, "integer": 32, "real": 32}
-_KINDS = {r"uuid": Kind.UUID, r"interval(\(\d\))?": Kind.INTERVAL, r"name": Kind.TEXT}
+_KINDS = {r"uuid": Kind.UUID, r"interval(\(\d\))?": Kind.INTERVAL, r'name|"char"': Kind.TEXT}
+_SHORT_TEXTS = {"name": 63, '"char"': 1}
 _TIMES = (Kind.TIME, Kind.TIMESTAMP, Kind.INSTANT, Kind.INTERVAL)
 # A domain is given as the type that it is made from. Numbers below 10,000 are the same on every
 # server, but the values of reg* types are one database's own.
@@ -39,6 +40,10 @@ class PostgresTypes(Types):
         kind, (length, scale) = next(named, kind_of(declared)), sizes_of(declared)
         if kind in _TIMES:
             length, scale = None, 6 if length is None else length
+        elif re.fullmatch(r"time\(\d\) with time zone", declared):
+            length, scale = None, length
+        elif declared in _SHORT_TEXTS:
+            length = _SHORT_TEXTS[declared]
         elif declared == "money":
             length, scale = 19, 2
         elif kind not in (Kind.TEXT, Kind.DECIMAL):

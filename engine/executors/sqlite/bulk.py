@@ -1,7 +1,7 @@
 """Bulk reads and writes on SQLite."""
 
 import re
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
@@ -73,10 +73,20 @@ class SqliteBulk(Bulk):
         async with self.connection.batches(query, typed) as next_batch:
             yield RowStream(columns, next_batch)
 
+    async def write(
+        self, table: TableName, kinds: Mapping[str, Kind], batches: AsyncIterable[Cells]
+    ) -> None:
+        option = await self.connection.tables.conflict_option(table)
+        async for batch in batches:
+            await self._insert(table, batch, option)
+
     async def insert(self, table: TableName, kinds: Mapping[str, Kind], columns: Cells) -> None:
+        await self._insert(table, columns, "")
+
+    async def _insert(self, table: TableName, columns: Cells, option: str) -> None:
         marks = ", ".join(f"${number}" for number in range(1, len(columns) + 1))
         await self.connection.execute_many(
-            f"INSERT INTO {table.sql} ({', '.join(map(quote, columns))}) VALUES ({marks})",
+            f"INSERT {option} INTO {table.sql} ({', '.join(map(quote, columns))}) VALUES ({marks})",
             zip(*columns.values(), strict=True),
         )
 

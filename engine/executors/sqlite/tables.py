@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from engine.model.errors import HeadraceError
 from engine.model.names import TableName, quote
 from engine.warehouse.connection import Table
-from engine.warehouse.tables import Tables, UniqueIndex, joined
+from engine.warehouse.tables import Reference, Tables, UniqueIndex, joined
 from engine.warehouse.types import ColumnType, Kind
 
 _UNIQUE = """
@@ -16,7 +16,8 @@ _UNIQUE = """
     WHERE list."unique" AND part.key
 """
 _REFERENCES = """
-    SELECT 1 FROM sqlite_master AS child, pragma_foreign_key_list(child.name) AS link
+    SELECT link."to", child.name = $1 COLLATE NOCASE
+    FROM sqlite_master AS child, pragma_foreign_key_list(child.name) AS link
     WHERE child.type = 'table' AND link."table" = $1 COLLATE NOCASE
 """
 _PLAIN = {
@@ -30,12 +31,11 @@ _PLAIN = {
 }
 #: A decimal is kept as a double, which holds this many digits exactly.
 _EXACT_DIGITS = 15
+_HAS_POLICY = re.compile(r"\bON\s+CONFLICT\b", re.IGNORECASE)
 _PLAIN_TYPE = re.compile(r"[A-Za-z][\w ]*(\([\d, ]+\))?")
 
 
 class SqliteTables(Tables):
-    tries_appending = False  # a key may be declared to replace a row, or to ignore one
-
     def spell(self, column: ColumnType, key_columns: int = 0) -> str:
         kind, length = column.kind, column.length
         if column.native:
@@ -66,8 +66,19 @@ class SqliteTables(Tables):
                 found[index] = UniqueIndex(columns | {name}, is_plain)
         return list(found.values())
 
-    async def is_referenced(self, table: Table) -> bool:
-        return bool(await self.connection.fetch(_REFERENCES, table.name.name))
+    async def references(self, table: Table) -> list[Reference]:
+        rows = await self.connection.fetch(_REFERENCES, table.name.name)
+        return [
+            Reference(name, bool(is_own))
+            for column, is_own in rows
+            for name in ([column] if column else table.primary_key)
+        ]
+
+    async def conflict_option(self, table: TableName) -> str:
+        """It would also overrule the statements of triggers, so it is used only where needed."""
+        look = "SELECT sql FROM sqlite_master WHERE type = 'table' AND name = $1"
+        rows = await self.connection.fetch(look, table.name)
+        return "OR ABORT" if rows and _HAS_POLICY.search(rows[0][0]) else ""
 
     async def collation(self, table: Table, column: str) -> str:
         rows = await self.connection.fetch(_UNIQUE, table.name.name)

@@ -29,7 +29,7 @@ NOT_MESSAGES = {
     "EXECUTE TASK {} in",
     "columns of",
     "receipts in",
-    "target, warehouse, source, by_column, newest, copied_at",
+    "target, coalesce(warehouse, ''), source, by_column, newest, copied_at",
     "Set OVERWRITE",
 }
 

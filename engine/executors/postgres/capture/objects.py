@@ -220,6 +220,11 @@ class PostgresCapture(AtomicCapture):
         await self.run(f"UPDATE {self.changes} SET _n = _n - {CLAIMED} WHERE _n >= 0")
         return 0
 
+    def in_order(self, layout: Layout, upto: int | None) -> str:
+        """The view has the order of the table's pages, whose free space is used again."""
+        values = (f"{self.value(f, layout)} AS {quote(f.name)}" for f in layout.shape.fields)
+        return f"(SELECT {', '.join(values)} FROM {self.taken(upto)} ORDER BY _n, ctid)"
+
     async def unmark(self) -> None:
         await self.run(f"UPDATE {self.changes} SET _n = _n + {CLAIMED} WHERE _n < 0")
 
