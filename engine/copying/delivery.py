@@ -109,11 +109,14 @@ async def mark(
     `held` is a batch that the target's open transaction has already taken, and so takes again.
     """
 
+    def is_ours(batch: Batch) -> bool:
+        """No other transaction can deliver it now."""
+        return receipt.is_exclusive and batch.target.casefold() == warehouse.casefold()
+
     async def work(missed: str | None) -> Marked:
         entry = await registry.hold(registry.capture_of(source, stream.name), stream.name)
         capture, batch, last = entry.capture, await batches.of(entry), await receipt.last()
-        is_ours = batch and batch.target.casefold() == warehouse.casefold()
-        if batch and batch.id != last and not (is_ours and receipt.is_exclusive):
+        if batch and batch.id != last and not is_ours(batch):
             raise batches.on_its_way(entry, batch)
         if batch and not (batch == held and batch.id == last):
             await _resolve(stream, entry, is_delivered=batch.id == last)
@@ -135,6 +138,8 @@ async def mark(
 
     async def followed() -> Marked:
         entry = await registry.entry_of(source, stream.name)
+        if (earlier := await batches.of(entry)) and is_ours(earlier):
+            await source.streams.end_showing(earlier.id)
         await entry.follow()
         missed = await source.streams.missed_changes(entry.capture, entry.layout)
         async with source.streams.own_transaction(snapshot=True):
@@ -160,6 +165,7 @@ async def settle(stream: StreamDef, connect: Connect) -> None:
             async with connect(batch.target) as target:
                 is_delivered = await _has_arrived(target, entry, batch)
             if is_delivered is not None:
+                await source.streams.end_showing(batch.id)
                 await _despite_conflicts(lambda: _settle(stream, source, batch, is_delivered))
 
 
@@ -168,8 +174,10 @@ async def _has_arrived(target: Connection, entry: Entry, batch: Batch) -> bool |
     receipt = Receipt(target, entry)
     if await target.has_own_table(TABLE) and await receipt.last(is_locked=False) == batch.id:
         return True
+    # No receipt would lead a successor to this transaction, so the server must end it if need be.
+    transaction = target.streams.own_transaction if target.executor.streams else target.transaction
     with anyio.move_on_after(_LOCK_SECONDS):
-        async with target.transaction():
+        async with transaction():
             await receipt.lock()
             return await receipt.last() == batch.id
     return None

@@ -116,7 +116,7 @@ class StreamCopy:
 
     async def _show(self, reading: AsyncExitStack, marked: Sequence[Marked]) -> None:
         """Have the views show their batches, until the stack is closed."""
-        captures = [each.entry.capture for each in marked]
+        captures = {each.batch.id: each.entry.capture for each in marked}
         with blaming(self.warehouse):
             await reading.enter_async_context(self.source.streams.showing_marked(captures))
             for each in marked:

@@ -1,7 +1,7 @@
 """What streams ask of a database as a whole. Each one that has streams has a subclass."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
 from typing import Generic, TypeVar
@@ -126,9 +126,12 @@ class StreamBackend(ABC, Generic[C]):
     async def prepare_batches(self) -> None:
         """Create whatever `Capture.mark` needs."""
 
-    def showing_marked(self, captures: Sequence[C]) -> AbstractAsyncContextManager[None]:
-        """Have some streams' views show their marked changes in a block that changes nothing."""
+    def showing_marked(self, captures: Mapping[str, C]) -> AbstractAsyncContextManager[None]:
+        """Have views show their batches, given by id, in a block that changes nothing."""
         return self.connection.bulk.snapshot()
+
+    async def end_showing(self, batch: str) -> None:
+        """End a session that still holds a stream for a batch which it can no longer deliver."""
 
     async def note_consumed(self, capture: C, entry: Entry) -> None:
         """Account for the claimed changes, which are about to be removed."""

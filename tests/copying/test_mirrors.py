@@ -7,6 +7,7 @@ from contextlib import suppress
 import pytest
 
 from engine.copying import delivery
+from engine.copying.copy import Copy
 from engine.model.errors import HeadraceError
 from engine.warehouse.databases import DATABASES
 from tests.copying.support import WITH_STREAMS, between
@@ -287,6 +288,72 @@ async def test_a_batch_that_no_copy_returns_to_is_settled_by_upkeep(mirror, cras
         return not await mirror.shop.rows("s")
 
     await eventually(is_empty)
+
+
+@pytest.fixture
+async def frozen(mirror, monkeypatch):
+    """A copy whose process fell silent as it read a batch, and whose target has given it up."""
+    is_reading, sessions = asyncio.Event(), []
+
+    async def freeze(copy, *_, **__):
+        sessions.append(copy.connection.session_id)
+        is_reading.set()
+        await asyncio.Event().wait()
+
+    await mirror.shop.run("INSERT INTO t VALUES (4, 'd')")
+    with monkeypatch.context() as patch:
+        patch.setattr(Copy, "write", freeze)
+        await mirror.service.sql(f"CREATE TASK m AS {MIRROR}")
+        run = await mirror.service.value("EXECUTE TASK m")
+        await is_reading.wait()
+    await mirror.dw.run(f"SELECT pg_terminate_backend({sessions[0]})")
+    yield mirror
+    await mirror.service.sql(f"ALTER RUN '{run}' CANCEL")
+
+
+@between(["mysql", "postgresql"], "postgresql")
+async def test_a_copy_that_fell_silent_does_not_hold_up_the_next(frozen):
+    assert await frozen.copy("s") == (1, 1, 0, 0)
+    assert await is_level(frozen)
+
+
+@between("mysql", "postgresql", quick=0)
+async def test_upkeep_frees_the_stream_of_a_copy_that_fell_silent(frozen):
+    async def is_free():
+        return not await frozen.shop.rows("_headrace_stream_batches")
+
+    await eventually(is_free)
+    assert len(await frozen.shop.rows("s")) == 1
+
+
+@between("sqlite", ["postgresql", "mysql"], quick=0)
+async def test_a_settling_that_fell_silent_does_not_hold_up_the_next_copy(mirror, monkeypatch):
+    is_holding, may_go_on, last = asyncio.Event(), asyncio.Event(), delivery.Receipt.last
+    undone = f"BEGIN; {MIRROR}; ROLLBACK"
+
+    async def freeze(receipt, **options):
+        if is_rolled_back and not options and not is_holding.is_set():
+            is_holding.set()
+            await may_go_on.wait()
+        return await last(receipt, **options)
+
+    async def settle(*arguments, settle=delivery.settle):
+        nonlocal is_rolled_back
+        is_rolled_back = True
+        await settle(*arguments)
+
+    is_rolled_back = False
+    monkeypatch.setattr("engine.streams.backend.SILENCE_SECONDS", 1)
+    monkeypatch.setattr(delivery, "_LOCK_SECONDS", 600)
+    monkeypatch.setattr(delivery, "settle", settle)
+    monkeypatch.setattr(delivery.Receipt, "last", freeze)
+    await mirror.shop.run("INSERT INTO t VALUES (4, 'd')")
+    silent = asyncio.create_task(mirror.service.sql(undone))
+    await is_holding.wait()
+    assert await mirror.copy("s") == (1, 1, 0, 0)
+    may_go_on.set()
+    await silent
+    assert await is_level(mirror)
 
 
 @between("postgresql", "postgresql")

@@ -168,7 +168,6 @@ class StreamUpkeep(Part):
         async with self.env.warehouse(stream.warehouse).connect() as connection:
             try:
                 is_at_rest = await self._maintain(stream, connection)
-                await self._settle_abandoned(stream, connection)
                 reason = (await status(stream, connection, self.env.clock.now())).stale_reason
                 if is_at_rest and not reason:
                     self._sound_at[key] = version
@@ -180,9 +179,9 @@ class StreamUpkeep(Part):
                 reason = self.problems[key] = error.message
         await self._report(stream, reason or self.problems.get(key))
 
-    async def _settle_abandoned(self, stream: StreamDef, connection: Connection) -> None:
+    async def _settle_abandoned(self, stream: StreamDef, entry: registry.Entry) -> None:
         """A batch that is marked in two rounds may be that of a copy which will never return."""
-        batch = await batches.of(await registry.entry_of(connection, stream.name))
+        batch = await batches.of(entry)
         if batch and self._batches.get(stream.name.key) == batch:
             await delivery.settle(stream, connector(self.env))
         self._batches[stream.name.key] = batch
@@ -230,6 +229,7 @@ class StreamUpkeep(Part):
             )
         if not entry.layout.service:
             await registry.claim(stream, connection, self.env.store.id, is_new=False)
+        await self._settle_abandoned(stream, entry)  # first, since its copy may hold the stream
         capture, layout, key = entry.capture, entry.layout, stream.name.key
         found, streams = await entry.follow(seconds=0), connection.streams
         is_at_rest = await streams.look_after(capture, layout, found)

@@ -1,6 +1,6 @@
 """Create, follow, audit and drop streams on MySQL."""
 
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from functools import partial
 from itertools import pairwise
@@ -17,7 +17,7 @@ from engine.executors.mysql.connection import TABLE_OPTIONS, MysqlConnection, di
 from engine.language.rewrites.vendor_rewrites import Edit
 from engine.language.sql import Sql
 from engine.language.syntax.lexer import Kind, Token
-from engine.model.errors import HeadraceError, WarehouseError
+from engine.model.errors import HeadraceError, WarehouseError, suppress_refusal
 from engine.model.results import Finding
 from engine.model.streams import StreamDef
 from engine.streams import backend, directory, registry
@@ -130,16 +130,26 @@ class MysqlStreams(StreamBackend[MysqlCapture]):
         await self.connection.create_own_table(MARKS, MARKS_COLUMNS)
 
     @asynccontextmanager
-    async def showing_marked(self, captures: Sequence[MysqlCapture]) -> AsyncIterator[None]:
+    async def showing_marked(self, captures: Mapping[str, MysqlCapture]) -> AsyncIterator[None]:
+        """This waits for the target, so silence cannot end it. A named lock identifies it."""
+        connection, locks = self.connection, [_showing_lock(batch) for batch in captures]
         try:
-            await self.connection.begin()
-            for capture in captures:
+            await connection.begin()
+            await connection.execute("DO " + ", ".join(f"GET_LOCK('{x}', 0)" for x in locks))
+            for capture in captures.values():
                 await capture.lock_entry()
                 await capture.open_marked()
             yield
         finally:
             with cleaning_up(), suppress(WarehouseError):
-                await self.connection.rollback()
+                await connection.rollback()
+                await connection.execute("DO " + ", ".join(f"RELEASE_LOCK('{x}')" for x in locks))
+
+    async def end_showing(self, batch: str) -> None:
+        [(session,)] = await self.connection.fetch("SELECT IS_USED_LOCK($1)", _showing_lock(batch))
+        if session:
+            with suppress_refusal():  # it has just ended, or is another login's
+                await self.connection.execute(f"KILL {int(session)}")
 
     async def warnings(self, warehouse: str) -> list[Finding]:
         """Nothing here is an error, since it may never have a stream to create or follow."""
@@ -229,3 +239,7 @@ async def _remove(capture: MysqlCapture, layout: Layout) -> None:
         f"DELETE FROM {capture.this_stream}", f"DROP TABLE IF EXISTS {', '.join(tables)}"
     )
     await directory.drop(capture)
+
+
+def _showing_lock(batch: str) -> str:
+    return f"headrace:batch:{batch}"
