@@ -142,7 +142,14 @@ class Trial:
             await asyncio.sleep(0.25)
 
     async def _log_sessions(self) -> None:
-        """Keep what the servers were doing, since a stall is most often a wait for a lock."""
+        """Keep the open runs and the sessions, since a stall is most often a wait for a lock."""
+        runs = f"FROM {self.rig.table('runs')} WHERE end_time IS NULL ORDER BY id"
+        attempts = f"FROM {self.rig.table('attempts')} WHERE run_id IN (SELECT id {runs})"
+        unfinished = [
+            await self.rig.state.rows(f"SELECT id, flow, status, node {runs}"),
+            await self.rig.state.rows(f"SELECT * {attempts}"),
+        ]
+        (self.rig.folder / "runs.log").write_text("\n".join(map(str, itertools.chain(*unfinished))))
         for database in self.rig.servers:
             rows = await database.rows(_SESSIONS[database.warehouse().dialect])
             (self.rig.folder / f"{database.name}.log").write_text("\n".join(map(str, rows)))
