@@ -167,6 +167,22 @@ def _declared(column: Any) -> str:
 class _Driver(Driver):
     intake: Intake | None = None
 
+    async def log_in(self) -> None:
+        """On Python 3.11, `connect` loses a cancellation that comes just as its socket opens."""
+
+        def abandon(done: "asyncio.Future[Any]") -> None:
+            if not done.cancelled():
+                done.exception()
+            self.close()
+
+        connecting = asyncio.ensure_future(self.connect())
+        try:
+            await asyncio.shield(connecting)
+        except asyncio.CancelledError:
+            connecting.cancel()
+            connecting.add_done_callback(abandon)
+            raise
+
     async def _fill_buffer(self, need: int) -> None:
         if self.intake:  # there is none during the login
             self.intake.want(need)
@@ -212,7 +228,7 @@ class Wire:
         )
         try:
             async with asyncio.timeout(CONNECT_SECONDS):
-                await driver.connect()
+                await driver.log_in()
             driver.intake = Intake(driver._transport, driver._proto)
             Keepalives().apply(driver._transport.get_extra_info("socket"))
         except (OSError, RuntimeError, errors.Error) as error:

@@ -9,7 +9,7 @@ import pytest
 from engine.model.errors import ConnectionLost, WarehouseError
 from engine.model.names import TableName
 from engine.warehouse.types import Kind, kind_of
-from tests.support.marks import on_every_executor
+from tests.support.marks import on_every_executor, on_servers
 from tests.support.warehouses import warehouse_at
 
 FIVE = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 5) "
@@ -173,3 +173,19 @@ async def test_a_begin_whose_answer_is_never_read_does_not_reach_the_next_borrow
     async with warehouse.connect() as borrowed:
         await borrowed.execute("INSERT INTO t VALUES (2)")
     assert await connection.fetch("SELECT i FROM t") == [(2,)]
+
+
+@on_servers
+async def test_a_cancellation_that_comes_as_the_socket_opens_is_not_lost(warehouse, monkeypatch):
+    loop = asyncio.get_running_loop()
+    create = loop.create_connection
+
+    async def create_and_cancel(*arguments, **options):
+        made = await create(*arguments, **options)
+        opening.cancel()
+        return made
+
+    monkeypatch.setattr(loop, "create_connection", create_and_cancel)
+    opening = asyncio.create_task(warehouse.open())
+    await asyncio.wait([opening])
+    assert opening.cancelled()

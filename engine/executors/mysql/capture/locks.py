@@ -61,8 +61,7 @@ async def giving_way(
                 limit = "lock_wait_timeout = 0" if reader.is_mariadb else "max_execution_time = 300"
                 await reader.execute(f"SET {limit}")
                 try:
-                    # On Python 3.11 the driver loses a cancellation that comes just as it connects.
-                    while not probing.cancelling():
+                    while True:
                         await reader.fetch(f"SELECT 1 FROM {table.sql} LIMIT 0")
                         await anyio.sleep(_PROBE_SECONDS)
                 except WarehouseError:
