@@ -12,7 +12,6 @@ _UTC = ("UTC", "Etc/UTC")
 _SHAPES = {
     Kind.BOOLEAN: "{0}::text",
     Kind.ARRAY: "to_json({0})",
-    Kind.INTERVAL: "replace({0}::text, '+', '')",
 }
 _LOCAL, _IN_UTC = "({0} AT TIME ZONE {zone})", "({0} AT TIME ZONE 'UTC')"
 _OFFSET = (
