@@ -1,6 +1,6 @@
 """Apply a staging table's rows to a table, by a key: deletes, updates in place, and inserts."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -51,20 +51,18 @@ class Merge:
     inserts_are_new: bool = False
 
     @property
+    def key_types(self) -> dict[str, ColumnType]:
+        return {name: self.columns[name] for name in self.key}
+
+    @property
     def has_unique_key(self) -> bool:
         return any(each.is_plain and each.columns <= {*self.key} for each in self.indexes)
 
     @asynccontextmanager
     async def staging(self) -> AsyncIterator[TableName]:
         """Give an empty table with the columns' types and collations, and no constraint."""
-        values = [f"t.{quote(name)}" for name in self.columns]
-        values += [f"0 AS {DELETED}"] * self.has_deletes
-        query = (
-            f"SELECT {', '.join(values)} FROM (SELECT 1 AS one) AS one"
-            f" LEFT JOIN {self.table.name.sql} AS t ON 1 = 0 LIMIT 0"
-        )
-        key = {name: self.columns[name] for name in self.key}
-        async with self.connection.tables.temporary(query, key) as staging:
+        query = no_rows_of(self.table.name, self.columns, [f"0 AS {DELETED}"] * self.has_deletes)
+        async with self.connection.tables.temporary(query, self.key_types) as staging:
             yield staging
 
     async def apply(
@@ -189,12 +187,10 @@ class Merge:
                 f"{await self._by_collation()}, and nothing says which is to count."
             )
         matched = f"FROM {staged} AS s JOIN {self.table.name.sql} AS t ON {joined(self.key)}"
-        matched += f" WHERE {kept}"
         if self.inserts_are_new:
             is_new = f"max({DELETED}) = 0" if self.has_deletes else "1 = 1"
-            found = f"FROM {staged} AS s JOIN {self.table.name.sql} AS t ON {joined(self.key)}"
             for values in await fetch(
-                f"SELECT {listed} {found} GROUP BY {listed} HAVING {is_new} LIMIT 1"
+                f"SELECT {listed} {matched} GROUP BY {listed} HAVING {is_new} LIMIT 1"
             ):
                 raise HeadraceError(
                     f"{self.source} has a new row with the key {shown_key(self.key, values)}, "
@@ -202,8 +198,8 @@ class Merge:
                     "the source. If it is, FORCE = TRUE merges the row."
                 )
         if not self.has_unique_key:
-            several = f"SELECT {listed} {matched} GROUP BY {listed} HAVING count(*) > 1 LIMIT 1"
-            for values in await fetch(several):
+            several = f"WHERE {kept} GROUP BY {listed} HAVING count(*) > 1 LIMIT 1"
+            for values in await fetch(f"SELECT {listed} {matched} {several}"):
                 raise HeadraceError(
                     f'table "{self.table.name}" has more than one row with the key '
                     f"{shown_key(self.key, values)}. MERGE_ON must name columns that tell its rows "
@@ -247,7 +243,7 @@ class Merge:
             f"SELECT {self._listed}, max(s.{name}) AS _headrace_newest FROM {staging.sql} AS s"
             f" GROUP BY {self._listed} HAVING count(*) > 1"
         )
-        async with tables.temporary(newest, {n: self.columns[n] for n in self.key}) as found:
+        async with tables.temporary(newest, self.key_types) as found:
             await tables.prepare_join(found, self.key, 0)
             is_older = f"AND t.{name} < s._headrace_newest"
             if self._texts:  # keys that only a collation equates stay, to be refused
@@ -271,3 +267,11 @@ class Merge:
         return await update_despite_unique_values(
             self.connection, self.table, staged, self.key, values, self.indexes
         )
+
+
+def no_rows_of(table: TableName, columns: Iterable[str], more: Iterable[str]) -> str:
+    """Give a query with some of a table's columns, and then `more`. Its join drops NOT NULL."""
+    values = ", ".join([*(f"t.{quote(name)}" for name in columns), *more])
+    return (
+        f"SELECT {values} FROM (SELECT 1 AS one) AS one LEFT JOIN {table.sql} AS t ON 1 = 0 LIMIT 0"
+    )

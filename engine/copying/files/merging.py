@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
 
-from engine.copying.merge import Counts, Merge
+from engine.copying.merge import Counts, Merge, no_rows_of
 from engine.copying.transfer import shown_key
 from engine.loading.batches import Cells
 from engine.loading.loader import Check, Loader
@@ -44,13 +44,9 @@ class Merger:
         loader, plan = transfer.loader, transfer.loader.plan
         self._merge = self._merge or await _merge_for(loader)
         merge = replace(self._merge, source=transfer.outcome.file)
-        values = [f"t.{quote(name)}" for name in plan.columns]
-        values += [f"{_LARGE_NUMBER} AS {label}" for label in _LABELS]
-        empty = (  # the join drops NOT NULL
-            f"SELECT {', '.join(values)} FROM (SELECT 1 AS one) AS one"
-            f" LEFT JOIN {loader.table.sql} AS t ON 1 = 0 LIMIT 0"
-        )
-        async with loader.temporary("rows", empty, _key_of(merge)) as staged:
+        labels = (f"{_LARGE_NUMBER} AS {label}" for label in _LABELS)
+        empty = no_rows_of(loader.table, plan.columns, labels)
+        async with loader.temporary("rows", empty, merge.key_types) as staged:
             file = _FileMerge(transfer, deferred, merge, staged)
             yield file.run
             is_final = transfer.outcome.is_loaded and not plan.wanted.options.validation_mode
@@ -141,7 +137,7 @@ class _FileMerge:
         if not await connection.fetch(f"{repeated} LIMIT 1"):
             return
         temporary, is_later = self._loader.temporary, f"AND t.{_ROW} > s.{_ROW}"
-        async with temporary("firsts", repeated, _key_of(self._merge), is_indexed=True) as firsts:
+        async with temporary("firsts", repeated, self._merge.key_types, is_indexed=True) as firsts:
             earliest = await connection.fetch(
                 f"SELECT t.{_LINE}, s.{_LINE}, {listed} FROM {staged.sql} AS t"
                 f" JOIN {firsts.sql} AS s ON {joined(key)} {is_later}"
@@ -225,7 +221,7 @@ class _FileMerge:
             yield rows
             return
         query = f"SELECT * FROM {rows.sql} WHERE ({chosen or '1 = 1'}) AND {_GROUP} = {group}"
-        async with self._loader.temporary("part", query, _key_of(self._merge)) as part:
+        async with self._loader.temporary("part", query, self._merge.key_types) as part:
             yield part
 
     async def _refusal(self, rows: TableName, error: WarehouseError, row: Cells) -> Problem:
@@ -239,7 +235,3 @@ class _FileMerge:
     def _tally(self, counts: Sequence[Counts]) -> None:
         self._outcome.inserted_rows += sum(each.inserted for each in counts)
         self._outcome.updated_rows += sum(each.updated for each in counts)
-
-
-def _key_of(merge: Merge) -> dict[str, ColumnType]:
-    return {name: merge.columns[name] for name in merge.key}
