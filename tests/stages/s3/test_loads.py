@@ -190,3 +190,22 @@ async def test_a_stream_shows_objects_that_come_change_and_go(staged, bucket, mo
         return sorted(tuple(row.values()) for row in rows) == expected
 
     await eventually(listed)
+
+
+@pytest.mark.slow
+async def test_a_merge_follows_an_object_that_is_corrected_and_put_back(service, bucket):
+    merge = f"{COPY} MERGE_ON = (id)"
+    bucket.put("b.csv", "id,name\n2,later\n")
+    await service.sql(merge)
+    for name in ("old", "new", "old", "new"):  # a content that returns has the ETag that it had
+        bucket.put("a.csv", f"id,name\n1,{name}\n")
+        assert await service.column(merge) == ["a.csv"]
+        assert await service.column("SELECT name FROM t ORDER BY id") == [name, "later"]
+        assert await service.sql(merge) == []
+
+    columns = io.BytesIO()
+    parquet.write_table(pyarrow.table({"id": [2, 3], "places": [20, 30]}), columns)
+    bucket.put("c.parquet", columns.getvalue())
+    await service.sql("COPY INTO t FROM @inbox/c MERGE_ON = (id) SCHEMA_EVOLUTION = TRUE")
+    rows = [tuple(row.values()) for row in await service.sql("SELECT * FROM t ORDER BY id")]
+    assert rows == [(1, "new", None), (2, "later", 20), (3, None, 30)]
