@@ -13,6 +13,7 @@ from engine.loading.batches import Cells
 from engine.loading.context import LoadContext, Loaded
 from engine.loading.file_load import Destination, FileLoad, Postponed
 from engine.loading.loader import Check, Loader
+from engine.loading.order import in_merge_order
 from engine.loading.outcome import FileOutcome, errors_result, load_result, merged
 from engine.loading.plan import make_plan
 from engine.loading.problems import Problem
@@ -120,8 +121,10 @@ async def _holds(loader: Loader, deferred: Check) -> bool:
 
 def chosen_files(storage: Storage, prefix: str, options: LoadOptions) -> Sequence[StagedFile]:
     if options.files:
-        return storage.named(prefix, options.files)
-    return storage.list(prefix, options.pattern)
+        files = storage.named(prefix, options.files)
+    else:
+        files = storage.list(prefix, options.pattern)
+    return in_merge_order(files) if options.merge_on else files
 
 
 def load_options(statement: CopyInto, stage: StageDef, context: LoadContext) -> LoadOptions:

@@ -41,6 +41,17 @@ async def test_later_files_win_and_a_corrected_file_replaces_its_rows(inbox, col
     assert await inbox.rows() == [(1, "a"), (2, "two"), (3, "C")]
 
 
+@on_sqlite
+async def test_files_that_differ_only_in_numbers_are_merged_in_the_order_of_those(inbox):
+    await inbox.create(KEYED)
+    ids = ["0663f1c212a4b5678.csv", "0663f1c21a24b5678.csv"]  # these are in order as text
+    names = [*ids, "day9/2.csv", "day9/10.csv", "day10/1.csv"]
+    for name in names:
+        inbox.drop(name, csv(f"1,{name}"))
+    assert [each["file"] for each in await inbox.copy(MERGE)] == names
+    assert await inbox.rows() == [(1, "day10/1.csv")]
+
+
 @on_each
 async def test_a_correction_that_is_taken_back_loads_again(inbox, monkeypatch):
     look = Folder.list  # on S3, the same content has the same version each time
