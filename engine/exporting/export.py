@@ -40,6 +40,8 @@ class ExportContext:
     zone: tzinfo
     #: The query is one that `partitioned` has made.
     is_partitioned: bool
+    #: For INCLUDE_QUERY_ID. A later export's sorts after it, so readers take files in order.
+    query_id: str
     #: The key of the receipt that will carry the files, if one will.
     owner: str = ""
     progress: Callable[[str], None] = lambda text: None
@@ -92,7 +94,9 @@ class Exporter:
         context = self._context
         origin = origin_of(context.stage, context.config)
         destination = open_destination(origin, context.config, self._stop)
-        self._files = Files(destination, context.options, context.owner, context.is_partitioned)
+        self._files = Files(
+            destination, context.options, context.query_id, context.owner, context.is_partitioned
+        )
         self._files.check()
         return origin, self._files
 

@@ -1,6 +1,5 @@
 """Divide an export's rows among its files, each of which is written under a hidden name."""
 
-import uuid
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import groupby
@@ -36,7 +35,12 @@ class Files:
     """One file is open at a time. Every method blocks."""
 
     def __init__(
-        self, destination: Destination, options: ExportOptions, owner: str, is_partitioned: bool
+        self,
+        destination: Destination,
+        options: ExportOptions,
+        query_id: str,
+        owner: str,
+        is_partitioned: bool,
     ) -> None:
         #: Those that are whole, and how many rows each has.
         self.written: list[tuple[HiddenFile, int]] = []
@@ -45,7 +49,7 @@ class Files:
         self._options = options
         self._owner = owner
         self._is_partitioned = is_partitioned
-        self._query_id = str(uuid.uuid4())
+        self._query_id = query_id
         #: How many files each partition has.
         self._counts: dict[str, int] = {}
         self._partition = ""

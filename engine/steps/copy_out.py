@@ -14,6 +14,7 @@ from engine.language.statements.copy_out import CopyOut
 from engine.language.syntax.cursor import Cursor, parse_name
 from engine.language.syntax.lexer import Source
 from engine.model.errors import HeadraceError, WarehouseError
+from engine.model.ids import new_id
 from engine.model.names import Name
 from engine.model.results import Result
 from engine.model.stages import FILE_FORMAT, STAGE
@@ -93,6 +94,7 @@ class CopyOutStep(Step[CopyOut]):
             env.config,
             session.zone,
             is_partitioned,
+            new_id(env.clock.now()),
             context.receipt,
             context.progress,
         )

@@ -75,8 +75,15 @@ async def test_the_names_under_a_prefix(out):
     twice = [
         await out.service.value("COPY INTO @out/q.csv FROM t INCLUDE_QUERY_ID = TRUE") for _ in "12"
     ]
-    assert all(re.fullmatch(r"q_[0-9a-f-]{36}\.csv", name) for name in twice)
+    assert all(re.fullmatch(r"q_[0-9a-f]{22}\.csv", name) for name in twice)
     assert len(set(twice)) == 2
+
+
+@on_sqlite
+async def test_names_with_a_query_id_sort_in_the_order_of_their_exports(out):
+    export = "COPY INTO @out/feed/ FROM t INCLUDE_QUERY_ID = TRUE"
+    names = [await out.service.value(export) for _ in range(12)]
+    assert out.files() == names
 
 
 @on_every_executor
