@@ -150,6 +150,21 @@ def test_a_workbook_has_real_numbers_and_dates_and_text_stays_text():
     assert (sheet["A1"].font.b, sheet.freeze_panes, sheet.auto_filter.ref) == (True, "A2", "A1:J2")
 
 
+@on_every_executor
+async def test_a_quotient_is_a_number_in_a_workbook_so_that_sums_include_it(out):
+    await out.sql("CREATE TABLE m (amount DECIMAL(12, 2)); INSERT INTO m VALUES (0.1 + 0.2), (1)")
+    await out.sql("COPY INTO @out/a.xlsx FROM (SELECT amount, amount / 3.0 AS third FROM m)")
+    _, *rows = sheet_of((out.folder / "a.xlsx").read_bytes()).values
+    assert rows == [pytest.approx(row, abs=1e-6) for row in [(0.3, 0.1), (1, 1 / 3)]]
+
+
+def test_a_decimal_is_text_in_a_workbook_if_a_cell_would_round_places_that_count():
+    fine, unsized = ColumnType(Kind.DECIMAL, length=38, scale=18), ColumnType(Kind.DECIMAL)
+    texts = ("1.000000000000000001", "12345678901234.567", "4000000000000017")
+    kinds = {"fine": fine, "large": unsized, "id": unsized}
+    assert list(sheet_of(written("a.xlsx", kinds, [tuple(map(Decimal, texts))])).values)[1] == texts
+
+
 def test_a_workbooks_columns_are_as_wide_as_their_contents():
     kinds = dict.fromkeys(["a", "a long column name", "b", "c"], Kind.TEXT) | {"d": Kind.DATE}
     sheet = sheet_of(written("a.xlsx", kinds, [("x", "x", "汉" * 20, "x" * 999, None)]))

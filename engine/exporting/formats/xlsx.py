@@ -20,6 +20,8 @@ MAX_COLUMNS = 16_384
 MAX_CHARACTERS = 32_767
 #: A spreadsheet keeps this many digits of a number.
 _DIGITS = 15
+#: No rounding may reach these first places, which are the cents of an amount.
+_KEPT_DECIMALS = 2
 _MAX_SHOWN_DECIMALS = 30
 _DAY_ZERO = datetime.fromisoformat("1899-12-30")
 #: Excel counts a 29 February 1900, so its earlier days differ from other programs'.
@@ -76,7 +78,7 @@ class Xlsx(Format):
                 return self._number(value, "0")
             case float() if value == 0 or 1e-307 < abs(value) < 1e308:
                 return f"><v>{spelling(value)}</v>"
-            case Decimal() if _fits(value):
+            case Decimal() if _fits(value, may_round=column.scale is None or self.shape.is_dynamic):
                 decimals = min(column.scale or 0, _MAX_SHOWN_DECIMALS)
                 code = "General" if column.scale is None else f"0.{'0' * decimals}".rstrip(".")
                 return self._number(f"{value:f}", code)
@@ -126,9 +128,15 @@ def _text(text: str, style: int = TEXT_STYLE) -> str:
     return f' s="{style}" t="inlineStr"><is><t xml:space="preserve">{text}</t></is>'
 
 
-def _fits(number: Decimal) -> bool:
+def _fits(number: Decimal, *, may_round: bool) -> bool:
+    """`may_round` says that the database keeps no fixed number of places, as for a quotient.
+
+    Its last digits matter less than its being a number, since a spreadsheet's SUM skips text.
+    """
     if not number.is_finite() or not -300 < number.adjusted() < _DIGITS:
         return False
+    if may_round and number.adjusted() < _DIGITS - _KEPT_DECIMALS:
+        return True
     return Decimal(f"{float(number):.{_DIGITS}g}") == number
 
 
