@@ -17,6 +17,7 @@ from engine.model.errors import HeadraceError
 from engine.model.names import TableName
 from tests.support.loading import on_each, run_sql
 from tests.support.marks import on_servers, on_sqlite
+from tests.support.service import eventually
 
 EVOLVE = "SCHEMA_EVOLUTION = TRUE"
 MOMENT = datetime(2026, 3, 25, 12, 0, 0, 123456, tzinfo=UTC)
@@ -59,8 +60,9 @@ async def test_columns_are_added_and_widened_and_files_stay_loaded(inbox, dialec
         "a.parquet", saved(id=pa.array([1], pa.int32()), fee=decimals("1.25", 8, 2), x=["x"])
     )
     await inbox.copy(EVOLVE)
-    if dialect == "mysql":
-        await asyncio.sleep(1.1)  # the server gives a table's time of creation in seconds
+    if dialect == "mysql":  # the server gives a table's time of creation in seconds
+        [(created,)] = await inbox.rows("SELECT unix_timestamp()")
+        await eventually(lambda: inbox.rows(f"SELECT 1 FROM t WHERE unix_timestamp() > {created}"))
     inbox.drop("b.parquet", saved(id=[2**40], fee=decimals("1.2345", 10, 4), y=["y"]))
     assert [each["file"] for each in await inbox.copy(EVOLVE)] == ["b.parquet"]
     assert 'Column "y" was added.' in inbox.result.notices
