@@ -15,11 +15,12 @@ import simplejson
 
 from engine.warehouse.bulk import as_single, shortest_single
 from engine.warehouse.tables import digits_of
-from engine.warehouse.types import ColumnType, Kind, Types
+from engine.warehouse.types import INTERVAL_SCALES, ColumnType, Kind, Types
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]{1,3})?")
 _LOOKS_NUMERIC = re.compile(r"\s*[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?\s*")
 _CLOCK = re.compile(r"-?([0-9]+):[0-5][0-9]:[0-5][0-9](\.[0-9]+)?")
+_CLOCK_PART = re.compile(r"([0-9]+):([0-9]{2}):([0-9]{2})")
 _ZERO_DATE = re.compile(r"0000-|[0-9]{4}-(00|[0-9]{2}-00)")
 _FRACTION = re.compile(r"\.([0-9]*[1-9])")
 _TRUTH = {"true": 1, "t": 1, "1": 1, "false": 0, "f": 0, "0": 0}
@@ -132,7 +133,15 @@ class Fitter:
                 raise Misfit("holds the character NUL, which STRIP_NUL = TRUE would remove")
         if target.kind is Kind.TEXT and target.length is not None and len(text) > target.length:
             raise Misfit(f"has {len(text):,} characters")
-        if target.choices and text not in target.choices:
+        if target.most_bytes and len(text) * 4 > target.most_bytes:
+            size = len(text.encode(target.encoding, "replace"))
+            if size > target.most_bytes:
+                raise Misfit(f"has {size:,} bytes")
+        if target.is_set:
+            members = text.split(",")
+            if text != ",".join(each for each in target.choices if each in members):
+                raise Misfit("is not a list of the column's choices, each once and in their order")
+        elif target.choices and text not in target.choices:
             raise Misfit("is not one of the column's choices")
         is_number = self._reads_as_number and _LOOKS_NUMERIC.fullmatch(text)
         if is_number and text != str(_integer_or_double(_number(text))):
@@ -227,6 +236,8 @@ class Fitter:
             raise Misfit(f"is not a span of up to {hours} hours")
         if not (found or isinstance(value, str)):
             raise Misfit("is not an interval")
+        if not _has_no_finer_part(text, self._target.scale or 0):
+            raise Misfit("would be rounded")
         # Only a database that writes a + before a part reads one there.
         return self._with_seconds(text if self._types.parses_text else text.replace("+", ""))
 
@@ -261,7 +272,7 @@ class Fitter:
         raise Misfit("is not a date that both databases have")
 
     def _with_seconds(self, text: str) -> str:
-        if self._target.scale is not None and _decimals(text) > self._target.scale:
+        if self._target.scale is not None and _decimals(text) > max(self._target.scale, 0):
             raise Misfit("would be rounded")
         return text
 
@@ -284,7 +295,7 @@ def passes_as_text(source: ColumnType, target: ColumnType) -> bool:
     if source.kind is Kind.FLOAT:
         return source.bits == target.bits
     if source.kind is Kind.TEXT:  # spaces beyond the length would be cut off
-        return _covers(target.length, source.length)
+        return _covers(target.length, source.length) and not target.most_bytes
     if source.kind is Kind.DECIMAL:
         return target.length is None or _covers(target.scale or 0, source.scale)
     return source.kind not in (*_WITH_SECONDS, Kind.OTHER) or _covers(target.scale, source.scale)
@@ -364,6 +375,16 @@ def _is_zero_date(value: Any) -> bool:
 def _decimals(text: str) -> int:
     found = _FRACTION.search(text)
     return len(found[1]) if found else 0
+
+
+def _has_no_finer_part(interval: str, scale: int) -> bool:
+    """Say whether its text is sure to have only the fields that a scale keeps."""
+    if scale >= 0:
+        return True
+    in_words = _CLOCK_PART.sub(r"\1 hours \2 minutes \3 seconds", interval)
+    kept = "|".join(field for field, each in INTERVAL_SCALES.items() if each <= scale)
+    kept += "|mon" * (scale >= INTERVAL_SCALES["month"])
+    return not re.sub(rf"(?<!\S)[-+]?([0-9]+ ({kept})s?|0+ [a-z]+)(?!\S)", "", in_words).strip()
 
 
 def _in_utc(moment: datetime) -> datetime:

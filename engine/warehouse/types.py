@@ -31,6 +31,9 @@ NUMBERS = (Kind.INTEGER, Kind.DECIMAL, Kind.FLOAT)
 
 MOMENTS = (Kind.DATE, Kind.TIMESTAMP, Kind.INSTANT)
 
+#: For an interval, the scale that stands for its last field.
+INTERVAL_SCALES = {"year": -5, "month": -4, "day": -3, "hour": -2, "minute": -1}
+
 _KINDS = {
     r".*\[\]": Kind.ARRAY,
     r"(tiny|small|medium|big|byte|unsigned big )?int(eger|\d+)?( unsigned)?|(big)?serial": (
@@ -69,13 +72,17 @@ class ColumnType:
     #: The characters of text, the bytes of binary data, or the digits of a decimal number. For
     #: JSON, the digits that its numbers keep. For an interval, its hours, if it is only a clock.
     length: int | None = None
-    #: The digits after the point, of a number or of a time's seconds.
+    #: The digits after the point, of a number or of a time's seconds. See also INTERVAL_SCALES.
     scale: int | None = None
     is_unsigned: bool = False
     #: Binary data of less than its length is filled up with zeros.
     is_padded: bool = False
-    #: The only values that it takes, as text.
+    #: The only values that it takes, as text. A set takes any of them, in order and with commas.
     choices: tuple[str, ...] = ()
+    is_set: bool = False
+    #: The most bytes that its text has, in an encoding.
+    most_bytes: int | None = None
+    encoding: str = "utf-8"
     #: Its own spelling, if every database of the same kind can have a column of it.
     native: str = ""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
+from dataclasses import replace
 
 from engine.executors.mysql import spelling
 from engine.executors.mysql.bulk import strictly
@@ -32,6 +33,19 @@ _FROM_ELSEWHERE = """
 _COLLATION = (
     f"SELECT collation_name FROM information_schema.columns WHERE {HERE} AND column_name = $3"
 )
+_LIMITED_IN_BYTES = ("tinytext", "text", "mediumtext")
+_BYTES = f"""
+    SELECT column_name, character_octet_length, character_set_name FROM information_schema.columns
+    WHERE {HERE} AND data_type IN {_LIMITED_IN_BYTES}
+"""
+#: Python's name for each character set that has several bytes for a character.
+_ENCODINGS = {
+    **dict.fromkeys(("utf8", "utf8mb3", "utf8mb4"), "utf-8"),
+    **dict.fromkeys(("ucs2", "utf16", "utf16le"), "utf-16-le"),
+    **dict.fromkeys(("ujis", "eucjpms"), "euc-jp"),
+    **{name: name for name in ("big5", "cp932", "euckr", "gb18030", "gb2312", "gbk", "sjis")},
+    "utf32": "utf-32-le",
+}
 _PLAIN = {
     Kind.BOOLEAN: "BOOLEAN",
     Kind.DATE: "DATE",
@@ -67,6 +81,10 @@ class MysqlTables(Tables):
         for each in (await self.connection.with_standard_types(table)).columns:
             if each.type == "json" and types[each.name].kind is Kind.TEXT:
                 types[each.name] = ColumnType(Kind.JSON)
+        if any(each.type in _LIMITED_IN_BYTES for each in table.columns):
+            for name, most, characters in await self.connection.fetch(_BYTES, *_place(table)):
+                encoding = _ENCODINGS.get(characters, "latin-1")
+                types[name] = replace(types[name], most_bytes=most, encoding=encoding)
         return types
 
     def spell(self, column: ColumnType, key_columns: int = 0) -> str:

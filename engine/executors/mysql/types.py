@@ -23,6 +23,8 @@ _YEARS = ("0", *map(str, range(1901, 2156)))
 _TIMES = {"datetime": Kind.TIMESTAMP, "timestamp": Kind.INSTANT, "time": Kind.INTERVAL}
 _BINARY = re.compile(r"\w*(binary|blob|point|linestring|polygon)|geom\w*|vector")
 _CHOICE = re.compile(r"'((?:[^']|'')*)'")
+_ESCAPE = re.compile(r"\\.|''")
+_ESCAPED = {r"\0": "\0", r"\n": "\n", r"\r": "\r"}
 #: A TIME holds any span of up to this many hours.
 _CLOCK_HOURS = 838
 #: MySQL keeps a number in JSON as a double. MariaDB keeps the text.
@@ -55,9 +57,8 @@ class MysqlTypes(Types):
             hours = _CLOCK_HOURS if family == "time" else None
             return replace(plain, kind=_TIMES[family], length=hours, scale=length or 0)
         if family in ("enum", "set"):  # it may gain members, so a copy of it is plain text
-            members = (each.replace("''", "'") for each in _CHOICE.findall(declared))
-            choices = tuple(members) if family == "enum" and "\\" not in declared else ()
-            return ColumnType(Kind.TEXT, choices=choices)
+            choices = tuple(_ESCAPE.sub(_unescaped, each) for each in _CHOICE.findall(declared))
+            return ColumnType(Kind.TEXT, choices=choices, is_set=family == "set")
         if family.endswith(("char", "text")):
             # A type's limit in bytes would be too small for the same text in another character set.
             native = declared if family.endswith("char") else ""
@@ -87,3 +88,7 @@ def _standard(column: Column, checks: set[str]) -> Column:
         return replace(column, type="json")
     fitting = (name for shape, name in _STANDARD.items() if re.fullmatch(shape, column.type))
     return replace(column, type=next(fitting, column.type))
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    return _ESCAPED.get(escape[0], escape[0][1])

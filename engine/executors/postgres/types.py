@@ -7,10 +7,22 @@ from typing import Any
 
 from engine.loading.values.readers import as_array
 from engine.warehouse.connection import Connection, Table
-from engine.warehouse.types import ColumnType, Kind, TypedColumns, Types, kind_of, sizes_of
+from engine.warehouse.types import (
+    INTERVAL_SCALES,
+    ColumnType,
+    Kind,
+    TypedColumns,
+    Types,
+    kind_of,
+    sizes_of,
+)
 
 _BITS = {"smallint": 16, "integer": 32, "real": 32}
-_KINDS = {r"uuid": Kind.UUID, r"interval(\(\d\))?": Kind.INTERVAL, r'name|"char"': Kind.TEXT}
+_KINDS = {
+    r"uuid": Kind.UUID,
+    r"interval( (year|month|day|hour|minute|second|to))*(\(\d\))?": Kind.INTERVAL,
+    r'name|"char"': Kind.TEXT,
+}
 _SHORT_TEXTS = {"name": 63, '"char"': 1}
 _TIMES = (Kind.TIME, Kind.TIMESTAMP, Kind.INSTANT, Kind.INTERVAL)
 # A domain is given as the type that it is made from. Numbers below 10,000 are the same on every
@@ -39,11 +51,13 @@ class PostgresTypes(Types):
         named = (kind for name, kind in _KINDS.items() if re.fullmatch(name, declared))
         kind, (length, scale) = next(named, kind_of(declared)), sizes_of(declared)
         if kind in _TIMES:
-            length, scale = None, 6 if length is None else length
+            finest = INTERVAL_SCALES.get(declared.rpartition(" ")[2], 6)
+            length, scale = None, finest if length is None else length
         elif re.fullmatch(r"time\(\d\) with time zone", declared):
             length, scale = None, length
         elif declared in _SHORT_TEXTS:
             length = _SHORT_TEXTS[declared]
+            return ColumnType(kind, length=length, most_bytes=length, native=declared)
         elif declared == "money":
             length, scale = 19, 2
         elif kind not in (Kind.TEXT, Kind.DECIMAL):
