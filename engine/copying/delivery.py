@@ -7,7 +7,6 @@ The target's row for the stream is locked first, and the stream second. With bot
 transaction that might yet deliver the batch is open, so the target's answer is final.
 """
 
-import hashlib
 import json
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, suppress
@@ -17,6 +16,7 @@ from typing import TypeVar
 import anyio
 
 from engine.copying.stream_columns import Seen
+from engine.loading.record.record import sha256
 from engine.model.errors import HeadraceError, WarehouseError
 from engine.model.streams import StreamDef
 from engine.streams import batches, registry
@@ -30,7 +30,7 @@ from engine.warehouse.connection import CONFLICTS, Connection
 TABLE = "copied_batches"
 
 # turns  how often the row was held. An update that changes nothing may not hold a row.
-# seen   the columns of the last batch, as `stream_columns` notes them
+# seen   the batches' columns, as `stream_columns` notes them
 _COLUMNS = "id VARCHAR(64) PRIMARY KEY, batch VARCHAR(32), turns BIGINT NOT NULL, seen TEXT"
 _MAX_TRIES = 20
 #: Whoever holds the target's row for longer is another copy, which settles the batch itself.
@@ -55,7 +55,7 @@ class Receipt:
 
     def __init__(self, target: Connection, entry: Entry) -> None:
         self._target = target
-        self._id = hashlib.sha256(f"{entry.layout.service} {entry.capture.id}".encode()).hexdigest()
+        self._id = sha256(f"{entry.layout.service} {entry.capture.id}")
         self._table = target.own_table(TABLE)
         #: Where writers do not wait, two can insert the row, and one fails only at its commit.
         self.is_exclusive = False
@@ -69,14 +69,15 @@ class Receipt:
         query = f"SELECT batch FROM {self._table} WHERE id = $1{latest}"
         return "".join(batch or "" for (batch,) in await self._target.fetch(query, self._id))
 
-    async def exchange(self, seen: Seen) -> Seen:
-        """Note this batch's columns, and give those of the last."""
+    async def seen(self) -> Seen:
         where = f"WHERE id = $1{self._target.records.latest}"
-        [(old,)] = await self._target.fetch(f"SELECT seen FROM {self._table} {where}", self._id)
-        if (new := json.dumps(seen, separators=(",", ":"), ensure_ascii=False)) != old:
-            change = f"UPDATE {self._table} SET seen = $1 WHERE id = $2"
-            await self._target.execute(change, new, self._id)
-        return dict(json.loads(old or "{}"))
+        [(seen,)] = await self._target.fetch(f"SELECT seen FROM {self._table} {where}", self._id)
+        return {name: tuple(each) for name, each in json.loads(seen or "{}").items()}
+
+    async def note(self, seen: Seen) -> None:
+        text = json.dumps(seen, separators=(",", ":"), ensure_ascii=False)
+        change = f"UPDATE {self._table} SET seen = $1 WHERE id = $2"
+        await self._target.execute(change, text, self._id)
 
     async def record(self, batch: Batch) -> None:
         change = f"UPDATE {self._table} SET batch = $1 WHERE id = $2"

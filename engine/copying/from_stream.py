@@ -45,11 +45,11 @@ class StreamCopy:
             marked, receipt = await self._take(stream)
             await self._show(reading, [marked])
             source, is_whole = await self._source(stream, marked, reading), marked.is_whole
-            seen = seen_in(marked.entry.layout, source.columns)
-            before = await receipt.exchange(seen)
+            before = await receipt.seen()
+            if (seen := seen_in(marked.entry.layout, source.columns, before)) != before:
+                await receipt.note(seen)
             follows = bool(before) and is_standard and not is_whole
-            reason = rewritten(before, seen, closes_gaps=self.source.streams.closes_gaps)
-            if reason and follows and not options.force:
+            if follows and not options.force and (reason := rewritten(before, seen)):
                 stale = self._stale(stream, reason)
                 raise HeadraceError(f"{stale.message} Or accept the difference with FORCE = TRUE.")
             # A log may get a key again after its row was deleted, so a new one has no key.

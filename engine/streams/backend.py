@@ -55,8 +55,6 @@ class StreamBackend(ABC, Generic[C]):
     reads_in_snapshot = False
     #: Following takes several transactions, so it is done before the one that makes a stream.
     follows_first = False
-    #: When a column is dropped, those after it get lower slots.
-    closes_gaps = False
     #: A TRUNCATE fires no trigger, so `around` must see it.
     watches_truncate = False
 

@@ -1,7 +1,8 @@
 """What a warehouse remembers about a stream, so that its view and triggers can be rebuilt."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from engine.model.names import Name, TableName, quote
@@ -97,6 +98,8 @@ class Layout:
     first_name: TableName | None = None
     #: The `FORMAT` in which its triggers and view were last written.
     format: int = 1
+    #: How often each name has passed to a column that did not have it, or to another type's.
+    taken: tuple[tuple[str, int], ...] = ()
 
     @property
     def key_fields(self) -> list[Field]:
@@ -106,9 +109,13 @@ class Layout:
             return [fields[name] for name in self.key]
         return self.shape.key_fields
 
-    def following(self, renamed: Mapping[str, str]) -> "Layout":
-        """Carry the KEY across renamed columns, given as old name to new."""
-        return replace(self, key=tuple(renamed.get(name, name) for name in self.key))
+    def following(self, renamed: Mapping[str, str], retyped: Collection[str] = ()) -> "Layout":
+        """Take in a change of columns. `renamed` has the new name of each old one that is left."""
+        taken = Counter(dict(self.taken))
+        names = (each.name for each in self.shape.fields)
+        taken.update(name for name in names if renamed.get(name) != name or name in retyped)
+        key = tuple(renamed.get(name, name) for name in self.key)
+        return replace(self, key=key, taken=tuple(taken.items()))
 
     def with_gap(self, reason: str | None) -> "Layout":
         """Mark the stream stale if a reason is given. An earlier reason is kept."""

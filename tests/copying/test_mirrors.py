@@ -383,6 +383,39 @@ async def test_a_column_that_was_replaced_makes_the_mirror_stale(mirror, source)
     await mirror.copy("s")
 
 
+@between(WITH_STREAMS, ["sqlite"])
+@pytest.mark.parametrize(
+    "changes",
+    [
+        ["DROP COLUMN v", "ADD v VARCHAR(20)"],
+        ["DROP COLUMN v", None, "ADD v VARCHAR(20)"],
+        ["RENAME COLUMN v TO old", None, "RENAME COLUMN u TO v"],
+        ["DROP COLUMN v", "RENAME COLUMN u TO v"],
+        ["DROP COLUMN v, ADD v VARCHAR(20)"],
+    ],
+    ids=["added", "added later", "renamed later", "renamed", "at once"],
+)
+async def test_a_name_that_passes_to_a_column_of_its_type_makes_the_mirror_stale(pair, changes):
+    """None stands for a copy."""
+    await pair.shop.run(
+        "CREATE TABLE t (id INTEGER PRIMARY KEY, u VARCHAR(20), v VARCHAR(20))",
+        "INSERT INTO t VALUES (1, 'u', 'v')",
+    )
+    await pair.stream()
+    await pair.copy("s", EVOLVING)
+    if pair.shop.dialect == "sqlite" and len(changes) == 1:  # it takes one change at a time
+        changes = changes[0].split(", ")
+    for change in changes:
+        alter = f"USE WAREHOUSE shop; ALTER TABLE t {change}"
+        await (pair.service.sql(alter) if change else pair.copy("s", EVOLVING))
+    assert 'column "v" was replaced' in await pair.refusal("s", EVOLVING)
+    await pair.service.sql("DROP STREAM s")
+    await pair.stream()
+    await pair.copy("s", f"{EVOLVING} DELETE_MISSING = TRUE")
+    assert await pair.copy("s") == (0, 0, 0, 0)
+    assert await pair.dw.rows("t", "v") == await pair.shop.rows("t", "v")
+
+
 @between("mysql", "sqlite")
 async def test_a_column_that_was_rounded_makes_the_mirror_stale(pair):
     await pair.shop.run("CREATE TABLE t (id INTEGER PRIMARY KEY, n DECIMAL(9, 3))")

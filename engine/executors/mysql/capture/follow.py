@@ -157,7 +157,8 @@ async def rebuild(capture: MysqlCapture, old: Layout, new: Layout) -> None:
     origins = await trace(capture, old.shape.fields, new, record.altering)
     if not is_done:
         await capture.triggers.replace(new, old)
-    new = new.following(origins.renamed)
+    retyped = [each.name for each, was in origins.of.items() if was and was.type != each.type]
+    new = new.following(origins.renamed, retyped)
     await create_view(capture, new)
     async with _Carry(capture, new, origins, await ledger.read()).applied() as gap:
         new = new.with_gap(gap)

@@ -31,7 +31,7 @@ class SqliteStreams(StreamBackend[SqliteCapture]):
         FROM (SELECT * FROM sqlite_master UNION ALL SELECT * FROM sqlite_temp_master)
         WHERE type = 'view' AND lower(name) IN ({views})"""
     has_schemas_and_routines = False
-    has_one_writer = closes_gaps = True
+    has_one_writer = True
 
     _reshape = staticmethod(follow.rebuild)
 
