@@ -117,11 +117,13 @@ async def test_scheduled_copies_leave_nothing_in_the_source(paired, source, targ
     printed = await mirror(pair, *flags)
     assert 'INCREMENTAL_BY = "updated_at" SCHEMA_EVOLUTION = TRUE;' in printed.stdout
     assert 'MERGE_ON = ("sku") DELETE_MISSING = TRUE SCHEMA_EVOLUTION = TRUE;' in printed.stdout
-    assert "It misses deletes" in printed.stdout
     await is_mirrored(pair)
     await pair.shop.run(*CHANGES, "ALTER TABLE notes ADD COLUMN author varchar(9)")
     assert (await mirror(pair, *flags)).stdout == printed.stdout
     await is_mirrored(pair)
+    await pair.shop.run("DELETE FROM orders WHERE id = 1", "UPDATE orders SET total = 21")
+    assert (await pair.service.run("mirror_orders_whole"))["status"] == "SUCCEEDED"
+    assert await rows(pair, "orders", "id, total") == [(2, 21)]
     assert not await pair.shop.connection.has_own_table("streams")
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 
@@ -54,24 +54,24 @@ class Names:
             self._note_copies(entry, target)
         self._given: set[tuple[str, str]] = set()
 
-    def table(self, source: TableName) -> tuple[str, Entry[TaskDef] | None]:
-        """Give the target's table, and the task that already copies the source into it."""
+    def table(self, source: TableName) -> tuple[str, list[Entry[TaskDef]]]:
+        """Give the target's table, and the tasks that already copy the source into it."""
         for suffix in self._suffixes(source):
             name = _cut(source.name, suffix, self._fits)
             writers = self._writers.get(self._key(name), [])
-            own = next((each.task for each in writers if self._reads(each, source)), None)
+            own = [each.task for each in writers if self._reads(each, source)]
             if (own or not writers) and self._take("table", self._key(name)):
                 return name, own
         raise AssertionError("the suffixes never end")
 
-    def stream(self, source: TableName, task: Entry[TaskDef] | None) -> str:
+    def stream(self, source: TableName, tasks: Sequence[Entry[TaskDef]]) -> str:
         """One that has been consumed lacks the table's rows, so only its own task may keep it."""
 
         def is_free(name: str) -> bool:
             entry = self._catalog.get(STREAM, Name(name))
             if entry is None:
                 return Name(name).key not in self._found.taken
-            is_its_own = task is not None and f"'{name}'" in (task.definition.condition or "")
+            is_its_own = any(f"'{name}'" in (task.definition.condition or "") for task in tasks)
             is_unused = self._idle_streams.get(entry.name.key, False)
             return (is_its_own or is_unused) and self._is_on(entry.definition, source)
 
@@ -84,9 +84,9 @@ class Names:
         is_idle = name.name != chosen and name.key in self._idle_streams
         return name.name if entry and is_idle and self._is_on(entry.definition, source) else None
 
-    def task(self, source: TableName) -> str:
+    def task(self, source: TableName, ending: str = "") -> str:
         return self._first(
-            "task", source, _TASK, lambda name: not self._catalog.get(TASK, Name(name))
+            "task", source, _TASK + ending, lambda name: not self._catalog.get(TASK, Name(name))
         )
 
     def _first(

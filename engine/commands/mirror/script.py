@@ -19,7 +19,9 @@ from engine.streams import registry
 from engine.warehouse.connection import Connection
 
 # Every dialect allows these intervals.
-_INCREMENTS, _WHOLE_TABLES = "5 minutes", "30 minutes"
+_INCREMENTS, _WHOLE_TABLES, _CATCHING_UP = "5 minutes", "30 minutes", "59 minutes"
+# With INCREMENTAL_BY it holds the position, so the table's two tasks take turns.
+_WHOLLY = "FORCE = TRUE DELETE_MISSING = TRUE"
 _EVOLVES = "SCHEMA_EVOLUTION = TRUE"
 _EXPLANATIONS = {
     Method.STREAM: (
@@ -27,8 +29,8 @@ _EXPLANATIONS = {
         "when the source has a first row.",
     ),
     Method.INCREMENTAL: (
-        "An INCREMENTAL_BY task reads only the rows that have changed. It misses deletes, the old",
-        "row after a change of key, and any change that does not set that column to the present.",
+        "An INCREMENTAL_BY task reads only the rows that have changed. A second task reads the",
+        "whole table hourly, for deletes and for changes that leave that column as it was.",
     ),
     Method.MERGE: (
         "A DELETE_MISSING task reads the whole table each time, and writes what differs. It misses",
@@ -133,7 +135,7 @@ class _Writer:
     async def _add(self, table: SourceTable) -> None:
         shown = quote(table.name.name)
         name, existing = self.names.table(table.name)
-        if existing is None and await self._has_rows(name):
+        if not existing and await self._has_rows(name):
             self.warn(
                 f"{shown} is left out: warehouse {quote(self.target)} already has {quote(name)}, "
                 "whose rows a mirror would overwrite. Empty, rename or drop that first."
@@ -141,17 +143,15 @@ class _Writer:
             return
         stream = self.names.stream(table.name, existing) if table.method is Method.STREAM else None
         body = self._body(table, TableName(name), stream)
-        if existing is None:
-            task = self.names.task(table.name)
-        elif not self.session.access.sees(TASK.name, existing):
+        tasks = {each.definition.body.strip(): _spelled(each.name) for each in existing}
+        if not all(self.session.access.sees(TASK.name, each) for each in existing):
             self.warn(f"{shown} is left out: another user's task already copies it.")
             return
-        elif existing.definition.body.strip() == body:
-            task = _spelled(existing.name)
-        else:
+        if existing and body not in tasks:
             self.warn(
-                f'{shown} is left out: task "{existing.name}" already copies it in another way. To '
-                f"change that, drop the task, any stream of its own, and its table {quote(name)}."
+                f'{shown} is left out: task "{existing[0].name}" already copies it in another way. '
+                "To change that, drop the task, any stream of its own, and its table "
+                f"{quote(name)}."
             )
             return
         if name != table.name.name:
@@ -161,7 +161,14 @@ class _Writer:
         if stream and (unused := self.names.abandoned_stream(table.name, stream)):
             self.warn(f'No task waits for stream "{unused}". If nothing reads it, drop it.')
         self._methods.add(table.method)
-        self._paragraphs.append("\n".join(self._statements(table, stream, task, body)))
+        lines = self._statements(
+            table, stream, tasks.get(body) or self.names.task(table.name), body
+        )
+        if table.method is Method.INCREMENTAL:
+            whole = f"{body} {_WHOLLY}"
+            task = tasks.get(whole) or self.names.task(table.name, "_whole")
+            lines += self._task(task, f"SCHEDULE = '{_CATCHING_UP}'", whole)
+        self._paragraphs.append("\n".join(lines))
 
     async def _has_rows(self, name: str) -> bool:
         found = await self.connection.describe(TableName(name))
@@ -181,13 +188,15 @@ class _Writer:
         else:
             every = _INCREMENTS if table.method is Method.INCREMENTAL else _WHOLE_TABLES
             start = f"SCHEDULE = '{every}'"
-        lines.append(f"CREATE TASK IF NOT EXISTS {task} WAREHOUSE = {quote(self.target)} {start}")
-        lines.append(f"AS {body};")
-        if not self.session.env.config.service.compatibility.starts_active:
-            lines.append(f"ALTER TASK {task} RESUME;")
+        lines += self._task(task, start, body)
         if not stream:  # or the table would be missing until the first tick
             lines.append(f"EXECUTE TASK {task};")
         return lines
+
+    def _task(self, name: str, start: str, body: str) -> list[str]:
+        create = f"CREATE TASK IF NOT EXISTS {name} WAREHOUSE = {quote(self.target)} {start}"
+        is_active = self.session.env.config.service.compatibility.starts_active
+        return [create, f"AS {body};", *[f"ALTER TASK {name} RESUME;"] * (not is_active)]
 
     def _body(self, table: SourceTable, target: TableName, stream: str | None) -> str:
         copy = f"COPY INTO {target.sql} FROM WAREHOUSE {quote(self.source)}"

@@ -39,10 +39,10 @@ class AcrossOptions:
     strip_nul: Annotated[bool, boolean] = False
 
     def check(self) -> None:
-        if self.delete_missing and self.incremental_by:
+        if self.delete_missing and self.incremental_by and not self.force:
             raise HeadraceError(
-                "DELETE_MISSING needs the whole source, and INCREMENTAL_BY reads a part of it. "
-                "Keep one."
+                "DELETE_MISSING needs the whole source, which INCREMENTAL_BY reads only with "
+                "FORCE = TRUE."
             )
         if self.lookback is not None and not self.incremental_by:
             raise HeadraceError("LOOKBACK goes with INCREMENTAL_BY.")
