@@ -152,8 +152,15 @@ class Copy:
             compares_alike=compares_alike,
             is_unique=is_unique,
             newest_by=copied.get(source.newest_by),
+            newest_as=source.newest_as,
             inserts_are_new=source.is_net_change
             and not (is_unique or is_whole or self.statement.options.force),
+            verbatim=[
+                name
+                for name, place in target.places.items()
+                if self._is_alike(source)
+                and source.columns[place][1].native == target.types[name].native
+            ],
         )
 
     async def _unless_there(self, transfer: Transfer, merge: Merge) -> int | None:
@@ -190,7 +197,7 @@ class Copy:
         return (
             merge.is_unique
             and merge.has_unique_key
-            and not merge.has_deletes
+            and not (merge.has_deletes or merge.times_in_text)
             and required.issuperset(merge.key)
             and self.connection.tables.tries_appending
         )

@@ -5,6 +5,7 @@ from dataclasses import replace
 from engine.copying import incremental, positions
 from engine.copying.copy import Copy
 from engine.copying.incremental import Increment
+from engine.copying.late_rows import Check
 from engine.copying.positions import Kept, Position
 from engine.copying.sources import HistorySource, HistoryStream, Source, WarehouseSource, blaming
 from engine.copying.target import Target, find
@@ -63,7 +64,16 @@ async def copy_rows(copy: Copy, source: WarehouseSource, now: int) -> Result:
                 source.connection, copy.connection, old, copy.notices
             )
             await _take_snapshot(source)
-            new = await incremental.narrow(source, by, old, still_open)
+            new, axis = await incremental.narrow(source, by, old, still_open)
+        if axis:
+            places = [target.places[name] for name in key]
+            new, late = await Check(source, axis, places, kept.hashes, copy.progress).run(
+                new, by.now
+            )
+            if source.where:
+                names = [source.columns[place][0] for place in places]
+                with blaming(source.warehouse):
+                    await incremental.add_late(source, axis, late, names)
         result = await copy.write(source, target, key, is_whole=not source.where)
     await kept.save(replace(new, columns=list(target.places)), now)
     return result

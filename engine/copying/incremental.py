@@ -2,17 +2,20 @@
 
 It reads from LOOKBACK behind the newest row that it has seen. A transaction may stay open for
 longer than that, so the position also notes where it stood when each was first seen, and one copy
-reads from there once that has ended. Rows with no value are read every time.
+reads from there once that has ended. Rows with no value are read every time, and `late_rows` finds
+any others that come in behind the position.
 """
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time, tzinfo
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import anyio
 
+from engine.copying.late_rows import Axis, Range
 from engine.copying.positions import Position
 from engine.copying.sources import HistorySource, WarehouseSource
 from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError
@@ -81,16 +84,19 @@ async def open_transactions(
         raise
     except WarehouseError as error:
         notices.append(
-            "The copy cannot see the source's open transactions, so it misses the rows of one "
-            f"that lasts longer than LOOKBACK. To mend that: {error.message}"
+            "The copy cannot see the source's open transactions, so the rows of one that lasts "
+            f"longer than LOOKBACK wait for a check of older rows. To mend that: {error.message}"
         )
         return set()
 
 
 async def narrow(
     source: WarehouseSource, by: Increment, old: Position, still_open: Collection[str]
-) -> Position:
-    """Leave the source only the rows to copy now, and give the position after them."""
+) -> tuple[Position, Axis | None]:
+    """Leave the source only the rows to copy now, and give the position after them.
+
+    There is no axis while an empty column does not show how it spells time.
+    """
     connection, margin = source.connection, by.margin
     old = _reaching(old, margin)
     column = f"t.{connection.syntax.name(by.column)}"
@@ -110,10 +116,14 @@ async def narrow(
             return await narrow(source, by, Position(), still_open)
         where = f"{column} >= {int(since)}" if since is not None else ""
         floor = None if newest is None else int(newest) - int(margin)
+        axis = Axis(column, by.type, partial(_numbers_within, column), f"{column} IS NULL")
     else:
         stamps = await _stamps(source, by, fetch)
         if stamps is None:
-            return Position()
+            return Position(), None
+        axis = Axis(stamps.seconds, ColumnType(Kind.FLOAT), stamps.within, stamps.no_time)
+        if stamps.target.is_text or stamps.sorts_as_text:
+            source.newest_as = stamps.spelling
         unit, since = stamps.spelling, _since(old, stamps.spelling, still_open)
         where = stamps.since(since) if since is not None else ""
         # A row from the future is copied, but must not hide those that come before its time.
@@ -128,7 +138,28 @@ async def narrow(
             if stamps.may_be_local and (repeated := await repeated_hour(floor)):
                 floor = repeated[0]  # once the clocks have gone back, its times come again
     source.where = where and f"({where}) OR {column} IS NULL"
-    return _following(old, unit, newest, floor, still_open)
+    return _following(old, unit, newest, floor, still_open), axis
+
+
+async def add_late(
+    source: WarehouseSource, axis: Axis, late: Sequence[Range], key: Sequence[str]
+) -> None:
+    """Have a narrowed source give its late rows too. `key` has the source's names for it.
+
+    Where a key may repeat, a row that is late or has no time must not replace a newer one. So all
+    rows with its key are read, for the merge to choose among.
+    """
+    tests = [axis.test(*each) for each in late]
+    source.where = " OR ".join([source.where, *tests])
+    if source.key and {*source.key} <= {*key}:
+        return
+    odd_rows = f"FROM {source.relation} t WHERE {' OR '.join([axis.unplaced, *tests])}"
+    if late or (await source.connection.query(f"SELECT 1 {odd_rows} LIMIT 1", 1)).rows:
+        names = [f"t.{source.connection.syntax.name(name)}" for name in key]
+        listed = ", ".join(f"{name} AS k{n}" for n, name in enumerate(names))
+        same = " AND ".join(f"{name} = odd.k{n}" for n, name in enumerate(names))
+        source.join = f" LEFT JOIN (SELECT DISTINCT {listed} {odd_rows}) odd ON {same}"
+        source.where += " OR odd.k0 IS NOT NULL"
 
 
 def narrow_history(source: HistorySource, by: Increment, old: Position) -> Callable[[], Position]:
@@ -161,6 +192,10 @@ def narrow_history(source: HistorySource, by: Increment, old: Position) -> Calla
     return following
 
 
+def _numbers_within(column: str, start: int | None, end: int) -> str:
+    return f"{column} >= {'-1e38' if start is None else start} AND {column} < {end}"
+
+
 def _whole(number: str | None) -> int:
     return int(Decimal(number or 0))
 
@@ -185,7 +220,7 @@ def _following(
     holds = {name: old.holds.get(name, old.floor) for name in still_open}
     if floor is None:
         return replace(old, holds=holds)
-    return Position(str(newest), floor, holds, unit, old.lookback)
+    return replace(old, newest=str(newest), floor=floor, holds=holds)
 
 
 async def _stamps(

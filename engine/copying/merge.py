@@ -1,6 +1,6 @@
 """Apply a staging table's rows to a table, by a key: deletes, updates in place, and inserts."""
 
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -15,7 +15,8 @@ from engine.model.errors import HeadraceError, WarehouseError
 from engine.model.names import TableName, quote
 from engine.warehouse.connection import Connection, Table
 from engine.warehouse.tables import UniqueIndex, joined
-from engine.warehouse.types import ColumnType, Kind
+from engine.warehouse.types import MOMENTS, ColumnType, Kind
+from watchers.tables.stamps import Spelling, Target
 
 _NO_DELETES = ("1 = 1", "1 = 0")
 
@@ -47,8 +48,12 @@ class Merge:
     is_unique: bool = False
     #: Of two rows with one key, the one with more in this column counts.
     newest_by: str | None = None
+    #: How that column spells time, if it does so in text.
+    newest_as: Spelling | None = None
     #: A staged key with no deleted row is that of a new row, so the table must not have it.
     inserts_are_new: bool = False
+    #: The columns whose values come just as a source of the same kind holds them.
+    verbatim: Collection[str] = ()
 
     @property
     def key_types(self) -> dict[str, ColumnType]:
@@ -57,6 +62,12 @@ class Merge:
     @property
     def has_unique_key(self) -> bool:
         return any(each.is_plain and each.columns <= {*self.key} for each in self.indexes)
+
+    @property
+    def times_in_text(self) -> list[str]:
+        """The key's columns in which the table may spell a time otherwise than a staged row."""
+        kinds = (*MOMENTS, Kind.TIME) if self.connection.executor.types.is_dynamic else ()
+        return [n for n in self.key if self.columns[n].kind in kinds and n not in self.verbatim]
 
     @asynccontextmanager
     async def staging(self) -> AsyncIterator[TableName]:
@@ -72,6 +83,8 @@ class Merge:
         connection, tables, table = self.connection, self.connection.tables, self.table.name
         if not self.has_unique_key:  # or two merges at once could both insert a row
             await delivery.hold(connection, sha256(table.sql))
+        if self.times_in_text:
+            await tables.respell_times(table, staging, self.key_types, self.times_in_text)
         await tables.prepare_join(staging, self.key, rows)
         async with tables.writing(self.table, self.columns):
             await self._check(staging)
@@ -179,7 +192,8 @@ class Merge:
         )
         repeated = [] if self.is_unique and not self._texts else await fetch(f"{twice} LIMIT 1")
         if repeated and self.newest_by and not self.is_unique:
-            await self._keep_newest(staging, self.newest_by)
+            for rank in self._ranks(self.newest_by):
+                await self._keep_newest(staging, rank)
             repeated = await fetch(f"{twice} LIMIT 1")
         for values in repeated:
             raise HeadraceError(
@@ -237,15 +251,25 @@ class Merge:
         rules = [f'"{name}" by {await tables.collation(self.table, name)}' for name in self._texts]
         return f" (the table compares {' and '.join(rules)})" if rules else ""
 
-    async def _keep_newest(self, staging: TableName, column: str) -> None:
-        tables, name = self.connection.tables, quote(column)
+    def _ranks(self, column: str) -> list[str]:
+        """Give SQL that orders the rows `t`. Text may sort otherwise than the times it spells."""
+        executor, value = self.connection.executor, f"t.{quote(column)}"
+        if self.newest_as is None:
+            return [value]
+        if not (executor.types.is_dynamic or self.columns[column].kind is Kind.TEXT):
+            return [value]
+        stamps = executor.stamps(Target(executor.stamps, "", quote(column), "text"), self.newest_as)
+        return [f"CASE WHEN NOT {stamps.no_time} THEN {r} END" for r in (stamps.seconds, value)]
+
+    async def _keep_newest(self, staging: TableName, rank: str) -> None:
+        tables, listed = self.connection.tables, ", ".join(f"t.{quote(n)}" for n in self.key)
         newest = (
-            f"SELECT {self._listed}, max(s.{name}) AS _headrace_newest FROM {staging.sql} AS s"
-            f" GROUP BY {self._listed} HAVING count(*) > 1"
+            f"SELECT {listed}, max({rank}) AS _headrace_newest FROM {staging.sql} AS t"
+            f" GROUP BY {listed} HAVING count(*) > 1"
         )
         async with tables.temporary(newest, self.key_types) as found:
             await tables.prepare_join(found, self.key, 0)
-            is_older = f"AND t.{name} < s._headrace_newest"
+            is_older = f"AND {rank} < s._headrace_newest"
             if self._texts:  # keys that only a collation equates stay, to be refused
                 is_older += f" AND NOT {tables.differ(self._texts)}"
             await self.connection.execute(tables.delete(staging, found.sql, self.key, is_older))

@@ -1,13 +1,15 @@
 """How far each incremental copy has got. It is kept in the target, and commits with the rows."""
 
-import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
+from engine.copying import row_hashes
+from engine.copying.row_hashes import RowHashes
 from engine.language.syntax.cursor import Cursor
 from engine.language.syntax.lexer import Source, Token
+from engine.loading.record.record import sha256
 from engine.loading.record.upkeep import read_change
 from engine.model.errors import HeadraceError
 from engine.model.names import TableName
@@ -54,6 +56,11 @@ class Position:
     lookback: float = 0
     #: The target's columns that the rows behind the floor were given.
     columns: Sequence[str] = ()
+    #: For `late_rows`: the place up to which rows have been hashed, the time of the last check,
+    #: and the place below which the checks go on. None there begins a round.
+    hashed_to: int | None = None
+    checked_at: float = 0
+    round_at: int | None = None
 
 
 class Kept:
@@ -66,11 +73,13 @@ class Kept:
         self._table = connection.own_table(TABLE)
         self._key = (_key_of(table), _digest(warehouse.casefold(), source, column.casefold()))
         self._shown = (str(table), warehouse, source[:_LONGEST_SOURCE], column)
+        self.hashes = RowHashes(connection, self._key)
 
     async def hold(self) -> Position:
         """Wait for any other copy from this source, and keep others out until the commit."""
         connection = self._connection
         await connection.create_own_table(TABLE, _COLUMNS)
+        await row_hashes.create(connection)
         await connection.execute(
             f"INSERT INTO {self._table} VALUES ($1, $2, $3, $4, $5, $6, NULL, '{{}}', 0)"
             f" {connection.syntax.upsert('target_key, id', ['by_column'])}",
@@ -103,9 +112,10 @@ async def listed(connection: Connection) -> list[Listed]:
 
 async def forget(connection: Connection, table: TableName) -> None:
     """Have every incremental copy into a table start afresh, which repeats no row."""
-    if await connection.has_own_table(TABLE):
-        rows = f"FROM {connection.own_table(TABLE)} WHERE target_key = $1"
-        await connection.execute(f"DELETE {rows}", _key_of(table))
+    for name in (TABLE, row_hashes.TABLE):
+        if await connection.has_own_table(name):
+            rows = f"FROM {connection.own_table(name)} WHERE target_key = $1"
+            await connection.execute(f"DELETE {rows}", _key_of(table))
 
 
 async def forget_emptied(connection: Connection, tokens: Sequence[Token]) -> None:
@@ -138,4 +148,4 @@ def _key_of(table: TableName) -> str:
 
 
 def _digest(*parts: str) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+    return sha256(json.dumps(parts))

@@ -17,6 +17,7 @@ from engine.warehouse.bulk import Raw, RowStream
 from engine.warehouse.connection import Connection, Table
 from engine.warehouse.rows import Row
 from engine.warehouse.types import ColumnType, Kind, TypedColumns
+from watchers.tables.stamps import Spelling
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +70,8 @@ class Source(ABC):
     #: Of two rows with one key, the later counts, or that with more in this column.
     is_ordered: bool = False
     newest_by: str = ""
+    #: How that column spells time, if it does so in text.
+    newest_as: Spelling | None = None
     connection: Connection | None = None
     #: Holds its snapshot, and the locks that go with it.
     reading: AsyncExitStack = field(default_factory=AsyncExitStack)
@@ -104,6 +107,8 @@ class WarehouseSource(Source):
     relation: str
     #: The user's own, if the relation is one.
     query: str | None = None
+    #: What follows that, and what follows WHERE.
+    join: str = ""
     where: str = ""
     #: SQL for DELETED.
     deleted: str = ""
@@ -131,7 +136,12 @@ class WarehouseSource(Source):
     def rows(
         self, places: Sequence[int], columns: TypedColumns
     ) -> AbstractAsyncContextManager[AsyncIterable[Sequence[Row]]]:
-        return self._ahead(self.connection.bulk.read(self._select(places), columns))
+        return self.read(self._select(places), columns)
+
+    def read(
+        self, query: str, columns: TypedColumns
+    ) -> AbstractAsyncContextManager[AsyncIterable[Sequence[Row]]]:
+        return self._ahead(self.connection.bulk.read(query, columns))
 
     def raw(
         self, places: Sequence[int], columns: TypedColumns, form: Raw
@@ -144,7 +154,7 @@ class WarehouseSource(Source):
         spell = self.connection.syntax.name
         values = [f"t.{spell(self.columns[place][0])}" for place in places]
         values += [f"{self.deleted} AS {DELETED}"] * self.has_deletes
-        where = f" WHERE {self.where}" if self.where else ""
+        where = f"{self.join} WHERE {self.where}" if self.where else ""
         return f"SELECT {', '.join(values)} FROM {self.relation} t{where}"
 
     def _ahead(

@@ -127,6 +127,15 @@ class Tables(ABC):
     async def prepare_join(self, staging: TableName, key: Sequence[str], rows: int) -> None:  # noqa: B027
         """Make a filled staging table quick to join by its key."""
 
+    async def respell_times(  # noqa: B027
+        self,
+        table: TableName,
+        staging: TableName,
+        key: Mapping[str, ColumnType],
+        times: Sequence[str],
+    ) -> None:
+        """Where times are kept as text, spell those of the staged keys as the table does."""
+
     def writing(
         self, table: Table | None, columns: Mapping[str, ColumnType]
     ) -> AbstractAsyncContextManager[None]:

@@ -44,9 +44,11 @@ async def test_a_rising_number_needs_no_clock(pair):
     large = 2**62
     await pair.shop.run(f"INSERT INTO t VALUES (1), ({large})")
     assert await pair.copy("t", by_number) == (2, 2, 0, 0)
-    await pair.shop.run(f"INSERT INTO t VALUES ({large - 1000}), ({large - 1001}), ({large + 1})")
+    await pair.shop.run(f"INSERT INTO t VALUES ({large - 1000}), ({large + 1})")
     assert await pair.copy("t", by_number) == (3, 2, 0, 0)
     assert await position(pair) == [str(large + 1)]
+    await pair.shop.run(f"INSERT INTO t VALUES ({large - 1001})")
+    assert await pair.copy("t", by_number) == (3, 1, 0, 0)
 
 
 @from_each

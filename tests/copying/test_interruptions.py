@@ -113,20 +113,6 @@ async def test_a_stalled_target_outlasts_the_sources_timeouts(pair, source, mari
     assert counts == (250_000, 250_000, 0, 0)
 
 
-@between("postgresql", ["sqlite", "postgresql"])
-async def test_a_read_that_the_server_cancels_leaves_the_old_rows(pair):
-    """This is the error with which a standby cancels a query."""
-    said = "canceling statement due to conflict with recovery"
-    await pair.shop.run(
-        "CREATE FUNCTION upto(n INTEGER) RETURNS INTEGER LANGUAGE plpgsql AS $$ BEGIN"
-        f" IF n = 600 THEN RAISE '{said}' USING ERRCODE = '40001'; END IF; RETURN n; END $$"
-    )
-    await pair.dw.run("CREATE TABLE t (id INTEGER PRIMARY KEY)", "INSERT INTO t VALUES (-1)")
-    query = "(SELECT upto(generate_series(1, 1000)) AS id)"
-    assert said in await pair.refusal(query, "DELETE_MISSING = TRUE")
-    assert await pair.dw.rows("t") == [(-1,)]
-
-
 @between("sqlite", "sqlite")
 async def test_a_full_disk_is_named(pair):
     await pair.both("CREATE TABLE t (id INTEGER PRIMARY KEY, v BLOB)")

@@ -198,6 +198,17 @@ async def test_a_value_that_would_change_is_refused(pair, target):
         cases += [("0.1::float8 + 0.2", "FLOAT4")]
     if target in ("postgresql", "mysql"):
         cases += [("'abc  '::text", "VARCHAR(3)")]
+    if target == "postgresql":
+        cases += [("interval '1 day 2 hours'", "INTERVAL DAY"), ("'36 hours'", "INTERVAL DAY")]
+        cases += [("interval '13 months'", "INTERVAL YEAR"), ("'1.5 days'", "INTERVAL DAY")]
+        cases += [("interval '61 seconds'", "INTERVAL DAY TO MINUTE")]
+        cases += [("ARRAY['1 day 02:00:00']", "INTERVAL DAY[]")]
+        cases += [("repeat('é', 32)::varchar(32)", "NAME")]
+    if target == "mysql":
+        cases += [(f"'{text}'", "SET('a', 'b')") for text in ("b,a", "a,a", "A", "3")]
+        cases += [("repeat('é', 127) || '  '", "TINYTEXT CHARACTER SET utf8mb4")]
+        cases += [("repeat('a', 127) || ' '", "TINYTEXT CHARACTER SET utf16")]
+        cases += [("'A'", "ENUM('a', 'b\\\\c')")]
     if target in ("sqlite", "mysql"):
         cases += [("'NaN'::float8", "DOUBLE PRECISION"), ("date 'infinity'", "DATE")]
     for number, (value, kind) in enumerate(cases):
@@ -205,6 +216,60 @@ async def test_a_value_that_would_change_is_refused(pair, target):
         said = await pair.refusal(f"(SELECT {value} AS v)", into=f"t{number}")
         assert 'column "v"' in said, (value, kind)
         assert "row 1" in said, (value, kind)
+
+
+@between("postgresql", ["postgresql", "mysql"])
+async def test_a_value_that_just_fits_a_narrow_type_arrives(pair, target):
+    cases = {
+        "postgresql": [
+            ("interval '1 year 2 months -3 days'", "INTERVAL DAY"),
+            ("interval '0'", "INTERVAL YEAR"),
+            ("interval '-1 day +30 hours'", "INTERVAL DAY TO HOUR"),
+            ("interval '61.5 seconds'", "INTERVAL MINUTE TO SECOND(1)"),
+            ("repeat('é', 31)", "NAME"),
+        ],
+        "mysql": [
+            *((f"'{text}'", "SET('a', 'b', 'it''s')") for text in ("", "b", "a,it''s")),
+            ("'b\\c'", "ENUM('a', 'b\\\\c')"),
+            ("repeat('é', 254) || ' '", "TINYTEXT CHARACTER SET latin1"),
+        ],
+    }
+    for number, (value, kind) in enumerate(cases[target]):
+        await pair.dw.run(f"CREATE TABLE t{number} (v {kind})")
+        await pair.copy(f"(SELECT {value} AS v)", into=f"t{number}")
+        assert await pair.dw.values(f"t{number}") == await pair.shop.values(f"(SELECT {value}) v")
+
+
+@between("postgresql", "sqlite")
+@pytest.mark.parametrize(
+    ("kind", "value", "spellings"),
+    [
+        ("TIMESTAMP", "2025-03-01 09:00", ["2025-03-01 09:00:00.000000", "2025-03-01T09:00"]),
+        ("TIMESTAMP", "2025-03-01 09:00:00.5", ["2025-03-01T09:00:00.500Z"]),
+        ("TIMESTAMPTZ", "2025-03-01 23:00+00", ["2025-03-02 07:00:00+08:00", "2025-03-01 23:00Z"]),
+        ("DATE", "9999-12-31", ["9999-12-31 00:00:00"]),
+        ("TIME", "09:00", ["09:00:00.000000"]),
+    ],
+)
+async def test_a_time_in_a_key_is_matched_however_sqlite_holds_it(pair, kind, value, spellings):
+    await pair.both(f"CREATE TABLE t (shop INTEGER, at {kind}, v TEXT, PRIMARY KEY (shop, at))")
+    for shop, spelled in enumerate(spellings):
+        await pair.shop.run(f"INSERT INTO t VALUES ({shop}, '{value}', 'new')")
+        await pair.dw.run(f"INSERT INTO t VALUES ({shop}, '{spelled}', 'old')")
+    assert (await pair.copy("t", "MERGE_ON = (shop, at)"))[1:] == (0, len(spellings), 0)
+    assert await pair.dw.rows("t", "shop, at || '', v") == [
+        (*each, "new") for each in enumerate(spellings)
+    ]
+
+
+@between("postgresql", "sqlite")
+async def test_a_key_one_microsecond_off_is_another_and_a_number_is_refused(pair):
+    await pair.both("CREATE TABLE t (at TIMESTAMP PRIMARY KEY)")
+    await pair.dw.run("INSERT INTO t VALUES ('2025-03-01T09:00:00.000001')")
+    await pair.shop.run("INSERT INTO t VALUES ('2025-03-01 09:00:00')")
+    assert await pair.copy("t", "MERGE_ON = (at)") == (1, 1, 0, 0)
+    await pair.dw.run("INSERT INTO t VALUES (1740819600)")
+    assert "holds times as numbers" in await pair.refusal("t", "MERGE_ON = (at)")
 
 
 @between("duckdb", DATABASES)

@@ -27,7 +27,7 @@ def find_programs():
 
 
 class Postgres:
-    def __init__(self, folder, durable):
+    def __init__(self, folder, durable, primary=None):
         self.folder = folder
         self.port = free_port()
         self._durable = durable
@@ -37,7 +37,10 @@ class Postgres:
             nobody = pwd.getpwnam("nobody")
             os.chown(folder, nobody.pw_uid, nobody.pw_gid)
             self._user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-        self._run("initdb", "-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "-N")
+        if primary:
+            self._run("pg_basebackup", "-D", "data", "-d", primary.url(), "-c", "fast", "-R", "-N")
+        else:
+            self._run("initdb", "-D", "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "-N")
 
     def start(self):
         options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -N 300 -c timezone=UTC"
@@ -72,17 +75,20 @@ class Postgres:
     def _run(self, program, *args):
         command = [self._programs / program, *args]
         # A change of user makes Python copy its whole process, so the clients go without.
-        user = self._user if program in ("initdb", "pg_ctl") else {}
+        user = self._user if program in ("initdb", "pg_basebackup", "pg_ctl") else {}
         done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, **user)
         if done.returncode:
             raise RuntimeError(f"{program} failed: {done.stderr}")
 
 
 @contextmanager
-def running_postgres(durable=False):
-    """Run a server for the length of the block. Benchmarks ask for `durable`, which keeps fsync."""
+def running_postgres(durable=False, primary=None):
+    """Run a server for the length of the block. Benchmarks ask for `durable`, which keeps fsync.
+
+    With a `primary`, it is that server's standby.
+    """
     with tempfile.TemporaryDirectory(prefix="headrace-pg-") as folder:
-        server = Postgres(Path(folder), durable)
+        server = Postgres(Path(folder), durable, primary)
         server.start()
         try:
             yield server

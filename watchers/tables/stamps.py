@@ -188,6 +188,26 @@ class Stamps(ABC):
         may_be_no_time = self.target.is_text or self.sorts_as_text
         return self._from(since) + f" OR {self._seconds} IS NULL" * may_be_no_time
 
+    @property
+    def seconds(self) -> str:
+        """The row's time. A value that is no time is before all others."""
+        return f"coalesce({self._seconds}, -{FAR})"
+
+    @property
+    def no_time(self) -> str:
+        """A test of the rows that hold NULL, or text that is no time."""
+        may_be_no_time = self.target.is_text or self.sorts_as_text
+        return f"{self._seconds if may_be_no_time else self._column} IS NULL"
+
+    def within(self, start: int | None, end: int) -> str:
+        """Give a test of just the rows whose `seconds` are from `start` up to `end`."""
+        tests = f"{self.seconds} < {end}"
+        if start is not None:
+            tests += f" AND {self.seconds} >= {start}"
+        if start is None or start < self.lowest_bound:
+            return f"{self._from(None)} AND {tests}"
+        return f"{self._from(start)} AND {self._until(end)} AND {tests}"
+
     def lowest(self, since: float | None) -> str:
         """Select the first row from `since` on, as a rank and a value."""
         return (

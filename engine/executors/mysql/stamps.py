@@ -32,7 +32,7 @@ class MysqlStamps(Stamps):
             return since_1970.format(column)
         if self.spelling is Spelling.ISO:
             time = f"REGEXP_SUBSTR({column}, '^{ISO_DATE.pattern}([ T][0-9:.]+)?')"
-            local = since_1970.format(f"CAST({time} AS DATETIME(6))")
+            local = since_1970.format(f"CAST(NULLIF({time}, '') AS DATETIME(6))")
             return f"({local} - {self._offset})"
         clamped = f"least(greatest({self._scaled(f'({column} + 0e0)')}, -{FAR}), {FAR})"
         is_number = f"{column} REGEXP '^[0-9]+([.][0-9]+)?$'" if self.target.is_text else "TRUE"

@@ -11,23 +11,9 @@ class SqliteStamps(Stamps):
     def _seconds(self) -> str:
         column = self._column
         if self.spelling is Spelling.ISO:
-            return f"round(({self._julian_day} - {UNIX_JULIAN_DAY}) * 86400, 3)"
+            return f"round(({julian_day(column)} - {UNIX_JULIAN_DAY}) * 86400, 3)"
         return self._scaled(
             f"CASE WHEN {column} = CAST({column} AS NUMERIC) THEN {column} * 1.0 END"
-        )
-
-    @property
-    def _julian_day(self) -> str:
-        """SQLite reads the offset +01:00, but neither +01 nor +0100."""
-        column = self._column
-        respelled = (
-            f"CASE WHEN {column} GLOB '*:*[-+]??' THEN {column} || ':00' "
-            f"WHEN {column} GLOB '*:*[-+]????' "
-            f"THEN substr({column}, 1, length({column}) - 2) || ':' || substr({column}, -2) END"
-        )
-        return (
-            f"CASE WHEN {column} GLOB '[0-9][0-9][0-9][0-9]-*' "
-            f"THEN coalesce(julianday({column}), julianday({respelled})) END"
         )
 
     @property
@@ -43,3 +29,16 @@ class SqliteStamps(Stamps):
 
     def _value(self, value: str) -> str:
         return value
+
+
+def julian_day(text: str) -> str:
+    """Give SQL that reads ISO 8601. SQLite reads the offset +01:00, but neither +01 nor +0100."""
+    respelled = (
+        f"CASE WHEN {text} GLOB '*:*[-+]??' THEN {text} || ':00' "
+        f"WHEN {text} GLOB '*:*[-+]????' "
+        f"THEN substr({text}, 1, length({text}) - 2) || ':' || substr({text}, -2) END"
+    )
+    return (
+        f"CASE WHEN {text} GLOB '[0-9][0-9][0-9][0-9]-*' "
+        f"THEN coalesce(julianday({text}), julianday({respelled})) END"
+    )

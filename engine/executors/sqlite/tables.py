@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from engine.executors.sqlite import time_keys
 from engine.model.errors import HeadraceError
 from engine.model.names import TableName, quote
 from engine.warehouse.connection import Table
@@ -89,6 +90,15 @@ class SqliteTables(Tables):
         await self.connection.execute(
             f"CREATE INDEX {index.sql} ON {quote(staging.name)} ({columns})"
         )
+
+    async def respell_times(
+        self,
+        table: TableName,
+        staging: TableName,
+        key: Mapping[str, ColumnType],
+        times: Sequence[str],
+    ) -> None:
+        await time_keys.respell(self.connection, table, staging, key, times)
 
     def delete(self, table: TableName, staging: str, key: Sequence[str], also: str = "") -> str:
         if also:
