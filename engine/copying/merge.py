@@ -132,12 +132,17 @@ class Merge:
             return count + (await self._count(missing) if deletes_missing else 0)
 
         async def insert() -> int:
+            new = (
+                f"FROM {kept} AS s WHERE NOT EXISTS"
+                f" (SELECT 1 FROM {table.sql} AS t WHERE {joined(self.key)})"
+            )
+            # MySQL refuses an INSERT that lacks a required column, even one of no rows.
+            if self._lacks_required and not await connection.fetch(f"SELECT 1 {new} LIMIT 1"):
+                return 0
             return await self._count(
                 f"INSERT {await tables.conflict_option(table)} INTO {table.sql}"
                 f" ({', '.join(map(quote, self.columns))}) {tables.insert_option}"
-                f" SELECT {', '.join(f's.{quote(name)}' for name in self.columns)}"
-                f" FROM {kept} AS s WHERE NOT EXISTS"
-                f" (SELECT 1 FROM {table.sql} AS t WHERE {joined(self.key)})"
+                f" SELECT {', '.join(f's.{quote(name)}' for name in self.columns)} {new}"
                 + f" ORDER BY {self._listed}"
                 * is_linked
             )
@@ -166,6 +171,13 @@ class Merge:
             f" WHERE coalesce(s.{DELETED}, {int(deletes_missing)}) = 0"
         )
         return int(count)
+
+    @property
+    def _lacks_required(self) -> bool:
+        return not all(
+            each.name in self.columns or each.nullable or each.has_default or each.generated
+            for each in self.table.columns
+        )
 
     @property
     def _texts(self) -> dict[str, ColumnType]:

@@ -137,6 +137,20 @@ async def test_a_column_that_a_file_lacks_keeps_its_values(inbox):
 
 
 @on_each
+async def test_only_new_rows_need_a_required_column(inbox):
+    await inbox.create("id INTEGER PRIMARY KEY, name VARCHAR(9) NOT NULL, n INTEGER")
+    await inbox.connection.execute("INSERT INTO t VALUES (1, 'a', 1), (2, 'b', 2)")
+    inbox.drop("a.csv", csv("1,10", header="id,n"))
+    inbox.drop("b.json", json.dumps([{"id": 2, "n": 20}]))
+    assert counts(await inbox.copy(MERGE)) == [("a.csv", 0, 1), ("b.json", 0, 1)]
+    inbox.drop("c.csv", csv("1,11", "3,30", header="id,n"))
+    [file] = await inbox.copy(f"{MERGE} ON_ERROR = CONTINUE")
+    assert (file["errors_seen"], file["first_error_line"]) == (1, 3)
+    assert "name" in file["first_error"]
+    assert await inbox.rows() == [(1, "a", 11), (2, "b", 20)]
+
+
+@on_each
 async def test_unique_values_may_change_places_beside_a_bad_row(inbox):
     await inbox.create("id INTEGER PRIMARY KEY, name VARCHAR(20) UNIQUE CHECK (name <> 'bad')")
     await inbox.connection.execute("INSERT INTO t VALUES (1, 'a'), (2, 'b')")

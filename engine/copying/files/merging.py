@@ -84,7 +84,11 @@ class _FileMerge:
         self._merge = merge
         self._staged = staged
         self._count = 0
-        self._defaults = {n for n, each in self._loader.plan.columns.items() if each.has_default}
+        columns = self._loader.plan.columns
+        self._defaults = {n for n, each in columns.items() if each.has_default}
+        self._required = [
+            n for n, each in columns.items() if each.required and not each.has_default
+        ]
         self._groups: dict[frozenset[str], int] = {}
         #: The numbers of the rows that were refused, and have not passed since.
         self._refused: set[int] = set()
@@ -124,7 +128,9 @@ class _FileMerge:
         numbers = (range(first, self._count), cells.lines, [group] * len(cells.lines))
         spell = str if self._connection.executor.types.parses_text else int
         labels = {name: [*map(spell, each)] for name, each in zip(_LABELS, numbers, strict=True)}
-        return Cells(cells.lines, {**cells.columns, **labels})
+        # MySQL's staging table takes NULL in a required column, but gives it no default.
+        blanks = dict.fromkeys(self._required, [None] * len(cells.lines))
+        return Cells(cells.lines, {**blanks, **cells.columns, **labels})
 
     async def _leave_out_repeats(self) -> None:
         """The first row with a key is good, as it is in a plain load of a table with that key."""

@@ -26,6 +26,7 @@ class NameMatcher:
     def __init__(self, wanted: Wanted) -> None:
         self._targets = wanted.targets
         self._loaded = {target.name for target in wanted.targets}
+        self._merges = bool(wanted.options.merge_on)
         evolves = wanted.options.schema_evolution
         self.mode = wanted.options.match_by_column_name or ("CASE_INSENSITIVE" if evolves else None)
         spellings: list[Callable[[str], str]] = [str]
@@ -93,7 +94,8 @@ class NameMatcher:
                 line,
             )
         needed = [t.name for t in self._targets if t.required and not t.has_default]
-        if lacking := [name for name in absent if name in needed]:
+        # A merge needs them only for new rows, and the warehouse refuses those one by one.
+        if not self._merges and (lacking := [name for name in absent if name in needed]):
             raise Refused(f"the file lacks {listed(lacking)}, which must have a value.", line)
         notes = [f"The table has no column for {listed(unknown)}."] if unknown else []
         return notes + ([f"The file lacks {listed(absent)}."] if absent else [])
