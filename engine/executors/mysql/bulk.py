@@ -17,7 +17,7 @@ from anyio import to_thread
 
 from engine.executors.mysql import spelling
 from engine.executors.mysql.connection import MysqlConnection, as_clock
-from engine.executors.mysql.syntax import MysqlSyntax
+from engine.executors.mysql.subquery import selecting
 from engine.model.errors import WarehouseError
 from engine.model.names import TableName
 from engine.runtime.pacing import Pace
@@ -59,7 +59,7 @@ class MysqlBulk(Bulk):
         shapes = [_exactly(each) for _, each in columns]
         if any(shapes):
             values = ((shape or "{0}").format(f"c{n}") for n, shape in enumerate(shapes))
-            query = _selecting(", ".join(values), query, len(columns))
+            query = await selecting(self.connection, ", ".join(values), query, columns)
         readers = {n: read for n, (_, each) in enumerate(columns) if (read := _reader(each))}
         pace = Pace()
 
@@ -91,7 +91,7 @@ class MysqlBulk(Bulk):
         size = " + ".join(f"IFNULL(LENGTH({name}), 0)" for name in longest)
         line = f"CONCAT_WS({tab}, {', '.join(fields)})"
         line = f"IF({size} < @@max_allowed_packet DIV 8, {line}, NULL)" if size else line
-        query = _selecting(line, query, len(columns))
+        query = await selecting(self.connection, line, query, columns)
 
         async def chunks() -> AsyncIterator[bytes]:
             while rows := await next_rows():
@@ -136,13 +136,6 @@ def strictly(defaults: Iterable[Kind], *, has_instants: bool) -> dict[str, str]:
     """
     in_utc = has_instants and {Kind.DATE, Kind.TIMESTAMP}.isdisjoint(defaults)
     return {"sql_mode": STRICT} | ({"time_zone": UTC_ZONE} if in_utc else {})
-
-
-def _selecting(values: str, query: str, width: int) -> str:
-    """Select from a query, whose columns are c0, c1 and so on, in the order of its rows."""
-    query = MysqlSyntax().as_subquery(query)
-    names = ", ".join(f"c{n}" for n in range(width))
-    return f"WITH _headrace_rows ({names}) AS ({query}\n) SELECT {values} FROM _headrace_rows"
 
 
 def _exactly(column: ColumnType) -> str | None:

@@ -142,7 +142,7 @@ def _query(lookups: Sequence[_Lookup], connection: Connection) -> str:
 
 def written_tables(tokens: Sequence[Token]) -> list[TableName]:
     """List the tables that a statement writes, and all of an UPDATE's if it does not say which."""
-    outer = [token for token in _outside_brackets(tokens) if token.word not in _MODIFIERS]
+    outer = [token for token in outside_brackets(tokens) if token.word not in _MODIFIERS]
     if outer and outer[0].word == "WITH":
         outer = outer[_find(outer, ("UPDATE", "DELETE", "SELECT")) :]
     if len(outer) < 2 or outer[0].word not in _EVENTS:
@@ -163,7 +163,7 @@ def written_tables(tokens: Sequence[Token]) -> list[TableName]:
     return [table for table, alias in _references(sources) if {None, alias, table.name} & named]
 
 
-def _outside_brackets(tokens: Sequence[Token]) -> Iterator[Token]:
+def outside_brackets(tokens: Sequence[Token]) -> Iterator[Token]:
     """Keep the brackets themselves, which stand for what they hold."""
     depth = 0
     for token in tokens:
