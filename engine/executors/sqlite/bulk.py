@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from typing import Any
 
 from engine.executors.sqlite.connection import SqliteConnection
+from engine.model.errors import WarehouseError
 from engine.model.names import TableName, quote
 from engine.warehouse.bulk import Bulk, Cells, RowStream
-from engine.warehouse.types import ColumnType, Kind, TypedColumns
+from engine.warehouse.connection import cleaning_up
+from engine.warehouse.types import Kind, TypedColumns
 
 _FINER_THAN_PYTHON = re.compile(r"[.,][0-9]{6}0*[1-9]")
 _VIEW = "temp._headrace_read"
@@ -30,13 +33,15 @@ _READERS: dict[Kind, Callable[[Any], Any]] = {
     Kind.TIMESTAMP: datetime.fromisoformat,
     Kind.INSTANT: _instant,
 }
+#: From version 3.41, a view says BLOB for a column that has no type or is a union of several, and
+#: NUM for a cast to a number.
+_UNTYPED = ("", "ANY", "BLOB", "NUM")
 #: The kind of a column with no type, by the sorts of value that it holds. Any other mix is text.
 _BY_VALUES = {
     frozenset({"integer"}): Kind.INTEGER,
     frozenset({"real"}): Kind.FLOAT,
     frozenset({"integer", "real"}): Kind.FLOAT,
     frozenset({"blob"}): Kind.BINARY,
-    frozenset(): Kind.OTHER,
 }
 
 
@@ -50,17 +55,26 @@ class SqliteBulk(Bulk):
         # The driver does not tell a result's declared types, but a view has them.
         await connection.execute(f"DROP VIEW IF EXISTS {_VIEW}")
         await connection.execute(f"CREATE VIEW {_VIEW} AS {query}")
+        try:
+            return await self._columns_of_view()
+        finally:
+            # One that names a missing table would fail each later ALTER TABLE of the session.
+            with cleaning_up(), suppress(WarehouseError):
+                await connection.execute(f"DROP VIEW {_VIEW}")
+
+    async def _columns_of_view(self) -> TypedColumns:
+        connection = self.connection
         declared = await connection.fetch(
             "SELECT name, type FROM pragma_table_info('_headrace_read')"
         )
         columns = {name: connection.executor.types.exact(kind) for name, kind in declared}
-        if untyped := [name for name, kind in declared if not kind]:
+        if untyped := [name for name, kind in declared if kind.upper() in _UNTYPED]:
             sorts = (f"group_concat(DISTINCT nullif(typeof({quote(n)}), 'null'))" for n in untyped)
             [found] = await connection.fetch(f"SELECT {', '.join(sorts)} FROM {_VIEW}")
-            for name, held in zip(untyped, found, strict=True):
-                kind = _BY_VALUES.get(frozenset(held.split(",") if held else ()), Kind.TEXT)
-                columns[name] = ColumnType(kind)
-        await connection.execute(f"DROP VIEW {_VIEW}")
+            for name, listed in zip(untyped, found, strict=True):
+                held, column = frozenset(listed.split(",") if listed else ()), columns[name]
+                if held and not (column.kind is Kind.BINARY and "blob" in held):
+                    columns[name] = replace(column, kind=_BY_VALUES.get(held, Kind.TEXT))
         return list(columns.items())
 
     @asynccontextmanager
