@@ -22,10 +22,11 @@ _FINER_THAN_PYTHON = re.compile(r"\.[0-9]{7}")
 #: are selected as text, which is read back where Python holds it exactly.
 _FROM_TEXT: dict[str, Callable[[str], Any]] = {
     "DATE": date.fromisoformat,
-    "TIME": time.fromisoformat,
     "FLOAT": float,
+    **dict.fromkeys(("TIME", "TIME_NS"), time.fromisoformat),
     **dict.fromkeys(
-        ("TIMESTAMP", "TIMESTAMP_NS", "TIMESTAMP WITH TIME ZONE"), datetime.fromisoformat
+        ("TIMESTAMP", "TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP_NS", "TIMESTAMP WITH TIME ZONE"),
+        datetime.fromisoformat,
     ),
 }
 _AS_TEXT = re.compile(r"DATE|TIME|FLOAT|INTERVAL|STRUCT|MAP|UNION|VARIANT")

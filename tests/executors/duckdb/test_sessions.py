@@ -135,3 +135,12 @@ async def test_the_event_loop_goes_on_while_a_statement_runs(connection):
     with pytest.raises(WarehouseError) as error:
         await running
     assert error.value.code in connection.executor.interrupt_codes
+
+
+async def test_times_of_every_precision_are_read_as_times(connection):
+    moment = "'2027-01-02 03:04:05'"
+    query = f"SELECT {moment}::TIMESTAMP_S, {moment}::TIMESTAMP_MS, '03:04:05'::TIME_NS"
+    async with connection.bulk.read(query) as stream:
+        [row] = [row async for batch in stream for row in batch]
+    expected = datetime.fromisoformat("2027-01-02 03:04:05")
+    assert row == (expected, expected, expected.time())
