@@ -78,10 +78,11 @@ def writes_of(body: Body) -> list[Write]:
         elif isinstance(statement, CopyInto):
             found.append(Write(Effect.MERGES, str(statement.table).casefold()))
         elif isinstance(statement, CopyAcross):
-            merges = statement.options.merge_on or statement.options.incremental_by
+            options, table = statement.options, str(statement.table).casefold()
+            merges = options.merge_on or options.incremental_by or options.delete_missing
             effect = Effect.MERGES if merges else Effect.APPENDS
             events = frozenset({"INSERT", "UPDATE", "DELETE"} if merges else {"INSERT"})
-            found.append(Write(effect, str(statement.table).casefold(), events=events))
+            found.append(Write(effect, table, names_in(statement.source.tokens), events))
         elif isinstance(statement, CopyOut):
             # Under names of their own, a second run's files would repeat the first one's rows.
             effect = Effect.APPENDS if statement.options.get("include_query_id") else Effect.MERGES

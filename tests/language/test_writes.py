@@ -34,6 +34,9 @@ COPY = "INSERT INTO t SELECT * FROM s"
         (f"WITH s AS (DELETE FROM q RETURNING *) {COPY}", "EMPTIES q, APPENDS t"),
         ("WITH s AS (SELECT (replace(a, 'x', '')) FROM q) " + COPY, "APPENDS t"),
         ("COPY INTO t FROM @inbox", "MERGES t"),
+        ("COPY INTO t FROM WAREHOUSE shop s", "APPENDS t"),
+        ("COPY INTO t FROM WAREHOUSE shop s MERGE_ON = (id)", "MERGES t"),
+        ("COPY INTO t FROM WAREHOUSE shop s DELETE_MISSING = TRUE", "MERGES t"),
         ("CALL SYSTEM$SET_RETURN_VALUE(1)", f"LOGS {RETURN_VALUE}"),
         ("CALL load()", "UNKNOWN "),
         ("SELECT etl.load(1)", "UNKNOWN "),
@@ -44,6 +47,18 @@ COPY = "INSERT INTO t SELECT * FROM s"
 def test_what_a_statement_does(sql, expected):
     writes = writes_of(parse_body(sql, autocommit=False))
     assert ", ".join(f"{write.effect.name} {write.table}" for write in writes) == expected
+
+
+@pytest.mark.parametrize(
+    ("source", "reads"),
+    [
+        ("staging.s", {"staging.s"}),
+        ("(SELECT * FROM s WHERE id > SYSTEM$EVENT('FROM'))", {"s", "system$event"}),
+    ],
+)
+def test_a_copy_reads_what_its_source_names(source, reads):
+    [write] = writes_of(parse_body(f"COPY INTO t FROM WAREHOUSE shop {source}", autocommit=False))
+    assert write.reads >= reads
 
 
 @pytest.mark.parametrize(
