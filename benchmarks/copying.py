@@ -4,6 +4,7 @@ The table is that of the export benchmark, and the target is empty and has no in
 speed: a million rows into PostgreSQL, against the databases' own clients joined by a pipe, and dlt.
 pairs: a tenth of that between every two kinds of database.
 size: ten million rows in a task, while another task is due every second.
+incremental: a first copy of a million rows by a time, one with no news, and one that checks all.
 wide: 100,000 short rows and then 2,000 of 1 MB each.
 """
 
@@ -173,6 +174,26 @@ def size(report: Report, servers: Servers, kind: str, rows: int) -> None:
         report.target("peak memory", memory_mb(service.pid, peak=True), "MB", at_most=150)
 
 
+def incremental(report: Report, servers: Servers, kind: str, rows: int, repeats: int) -> None:
+    copy = f"COPY INTO trips FROM WAREHOUSE {kind} trips INCREMENTAL_BY = started"
+    backdate = (
+        """UPDATE headrace.copy_positions SET details = details::jsonb || '{"checked_at": 0}'"""
+    )
+    samples: dict[str, list[float]] = {"first": [], "with no news": [], "with a whole check": []}
+    with servers.serving() as service:
+        service.sql(f"USE WAREHOUSE {kind}; CREATE INDEX by_start ON trips (started)", _LONG)
+        service.sql(f"USE WAREHOUSE {kind}; ALTER TABLE trips ADD PRIMARY KEY (id)", _LONG)
+        for _ in range(repeats):
+            create(service, "main", "trips", key="id")
+            samples["first"].append(timed(service, copy, rows))
+            samples["with no news"].append(timed(service, copy, 0))
+            service.sql(backdate)
+            samples["with a whole check"].append(timed(service, copy, 0))
+        for name, seconds in samples.items():
+            report.figure(f"incremental from {kind}, {name}", seconds, "s")
+        report.target("peak memory", memory_mb(service.pid, peak=True), "MB", at_most=150)
+
+
 def wide(report: Report, servers: Servers) -> None:
     text = "repeat(md5(n::text), CASE WHEN n > 100000 THEN 31250 ELSE 1 END)"
     source = f"(SELECT n AS id, {text} AS v FROM generate_series(1, 102000) AS n)"
@@ -188,19 +209,22 @@ def wide(report: Report, servers: Servers) -> None:
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--only", choices=("speed", "pairs", "size", "wide"))
+    parser.add_argument("--only", choices=("speed", "pairs", "size", "incremental", "wide"))
     given = parser.parse_args()
     report = Report("copying")
     with Servers.running() as servers:
-        for part, rows in (("speed", given.rows), ("size", 10 * given.rows)):
+        sizes = {"speed": given.rows, "size": 10 * given.rows, "incremental": given.rows}
+        for part, rows in sizes.items():
             if given.only in (None, part):
                 with servers.serving() as service:
                     fill(service, SERVERS, rows)
                 for kind in SERVERS:
                     if part == "speed":
                         speed(report, servers, kind, rows, given.repeats)
-                    else:
+                    elif part == "size":
                         size(report, servers, kind, rows)
+                    else:
+                        incremental(report, servers, kind, rows, given.repeats)
         if given.only in (None, "pairs"):
             pairs(report, servers, given.rows // 10)
         if given.only in (None, "wide"):
