@@ -141,6 +141,9 @@ class StreamCopy:
             if not ((is_standard or is_ordered) and name in meta)
         ]
         is_unique = is_standard or layout.mode is StreamMode.APPEND
+        relation, order = view.relation, ""
+        if is_ordered:
+            relation, order = marked.entry.capture.in_order(layout, marked.entry.upto)
         return replace(
             view,
             title=f'stream "{stream.name}"',
@@ -148,9 +151,8 @@ class StreamCopy:
             key=tuple(each.name for each in layout.key_fields) if is_unique else (),
             trusts_key=not layout.key,
             optional=meta if layout.inserts_only and not is_ordered else (),
-            relation=marked.entry.capture.in_order(marked.entry.layout, marked.entry.upto)
-            if is_ordered
-            else view.relation,
+            relation=relation,
+            order=order,
             table=origin.table,
             reading=reading,
             is_net_change=is_standard,

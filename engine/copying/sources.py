@@ -110,6 +110,8 @@ class WarehouseSource(Source):
     #: What follows that, and what follows WHERE.
     join: str = ""
     where: str = ""
+    #: Ends the query, if the order of the rows matters.
+    order: str = ""
     #: SQL for DELETED.
     deleted: str = ""
     #: The table whose rows they are.
@@ -155,7 +157,7 @@ class WarehouseSource(Source):
         values = [f"t.{spell(self.columns[place][0])}" for place in places]
         values += [f"{self.deleted} AS {DELETED}"] * self.has_deletes
         where = f"{self.join} WHERE {self.where}" if self.where else ""
-        return f"SELECT {', '.join(values)} FROM {self.relation} t{where}"
+        return f"SELECT {', '.join(values)} FROM {self.relation} t{where}{self.order}"
 
     def _ahead(
         self, reading: AbstractAsyncContextManager[AsyncIterable[_T]]

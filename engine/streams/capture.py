@@ -190,9 +190,9 @@ class Capture(ABC):
         """Claim the marked changes in the open transaction, which holds the stream."""
         await self.run(f"UPDATE {self.registry} SET opened = 1 WHERE id = '{self.id}'")
 
-    def in_order(self, layout: Layout, upto: int | None) -> str:
-        """Give what follows FROM for an append-only stream's marked rows, oldest first."""
-        return self.connection.spell(layout.view)
+    def in_order(self, layout: Layout, upto: int | None) -> tuple[str, str]:
+        """Give a relation `t` and any ORDER BY for an append-only batch's rows, oldest first."""
+        return self.connection.spell(layout.view), ""
 
     def taken(self, upto: int | None) -> str:
         """Give a FROM and its WHERE for the changes that a consumer has claimed."""

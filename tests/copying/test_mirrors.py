@@ -459,3 +459,15 @@ async def test_dropping_one_column_replaces_no_other(pair):
     await pair.shop.run("INSERT INTO t VALUES (1, 'a')")
     await pair.copy("s")
     assert await pair.dw.rows("t") == [(1, None, "a")]
+
+
+@between(WITH_STREAMS, ["postgresql", "sqlite"])
+@pytest.mark.parametrize("in_one_statement", [False, True])
+async def test_the_later_appended_row_counts_whatever_the_rows_sizes(pair, in_one_statement):
+    await pair.shop.run("CREATE TABLE t (id INTEGER PRIMARY KEY, k INTEGER, v TEXT)")
+    await pair.stream("APPEND_ONLY = TRUE")
+    rows = (f"({n}, {n // 10}, '{'x' * (n * 977 % 3000)}')" for n in range(300))
+    lists = [", ".join(rows)] if in_one_statement else rows
+    await pair.shop.run(*(f"INSERT INTO t VALUES {each}" for each in lists))
+    await pair.copy("s", "MERGE_ON = (k) SCHEMA_EVOLUTION = TRUE")
+    assert await pair.dw.rows("t", "id") == [(n,) for n in range(9, 300, 10)]

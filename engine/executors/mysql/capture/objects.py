@@ -7,17 +7,18 @@ from typing import Self
 
 import anyio
 
+from engine.executors.mysql import spelling
 from engine.executors.mysql.capture import triggers
 from engine.executors.mysql.capture.attachment import StreamTriggers
 from engine.executors.mysql.capture.cascade_triggers import STAGED_COLUMNS, starts
-from engine.executors.mysql.capture.columns import field_of
+from engine.executors.mysql.capture.columns import field_of, shown
 from engine.executors.mysql.capture.details import read_details
 from engine.executors.mysql.capture.ledger import Ledger
 from engine.executors.mysql.capture.locks import lock_tables, run_on_exit
 from engine.executors.mysql.connection import TABLE_OPTIONS, MysqlConnection, direct
 from engine.executors.mysql.spelling import HERE
 from engine.model.errors import ConnectionLost, HeadraceError, WarehouseError
-from engine.model.names import TableName
+from engine.model.names import TableName, quote
 from engine.streams import backend
 from engine.streams.capture import Capture, T, in_use
 from engine.streams.layout import HEAD, NO_BOUND, SEED, Field, Layout, Shape, source_columns
@@ -254,6 +255,12 @@ class MysqlCapture(Capture):
             )
             after = runs[-1][0]
         await super().open_marked()
+
+    def in_order(self, layout: Layout, upto: int | None) -> tuple[str, str]:
+        """The view's rows pass through a temporary table, whose free space is used again."""
+        values = (f"{shown(each)} AS {quote(each.name)}" for each in layout.shape.fields)
+        rows = f"(SELECT {', '.join(values)}, _id AS _headrace_id FROM {self.taken(upto)})"
+        return spelling.from_standard(rows, ()), " ORDER BY t._headrace_id"
 
     @property
     def _marks(self) -> str:

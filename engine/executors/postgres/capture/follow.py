@@ -209,6 +209,7 @@ async def _settle(capture: PostgresCapture, name: str) -> None:
     edits += [
         f"ADD {column} {kind}" for column, kind in wanted.items() if present.get(column) != kind
     ]
+    edits += await capture.numbering(layout)
     layout = with_progress(
         layout,
         stored=tuple(each.slot for each in fields),

@@ -146,6 +146,20 @@ class PostgresCapture(AtomicCapture):
             # A publication FOR ALL TABLES would otherwise refuse our DELETE.
             f"ALTER TABLE {self.changes} REPLICA IDENTITY FULL",
         )
+        if edits := await self.numbering(layout):
+            await self.run(f"ALTER TABLE {self.changes} {', '.join(edits)}")
+
+    async def numbering(self, layout: Layout) -> list[str]:
+        """Give the edits that an append-only stream's change table needs, to number its rows.
+
+        The rows of one statement share their `_n`, and a merge must know which came last.
+        """
+        has_it = (
+            "SELECT 1 FROM pg_attribute WHERE attrelid = $1::text::regclass AND attname = '_row'"
+        )
+        if not layout.inserts_only or await self.fetch(has_it, self.changes):
+            return []
+        return ["ADD _row bigint", f"ALTER _row SET DEFAULT nextval('{triggers.SEQUENCE}')"]
 
     async def seed(self, layout: Layout) -> int:
         shape, fields = layout.shape, catalog.stored_fields(layout.shape)
@@ -164,7 +178,7 @@ class PostgresCapture(AtomicCapture):
         await self.run(
             f"INSERT INTO {self.changes} ({HEAD}{''.join(f', {f.column}' for f in fields)})"
             f" SELECT {HEAD}{''.join(f', {self.value(f, theirs)}' for f in fields)}"
-            f" FROM {source.changes} WHERE {where}"
+            f" FROM {source.changes} WHERE {where}{' ORDER BY _n, _row' * theirs.inserts_only}"
         )
 
     async def attach(self, layout: Layout) -> None:
@@ -220,10 +234,10 @@ class PostgresCapture(AtomicCapture):
         await self.run(f"UPDATE {self.changes} SET _n = _n - {CLAIMED} WHERE _n >= 0")
         return 0
 
-    def in_order(self, layout: Layout, upto: int | None) -> str:
+    def in_order(self, layout: Layout, upto: int | None) -> tuple[str, str]:
         """The view has the order of the table's pages, whose free space is used again."""
         values = (f"{self.value(f, layout)} AS {quote(f.name)}" for f in layout.shape.fields)
-        return f"(SELECT {', '.join(values)} FROM {self.taken(upto)} ORDER BY _n, ctid)"
+        return f"(SELECT {', '.join(values)} FROM {self.taken(upto)} ORDER BY _n, _row, ctid)", ""
 
     async def unmark(self) -> None:
         await self.run(f"UPDATE {self.changes} SET _n = _n + {CLAIMED} WHERE _n < 0")
