@@ -272,6 +272,17 @@ async def test_a_key_one_microsecond_off_is_another_and_a_number_is_refused(pair
     assert "holds times as numbers" in await pair.refusal("t", "MERGE_ON = (at)")
 
 
+@between("mysql", ["postgresql", "sqlite"])
+async def test_a_value_that_mysql_cut_short_is_refused(pair):
+    await pair.both("CREATE TABLE t (n INTEGER)", "INSERT INTO t VALUES (900000), (900000)")
+    for value, setting in [
+        ("group_concat(repeat('x', n))", "group_concat_max_len"),
+        ("repeat('x', n * 1000)", "max_allowed_packet"),
+    ]:
+        assert setting in await pair.refusal(f"(SELECT length({value}) AS n FROM t)")
+    assert await pair.copy("(SELECT n DIV 0 AS n FROM t)") == (2, 2, 0, 0)
+
+
 @between("duckdb", DATABASES)
 async def test_duckdbs_widest_and_finest_values_arrive_or_are_refused(pair, target):
     query = "(SELECT 12345678901234567890123::HUGEINT AS n, [{'A': 1}] AS nested, uuid() AS u)"

@@ -3,7 +3,7 @@
 import re
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 #: Whatever the server's defaults are: our tables must roll back, and compare text exactly.
 TABLE_OPTIONS = "ENGINE = InnoDB ROW_FORMAT = DYNAMIC DEFAULT COLLATE = utf8mb4_bin"
 
+#: The warnings of a value that was too long, and the setting that limits it.
+_LIMITS = {1260: "group_concat_max_len", 1301: "max_allowed_packet"}
 # This undoes nothing, but the server warns if it could not have undone all.
 _TRY_ROLLBACK = "SAVEPOINT headrace_end; ROLLBACK TO headrace_end; SHOW WARNINGS"
 # A server's own sql_select_limit would cut every query short, with no error.
@@ -165,10 +167,22 @@ class MysqlConnection(Connection):
         )
         return await self._read(sql, keep)
 
-    def unbuffered(
-        self, sql: str
-    ) -> AbstractAsyncContextManager[Callable[[], Awaitable[list[Row]]]]:
-        return self._wire.unbuffered(sql)
+    @asynccontextmanager
+    async def unbuffered(self, sql: str) -> AsyncIterator[Callable[[], Awaitable[list[Row]]]]:
+        """It fails at the end if a value was cut short, of which the server only warns."""
+
+        async def next_batch() -> list[Row]:
+            rows = await fetch()
+            if not rows and self._wire.has_warnings:
+                for _, code, message in (await self._wire.ask("SHOW WARNINGS", _ALL)).rows:
+                    if setting := _LIMITS.get(code):
+                        raise WarehouseError(
+                            f"the server cut a value short at its {setting}: {message}"
+                        )
+            return rows
+
+        async with self._wire.unbuffered(sql) as fetch:
+            yield next_batch
 
     async def result_columns(self, sql: str) -> list[tuple[str, str]]:
         return await self._wire.result_columns(sql)

@@ -298,6 +298,11 @@ class Wire:
                     await self.kill_query()
                     await self._finish(self._drain(cursor))
 
+    @property
+    def has_warnings(self) -> bool:
+        """Ask once the last row of an unbuffered query has been fetched."""
+        return bool(self._driver._result.warning_count)
+
     def note(self, warnings: Sequence[Row]) -> None:
         """Take in the rows of a SHOW WARNINGS."""
         self.kept_writes |= any(code == _INCOMPLETE_ROLLBACK for _, code, _ in warnings)
