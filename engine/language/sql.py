@@ -10,6 +10,8 @@ from engine.language.syntax.lexer import Kind, Token
 from engine.language.syntax.statement import Statement
 from engine.model.errors import did_you_mean
 
+#: The words with which a query may begin.
+QUERY_WORDS = frozenset({"SELECT", "WITH", "VALUES", "TABLE", "FROM", "PIVOT", "UNPIVOT", "("})
 # The streams answer this one themselves, as the statement runs.
 _HAS_DATA = "SYSTEM$STREAM_HAS_DATA"
 _FOREIGN_GAP = re.compile(r"//|[^\S\x00-\x7f]|\ufeff")

@@ -15,6 +15,7 @@ from engine.commands.parts import Parts
 from engine.commands.sessions.pool import Loan
 from engine.commands.sessions.transactions import Transaction
 from engine.exporting.pending import Unpublished
+from engine.language.sql import QUERY_WORDS
 from engine.language.syntax.lexer import Token
 from engine.language.syntax.statement import Targeted
 from engine.model.errors import ConnectionLost, Forbidden, HeadraceError, WarehouseError
@@ -31,7 +32,6 @@ from engine.warehouse.outlet import Outlet
 from engine.warehouse.pool import Warehouse
 from engine.warehouse.rows import RESULT_TOO_LARGE
 
-_QUERIES = frozenset({"SELECT", "WITH", "VALUES", "TABLE", "FROM", "PIVOT", "UNPIVOT", "("})
 _LIMITED_BY_WORKERS = (
     ' Only workers reach warehouse "{}", so its results keep their limits in every format. '
     "Export more with COPY INTO @stage."
@@ -274,7 +274,7 @@ class Session:
     def _streaming(self, loan: Loan, sql: Sequence[Token]) -> Iterator[None]:
         """Only a query's rows leave early. A write may yet be undone, or be run again."""
         connection = loan.connection
-        if sql and sql[0].word in _QUERIES and not writes(sql):
+        if sql and sql[0].word in QUERY_WORDS and not writes(sql):
             connection.outlet = self.outlet
         try:
             yield

@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 
 from engine.language.options.copy_across import ACROSS_OPTIONS, AcrossOptions
-from engine.language.sql import Sql, read_sql
+from engine.language.sql import QUERY_WORDS, Sql, read_sql
 from engine.language.syntax.cursor import Cursor
 from engine.language.syntax.lexer import Token
 from engine.language.syntax.options import read_options
 from engine.language.syntax.statement import Statement
 from engine.model.errors import HeadraceError
 from engine.model.names import TableName
-
-_STARTS_A_QUERY = ("SELECT", "WITH", "VALUES", "TABLE", "FROM", "PIVOT", "UNPIVOT", "(")
 
 
 class CopyAcross(Statement):
@@ -60,7 +58,7 @@ def read_copy_across(cursor: Cursor, table: TableName, columns: Sequence[str]) -
 def read_query(cursor: Cursor) -> Sql:
     opener = cursor.peek()
     cursor.expect("(")
-    if cursor.peek().word not in _STARTS_A_QUERY:
+    if cursor.peek().word not in QUERY_WORDS:
         raise cursor.expected("a query", " A copy only reads its source.")
     first, depth = cursor.index, 1
     while depth:
