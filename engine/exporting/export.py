@@ -17,7 +17,6 @@ from engine.exporting.formats.csv import Csv
 from engine.exporting.formats.server_csv import ServerCsv, records_of, suits_server
 from engine.exporting.publishing import Export, open_destination, origin_of
 from engine.language.options.export import ExportOptions
-from engine.language.warehouse_syntax import Syntax
 from engine.model.results import Result
 from engine.model.stages import StageDef
 from engine.model.words import counted
@@ -47,13 +46,12 @@ class ExportContext:
     progress: Callable[[str], None] = lambda text: None
 
 
-def partitioned(query: str, alias: str, expression: str, syntax: Syntax) -> str:
+async def partitioned(connection: Connection, query: str, alias: str, expression: str) -> str:
     """Add each row's place and its partition, and sort by them: one file is then open at a time."""
+    syntax, numbered = connection.syntax, await connection.bulk.numbered(query, "_headrace_row")
     value = f"CAST(({expression}\n) AS {syntax.text_type}) AS _headrace_partition"
-    # The number comes first, since one server sorts an unordered window by the column before it.
     return (
-        f"SELECT * FROM (SELECT row_number() OVER () AS _headrace_row, {alias}.*, {value}"
-        f" FROM ({syntax.as_subquery(query)}\n) AS {alias}) AS partitioned"
+        f"SELECT * FROM (SELECT {alias}.*, {value} FROM ({numbered}) AS {alias}) AS partitioned"
         f" ORDER BY {syntax.sortable_text('_headrace_partition', '')}, _headrace_row"
     )
 

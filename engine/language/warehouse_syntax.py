@@ -69,10 +69,6 @@ class Syntax:
         """Give a column's value as text that sorts by code point."""
         return column if declared.upper() == "TEXT" else f"CAST({column} AS TEXT)"
 
-    def as_subquery(self, query: str) -> str:
-        """Respell a query so that its rows keep their order when another selects from it."""
-        return query
-
     def row_text(self, alias: str) -> str:
         """Give a row as text in brackets, if only that shows a date to be infinite."""
         return "''"

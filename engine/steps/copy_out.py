@@ -101,7 +101,7 @@ class CopyOutStep(Step[CopyOut]):
 
     async def _query(self, session: WarehouseSession) -> Sql:
         """Give the query to run, with the values of its SYSTEM$ calls in it."""
-        statement, syntax = self.statement, session.connection.syntax
+        statement = self.statement
         query = session.as_understood(statement.query)
         if writes(query.tokens):
             raise HeadraceError(
@@ -110,5 +110,5 @@ class CopyOutStep(Step[CopyOut]):
         text = await session.filled(query)
         if statement.partition:
             expression = await session.filled(session.as_understood(statement.partition))
-            text = partitioned(text, statement.alias, expression, syntax)
+            text = await partitioned(session.connection, text, statement.alias, expression)
         return replace(read_sql(Cursor.over(Source(text))), text=text)

@@ -124,6 +124,11 @@ class Bulk(ABC):
         in the database's own spelling.
         """
 
+    async def numbered(self, query: str, name: str) -> str:
+        """Give a query whose first column, `name`, has each row's place in another's order."""
+        # It comes first, since one server sorts an unordered window by the column before it.
+        return f"SELECT row_number() OVER () AS {name}, t.* FROM ({query}\n) AS t"
+
     def read_raw(
         self, query: str, columns: TypedColumns, form: Raw
     ) -> AbstractAsyncContextManager[AsyncIterable[bytes]]:

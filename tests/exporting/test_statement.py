@@ -122,6 +122,16 @@ async def test_each_partition_has_a_folder_and_keeps_the_querys_order(out):
 
 
 @on_every_executor
+async def test_a_partition_keeps_the_order_of_rows_of_any_size(out):
+    rows = (f"({n}, {n % 2}, '{'x' * (n * 977 % 3000)}')" for n in range(300))
+    await out.sql("CREATE TABLE k (id INTEGER, odd INTEGER, v TEXT)")
+    await out.sql(f"INSERT INTO k VALUES {', '.join(rows)}")
+    await out.sql("COPY INTO @out/k.csv FROM (SELECT * FROM k ORDER BY id DESC) PARTITION BY odd")
+    written = [int(line.split(",")[0]) for line in out.text("1/k.csv").splitlines()[1:]]
+    assert written == list(range(299, 0, -2))
+
+
+@on_every_executor
 async def test_an_existing_file_is_replaced_only_with_overwrite_and_keeps_its_mode(out):
     out.put("a.csv", "old")
     (out.folder / "a.csv").chmod(0o600)

@@ -17,7 +17,7 @@ from anyio import to_thread
 
 from engine.executors.mysql import spelling
 from engine.executors.mysql.connection import MysqlConnection, as_clock
-from engine.executors.mysql.subquery import selecting
+from engine.executors.mysql.subquery import numbering, selecting
 from engine.model.errors import WarehouseError
 from engine.model.names import TableName
 from engine.runtime.pacing import Pace
@@ -77,6 +77,9 @@ class MysqlBulk(Bulk):
                 return list(map(typed, await next_rows())) if readers else await next_rows()
 
             yield RowStream(columns, next_batch)
+
+    async def numbered(self, query: str, name: str) -> str:
+        return await numbering(self.connection, name, query, await self.columns(query))
 
     @asynccontextmanager
     async def read_raw(

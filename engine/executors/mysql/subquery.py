@@ -7,6 +7,7 @@ that fills the gaps in its earlier pages. So the outer query has to sort them.
 from collections.abc import Sequence
 from itertools import groupby, pairwise
 
+from engine.executors.mysql import spelling
 from engine.executors.mysql.connection import MysqlConnection
 from engine.executors.mysql.reach import outside_brackets
 from engine.language.syntax.lexer import Kind, Source, Token, tokenize
@@ -22,6 +23,23 @@ async def selecting(
     connection: MysqlConnection, values: str, query: str, described: TypedColumns
 ) -> str:
     """`values` calls the query's columns c0, c1 and so on."""
+    rows, order = await _with_sort_keys(connection, query, described)
+    return f"{rows} SELECT {values} FROM _headrace_rows {order}"
+
+
+async def numbering(
+    connection: MysqlConnection, name: str, query: str, described: TypedColumns
+) -> str:
+    rows, order = await _with_sort_keys(connection, query, described)
+    values = (f"c{n} AS {spelling.name(each)}" for n, (each, _) in enumerate(described))
+    number = f"row_number() OVER ({order}) AS {name}"
+    return f"{rows} SELECT {number}, {', '.join(values)} FROM _headrace_rows"
+
+
+async def _with_sort_keys(
+    connection: MysqlConnection, query: str, described: TypedColumns
+) -> tuple[str, str]:
+    """Give a WITH that calls the query `_headrace_rows`, and any ORDER BY for its rows."""
     names = [name for name, _ in described]
     columns, order = [f"c{n}" for n in range(len(names))], []
     top = _top_level(query)
@@ -41,15 +59,14 @@ async def selecting(
             computed.append(await _from_columns(connection, text, query))
         order.append(f"{column} {direction}")
     query = _with(query, top, added)
-    if ":=" in query:  # it may number its rows, for which it must sort them too
-        query = connection.syntax.as_subquery(query)
+    # It may number its rows, for which it must sort them too, and only a LIMIT makes it do that.
+    if ":=" in query and order and {*_AFTER_ORDER, "OFFSET"}.isdisjoint(_keywords(top)):
+        query += f"\nLIMIT {2**64 - 1}"
     if computed:
         query = f"SELECT source.*{_listed(computed, 'b')} FROM ({query}\n) AS source"
     columns += [f"a{n}" for n in range(len(added))] + [f"b{n}" for n in range(len(computed))]
-    return (
-        f"WITH _headrace_rows ({', '.join(columns)}) AS ({query}\n) SELECT {values}"
-        f" FROM _headrace_rows{' ORDER BY ' * bool(order)}{', '.join(order)}"
-    )
+    rows = f"WITH _headrace_rows ({', '.join(columns)}) AS ({query}\n)"
+    return rows, f"ORDER BY {', '.join(order)}" if order else ""
 
 
 def _top_level(query: str) -> list[Token]:

@@ -7,7 +7,7 @@ from types import MappingProxyType
 from engine.executors.mysql import spelling
 from engine.language.sql import Sql, read_sql
 from engine.language.syntax.cursor import Cursor
-from engine.language.syntax.lexer import Kind, Source, Token, tokenize
+from engine.language.syntax.lexer import Kind, Source, Token
 from engine.language.syntax.splitter import split
 from engine.language.warehouse_syntax import Syntax
 from engine.model.errors import HeadraceError, WarehouseError
@@ -63,16 +63,6 @@ class MysqlSyntax(Syntax):
 
     def sortable_text(self, column: str, declared: str) -> str:
         return f"CAST({column} AS CHAR) COLLATE utf8mb4_bin"
-
-    def as_subquery(self, query: str) -> str:
-        """The server drops a subquery's ORDER BY unless it has a LIMIT."""
-        depth, words = 0, set()
-        for token in tokenize(Source(query)) if "order" in query.lower() else ():
-            depth += {"(": 1, ")": -1}.get(token.word, 0)
-            words.add("" if depth else token.word)
-        if "ORDER" in words and words.isdisjoint(("LIMIT", "FETCH", "OFFSET", "FOR", "LOCK")):
-            return f"{query}\nLIMIT {2**64 - 1}"
-        return query
 
     def lock_wait(self, seconds: int) -> str:
         return f"SET lock_wait_timeout = {seconds}"
