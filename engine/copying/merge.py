@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequen
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from engine.copying import delivery
 from engine.copying.sources import DELETED
@@ -83,8 +83,9 @@ class Merge:
         connection, tables, table = self.connection, self.connection.tables, self.table.name
         if not self.has_unique_key:  # or two merges at once could both insert a row
             await delivery.hold(connection, sha256(table.sql))
-        if self.times_in_text:
-            await tables.respell_times(table, staging, self.key_types, self.times_in_text)
+        if times := self.times_in_text:
+            for values in await tables.respell_times(table, staging, self.key_types, times):
+                raise self._twice_in_table(values)
         await tables.prepare_join(staging, self.key, rows)
         async with tables.writing(self.table, self.columns):
             await self._check(staging)
@@ -226,11 +227,13 @@ class Merge:
         if not self.has_unique_key:
             several = f"WHERE {kept} GROUP BY {listed} HAVING count(*) > 1 LIMIT 1"
             for values in await fetch(f"SELECT {listed} {matched} {several}"):
-                raise HeadraceError(
-                    f'table "{self.table.name}" has more than one row with the key '
-                    f"{shown_key(self.key, values)}. MERGE_ON must name columns that tell its rows "
-                    "apart."
-                )
+                raise self._twice_in_table(values)
+
+    def _twice_in_table(self, values: Sequence[Any]) -> HeadraceError:
+        return HeadraceError(
+            f'table "{self.table.name}" has more than one row with the key '
+            f"{shown_key(self.key, values)}. MERGE_ON must name columns that tell its rows apart."
+        )
 
     async def _respells_keys(self, staged: str) -> bool:
         """Say whether a key's text changes to one that the table's collation takes for the same.

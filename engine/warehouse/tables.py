@@ -10,6 +10,7 @@ from typing import ClassVar, NamedTuple
 from engine.model.errors import WarehouseError
 from engine.model.names import TableName, quote
 from engine.warehouse.connection import Connection, Table, cleaning_up
+from engine.warehouse.rows import Row
 from engine.warehouse.types import ColumnType
 
 
@@ -127,14 +128,18 @@ class Tables(ABC):
     async def prepare_join(self, staging: TableName, key: Sequence[str], rows: int) -> None:  # noqa: B027
         """Make a filled staging table quick to join by its key."""
 
-    async def respell_times(  # noqa: B027
+    async def respell_times(
         self,
         table: TableName,
         staging: TableName,
         key: Mapping[str, ColumnType],
         times: Sequence[str],
-    ) -> None:
-        """Where times are kept as text, spell those of the staged keys as the table does."""
+    ) -> Sequence[Row]:
+        """Where times are kept as text, spell those of the staged keys as the table does.
+
+        Give a key that the table has in two spellings, if there is one.
+        """
+        return []
 
     def writing(
         self, table: Table | None, columns: Mapping[str, ColumnType]

@@ -196,3 +196,12 @@ async def test_a_copy_takes_usage_on_both_warehouses(pair):
     await pair.service.sql(f"{copy}; CREATE TASK x AS {copy}", user="ann")
     await pair.service.sql("REVOKE USAGE ON WAREHOUSE shop FROM ROLE r")
     assert 'USAGE on warehouse "shop"' in (await pair.service.run("x"))["message"]
+
+
+@between("sqlite", "sqlite")
+async def test_a_table_of_over_a_thousand_columns_is_merged(pair):
+    columns = ", ".join(f"c{n} TEXT COLLATE NOCASE DEFAULT 'a'" for n in range(1100))
+    await pair.both(f"CREATE TABLE t (id INTEGER PRIMARY KEY, {columns})")
+    await pair.both("INSERT INTO t (id, c0) VALUES (1, NULL), (2, NULL), (3, NULL)")
+    await pair.shop.run("UPDATE t SET c9 = 'A' WHERE id = 1", "UPDATE t SET c0 = '' WHERE id = 2")
+    assert await pair.copy("t", "MERGE_ON = (id)") == (3, 0, 2, 0)

@@ -263,11 +263,13 @@ async def test_a_time_in_a_key_is_matched_however_sqlite_holds_it(pair, kind, va
 
 
 @between("postgresql", "sqlite")
-async def test_a_key_one_microsecond_off_is_another_and_a_number_is_refused(pair):
+async def test_a_key_one_microsecond_off_is_another_and_unclear_ones_are_refused(pair):
     await pair.both("CREATE TABLE t (at TIMESTAMP PRIMARY KEY)")
     await pair.dw.run("INSERT INTO t VALUES ('2025-03-01T09:00:00.000001')")
     await pair.shop.run("INSERT INTO t VALUES ('2025-03-01 09:00:00')")
     assert await pair.copy("t", "MERGE_ON = (at)") == (1, 1, 0, 0)
+    await pair.dw.run("INSERT INTO t VALUES ('2025-03-01T09:00')")
+    assert "more than one row with the key" in await pair.refusal("t", "MERGE_ON = (at)")
     await pair.dw.run("INSERT INTO t VALUES (1740819600)")
     assert "holds times as numbers" in await pair.refusal("t", "MERGE_ON = (at)")
 

@@ -7,6 +7,7 @@ from engine.executors.sqlite import time_keys
 from engine.model.errors import HeadraceError
 from engine.model.names import TableName, quote
 from engine.warehouse.connection import Table
+from engine.warehouse.rows import Row
 from engine.warehouse.tables import Reference, Tables, UniqueIndex, joined
 from engine.warehouse.types import ColumnType, Kind
 
@@ -97,8 +98,8 @@ class SqliteTables(Tables):
         staging: TableName,
         key: Mapping[str, ColumnType],
         times: Sequence[str],
-    ) -> None:
-        await time_keys.respell(self.connection, table, staging, key, times)
+    ) -> Sequence[Row]:
+        return await time_keys.respell(self.connection, table, staging, key, times)
 
     def delete(self, table: TableName, staging: str, key: Sequence[str], also: str = "") -> str:
         if also:
@@ -108,5 +109,6 @@ class SqliteTables(Tables):
         return f"DELETE FROM {table.sql} WHERE ({columns}) IN (SELECT {columns} FROM {staging})"
 
     def differ(self, columns: Mapping[str, ColumnType]) -> str:
-        tests = (f"t.{name} IS NOT s.{name} COLLATE BINARY" for name in map(quote, columns))
-        return f"({' OR '.join(tests)})"
+        """An OR for each column would nest deeper than SQLite allows."""
+        ours = ", ".join(f"t.{quote(name)} COLLATE BINARY" for name in columns)
+        return f"(({ours}) IS NOT ({', '.join(f's.{quote(name)}' for name in columns)}))"

@@ -9,6 +9,7 @@ from engine.executors.sqlite.stamps import julian_day
 from engine.model.errors import HeadraceError
 from engine.model.names import TableName, quote
 from engine.warehouse.connection import Connection
+from engine.warehouse.rows import Row
 from engine.warehouse.types import ColumnType, Kind
 
 
@@ -18,8 +19,8 @@ async def respell(
     staging: TableName,
     key: Mapping[str, ColumnType],
     times: Sequence[str],
-) -> None:
-    """Give each staged row the table's spelling of its key. `times` are some of its columns."""
+) -> Sequence[Row]:
+    """Do `Tables.respell_times`."""
     names, others = [*map(quote, times)], [quote(name) for name in key if name not in times]
     # These tests let the table be read through its key's index.
     near = [f"t.{name} IN (SELECT {name} FROM {staging.sql})" for name in others]
@@ -48,13 +49,20 @@ async def respell(
     same = (
         f"{theirs} = {ours}" for theirs, ours in zip(compared("s."), compared("t."), strict=True)
     )
-    await connection.execute(
+    matched = (
+        f"FROM {table.sql} AS t CROSS JOIN {staging.sql} AS s WHERE {' AND '.join([*near, *same])}"
+    )
+    # Without the GROUP BY, SQLite would merge the two queries, and compare every pair of rows.
+    if not await connection.execute(
         f"UPDATE {staging.sql} AS staged SET {', '.join(f'{n} = found.{n}' for n in names)}"
-        f" FROM (SELECT s.rowid AS _headrace_place, {', '.join(f't.{n}' for n in names)}"
-        f"   FROM {table.sql} AS t CROSS JOIN {staging.sql} AS s"
-        f"   WHERE {' AND '.join([*near, *same])}"
-        f"   AND ({' OR '.join(f't.{n} <> s.{n}' for n in names)})) AS found"
+        f" FROM (SELECT s.rowid AS _headrace_place, {', '.join(f't.{n}' for n in names)} {matched}"
+        f"   AND ({' OR '.join(f't.{n} <> s.{n}' for n in names)}) GROUP BY s.rowid) AS found"
         " WHERE staged.rowid = found._headrace_place"
+    ):
+        return []
+    listed = ", ".join(f"s.{quote(name)}" for name in key)
+    return await connection.fetch(
+        f"SELECT {listed} {matched} GROUP BY s.rowid HAVING count(*) > 1 LIMIT 1"
     )
 
 
