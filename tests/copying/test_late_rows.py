@@ -114,8 +114,8 @@ async def test_of_two_times_in_text_the_later_counts(pair):
     assert "more than one row with the key id = 7" in await pair.refusal("t", REPEATING)
 
 
-@between("sqlite", "sqlite")
-@pytest.mark.parametrize("seed", range(3))
+@from_each
+@pytest.mark.parametrize("seed", range(2))
 async def test_checks_go_round_a_large_source(paired, source, target, monkeypatch, seed):
     small = {"PAGE_ROWS": 5, "NEWEST_ROWS": 8, "MAX_HASHES": 20, "FREE_ROWS": 0, "_MAX_RANGES": 3}
     for name, value in (small | {"ROWS_A_SECOND": 1}).items():
@@ -126,7 +126,10 @@ async def test_checks_go_round_a_large_source(paired, source, target, monkeypatc
     await pair.shop.run("CREATE TABLE t (id INTEGER PRIMARY KEY, n INTEGER)")
 
     async def write(rows):
-        await pair.shop.run(f"REPLACE INTO t VALUES {', '.join(map(str, rows))}")
+        await pair.shop.run(
+            f"DELETE FROM t WHERE id IN ({', '.join(map(str, dict(rows)))})",
+            f"INSERT INTO t VALUES {', '.join(map(str, dict(rows).items()))}",
+        )
 
     await write([(key, 50 if key < 30 else key) for key in range(100)])
     await pair.copy("t", by_number)
