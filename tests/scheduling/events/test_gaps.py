@@ -57,7 +57,8 @@ async def test_dropping_a_child_says_what_it_had_missed(inbox):
     inbox.drop("a.csv")
     await inbox.service.runs("t")
     [dropped] = await inbox.service.results("DROP TASK c")
-    assert "had missed 1 file(s)" in dropped.notices[0]
+    # For a moment after its end is stored, there is also a notice that the run has begun.
+    assert any("had missed 1 file(s)" in notice for notice in dropped.notices)
 
 
 NAMES = "SELECT value ->> 'path' FROM json_each(SYSTEM$EVENT('files'))"
