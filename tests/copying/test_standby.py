@@ -46,7 +46,9 @@ async def test_a_transaction_that_the_standby_knew_nothing_of_arrives(replicated
     assert await pair.copy("t", BY_TIME) == (2, 1, 0, 0)
 
 
-async def test_a_conflict_with_recovery_leaves_the_old_rows(replicated, monkeypatch):
+@pytest.mark.parametrize("ending", ["TRUNCATE t", None])
+async def test_a_conflict_with_recovery_leaves_the_old_rows(replicated, monkeypatch, ending):
+    """The standby may cancel the query, or close the session with no word."""
     pair, primary, _, standby = replicated
     await standby.run("ALTER SYSTEM SET max_standby_streaming_delay = 0", "SELECT pg_reload_conf()")
     await stamped(primary, (1, "10:00:00"))
@@ -57,6 +59,10 @@ async def test_a_conflict_with_recovery_leaves_the_old_rows(replicated, monkeypa
     endless = "(SELECT generate_series(id, 9000000000) AS id FROM t)"
     refusal = asyncio.create_task(pair.refusal(endless, "DELETE_MISSING = TRUE"))
     await reading.wait()
-    await primary.run("TRUNCATE t")
+    if ending:
+        await primary.run(ending)
+    else:
+        copying = "FROM pg_stat_activity WHERE query LIKE 'COPY%'"
+        await standby.run(f"SELECT pg_terminate_backend(pid) {copying}")
     assert "conflict with recovery" in await refusal
     assert await pair.dw.rows("t") == [(-1,)]

@@ -93,6 +93,7 @@ class PostgresConnection(Connection):
         self._clean = self._was_cancelled = False
         self._reset = _RESET
         self._committed_at = -math.inf
+        self._is_standby = getattr(driver.get_settings(), "in_hot_standby", "") == "on"
         driver.add_log_listener(self._heard)
 
     @staticmethod
@@ -366,10 +367,10 @@ class PostgresConnection(Connection):
             self._was_cancelled = True
             raise
         except asyncpg.PostgresError as error:
-            raise _translate(error) from None
+            raise self._explained(_translate(error)) from None
         except (OSError, asyncpg.InterfaceError, asyncpg.InternalClientError) as error:
             if self.is_closed or isinstance(error, OSError):
-                raise ConnectionLost(f"the connection was lost: {error}") from None
+                raise self._explained(ConnectionLost(f"the connection was lost: {error}")) from None
             raise WarehouseError(str(error)) from None
         except RuntimeError as error:
             if not is_closed_socket(error):
@@ -379,6 +380,12 @@ class PostgresConnection(Connection):
         finally:
             if receiver:
                 self._tap.receiver = _DISCARD
+
+    def _explained(self, error: WarehouseError) -> WarehouseError:
+        """A server that is in the middle of sending rows cannot say why it closes the session."""
+        if self._is_standby and isinstance(error, ConnectionLost):
+            error.message += "\nHINT: A standby ends a session that is in conflict with recovery."
+        return error
 
 
 def _translate(error: asyncpg.PostgresError) -> WarehouseError:
