@@ -32,8 +32,9 @@ class MysqlStamps(Stamps):
             return since_1970.format(column)
         if self.spelling is Spelling.ISO:
             time = f"REGEXP_SUBSTR({column}, '^{ISO_DATE.pattern}([ T][0-9:.]+)?')"
-            local = since_1970.format(f"CAST(NULLIF({time}, '') AS DATETIME(6))")
-            return f"({local} - {self._offset})"
+            local = since_1970.format(f"CAST({time} AS DATETIME(6))")
+            # In a statement that writes, the cast of other text would be an error.
+            return f"IF({column} REGEXP '^{ISO_DATE.pattern}', {local} - {self._offset}, NULL)"
         clamped = f"least(greatest({self._scaled(f'({column} + 0e0)')}, -{FAR}), {FAR})"
         is_number = f"{column} REGEXP '^[0-9]+([.][0-9]+)?$'" if self.target.is_text else "TRUE"
         return f"CASE WHEN {is_number} THEN {clamped} END"

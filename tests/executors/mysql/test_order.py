@@ -54,6 +54,7 @@ async def test_a_variable_numbers_the_rows_in_their_order(connection, ragged):
 
 async def test_an_order_that_cannot_be_kept_is_refused(connection, ragged):
     query = "SELECT DISTINCT f, v FROM k ORDER BY k.n"
-    with pytest.raises(HeadraceError, match=r"order of k\.n\. Select it"):
+    cause = r"order of k\.n\. Select it" if connection.is_mariadb else "incompatible with DISTINCT"
+    with pytest.raises(HeadraceError, match=cause):
         async with connection.bulk.read(query):
             pass
