@@ -286,6 +286,8 @@ class Wire:
                 if (row := await cursor.fetchone()) is None:
                     break
                 batch += [row, *self._driver._result._take_pending_rows()]
+                if size_of(row) > _INTAKES_A_BATCH * AHEAD_BYTES:  # a row is let in whole
+                    break
             return batch
 
         try:
