@@ -122,7 +122,7 @@ async def narrow(
         if stamps is None:
             return Position(), None
         axis = Axis(stamps.seconds, ColumnType(Kind.FLOAT), stamps.within, stamps.no_time)
-        if stamps.target.is_text or stamps.sorts_as_text:
+        if stamps.is_in_text:
             source.newest_as = stamps.spelling
         unit, since = stamps.spelling, _since(old, stamps.spelling, still_open)
         where = stamps.since(since) if since is not None else ""

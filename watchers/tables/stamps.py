@@ -159,6 +159,11 @@ class Stamps(ABC):
         return is_text and self.spelling is Spelling.ISO
 
     @property
+    def is_in_text(self) -> bool:
+        """Its times are text, so a value may be no time at all."""
+        return self.target.is_text or self.sorts_as_text
+
+    @property
     def may_be_local(self) -> bool:
         naive = self.spelling is Spelling.TIMESTAMP and "with time zone" not in self.target.type
         return (naive and not self.target.is_local_instant) or self.spelling is Spelling.ISO
@@ -185,8 +190,7 @@ class Stamps(ABC):
         """
         if since < self.lowest_bound:
             return "1 = 1"
-        may_be_no_time = self.target.is_text or self.sorts_as_text
-        return self._from(since) + f" OR {self._seconds} IS NULL" * may_be_no_time
+        return self._from(since) + f" OR {self.no_time}" * self.is_in_text
 
     @property
     def seconds(self) -> str:
@@ -196,8 +200,7 @@ class Stamps(ABC):
     @property
     def no_time(self) -> str:
         """A test of the rows that hold NULL, or text that is no time."""
-        may_be_no_time = self.target.is_text or self.sorts_as_text
-        return f"{self._seconds if may_be_no_time else self._column} IS NULL"
+        return f"{self._seconds if self.is_in_text else self._column} IS NULL"
 
     def within(self, start: int | None, end: int) -> str:
         """Give a test of just the rows whose `seconds` are from `start` up to `end`."""
